@@ -1,0 +1,109 @@
+package ring
+
+import (
+	"fmt"
+	"slices"
+)
+
+// member is a node with what the ring has worked out about it.
+type member struct {
+	Node
+	sum uint64
+	// alone is shared by every range that has this node as its only owner,
+	// which keeps lookups on a ring with one replica in a few cache lines.
+	alone *group
+}
+
+// group is a list of owners with their addresses, ready to be answered. Ranges
+// and epochs that have the same owners share one.
+type group struct {
+	first  Owner // read[0], without the extra load
+	read   []Owner
+	move   *move
+	owners []string
+	sum    uint64
+	// mask has a bit for each node, to rule out quickly that a node is here.
+	mask uint64
+}
+
+type move struct {
+	phase           Phase
+	next            []string
+	write, old, new []Owner
+}
+
+func (g *group) holds(rg Range) bool {
+	return slices.Equal(g.owners, rg.Owners) && (g.move != nil) == rg.Moving &&
+		(g.move == nil || slices.Equal(g.move.next, rg.Next))
+}
+
+func (g *group) equal(other *group) bool {
+	if g == other || g.sum != other.sum {
+		return g == other
+	}
+	if other.move == nil {
+		return g.holds(Range{Owners: other.owners})
+	}
+	return g.holds(Range{Owners: other.owners, Next: other.move.next, Moving: true})
+}
+
+func newMember(n Node) member {
+	m := member{Node: n, sum: sumNode(&n)}
+	owner, ids := Owner{n.ID, n.Addr}, []string{n.ID}
+	m.alone = &group{first: owner, read: []Owner{owner}, owners: ids, sum: sumOwners(Range{Owners: ids}), mask: nodeBit(n.ID)}
+	return m
+}
+
+// groups makes the groups of one new epoch, each once.
+type groups struct {
+	ring *Ring
+	made map[uint64]*group
+}
+
+func (gs *groups) of(rg Range) (*group, error) {
+	if len(rg.Owners) == 1 && !rg.Moving {
+		if m := gs.ring.member(rg.Owners[0]); m != nil {
+			return m.alone, nil
+		}
+	}
+	sum := sumOwners(rg)
+	if g := gs.made[sum]; g != nil && g.holds(rg) {
+		return g, nil
+	}
+	g := &group{sum: sum, owners: slices.Clone(rg.Owners)}
+	var err error
+	if g.read, err = gs.resolve(g, rg.Owners); err != nil {
+		return nil, err
+	}
+	if rg.Moving {
+		m := &move{phase: gs.ring.phase, next: slices.Clone(rg.Next), old: g.read}
+		if m.new, err = gs.resolve(g, rg.Next); err != nil {
+			return nil, err
+		}
+		if m.write, err = gs.resolve(g, rg.Writers(m.phase)); err != nil {
+			return nil, err
+		}
+		g.move, g.read = m, slices.Clip(m.write[:len(rg.Readers(m.phase))])
+	}
+	if len(g.read) > 0 {
+		g.first = g.read[0]
+	}
+	gs.made[sum] = g
+	return g, nil
+}
+
+func (gs *groups) resolve(g *group, ids []string) ([]Owner, error) {
+	owners := make([]Owner, len(ids))
+	for i, id := range ids {
+		m := gs.ring.member(id)
+		if m == nil {
+			return nil, fmt.Errorf("owner %q is not a member", id)
+		}
+		if slices.Contains(ids[:i], id) {
+			return nil, fmt.Errorf("node %q owns one range twice", id)
+		}
+		owners[i] = m.alone.first
+		g.mask |= m.alone.mask
+	}
+	return owners, nil
+}

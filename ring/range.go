@@ -1,0 +1,102 @@
+package ring
+
+import (
+	"iter"
+	"slices"
+)
+
+// Range is a span with its owners, in order of preference.
+type Range struct {
+	Span
+	// Version is the last epoch that touched the range.
+	Version uint64
+	// Owners are the old owners while the range moves.
+	Owners []string
+	// Next are the new owners. There are none when the last member leaves.
+	Next   []string
+	Moving bool
+}
+
+// Readers returns the nodes that reads go to in a phase.
+func (rg Range) Readers(phase Phase) []string {
+	if rg.Moving && phase == Cutover {
+		return rg.Next
+	}
+	return rg.Owners
+}
+
+// Writers returns the nodes that writes go to: the readers, then the others.
+func (rg Range) Writers(phase Phase) []string {
+	writers := slices.Clip(rg.Readers(phase))
+	if rg.Moving {
+		for _, id := range slices.Concat(rg.Owners, rg.Next) {
+			if !slices.Contains(writers, id) {
+				writers = append(writers, id)
+			}
+		}
+	}
+	return writers
+}
+
+// Final returns the owners that the range has once it has moved.
+func (rg Range) Final() []string {
+	if rg.Moving {
+		return rg.Next
+	}
+	return rg.Owners
+}
+
+// Zip walks two lists of ranges that each cover the hash space, and yields
+// them in pairs that are cut down to the same span.
+func Zip(a, b []Range) iter.Seq2[Range, Range] {
+	return func(yield func(Range, Range) bool) {
+		for i, j := 0, 0; i < len(a) && j < len(b); {
+			x, y := a[i], b[j]
+			both := Span{max(x.First, y.First), min(x.Last, y.Last)}
+			if x.Last == both.Last {
+				i++
+			}
+			if y.Last == both.Last {
+				j++
+			}
+			x.Span, y.Span = both, both
+			if !yield(x, y) {
+				return
+			}
+		}
+	}
+}
+
+// Move is a span whose owners differ between two lists of ranges.
+type Move struct {
+	Span
+	From []string `json:"from"`
+	To   []string `json:"to"`
+}
+
+// Diff returns the spans whose Owners differ, and the fraction of all of
+// to's replicas that are on a node which did not have them in from.
+func Diff(from, to []Range) (moves []Move, moved float64) {
+	var copied, total float64
+	for a, b := range Zip(from, to) {
+		total += b.Fraction() * float64(len(b.Owners))
+		if slices.Equal(a.Owners, b.Owners) {
+			continue
+		}
+		for _, id := range b.Owners {
+			if len(a.Owners) > 0 && !slices.Contains(a.Owners, id) {
+				copied += b.Fraction()
+			}
+		}
+		if n := len(moves) - 1; n >= 0 && moves[n].Last+1 == a.First &&
+			slices.Equal(moves[n].From, a.Owners) && slices.Equal(moves[n].To, b.Owners) {
+			moves[n].Last = a.Last
+			continue
+		}
+		moves = append(moves, Move{a.Span, a.Owners, b.Owners})
+	}
+	if total == 0 {
+		return moves, 0
+	}
+	return moves, copied / total
+}
