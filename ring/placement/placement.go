@@ -5,6 +5,8 @@ package placement
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/ringward/ringward/ring"
 )
@@ -13,12 +15,14 @@ import (
 type Request struct {
 	// Ring is a stable epoch. Its settings choose the placement.
 	Ring *ring.Ring
-	// Nodes are the wanted members, sorted by id. One that is not Up keeps what
-	// it has and is given nothing, unless the placement is an adopted one.
+	// Nodes are the wanted members, sorted by id. One that is not Up is given
+	// nothing and loses nothing for that, unless the placement is an adopted one.
 	Nodes []ring.Node
 	// Replicas is the wanted number of owners, which may differ from Ring's.
 	Replicas int
 	// Heirs maps a node that leaves to the new node that takes over its ranges.
+	// On a tokens ring only tokens decide, so the heir must have the Tokens of
+	// the node that it replaces.
 	Heirs map[string]string
 	// Pinned are whole ranges of Ring that keep their owners, in order. None of
 	// them has an owner that leaves.
@@ -44,10 +48,93 @@ type Target struct {
 // Check says why a ring with these settings could not have these members. It is
 // cheap next to Place, which fails for no other reason once a member is up.
 func Check(settings ring.Settings, nodes []ring.Node) error {
+	if len(nodes) > ring.MaxNodes {
+		return fmt.Errorf("a ring may have at most %d nodes, not %d", ring.MaxNodes, len(nodes))
+	}
+	for i := range nodes {
+		n := &nodes[i]
+		if !(n.Weight >= ring.MinWeight && n.Weight <= ring.MaxWeight) {
+			return n.Validate()
+		}
+		if len(n.Tokens) > 0 && settings.Placement != ring.Tokens {
+			return fmt.Errorf("node %q is given tokens, which only a tokens ring uses, and this one is %s: leave them out", n.ID, settings.Placement)
+		}
+	}
+	switch settings.Placement {
+	case ring.Tokens:
+		return checkTokens(settings, nodes)
+	case ring.Nginx:
+		return checkNginx(nodes)
+	case ring.Ketama:
+		return checkKetama(nodes)
+	}
 	return nil
 }
 
 // Place computes the target.
 func Place(req Request) (Target, error) {
-	return Target{}, errors.New("not written yet")
+	settings := req.Ring.Settings()
+	settings.Replicas = req.Replicas
+	if err := errors.Join(settings.Validate(), Check(settings, req.Nodes)); err != nil {
+		return Target{}, err
+	}
+	if len(req.Nodes) == 0 {
+		return Target{Ranges: []ring.Range{{Span: ring.Everything}}}, nil
+	}
+	f := newFleet(req.Nodes)
+	var target Target
+	switch settings.Placement {
+	case ring.Nginx:
+		target = placeAdopted(req, f, nginxPoints(req.Nodes))
+	case ring.Ketama:
+		target = placeAdopted(req, f, ketamaPoints(req.Nodes))
+	case ring.Tokens:
+		target = placeTokens(req, f)
+	case ring.Balanced:
+		if target = placeBalanced(req, f, false); f.breaksConstraints(req, target.Ranges, true) {
+			target = placeBalanced(req, f, true)
+			target.Constrained = true
+		}
+	}
+	if len(req.Nodes) < req.Replicas {
+		target.Notes = append(target.Notes, fmt.Sprintf("ranges have %d of %d replicas until more nodes join", len(req.Nodes), req.Replicas))
+	}
+	if target.Constrained {
+		target.Notes = append(target.Notes, "nodes that are down hold some ranges back; a later transition restores the placement")
+	}
+	return target, nil
+}
+
+func placeAdopted(req Request, f *fleet, points []point) Target {
+	ranges := f.pointRanges(points, 1)
+	return Target{Ranges: ranges, Least: f.leastByShare(req.Ring.Ranges(), ranges)}
+}
+
+// breaksConstraints reports whether a target changes a pinned range, gives a
+// down node a range, or keeps a down owner that should be shed. If order is a
+// matter of choice, making a down node the primary counts too.
+func (f *fleet) breaksConstraints(req Request, target []ring.Range, chosenOrder bool) bool {
+	if f.up == len(f.nodes) && len(req.Pinned) == 0 {
+		return false
+	}
+	var was []int32
+	for before, after := range ring.Zip(req.Ring.Ranges(), target) {
+		if slices.Equal(before.Owners, after.Owners) {
+			continue
+		}
+		if req.Pinned.Overlaps(before.Span) {
+			return true
+		}
+		if was = f.appendWanted(was[:0], before.Owners); len(was) == 0 && f.up == 0 {
+			continue
+		}
+		kept := f.shedDown(was, req.Replicas)
+		for at, id := range after.Owners {
+			v := f.index[id]
+			if f.isDown(v) && (!slices.Contains(kept, v) || chosenOrder && at == 0 && v != kept[0]) {
+				return true
+			}
+		}
+	}
+	return false
 }
