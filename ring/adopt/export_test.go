@@ -1,0 +1,166 @@
+package adopt
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/ring"
+)
+
+func mustExport(t *testing.T, r *ring.Ring, to Program, opts ExportOptions) string {
+	t.Helper()
+	text, err := Export(r, to, opts)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func joined(t *testing.T, fleet *Fleet, id, addr string, weight float64) *Fleet {
+	t.Helper()
+	larger := *fleet
+	larger.Nodes = slices.Clone(fleet.Nodes)
+	require.NoError(t, larger.add(id, addr, weight, true))
+	return &larger
+}
+
+func TestAnExportKeepsEveryRecordedOwner(t *testing.T) {
+	for _, c := range recordings(t) {
+		r := ringOf(t, mustImport(t, c.from, read(t, c.path)))
+		if c.from == Redis {
+			_, err := Export(r, Twemproxy, ExportOptions{})
+			assert.ErrorContains(t, err, "its placement is balanced")
+			continue
+		}
+		for _, base := range []string{"", c.path} {
+			c.assertOwners(t, ringOf(t, mustImport(t, c.from, mustExport(t, r, c.from, ExportOptions{Base: base}))))
+		}
+	}
+}
+
+func TestNginxExportReplacesOneBlockOfItsBase(t *testing.T) {
+	const before, after = "# caf\xe9\nhttp {\n  upstream plain { server p; }\n", "  server { listen 80; } # stays\n}\n"
+	const old = before + "  upstream u\n  {\n server b max_fails=0;\n server a weight=2 max_fails=0 down;\n hash '$a $b' consistent; keepalive 4; }\n" + after
+	r := ringOf(t, joined(t, mustImport(t, Nginx, old), "new", "c:81", 1))
+	want := before + `  upstream u {
+      hash '$a $b' consistent;
+      keepalive 4;
+      server b max_fails=0;
+      server a weight=2 max_fails=0 down;
+      server c:81 max_fails=0; # new
+  }
+` + after
+	assert.Equal(t, want, mustExport(t, r, Nginx, ExportOptions{Base: write(t, "nginx.conf", old)}))
+	assert.Equal(t, want, mustExport(t, r, Nginx, ExportOptions{Base: write(t, "nginx.conf", want)}))
+
+	for want, files := range map[string][]string{
+		"lines of its own":      {"a", "http { upstream u { hash $k consistent; server a; } }"},
+		"give that file":        {"a", "include b;", "b", hashed("server a;")},
+		`parameter "backup"`:    {"a", hashed("server a backup;")},
+		"the file has no upstr": {"a", ""},
+	} {
+		_, err := Export(r, Nginx, ExportOptions{Base: write(t, files...)})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestTwemproxyExportKeepsTheRestOfItsBase(t *testing.T) {
+	const rest = "other:\n  listen: 127.0.0.1:1\n  distribution: modula\n"
+	base := write(t, "base.yml", "# Sessions\np:\n  listen: /run/p.sock 0660\n  hash_tag: \"[]\"\n  redis: true # not memcached\n  servers:\n  - z:1:1\n"+rest)
+	r := ringOf(t, joined(t, mustImport(t, Twemproxy, pooled("a:11211:1")), "b", "[::1]:2", 3))
+	assert.Equal(t, `# Sessions
+p:
+  listen: /run/p.sock 0660
+  redis: true # not memcached
+  servers:
+    - a:11211:1
+    - ::1:2:3 b
+  hash: fnv1a_64
+  distribution: ketama
+`+rest, mustExport(t, r, Twemproxy, ExportOptions{Base: base, Pool: "p"}))
+}
+
+func TestAKetamaNodeKeepsItsKeysAtAnotherAddress(t *testing.T) {
+	fleet := mustImport(t, Twemproxy, pooled("a:11211:1", "b:11212:1"))
+	before := ringOf(t, fleet)
+	fleet.Nodes[0].Addr, fleet.Nodes[1].Addr = "x:1", "y:11211"
+	after := ringOf(t, fleet)
+	assert.Equal(t, before.Ranges(), after.Ranges())
+	assert.Contains(t, mustExport(t, after, Twemproxy, ExportOptions{}), "- x:1:1 a\n    - y:11211:1 b:11212\n")
+}
+
+func TestExportRefusesWhatWouldBeMoreThanText(t *testing.T) {
+	nginx, twemproxy := mustImport(t, Nginx, hashed("server a;")), mustImport(t, Twemproxy, pooled("a:1:1"))
+	for _, addr := range []string{"b:1;", "b:1 backup", "b:1}", "$host:1", `"b:1"`, "b:1#", "unix:/a b", "/a: b", `b\:1`, "http://b:1"} {
+		_, err := Export(ringOf(t, joined(t, nginx, "b", addr, 1)), Nginx, ExportOptions{})
+		assert.ErrorContains(t, err, `node "b": address`, addr)
+		_, err = Export(ringOf(t, joined(t, twemproxy, "b", addr, 1)), Twemproxy, ExportOptions{})
+		assert.ErrorContains(t, err, `node "b": address`, addr)
+	}
+	_, err := Export(ringOf(t, joined(t, twemproxy, "b #c", "b:1", 1)), Twemproxy, ExportOptions{})
+	assert.ErrorContains(t, err, "space")
+	assert.NotContains(t, mustExport(t, ringOf(t, joined(t, nginx, "b; } evil", "b", 1)), Nginx, ExportOptions{}), "evil")
+
+	for _, opts := range []ExportOptions{{Pool: "u {"}, {Key: `$k"; evil "`}, {Key: "$k\nevil"}, {Key: "constant"}, {Listen: "a:1"}} {
+		_, err := Export(ringOf(t, nginx), Nginx, opts)
+		assert.Error(t, err, opts)
+	}
+	for _, opts := range []ExportOptions{{Pool: "p\nq"}, {Listen: "a:1\n  redis: true"}, {Listen: "22121"}, {Key: "$k"}} {
+		_, err := Export(ringOf(t, twemproxy), Twemproxy, opts)
+		assert.Error(t, err, opts)
+	}
+}
+
+func TestExportRefusesAMappingThatTheProgramWouldNotHave(t *testing.T) {
+	fleet := mustImport(t, Nginx, hashed("server a; server b;"))
+	_, err := Export(ringOf(t, fleet), Twemproxy, ExportOptions{})
+	assert.ErrorContains(t, err, "its placement is nginx")
+
+	fleet.Ranges = ringOf(t, fleet).Ranges()
+	fleet.Nodes[1].Addr = "moved"
+	_, err = Export(ringOf(t, fleet), Nginx, ExportOptions{})
+	assert.ErrorContains(t, err, "would go to")
+
+	fleet.Settings.Hash = ring.XXH64
+	_, err = Export(ringOf(t, fleet), Nginx, ExportOptions{})
+	assert.ErrorContains(t, err, "has hash xxh64")
+
+	empty, err := ring.New("empty", "uid", fleet.Settings, time.Time{})
+	require.NoError(t, err)
+	_, err = Export(empty, Nginx, ExportOptions{})
+	assert.ErrorContains(t, err, "no members")
+}
+
+// moving returns the epoch of a transition between two fleets.
+func moving(t *testing.T, from, to *Fleet, phase ring.Phase, nodes []ring.Node) *ring.Ring {
+	t.Helper()
+	old := ringOf(t, from)
+	draft := old.Draft(time.Time{})
+	draft.Phase, draft.Nodes = phase, nodes
+	for a, b := range ring.Zip(old.Ranges(), ringOf(t, to).Ranges()) {
+		if !slices.Equal(a.Owners, b.Owners) {
+			a.Moving, a.Next = true, b.Owners
+			draft.Ranges = append(draft.Ranges, a)
+		}
+	}
+	r, err := old.Next(draft)
+	require.NoError(t, err)
+	return r
+}
+
+func TestExportSwitchesAtCutover(t *testing.T) {
+	export := func(r *ring.Ring) string { return mustExport(t, r, Nginx, ExportOptions{}) }
+	old, replaced := mustImport(t, Nginx, hashed("server a; server b;")), mustImport(t, Nginx, hashed("server a; server c;"))
+	b, c := old.Nodes[1], replaced.Nodes[1]
+	b.State, c.State = ring.Leaving, ring.Joining
+	for phase, want := range map[ring.Phase]*Fleet{ring.Announce: old, ring.Transfer: old, ring.Cutover: replaced} {
+		assert.Equal(t, export(ringOf(t, want)), export(moving(t, old, replaced, phase, []ring.Node{b, c})), phase)
+	}
+
+	heavier := mustImport(t, Nginx, hashed("server a; server b weight=2;"))
+	_, err := Export(moving(t, old, heavier, ring.Transfer, heavier.Nodes), Nginx, ExportOptions{})
+	assert.ErrorIs(t, err, ErrMoving)
+	assert.Contains(t, export(moving(t, old, heavier, ring.Cutover, heavier.Nodes)), "weight=2")
+}

@@ -1,0 +1,119 @@
+package adopt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/placement"
+)
+
+// DefaultListen is where an exported pool listens when it has no base and no address.
+const DefaultListen = "127.0.0.1:22121"
+
+var twemproxyAddr = regexp.MustCompile(`^(?:/[\pL\pN_./@+~=,%-]+|[\w.:%-]+:\d+)$`)
+
+func exportTwemproxy(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *source) (text, name string, err error) {
+	settings := r.Settings()
+	if !slices.Contains(twemproxyHashes, settings.Hash) {
+		return "", "", fmt.Errorf("twemproxy does not have this ring's hash, %s", settings.Hash)
+	}
+	if opts.Key != "" {
+		return "", "", errors.New("twemproxy hashes the key of each request: leave out --key")
+	}
+	var p pool
+	if base == nil {
+		p, err = newPool(cmp.Or(opts.Pool, r.Name()))
+	} else if p, err = findPool(base.text, opts.Pool); err != nil {
+		err = fileError(base.path, err)
+	}
+	if err != nil {
+		return "", "", err
+	}
+	if opts.Listen != "" {
+		listen := unbracket(opts.Listen)
+		if _, _, err := parseKetamaAddr(listen); err != nil {
+			return "", "", fmt.Errorf("listen: %w", err)
+		}
+		p.set("listen", scalar(listen))
+	}
+	p.set("hash", scalar(string(settings.Hash)))
+	var tag *yaml.Node
+	if settings.HashTag != "" {
+		tag = scalar(settings.HashTag)
+		tag.Style = yaml.DoubleQuotedStyle
+	}
+	p.set("hash_tag", tag)
+	p.set("distribution", scalar("ketama"))
+	servers := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, n := range nodes {
+		line, err := ketamaLine(n)
+		if err != nil {
+			return "", "", fmt.Errorf("node %q: %w", n.ID, err)
+		}
+		servers.Content = append(servers.Content, scalar(line))
+	}
+	p.set("servers", servers)
+
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err = errors.Join(encoder.Encode(p.document), encoder.Close())
+	return out.String(), p.name, err
+}
+
+func newPool(name string) (pool, error) {
+	body := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{scalar("listen"), scalar(DefaultListen)}}
+	p := pool{name: name, body: body, document: &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{scalar(name), body}}}
+	// YAML writes a longer key in a form that twemproxy does not read.
+	return p, ring.CheckText("pool name", name, 100)
+}
+
+// scalar has no tag, so it is quoted only where YAML's syntax needs that.
+func scalar(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
+
+// set replaces or adds a setting, or removes it if the value is nil.
+func (p pool) set(key string, value *yaml.Node) {
+	switch old := p.get(key); {
+	case old == nil && value != nil:
+		p.body.Content = append(p.body.Content, scalar(key), value)
+	case old != nil && value != nil:
+		value.LineComment = old.LineComment
+		*old = *value
+	case old != nil:
+		i := slices.Index(p.body.Content, old)
+		p.body.Content = slices.Delete(p.body.Content, i-1, i+1)
+	}
+}
+
+// ketamaLine names a server unless its address gives the right label anyway.
+func ketamaLine(n ring.Node) (string, error) {
+	written := unbracket(n.Addr)
+	_, unnamed, err := parseKetamaAddr(written)
+	if err != nil {
+		return "", err
+	}
+	line, label := fmt.Sprintf("%s:%.0f", written, n.Weight), placement.KetamaLabel(n.ID)
+	switch {
+	case label == unnamed && n.ID == written:
+		return line, nil
+	case strings.ContainsFunc(label, unicode.IsSpace):
+		return "", errors.New("twemproxy splits a server's name at a space: replace the node with one whose id has none")
+	}
+	return line + " " + label, nil
+}
+
+func unbracket(addr string) string {
+	if host, port, err := net.SplitHostPort(addr); err == nil {
+		return host + ":" + port
+	}
+	return addr
+}
