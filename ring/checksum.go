@@ -3,6 +3,7 @@ package ring
 import (
 	"math"
 	"math/bits"
+	"strconv"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -61,4 +62,10 @@ func (r *Ring) sumAll() uint64 {
 		sum = mix(sum, r.members[i].sum)
 	}
 	return sum
+}
+
+// Mark names an epoch on a watch stream. With the checksum in it, no other ring
+// of the same name, and no other history of this one, has the same mark.
+func Mark(epoch, checksum uint64) string {
+	return strconv.FormatUint(epoch, 10) + "-" + strconv.FormatUint(checksum, 16)
 }

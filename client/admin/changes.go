@@ -1,0 +1,75 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client/internal/rest"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// Submit stores a change, and waits for its end for at most wait.
+func (c *Client) Submit(ctx context.Context, ring string, batch change.Batch, wait time.Duration) (change.Status, error) {
+	return rest.Send[change.Status](ctx, c.rest, waiting(http.MethodPost, rest.RingPath(ring, "changes"), wait), batch)
+}
+
+// Plan says what a batch would do, and stores nothing.
+func (c *Client) Plan(ctx context.Context, ring string, batch change.Batch) (change.Plan, error) {
+	r := rest.Request{Method: http.MethodPost, Path: rest.RingPath(ring, "changes"), Query: url.Values{"dry_run": {"true"}}}
+	return rest.Send[change.Plan](ctx, c.rest, r, batch)
+}
+
+// Change returns a change, after waiting for its end for at most wait.
+func (c *Client) Change(ctx context.Context, ring string, id uint64, wait time.Duration) (change.Status, error) {
+	return rest.Get[change.Status](ctx, c.rest, waiting(http.MethodGet, rest.RingPath(ring, "changes", decimal(id)), wait))
+}
+
+// Changes lists all open changes, and then at most ended of those that have ended.
+func (c *Client) Changes(ctx context.Context, ring string, ended int) ([]change.Status, error) {
+	list, err := rest.Get[wire.Changes](ctx, c.rest, get(ring, url.Values{"ended": {strconv.Itoa(ended)}}, "changes"))
+	return list.Changes, err
+}
+
+// Abort undoes a change that has not reached cutover.
+func (c *Client) Abort(ctx context.Context, ring string, id uint64) (change.Status, error) {
+	return rest.Get[change.Status](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: rest.RingPath(ring, "changes", decimal(id), "abort")})
+}
+
+// Await returns a change once it has ended, riding out coordinator outages.
+func (c *Client) Await(ctx context.Context, ring string, status change.Status) (change.Status, error) {
+	for id := status.ID; !status.State.Ended(); {
+		retry := backoff.NewExponentialBackOff()
+		retry.InitialInterval, retry.MaxInterval = 50*time.Millisecond, 2*time.Second
+		now, err := backoff.Retry(ctx, func() (change.Status, error) {
+			now, err := c.Change(ctx, ring, id, 5*time.Second)
+			if rest.Final(err) {
+				err = backoff.Permanent(err)
+			}
+			return now, err
+		}, backoff.WithBackOff(retry), backoff.WithMaxElapsedTime(0))
+		if err != nil {
+			return status, err
+		}
+		status = now
+	}
+	return status, nil
+}
+
+// Run submits a change and waits for its end. It fails unless the change is done.
+func (c *Client) Run(ctx context.Context, ring string, batch change.Batch) (change.Status, error) {
+	status, err := c.Submit(ctx, ring, batch, time.Second)
+	if err == nil {
+		status, err = c.Await(ctx, ring, status)
+	}
+	if err == nil && status.State != change.Done {
+		err = fmt.Errorf("change %d %s: %s", status.ID, status.State, status.Error)
+	}
+	return status, err
+}

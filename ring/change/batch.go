@@ -1,0 +1,181 @@
+// Package change is the vocabulary of changes: what can be asked of a ring,
+// what it would do, how it went, and what history keeps of it. It never decides
+// when a change runs.
+package change
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
+)
+
+// MaxReason is the most bytes that a reason may have.
+const MaxReason = 512
+
+// Batch is a request that is carried out whole or not at all.
+type Batch struct {
+	Join      []Member      `json:"join,omitempty" maxItems:"10000" doc:"Nodes to add. One that is a member already is updated."`
+	Update    []Member      `json:"update,omitempty" maxItems:"10000" doc:"Members to change. An omitted field keeps its value."`
+	Leave     []string      `json:"leave,omitempty" maxItems:"10000"`
+	Replace   []Replacement `json:"replace,omitempty" maxItems:"10000"`
+	Replicas  int           `json:"replicas,omitempty" minimum:"1"`
+	Rebalance bool          `json:"rebalance,omitempty" doc:"Place the ranges again, even if the members stay."`
+	Layout    []Assignment  `json:"layout,omitempty" doc:"Exact owners for the whole hash space, instead of what the placement would choose."`
+	Rollback  uint64        `json:"rollback,omitempty" minimum:"1" doc:"Return to this epoch's members and owners. It goes alone."`
+	Settings  *Tuning       `json:"settings,omitempty" doc:"Settings to change."`
+	Resume    bool          `json:"resume,omitempty" doc:"Let a ring that is held after a restore go on as it is."`
+	Force     bool          `json:"force,omitempty" doc:"Go on even where data may be lost."`
+	Reason    string        `json:"reason,omitempty" doc:"Kept in the ring's history."`
+	IfEpoch   uint64        `json:"if_epoch,omitempty" minimum:"1" doc:"Run only from this epoch, and so exactly as its plan said."`
+}
+
+// Member names a node and says what it should be like.
+type Member struct {
+	ID string `json:"id"`
+	Fields
+}
+
+// Fields are what can be said of a node. One that is omitted keeps its value.
+type Fields struct {
+	Addr   string       `json:"addr,omitempty" minLength:"1" doc:"Where clients reach the node. A new node needs one."`
+	Zone   *string      `json:"zone,omitempty"`
+	Weight *float64     `json:"weight,omitempty" doc:"A positive number; 1 by default."`
+	Tokens []ring.Token `json:"tokens,omitzero" doc:"Explicit positions on a tokens ring; an empty list returns to hashed ones."`
+	Up     *bool        `json:"up,omitempty" doc:"On a timed ring only; elsewhere the node's lease decides."`
+}
+
+// Replacement hands one node's ranges to a new node, which also takes the
+// weight, zone and tokens that it does not state. With the same id on both
+// sides, it rebuilds a node that has come back with another disk.
+type Replacement struct {
+	Old string `json:"old"`
+	New Member `json:"new"`
+}
+
+// Rebuilds reports whether the node replaces itself.
+func (r Replacement) Rebuilds() bool { return r.Old == r.New.ID }
+
+// Assignment gives a span its owners.
+type Assignment struct {
+	ring.Span
+	Owners []string `json:"owners"`
+}
+
+// Arrivals returns the ids that the batch adds.
+func (b *Batch) Arrivals() (ids []string) {
+	for _, m := range b.Join {
+		ids = append(ids, m.ID)
+	}
+	for _, r := range b.Replace {
+		if !r.Rebuilds() {
+			ids = append(ids, r.New.ID)
+		}
+	}
+	return ids
+}
+
+// Removals returns the ids whose present disk the batch takes out of the ring.
+func (b *Batch) Removals() []string {
+	ids := slices.Clone(b.Leave)
+	for _, r := range b.Replace {
+		ids = append(ids, r.Old)
+	}
+	return ids
+}
+
+// Nodes returns every id that the batch names.
+func (b *Batch) Nodes() []string {
+	ids := append(b.Arrivals(), b.Removals()...)
+	for _, m := range b.Update {
+		ids = append(ids, m.ID)
+	}
+	return ids
+}
+
+// Members returns every description of a node in the batch.
+func (b *Batch) Members() []Member {
+	members := slices.Concat(b.Join, b.Update)
+	for _, r := range b.Replace {
+		members = append(members, r.New)
+	}
+	return members
+}
+
+// Empty reports whether the batch asks for nothing.
+func (b *Batch) Empty() bool {
+	return len(b.Join)+len(b.Update)+len(b.Leave)+len(b.Replace)+len(b.Layout) == 0 &&
+		b.Replicas == 0 && !b.Rebalance && b.Rollback == 0 && b.Settings == nil && !b.Resume
+}
+
+// Validate finds what is wrong with a batch on any ring.
+func (b *Batch) Validate() error { return refusal.Invalid.Wrap(b.validate()) }
+
+func (b *Batch) validate() error {
+	if b.Empty() {
+		return errors.New("the batch asks for nothing: give join, update, leave, replace, replicas or rebalance")
+	}
+	rest := *b
+	if rest.Rollback = 0; b.Rollback != 0 && !rest.Empty() {
+		return errors.New("rollback cannot be combined with other changes: send them one after the other")
+	}
+	seen := map[string]bool{}
+	for _, id := range b.Nodes() {
+		if err := ring.CheckID(id); err != nil {
+			return err
+		}
+		if seen[id] {
+			return fmt.Errorf("node %q is named twice in the batch: name each node once", id)
+		}
+		seen[id] = true
+	}
+	return ring.CheckText("reason", b.Reason, MaxReason)
+}
+
+// Summary says in a few words what the batch asks for.
+func (b *Batch) Summary() string {
+	var parts []string
+	list := func(verb string, ids []string) {
+		if len(ids) > 0 {
+			parts = append(parts, verb+" "+Some(ids))
+		}
+	}
+	when := func(asked bool, text string) {
+		if asked {
+			parts = append(parts, text)
+		}
+	}
+	when(b.Rollback != 0, fmt.Sprintf("roll back to epoch %d", b.Rollback))
+	list("join", (&Batch{Join: b.Join}).Nodes())
+	list("update", (&Batch{Update: b.Update}).Nodes())
+	list("leave", b.Leave)
+	var rebuilt, replaced []string
+	for _, r := range b.Replace {
+		if r.Rebuilds() {
+			rebuilt = append(rebuilt, r.Old)
+		} else {
+			replaced = append(replaced, r.Old+" with "+r.New.ID)
+		}
+	}
+	list("replace", replaced)
+	list("rebuild", rebuilt)
+	when(b.Replicas != 0, fmt.Sprintf("set replicas to %d", b.Replicas))
+	when(b.Rebalance, "rebalance")
+	when(b.Layout != nil && b.Rollback == 0, "set owners")
+	when(b.Settings != nil, "change settings")
+	when(b.Resume, "resume")
+	when(b.Force, "forced")
+	return strings.Join(parts, "; ")
+}
+
+// Some lists the first few ids and counts the rest.
+func Some(ids []string) string {
+	const shown = 4
+	if len(ids) <= shown {
+		return strings.Join(ids, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(ids[:shown-1], ", "), len(ids)-shown+1)
+}

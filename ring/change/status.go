@@ -1,0 +1,106 @@
+package change
+
+import (
+	"time"
+
+	"github.com/ringward/ringward/ring"
+)
+
+// State is how far a change has come.
+type State string
+
+// The states of a change.
+const (
+	Pending State = "pending"
+	Running State = "running"
+	Done    State = "done"
+	Aborted State = "aborted"
+	Failed  State = "failed"
+)
+
+// Ended reports whether nothing more will happen to a change.
+func (s State) Ended() bool { return s != Pending && s != Running }
+
+// Cause says who asked for what, and why.
+type Cause struct {
+	ID      uint64 `json:"id,string"`
+	Summary string `json:"summary"`
+	By      string `json:"by,omitempty" doc:"Who asked."`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// Status is a change as its caller sees it.
+type Status struct {
+	Cause
+	State     State      `json:"state" enum:"pending,running,done,aborted,failed"`
+	Phase     ring.Phase `json:"phase,omitempty" doc:"The transition's phase, while the change runs."`
+	WaitingOn []Wait     `json:"waiting_on"`
+	Error     string     `json:"error,omitempty" doc:"Why the change was aborted or failed."`
+	Epoch     uint64     `json:"epoch,omitempty" doc:"The epoch in which the change ended."`
+	Asked     time.Time  `json:"asked"`
+	Ended     time.Time  `json:"ended,omitzero"`
+}
+
+// Wait is something that holds a change up.
+type Wait struct {
+	Node string `json:"node,omitempty"`
+	Why  string `json:"why" doc:"A whole sentence, which names the node."`
+}
+
+// Plan is what a batch would do.
+type Plan struct {
+	Epoch     uint64       `json:"epoch"`
+	Moved     float64      `json:"moved" doc:"The fraction of all replicas that would be copied."`
+	Least     float64      `json:"least" doc:"A lower bound for moved."`
+	Nodes     []Share      `json:"nodes"`
+	AtRisk    []Assignment `json:"at_risk" doc:"Ranges of which too few owners are up to be sure of their data, or that no node would keep."`
+	WaitingOn []Wait       `json:"waiting_on,omitempty" doc:"What the change would have to wait for."`
+	Notes     []string     `json:"notes,omitempty"`
+}
+
+// Share is the fraction of the hash space that a node holds before and after.
+type Share struct {
+	ID     string  `json:"id"`
+	Before float64 `json:"before"`
+	After  float64 `json:"after"`
+}
+
+// Entry is what a ring's history says of one epoch.
+type Entry struct {
+	Epoch   uint64     `json:"epoch"`
+	Phase   ring.Phase `json:"phase"`
+	Time    time.Time  `json:"time"`
+	Summary string     `json:"summary"`
+	Changes []Cause    `json:"changes,omitempty" doc:"The changes that made the epoch; at most 20."`
+	Nodes   []string   `json:"nodes,omitempty" doc:"The nodes that they name, or that went up or down."`
+	Began   uint64     `json:"began,omitempty" doc:"The announce epoch of the transition that this epoch is a phase of."`
+	Moved   float64    `json:"moved,omitempty" doc:"The fraction of all replicas that the transition copies."`
+	Took    Took       `json:"took,omitzero" doc:"How long the transition's earlier phases lasted."`
+	Aborted string     `json:"aborted,omitempty" doc:"Why the transition was undone."`
+}
+
+// Midway reports whether the epoch is a phase of a transition that had not ended.
+func (e *Entry) Midway() bool { return e.Began != 0 && e.Phase != ring.Stable }
+
+// Took is the length of each phase.
+type Took struct {
+	Announce ring.Duration `json:"announce,omitempty"`
+	Transfer ring.Duration `json:"transfer,omitempty"`
+	Cutover  ring.Duration `json:"cutover,omitempty"`
+}
+
+// Tenure is a stretch of epochs in which a key was read from the same owners.
+type Tenure struct {
+	Owners []string  `json:"owners"`
+	Epoch  uint64    `json:"epoch" doc:"The first epoch of the stretch, or the oldest that is kept."`
+	Since  time.Time `json:"since"`
+}
+
+// Filter picks entries of a ring's history. A zero field picks all.
+type Filter struct {
+	Before       uint64 // only earlier epochs
+	Limit        int
+	Node         string // only entries that name this node
+	Since, Until time.Time
+	Settled      bool // one entry for a whole transition: its last
+}

@@ -1,0 +1,64 @@
+// Package lease is what a node and a coordinator agree on: the lease, what the
+// node reports under it, and the duties that an epoch gives the node. Both
+// sides work duties out with this one code. It does no I/O.
+package lease
+
+import "github.com/ringward/ringward/ring"
+
+// MaxError is the most bytes that a report's error may have.
+const MaxError = 512
+
+// Claim is what a node says of itself when it asks for a lease.
+type Claim struct {
+	UID       string `json:"uid,omitempty" doc:"The ring's uid, if the node knows one. Another ring of the same name refuses."`
+	Storage   string `json:"storage_id,omitempty" doc:"Made once and kept on the disk that holds the data."`
+	Stateless bool   `json:"stateless,omitempty" doc:"The node keeps no data, and so has no storage_id."`
+	DiskEpoch uint64 `json:"disk_epoch,omitempty" doc:"The last epoch in which a range moved to or from this disk. It shows a restored ring to be out of date."`
+}
+
+// Report is what a node says when it renews. It counts only under its lease.
+type Report struct {
+	Ack      uint64 `json:"ack,omitempty" doc:"The node enforces this epoch, has cleared what it says to clear, and has finished all requests admitted under older versions."`
+	Copied   uint64 `json:"copied,omitempty" doc:"Every copy that this epoch asks of the node is durable."`
+	Progress uint64 `json:"progress,omitempty" doc:"Any count that rises while the node works. A phase times out only while no count rises."`
+	Total    uint64 `json:"total,omitempty" doc:"What progress will reach, if known."`
+	Error    string `json:"error,omitempty" doc:"What the node is retrying after; shown in waiting_on."`
+}
+
+// Lease is a node's right to take part, until it expires or is released.
+type Lease struct {
+	ID int64 `json:"id,string"`
+	// Revision orders grants. It is the second half of a fence.
+	Revision int64         `json:"revision,string"`
+	TTL      ring.Duration `json:"ttl"`
+	Claim    Claim         `json:"claim"`
+	Report   Report        `json:"report"`
+}
+
+// Matches reports whether the claim is for the disk that the ring knows a member by.
+func (c Claim) Matches(member ring.Node) bool {
+	return c.Stateless == member.Stateless && c.Storage == member.Storage
+}
+
+// Outruns reports whether the disk has seen moves that a restored ring has not.
+func (c Claim) Outruns(r *ring.Ring) bool { return r.Held() != 0 && c.DiskEpoch > r.Held() }
+
+// Member returns the member as which a node may serve. One that is no member,
+// that has another disk, or whose disk outruns the ring, serves nothing.
+func (c Claim) Member(r *ring.Ring, id string) (ring.Node, bool) {
+	member, ok := r.Node(id)
+	return member, ok && c.Matches(member) && !c.Outruns(r)
+}
+
+// Standing is where a node stands with a ring.
+type Standing string
+
+// The standings.
+const (
+	Member   Standing = "member"   // it may serve
+	Expected Standing = "expected" // a change that adds it is pending
+	Unknown  Standing = "unknown"  // nobody has asked for it to join
+	Left     Standing = "left"     // it was removed, and must not rejoin by itself
+	Wiped    Standing = "wiped"    // it has another disk, and waits to be rebuilt
+	Ahead    Standing = "ahead"    // its disk is newer than the restored ring
+)

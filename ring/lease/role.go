@@ -1,0 +1,70 @@
+package lease
+
+import (
+	"slices"
+
+	"github.com/ringward/ringward/ring"
+)
+
+// Role is what one node does for one range in one epoch.
+type Role struct {
+	// Read and Write say which of the callers' requests the node admits.
+	Read  bool `json:"read"`
+	Write bool `json:"write"`
+	// Source says that others may copy the range from this node.
+	Source bool `json:"source,omitempty"`
+	// Receive says that the node admits writes that an exclusive range's owner forwards.
+	Receive bool `json:"receive,omitempty"`
+	// Incoming nodes clear the range in announce.
+	Incoming bool `json:"-"`
+	// Copies says that the node copies the range in transfer.
+	Copies bool `json:"-"`
+}
+
+// RoleOf returns a member's role for a range.
+func RoleOf(r *ring.Ring, member ring.Node, rg ring.Range) Role {
+	old := Holds(member, rg)
+	if !rg.Moving {
+		return Role{Read: old, Write: old}
+	}
+	next, cutover := slices.Contains(rg.Next, member.ID), r.Phase() == ring.Cutover
+	role := Role{
+		Source:   old && r.Phase() == ring.Transfer,
+		Incoming: next && !old,
+		// A majority of the old owners need not be one of a different number.
+		Copies: next && (!old || len(rg.Next) != len(rg.Owners)),
+	}
+	switch {
+	case r.Settings().Handoff == ring.Exclusive:
+		role.Read, role.Write, role.Receive = old && !cutover, old && !cutover, role.Incoming
+	case cutover:
+		role.Read, role.Write = next, old || next
+	default:
+		role.Read, role.Write = old, old || next
+	}
+	return role
+}
+
+// Holds reports whether a member is an old owner that has the range's data. A
+// node that is being rebuilt is among the old owners by name only.
+func Holds(member ring.Node, rg ring.Range) bool {
+	return member.State != ring.Joining && slices.Contains(rg.Owners, member.ID)
+}
+
+// Majority is how many of n owners a read or a write needs.
+func Majority(n int) int { return n/2 + 1 }
+
+// Half is the fewest of n owners that meet every majority of them.
+func Half(n int) int { return (n + 1) / 2 }
+
+// Need returns how many distinct old owners a moving range's barrier must hear
+// from, and its copies must merge.
+func Need(r *ring.Ring, rg ring.Range) int {
+	counted := 0
+	for _, id := range rg.Owners {
+		if owner, _ := r.Node(id); !owner.Waived {
+			counted++
+		}
+	}
+	return min(Half(len(rg.Owners)), counted)
+}

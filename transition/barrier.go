@@ -1,0 +1,167 @@
+package transition
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+// barrier is what keeps a leased ring's present phase from ending.
+type barrier struct {
+	s      *State
+	forced map[string]bool
+	// why says what each node has yet to do.
+	why map[string]string
+	// lost are down nodes without whose copies the transition cannot complete.
+	lost map[string]bool
+}
+
+func (s *State) barrier() *barrier {
+	b := &barrier{s: s, forced: s.released(), why: map[string]string{}, lost: map[string]bool{}}
+	for _, rg := range s.Index.Moving() {
+		if s.Ring.Phase() != ring.Transfer {
+			b.oldOwners(rg)
+		}
+		if s.Ring.Phase() != ring.Cutover {
+			b.newOwners(rg)
+		}
+	}
+	return b
+}
+
+// released returns the nodes that a pending removal no longer wants waited for.
+func (s *State) released() map[string]bool {
+	ids := s.forcedOut()
+	for _, c := range s.pending() {
+		for _, id := range c.Batch.Removals() {
+			if n, _ := s.Ring.Node(id); n.Stateless {
+				ids[id] = true
+			}
+		}
+	}
+	return ids
+}
+
+// acknowledged reports whether a node has, under the lease that it holds now,
+// acknowledged an epoch of the present phase.
+func (b *barrier) acknowledged(l lease.Lease) bool { return l.Report.Ack >= b.s.Active.Entered }
+
+// oldOwners waits for every old owner that holds a lease, and for enough of
+// them to meet every majority whatever the rest are doing.
+func (b *barrier) oldOwners(rg ring.Range) {
+	r := b.s.Ring
+	need, leased := lease.Need(r, rg), 0
+	var absent []string
+	for _, id := range rg.Owners {
+		owner, _ := r.Node(id)
+		l, serving := b.s.serving(id)
+		switch {
+		case !lease.Holds(owner, rg):
+		case !serving:
+			absent = append(absent, id)
+		default:
+			if leased++; !b.acknowledged(l) {
+				b.why[id] = "has not acknowledged " + string(r.Phase())
+			}
+		}
+	}
+	// An exclusive owner stops serving before its lease can end. The state is a
+	// prefix of etcd's history that includes the cutover commit, so a lease
+	// that is granted later starts from cutover.
+	if r.Phase() == ring.Cutover && (r.Settings().Handoff == ring.Exclusive ||
+		slices.ContainsFunc(absent, func(id string) bool { return b.forced[id] })) {
+		need = 0
+	}
+	if leased < need {
+		for _, id := range absent {
+			b.why[id] = "is down, and too few of the old owners are up to go on without it: bring it back, or remove it with force"
+		}
+	}
+}
+
+// newOwners waits for the incoming nodes to clear, and then for the copies.
+// Where all new owners copy, a majority of them that includes the incoming
+// ones is enough: every later read meets it.
+func (b *barrier) newOwners(rg ring.Range) {
+	r := b.s.Ring
+	able, copying := 0, false
+	var absent []string
+	for _, id := range rg.Next {
+		member, _ := r.Node(id)
+		role := lease.RoleOf(r, member, rg)
+		l, serving := b.s.serving(id)
+		switch {
+		case !serving && role.Incoming:
+			b.lose(member)
+			continue
+		case !serving && role.Copies && !member.Waived:
+			absent = append(absent, id)
+			continue
+		case !serving:
+		case r.Phase() == ring.Announce && role.Incoming && !b.acknowledged(l):
+			b.why[id] = "has not cleared its incoming ranges and acknowledged announce"
+		case r.Phase() == ring.Transfer && role.Copies && l.Report.Copied < b.s.Active.Entered:
+			b.why[id], copying = "has not finished copying", true
+		}
+		able++
+	}
+	if able < lease.Majority(len(rg.Next)) {
+		for _, id := range absent {
+			member, _ := r.Node(id)
+			b.lose(member)
+		}
+	}
+	if copying {
+		b.sources(rg)
+	}
+}
+
+// lose waits for a node that has no lease until it is published as down, which
+// does not happen while the coordinator's own absence may be the cause.
+func (b *barrier) lose(n ring.Node) {
+	if b.why[n.ID] = "holds no lease"; !n.Up {
+		b.lost[n.ID] = true
+	}
+}
+
+// sources names the down nodes without which a copy cannot be made.
+func (b *barrier) sources(rg ring.Range) {
+	var absent []string
+	up := 0
+	for _, id := range rg.Owners {
+		if owner, _ := b.s.Ring.Node(id); !owner.Up {
+			absent = append(absent, id)
+		} else if lease.Holds(owner, rg) {
+			up++
+		}
+	}
+	if up < lease.Need(b.s.Ring, rg) {
+		for _, id := range absent {
+			b.why[id] = "is down, and too few other owners are up to copy from: bring it back, or remove it with force"
+		}
+	}
+}
+
+func (b *barrier) nodes() []string { return slices.Sorted(maps.Keys(b.why)) }
+
+func (b *barrier) waits() (waits []change.Wait) {
+	for _, id := range b.nodes() {
+		why, report := b.why[id], b.s.Leases[id].Report
+		if report.Ack >= b.s.Active.Entered || report.Ack == 0 {
+			if report.Total > 0 {
+				why += fmt.Sprintf(" (progress %d of %d)", report.Progress, report.Total)
+			} else if report.Progress > 0 {
+				why += fmt.Sprintf(" (progress %d)", report.Progress)
+			}
+		}
+		if report.Error != "" {
+			why += ": " + report.Error
+		}
+		waits = append(waits, waitFor(id, why))
+	}
+	return waits
+}

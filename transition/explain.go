@@ -1,0 +1,55 @@
+package transition
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// Statuses returns the open changes, oldest first, with what each waits for.
+func (s *State) Statuses() []change.Status {
+	v := s.survey()
+	if s.Active == nil && len(v.ready) > 0 && len(s.down()) > 0 {
+		s.start(&v, s.Ring.Time()) // only placing them shows whether down nodes are in the way
+	}
+	running := s.WaitingOn()
+	statuses := make([]change.Status, len(s.Open))
+	for i, c := range s.Open {
+		status := change.Status{Cause: c.Cause, State: change.Pending, WaitingOn: abridge(v.waits[c.ID]), Asked: c.Asked}
+		switch {
+		case s.Runs(c.ID):
+			status.State, status.Phase, status.WaitingOn = change.Running, s.Ring.Phase(), running
+		case s.Active != nil && len(status.WaitingOn) == 0 && !s.instant(&c.Batch):
+			status.WaitingOn = []change.Wait{{Why: fmt.Sprintf("the transition of change %d is in %s and comes first", s.Active.Changes[0], s.Ring.Phase())}}
+		}
+		statuses[i] = status
+	}
+	return statuses
+}
+
+// WaitingOn returns what the running transition waits for.
+func (s *State) WaitingOn() []change.Wait {
+	switch {
+	case s.Active == nil:
+	case s.Ring.Settings().Leased():
+		return abridge(s.barrier().waits())
+	case !s.overlapEnd().IsZero():
+		return []change.Wait{{Why: fmt.Sprintf("the %s overlap of %s lasts until %s",
+			s.Ring.Phase(), s.Ring.Settings().Overlap, s.overlapEnd().Format(time.RFC3339))}}
+	}
+	return []change.Wait{}
+}
+
+// Abortable reports whether an open change can still be undone.
+func (s *State) Abortable(id uint64) bool { return !s.Runs(id) || s.Ring.Phase() != ring.Cutover }
+
+// abridge keeps a list short enough to repeat for every change.
+func abridge(waits []change.Wait) []change.Wait {
+	const most = 20
+	if len(waits) <= most {
+		return append([]change.Wait{}, waits...)
+	}
+	return append(waits[:most:most], change.Wait{Why: fmt.Sprintf("and %d more nodes", len(waits)-most)})
+}

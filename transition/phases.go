@@ -1,0 +1,136 @@
+package transition
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// advance ends the present phase.
+func (s *State) advance(now time.Time) (*Step, error) {
+	if s.Ring.Phase() == ring.Cutover {
+		return s.complete(now)
+	}
+	draft := s.Ring.Draft(now)
+	if draft.Phase = ring.Cutover; s.Ring.Phase() == ring.Announce {
+		draft.Phase = ring.Transfer
+	}
+	draft.Ranges = s.touch(draft.Epoch, func(rg ring.Range) ring.Range { return rg })
+	step, err := s.sealPhase(draft)
+	if err != nil {
+		return nil, err
+	}
+	t := *s.Active
+	t.Entered, t.Since, t.Took = draft.Epoch, draft.Time, step.Entry.Took
+	step.Head.Active = &t
+	return step, nil
+}
+
+// complete gives the moving ranges to their new owners.
+func (s *State) complete(now time.Time) (*Step, error) {
+	draft, w := s.Ring.Draft(now), s.completed()
+	s.settle(draft, func(rg ring.Range) []string { return rg.Next })
+	s.setNodes(draft, w.sorted())
+	s.setSettings(draft, w.settings)
+	step, err := s.sealPhase(draft)
+	if err != nil {
+		return nil, err
+	}
+	step.Head, step.Departed = Head{Skewed: s.Active.Skewed}, s.departures(draft, true)
+	return step.ending(s.running(), change.Done, ""), nil
+}
+
+// abort gives the moving ranges back to their old owners. The blamed changes
+// end, and the others are pending again.
+func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error) {
+	draft := s.Ring.Draft(now)
+	s.settle(draft, func(rg ring.Range) []string { return rg.Owners })
+	arrived := map[string]bool{}
+	for _, c := range s.running() {
+		for _, id := range c.Batch.Arrivals() {
+			arrived[id] = true
+		}
+	}
+	var nodes []ring.Node
+	for _, n := range s.Ring.Nodes() {
+		if n.State == ring.Joining {
+			if arrived[n.ID] {
+				continue
+			}
+			// It was being rebuilt. The new disk is incomplete, and the old one
+			// lacks writes that the new one acknowledged: neither may serve.
+			n.Storage, n.Stateless, n.Up = "", false, false
+		}
+		n.State, n.Waived = ring.Active, false
+		nodes = append(nodes, n)
+	}
+	s.setNodes(draft, nodes)
+	step, err := s.sealPhase(draft)
+	if err != nil {
+		return nil, err
+	}
+	step.Head.Active, step.Departed = nil, s.departures(draft, false)
+	step.Entry.Aborted = why
+	return step.ending(blamed, change.Aborted, why), nil
+}
+
+func (s *State) touch(epoch uint64, alter func(ring.Range) ring.Range) ring.Ranges {
+	ranges := make(ring.Ranges, 0, len(s.Index.Moving()))
+	for _, rg := range s.Index.Moving() {
+		rg = alter(rg)
+		rg.Version = epoch
+		ranges = append(ranges, rg)
+	}
+	return ranges
+}
+
+// settle makes a draft stable, with the owners that pick chooses for each moving range.
+func (s *State) settle(draft *ring.Delta, pick func(ring.Range) []string) {
+	draft.Phase = ring.Stable
+	draft.Ranges = s.touch(draft.Epoch, func(rg ring.Range) ring.Range { return ring.Range{Span: rg.Span, Owners: pick(rg)} })
+	if s.Ring.Settings().Placement == ring.Balanced {
+		return // it never has more ranges than partitions
+	}
+	// Elsewhere the cut at a removed token would stay for ever, so a range
+	// absorbs neighbours that have its owners. They take its higher version.
+	for i := range draft.Ranges {
+		rg := &draft.Ranges[i]
+		same := func(other ring.Range) bool { return !other.Moving && slices.Equal(other.Owners, rg.Owners) }
+		if before := s.Ring.RangeOf(rg.First - 1); rg.First > 0 && same(before) && (i == 0 || draft.Ranges[i-1].Last < before.First) {
+			rg.First = before.First
+		}
+		if after := s.Ring.RangeOf(rg.Last + 1); rg.Last < ring.Everything.Last && same(after) {
+			rg.Last = after.Last
+		}
+	}
+}
+
+// sealPhase seals the epoch that follows the present phase of the transition.
+func (s *State) sealPhase(draft *ring.Delta) (*Step, error) {
+	step, err := s.seal(draft, s.running())
+	if err != nil {
+		return nil, err
+	}
+	t, e := s.Active, &step.Entry
+	e.Began, e.Moved, e.Took = t.Began, t.Moved, t.Took
+	switch lasted := ring.Duration(draft.Time.Sub(t.Since)); s.Ring.Phase() {
+	case ring.Announce:
+		e.Took.Announce = lasted
+	case ring.Transfer:
+		e.Took.Transfer = lasted
+	default:
+		e.Took.Cutover = lasted
+	}
+	return step, nil
+}
+
+// Undo returns the step that takes a ring out of its transition the safe way:
+// back before cutover, forward from there. It is for restoring a backup.
+func (s *State) Undo(why string, now time.Time) (*Step, error) {
+	if s.Ring.Phase() == ring.Cutover {
+		return s.complete(now)
+	}
+	return s.abort(s.running(), why, now)
+}
