@@ -14,7 +14,7 @@ import (
 // than 64 bits is shifted to the top bits.
 type Hash string
 
-// XXH64, with seed 0, is the default hash.
+// XXH64 is the default hash, with seed 0.
 const XXH64 Hash = "xxh64"
 
 // RedisSlot is Redis Cluster's slot: on a ring of RedisSlots partitions with

@@ -17,6 +17,7 @@ const (
 	// maxBlocks bounds the parser's recursion.
 	maxBlocks   = 50_000
 	maxIncludes = 10_000
+	maxNesting  = 32
 )
 
 // parseNginx returns the directives of one file.
@@ -28,7 +29,7 @@ func parseNginx(text string) ([]config.IDirective, error) {
 	const end = "end_of_file"
 	parsed, err := parser.NewStringParser(text+"\n"+end+";", parser.WithSkipValidDirectivesErr(), parser.WithSkipComments()).Parse()
 	if err != nil {
-		return nil, fmt.Errorf("not an nginx config: %w", err)
+		return nil, fmt.Errorf("not an nginx config: %w (if nginx accepts it, give a file that has only the upstream)", err)
 	}
 	all := parsed.GetDirectives()
 	if len(all) == 0 || all[len(all)-1].GetName() != end {
@@ -154,6 +155,9 @@ func matches(pattern string) ([]string, error) {
 func (in *includer) read(path string) ([]directive, error) {
 	if slices.Contains(in.open, path) {
 		return nil, fileError(path, errors.New("it includes itself, directly or through other files"))
+	}
+	if len(in.open) > maxNesting {
+		return nil, fileError(path, fmt.Errorf("includes may nest %d deep", maxNesting))
 	}
 	// Opening a pipe or a device could wait for ever.
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {

@@ -66,11 +66,16 @@ func TestNginxFollowsIncludesInOrder(t *testing.T) {
 }
 
 func TestNginxRefusesIncludesThatItCannotFollow(t *testing.T) {
-	doubling := []string{"0", "include 1; include 1;", "40", ""}
-	for i := 1; i < 40; i++ {
+	doubling := []string{"0", "include 1; include 1;", "30", ""}
+	for i := 1; i < 30; i++ {
 		doubling = append(doubling, fmt.Sprint(i), fmt.Sprintf("include %d; include %[1]d;", i+1))
 	}
+	var chain []string
+	for i := range 40 {
+		chain = append(chain, fmt.Sprint(i), fmt.Sprintf("include %d;", i+1))
+	}
 	for want, files := range map[string][]string{
+		"nest 32 deep":            chain,
 		"includes itself":         {"a", "include b;", "b", "include a;"},
 		"which could not be read": {"a", hashed("server a;\ninclude more;")},
 		"give each a line":        {"a", hashed("server a; include more;"), "more", "server b;"},

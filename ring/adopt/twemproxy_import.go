@@ -103,7 +103,7 @@ func importTwemproxy(src source, wanted string) (*Fleet, error) {
 		return nil, err
 	}
 	if distribution := p.text("distribution", "ketama"); distribution != "ketama" {
-		return nil, fmt.Errorf("pool %.80q has distribution %.40q, and only ketama is a ring that can be reproduced", p.name, distribution)
+		return nil, fmt.Errorf("pool %.80q has distribution %.40q, and only \"ketama\", spelled so, can be reproduced", p.name, distribution)
 	}
 	hash := ring.Hash(p.text("hash", string(ring.FNV1ax64)))
 	if !slices.Contains(twemproxyHashes, hash) {
