@@ -28,7 +28,7 @@ func placeBalanced(req Request, f *fleet, careful bool) Target {
 
 	stranded := careful && f.up == 0
 	p.repair(counts.want, leads, stranded)
-	forced := p.copies()
+	forced := p.forced(careful)
 	switch {
 	case stranded:
 	case p.replicas == 1:
@@ -50,11 +50,7 @@ func placeBalanced(req Request, f *fleet, careful bool) Target {
 
 // fairQuotas are the quotas by weight, when every node can take its own.
 func (f *fleet) fairQuotas(partitions, replicas int) []float64 {
-	weights := make([]float64, len(f.nodes))
-	for v := range weights {
-		weights[v] = f.nodes[v].Weight
-	}
-	return f.quotas(weights, slices.Repeat([]float64{float64(partitions)}, len(weights)), partitions, replicas)
+	return f.quotas(f.weights(), slices.Repeat([]float64{float64(partitions)}, len(f.nodes)), partitions, replicas)
 }
 
 // quotasWhileDown shares out among the others what down nodes cannot take.
@@ -102,40 +98,10 @@ func (p *plan) balancePrimaries(quotas []float64) {
 	}
 }
 
-// copies counts the replicas that are on a node which did not have them.
-func (p *plan) copies() (n int) {
-	for _, b := range p.inOrder {
-		for _, v := range b.owners {
-			if !slices.Contains(b.was, v) {
-				n += int(b.size)
-			}
-		}
-	}
-	return n
-}
-
-// least is a lower bound for the copies, found by counting alone: those that
-// leaves and zones force, those that nodes lack, and those that nodes cannot keep.
-func (p *plan) least(b bounds, forced int) int {
-	lacking, lost := 0, sum(p.count)
-	for v, held := range p.held {
-		lacking += max(min(b.low[v], p.count[v])-held, 0)
-		lost -= min(max(b.high[v], p.count[v]), held)
-	}
-	return max(forced, lacking, lost)
-}
-
 // weightNotes names the zones and nodes whose quota is not their share by weight.
 func (p *plan) weightNotes(quotas []float64) (notes []string) {
 	const named = 5
-	if p.replicas == len(p.nodes) && !slices.ContainsFunc(p.nodes, func(n ring.Node) bool { return n.Weight != p.nodes[0].Weight }) {
-		return nil
-	}
-	var weight float64
-	for v := range p.nodes {
-		weight += p.nodes[v].Weight
-	}
-	all := float64(p.partitions * p.replicas)
+	weight, all := sum(p.weights()), float64(p.partitions*p.replicas)
 	fewest, most := p.zoneLimits(p.replicas)
 	var zones, nodes []string
 	for z, members := range p.zones {

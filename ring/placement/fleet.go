@@ -56,6 +56,14 @@ func (f *fleet) appendWanted(list []int32, ids []string) []int32 {
 	return list
 }
 
+func (f *fleet) weights() []float64 {
+	weights := make([]float64, len(f.nodes))
+	for v := range weights {
+		weights[v] = f.nodes[v].Weight
+	}
+	return weights
+}
+
 func (f *fleet) isDown(v int32) bool { return !f.nodes[v].Up }
 
 // inZone counts the owners that are in a zone.

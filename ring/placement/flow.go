@@ -20,16 +20,13 @@ type flow struct {
 	// step out of it rounds another's down.
 	pool  int32
 	price []int
-	// from is the vertex by which a search reached each vertex, or nobody.
-	from   []int32
-	unseen *picker
 }
 
 func (p *plan) newFlow(b bounds, primaries bool) *flow {
 	n := len(p.nodes)
 	f := &flow{
 		plan: p, bounds: b, primaries: primaries, have: p.count, blocksOf: make([][]int32, n),
-		pool: int32(n), price: make([]int, n+1), from: make([]int32, n+1),
+		pool: int32(n), price: make([]int, n+1),
 	}
 	if primaries {
 		f.have = p.leads
@@ -90,7 +87,7 @@ func (f *flow) taker(b *block, u int32) int32 {
 			return v
 		}
 	}
-	// No search has got to a node that is still in need, so all have one price.
+	// A node that is still in need has had every rise in price, so all have the same.
 	if f.primaries || 1-f.cost(b, u) > f.price[f.takers.winner[1]]-f.price[u] {
 		return nobody
 	}
@@ -140,7 +137,7 @@ func (f *flow) give(u int32, limit int, to func(*block) (int32, int)) (given int
 // in need, from the blocks that suit.
 func (f *flow) giveDirectly(most func(u int32) int, suits func(b *block, u int32) bool) {
 	for u := range f.pool {
-		if f.takers.first() == nobody || f.takers.key[f.takers.first()] >= sated {
+		if f.takers.lowest() >= sated {
 			return
 		}
 		f.give(u, min(f.excess(u), most(u)), func(b *block) (int32, int) {
@@ -177,24 +174,24 @@ func (f *flow) run(leads *bounds, freeOnly bool) {
 		if f.giveAll(leads); slices.Equal(f.have, f.want) {
 			return
 		}
-		if f.relayAll(); freeOnly || slices.Equal(f.have, f.want) || !f.raisePrices() {
+		if levels := f.relayAll(); freeOnly || slices.Equal(f.have, f.want) || !f.raisePrices(levels) {
 			return
 		}
 	}
 }
 
-// raisePrices raises the price of every vertex that the searches did not reach,
+// raisePrices raises the price of every vertex that no chain reaches,
 // and reports whether that can allow a new step.
-func (f *flow) raisePrices() bool {
+func (f *flow) raisePrices(levels []int) bool {
 	dearest := -1
-	for v, from := range f.from {
-		if from != nobody {
+	for v, level := range levels {
+		if level != unreached {
 			dearest = max(dearest, f.price[v])
 		}
 	}
 	useful := false
-	for v, from := range f.from {
-		if from == nobody {
+	for v, level := range levels {
+		if level == unreached {
 			useful = useful || f.price[v] <= dearest
 			f.price[v]++
 		}

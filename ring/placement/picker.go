@@ -73,6 +73,8 @@ func (t *picker) set(v int32, key float64) {
 	}
 }
 
+func (t *picker) lowest() float64 { return t.key[t.winner[1]] }
+
 // first returns the node with the lowest key, or nobody.
 func (t *picker) first() int32 { return t.pick(seat{crowd: 1}, never) }
 

@@ -46,7 +46,7 @@ type Target struct {
 }
 
 // Check says why a ring with these settings could not have these members. It is
-// cheap next to Place, which fails for no other reason once a member is up.
+// cheap next to Place, which otherwise fails only on a malformed Replicas or Load.
 func Check(settings ring.Settings, nodes []ring.Node) error {
 	if len(nodes) > ring.MaxNodes {
 		return fmt.Errorf("a ring may have at most %d nodes, not %d", ring.MaxNodes, len(nodes))
@@ -91,6 +91,11 @@ func Place(req Request) (Target, error) {
 	case ring.Tokens:
 		target = placeTokens(req, f)
 	case ring.Balanced:
+		if settings.BalanceBy == ring.ByLoad && req.Load != nil {
+			if err := checkLoad(req.Load, settings.Partitions); err != nil {
+				return Target{}, err
+			}
+		}
 		if target = placeBalanced(req, f, false); f.breaksConstraints(req, target.Ranges, true) {
 			target = placeBalanced(req, f, true)
 			target.Constrained = true

@@ -88,10 +88,12 @@ func newPlan(req Request, f *fleet, careful bool) *plan {
 
 // survivors returns the owners that stay, with heirs in place of those that leave.
 func (p *plan) survivors(ids []string, heirs map[string]string, careful bool) (owners []int32) {
+	orphaned := !slices.ContainsFunc(ids, func(id string) bool { return p.find(id) != nobody })
 	for _, id := range ids {
 		v := p.find(id)
 		if v == nobody {
-			if v = p.find(heirs[id]); v == nobody || !p.open[v] || slices.Contains(ids, heirs[id]) {
+			v = p.find(heirs[id])
+			if v == nobody || slices.Contains(ids, heirs[id]) || careful && p.isDown(v) && (p.up > 0 || !orphaned) {
 				continue
 			}
 		}

@@ -6,6 +6,9 @@ import (
 	"slices"
 )
 
+// noise is how near a quota must be to a whole number to count as that number.
+const noise = 1e-5
+
 // zoneLimits returns the fewest and the most replicas of one partition that
 // each zone holds when they are spread as evenly as the zones allow.
 func (f *fleet) zoneLimits(replicas int) (fewest, most []int) {
@@ -81,7 +84,6 @@ type bounds struct {
 
 // newBounds allows each quota to be rounded either way, and then slack more.
 func newBounds(quotas []float64, slack int) bounds {
-	const noise = 1e-5 // a quota this close to a whole number is that number
 	n := len(quotas)
 	b := bounds{quota: quotas, low: make([]int, n), high: make([]int, n), want: make([]int, n)}
 	for v, q := range quotas {

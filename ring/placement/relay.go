@@ -1,62 +1,153 @@
 package placement
 
-// relayAll passes partitions along chains of nodes, until none that has too many
-// can reach one that has too few. What the failed searches reached stays marked.
-func (f *flow) relayAll() {
-	for v := range f.from {
-		f.from[v] = nobody
-	}
-	f.unseen = f.newPicker(f.unseenKey)
-	for again := true; again; {
-		again = false
+import "slices"
+
+// The levels of vertices that are not on the way from a node with too much.
+const (
+	unreached = -1
+	deadEnd   = -2
+)
+
+// relay is one round of passing partitions along chains of nodes, as in Dinic's
+// algorithm: it finds how many steps each vertex is from a node with too much,
+// and then uses up the chains that go one level further with each step.
+type relay struct {
+	*flow
+	level []int
+	// tried counts the blocks of each node that lead nowhere.
+	tried []int
+	// spent marks the vertices that have no step to a node in need.
+	spent []bool
+	// byLevel has the nodes of each level, once they have been asked for.
+	byLevel map[int]*picker
+}
+
+// relayAll passes partitions on until no node that has too many can reach one
+// that has too few. It returns the levels at that point.
+func (f *flow) relayAll() []int {
+	for {
+		n := len(f.price)
+		r := &relay{
+			flow: f, level: slices.Repeat([]int{unreached}, n), tried: make([]int, n), spent: make([]bool, n),
+			byLevel: map[int]*picker{},
+		}
+		if !r.survey() {
+			return r.level
+		}
+		levels, arrived := slices.Clone(r.level), false
+		clear(r.tried)
 		for u := range f.pool {
-			for f.excess(u) > 0 && f.from[u] == nobody {
-				chain, reached := f.search(u)
-				if chain != nil && f.push(chain) {
-					again = true
-					for _, v := range reached {
-						f.mark(v, nobody)
-					}
+			for r.level[u] == 0 && f.excess(u) > 0 {
+				if chain := r.chain(u); chain == nil || !f.push(chain) {
+					break
 				}
+				arrived = true
+			}
+		}
+		if !arrived {
+			return levels
+		}
+	}
+}
+
+// survey sets the levels, and reports whether a node in need has one.
+func (r *relay) survey() (found bool) {
+	var queue []int32
+	for u := range r.pool {
+		if r.excess(u) > 0 {
+			r.level[u], queue = 0, append(queue, u)
+		}
+	}
+	for at := 0; at < len(queue); at++ {
+		u := queue[at]
+		r.steps(u, unreached, func(v int32) bool {
+			r.setLevel(v, r.level[u]+1)
+			queue = append(queue, v)
+			found = found || v != r.pool && r.takers.need[v] > 0
+			return true
+		})
+	}
+	return found
+}
+
+// chain returns a way from u to a node in need, from its end backwards, or nil.
+func (r *relay) chain(u int32) (chain []int32) {
+	if !r.spent[u] {
+		if end := r.finish(u); end != nobody {
+			return []int32{end, u}
+		}
+		r.spent[u] = true
+	}
+	r.steps(u, r.level[u]+1, func(v int32) bool {
+		if chain = r.chain(v); chain == nil {
+			r.setLevel(v, deadEnd)
+			return true
+		}
+		chain = append(chain, u)
+		return false
+	})
+	return chain
+}
+
+func (r *relay) setLevel(v int32, level int) {
+	if nodes := r.byLevel[r.level[v]]; nodes != nil && v != r.pool {
+		nodes.set(v, never)
+	}
+	r.level[v] = level
+}
+
+// nodesAt ranks a level's nodes dearest first, since most steps can reach those.
+func (r *relay) nodesAt(level int) *picker {
+	if r.byLevel[level] == nil {
+		r.byLevel[level] = r.newPicker(func(v int32) float64 {
+			if !r.open[v] || r.level[v] != level {
+				return never
+			}
+			return -float64(r.price[v])
+		})
+	}
+	return r.byLevel[level]
+}
+
+// steps visits the vertices of a level that are one step from u. visit either
+// takes the vertex off that level, or returns false to stop.
+func (r *relay) steps(u int32, level int, visit func(v int32) bool) {
+	if u == r.pool {
+		for v := range r.pool {
+			if r.level[v] == level && r.mayRoundDown(v) && !visit(v) {
+				return
+			}
+		}
+		return
+	}
+	var outsiders *picker
+	if !r.primaries {
+		outsiders = r.nodesAt(level)
+	}
+	for ; r.tried[u] < len(r.blocksOf[u]); r.tried[u]++ {
+		b := &r.blocks[r.blocksOf[u][r.tried[u]]]
+		if b.size == 0 {
+			continue
+		}
+		for _, v := range r.insiders(b) {
+			if v != nobody && r.level[v] == level && r.allows(b, u, v) && !visit(v) {
+				return
+			}
+		}
+		limit := float64(r.cost(b, u) - r.price[u]) // keys below it pay for a copy
+		for outsiders != nil && outsiders.lowest() < limit {
+			v := outsiders.pick(r.seatOf(b.owners, u), limit)
+			if v == nobody {
+				break
+			}
+			if !visit(v) {
+				return
 			}
 		}
 	}
-}
-
-// unseenKey puts the dearest nodes first, since most steps can reach those.
-func (f *flow) unseenKey(v int32) float64 {
-	if !f.open[v] || f.from[v] != nobody {
-		return never
+	if r.level[r.pool] == level && r.want[u] < r.high[u] && r.price[r.pool] >= r.price[u] {
+		visit(r.pool)
 	}
-	return -float64(f.price[v])
-}
-
-func (f *flow) mark(v, from int32) {
-	if f.from[v] = from; v != f.pool && !f.primaries {
-		f.unseen.set(v, f.unseenKey(v))
-	}
-}
-
-// search looks breadth first for a chain from source to a node in need. It
-// returns the chain from its end backwards, and every vertex that it marked.
-func (f *flow) search(source int32) (chain, reached []int32) {
-	visit := func(v, from int32) bool {
-		f.mark(v, from)
-		reached = append(reached, v)
-		end := f.finish(v)
-		if end == nobody {
-			return true
-		}
-		for chain = append(chain, end, v); v != source; chain = append(chain, v) {
-			v = f.from[v]
-		}
-		return false
-	}
-	visit(source, source)
-	for at := 0; at < len(reached) && chain == nil; at++ {
-		f.expand(reached[at], visit)
-	}
-	return chain, reached
 }
 
 func (f *flow) mayRoundDown(v int32) bool {
@@ -81,42 +172,6 @@ func (f *flow) finish(u int32) int32 {
 		}
 	}
 	return nobody
-}
-
-// expand visits the unmarked vertices that are one step from u, until visit says no.
-func (f *flow) expand(u int32, visit func(v, from int32) bool) {
-	if u == f.pool {
-		for v := range f.pool {
-			if f.from[v] == nobody && f.mayRoundDown(v) && !visit(v, u) {
-				return
-			}
-		}
-		return
-	}
-	for _, i := range f.blocksOf[u] {
-		b := &f.blocks[i]
-		if b.size == 0 {
-			continue
-		}
-		for _, v := range f.insiders(b) {
-			if v != nobody && f.from[v] == nobody && f.allows(b, u, v) && !visit(v, u) {
-				return
-			}
-		}
-		limit := float64(f.cost(b, u) - f.price[u]) // keys below it pay for a copy
-		for !f.primaries && f.unseen.key[f.unseen.winner[1]] < limit {
-			v := f.unseen.pick(f.seatOf(b.owners, u), limit)
-			if v == nobody {
-				break
-			}
-			if !visit(v, u) {
-				return
-			}
-		}
-	}
-	if f.from[f.pool] == nobody && f.want[u] < f.high[u] && f.price[f.pool] >= f.price[u] {
-		visit(f.pool, u)
-	}
 }
 
 // push sends as much along a chain as all its steps can carry, and reports

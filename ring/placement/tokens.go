@@ -96,8 +96,7 @@ func (f *fleet) constrainTokens(req Request, old, ideal, live []ring.Range) []ri
 	out := f.newOutput(len(ideal), req.Replicas)
 	var was, owners, standIns []int32
 	for before, after := range ring.Zip(old, ideal) {
-		// Leaving out points joins ranges, so a range of live holds all of after,
-		// unless ideal joined two that it tells apart.
+		// live may have cuts that old and ideal do not.
 		for span := after.Span; ; span.First = span.Last + 1 {
 			for live[0].Last < span.First {
 				live = live[1:]
