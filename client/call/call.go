@@ -1,0 +1,81 @@
+// Package call runs reads and writes against a ring's nodes: a Quorum on a
+// shared ring, and Owner on an exclusive one. It chooses the nodes, waits for
+// enough of them and redoes what a handoff refuses. It never sends anything
+// itself: the application's functions do, over any protocol.
+//
+// Those functions return a *guard.Refusal if the request had no effect, and an
+// error that wraps guard.ErrUnknown if its answer was lost; guard.Ticket.Do does
+// both. Any other error is the node's last word, and is not retried.
+package call
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/operation"
+	"github.com/ringward/ringward/ring"
+)
+
+// Timeout bounds an operation whose context has no deadline.
+const Timeout = 30 * time.Second
+
+// ErrNoMembers means that the ring has nobody to ask.
+var ErrNoMembers = operation.ErrNoMembers
+
+// Owner calls send with a ticket for the key's owner on an exclusive ring, and
+// again after each refusal until ctx ends, so it rides out a cutover or a
+// restart. A read is also redone if its answer was lost. A write is not: the
+// error then wraps guard.ErrUnknown, and only the application can tell whether
+// doing it twice is harmless.
+func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send func(context.Context, guard.Ticket) error) error {
+	if err := expect(c.Ring(), ring.Exclusive); err != nil {
+		return err
+	}
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	for pause := pauses(); ; {
+		r := c.Ring()
+		ticket, err := operation.ToOwner(r, key, op)
+		if err == nil {
+			err = send(ctx, ticket)
+		}
+		if !operation.Redo(op, err) {
+			return err
+		}
+		paused, stop := context.WithTimeout(ctx, pause.NextBackOff())
+		ended := c.WaitFor(paused, r.Epoch()+1)
+		if errors.Is(ended, client.ErrClosed) {
+			<-paused.Done()
+		}
+		if stop(); ctx.Err() != nil {
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		}
+	}
+}
+
+func expect(r *ring.Ring, handoff ring.Handoff) error {
+	if have := r.Settings().Handoff; have != handoff {
+		return fmt.Errorf("ring %s has handoff %s: call.Quorum is for shared rings, and call.Owner for exclusive ones", r.Name(), have)
+	}
+	return nil
+}
+
+func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, has := ctx.Deadline(); has {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, Timeout)
+}
+
+// pauses space out attempts while the route stays. A new epoch cuts one short.
+func pauses() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval: 10 * time.Millisecond, MaxInterval: 250 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.25,
+	}
+}

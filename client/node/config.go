@@ -1,0 +1,97 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+
+	"github.com/ringward/ringward/ring"
+)
+
+// Config describes a node. It needs Endpoints, Ring, ID and Addr, and either Dir
+// and Store, or Stateless.
+type Config struct {
+	// Endpoints are the coordinators' URLs, such as "http://127.0.0.1:7400".
+	Endpoints []string
+	Ring      string
+	// Token is a bearer credential, if the coordinators ask for one.
+	Token string
+	// HTTPClient is for the coordinators' TLS settings. It must have no Timeout.
+	HTTPClient *http.Client
+
+	// ID names the node for good, and Addr is where callers reach it now.
+	ID, Addr string
+	// Zone and Weight count only when the node asks to join. After that they are
+	// the operator's.
+	Zone   string
+	Weight float64
+	// AwaitJoin keeps the node from asking to join, so that an operator can add
+	// it, for one as a replacement.
+	AwaitJoin bool
+
+	// Dir keeps the node's identity. It must be on the disk that holds the data,
+	// so that the two are only ever lost together.
+	Dir string
+	// Stateless says that the node keeps nothing across a restart. It has no Dir,
+	// and a Store only if it wants planned moves to carry its memory along.
+	Stateless bool
+	Store     Store
+	// Copies is how many copies may run into this node at once. The default is 4.
+	Copies int
+
+	// PeerClient calls the other nodes' Peers handlers, with whatever TLS settings
+	// or credentials they need. It must have no Timeout.
+	PeerClient *http.Client
+	// PeerAddr, if set, turns a node's Addr into the address or URL of the HTTP
+	// server that has its Peers handler.
+	PeerAddr func(addr string) string
+
+	// Acquire is called on an exclusive ring before the node serves what it has
+	// come to own. After an error it is called again, and nothing is released.
+	// ctx is for this call alone; see Ownership.Context.
+	Acquire func(ctx context.Context, owned []Ownership) error
+	// Release is called once the requests for what the node no longer owns have
+	// finished. In a planned move, the next owner starts only after it returns.
+	Release func(lost []Ownership)
+
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+}
+
+// Store is the application's data, as a handoff needs it. A key belongs to a
+// span by its hash, which Request.Hash gives.
+//
+// The methods run beside requests and each other, but Delete never runs beside
+// anything else on the same keys. They must return soon after ctx ends, and must
+// have stopped changing data when they return. After an error they are retried.
+type Store interface {
+	// Export writes every record in the spans with its stamp, deletes included, in
+	// a format of the store's choosing. It need not be a snapshot, but must miss no
+	// write that finished before the call.
+	Export(ctx context.Context, spans ring.Spans, w io.Writer) error
+	// Import reads to the end what Export wrote or Request.Commit was given, keeps
+	// each record whose stamp is higher than the one stored, and returns once that
+	// is durable. Comparing and storing must be one atomic step.
+	Import(ctx context.Context, r io.Reader) error
+	// Delete durably removes all that is in the spans, stamps too. It clears the
+	// ranges that come in and drops those that have gone. See Progress.
+	Delete(ctx context.Context, spans ring.Spans) error
+}
+
+func (c *Config) validate() error {
+	self := ring.Node{ID: c.ID, Addr: c.Addr, Zone: c.Zone, Weight: c.Weight, State: ring.Active}
+	if c.Weight == 0 {
+		self.Weight = 1
+	}
+	switch {
+	case c.Stateless && c.Dir != "":
+		return errors.New("a Stateless node has no Dir: set one or the other")
+	case !c.Stateless && (c.Dir == "" || c.Store == nil):
+		return errors.New("a node needs a Store and a Dir on the disk that holds its data, or Stateless if it keeps none")
+	case c.Copies < 0:
+		return errors.New("the limit on Copies must not be negative")
+	}
+	return errors.Join(ring.CheckName(c.Ring), self.Validate())
+}

@@ -1,0 +1,111 @@
+package node
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2/maybe"
+
+	"github.com/ringward/ringward/client/internal/handoff"
+)
+
+// The files in Config.Dir.
+const (
+	identityName = "ringward-node.json"
+	ringName     = "ringward-ring.json"
+	lockName     = "ringward.lock"
+)
+
+const identityFormat = 1
+
+// identity ties a disk to one node of one ring.
+type identity struct {
+	Format  int    `json:"format"`
+	Ring    string `json:"ring"`
+	UID     string `json:"uid"`
+	Node    string `json:"node"`
+	Storage string `json:"storage_id"`
+	handoff.Disk
+}
+
+// directory is a node's Config.Dir, which it has locked.
+type directory struct {
+	identity
+	path string
+	lock *flock.Flock
+}
+
+func openDirectory(path, ring, node string) (*directory, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	d := &directory{path: path, lock: flock.New(filepath.Join(path, lockName))}
+	if locked, err := d.lock.TryLock(); err != nil {
+		return nil, err
+	} else if !locked {
+		return nil, fmt.Errorf("another node is running on %s: stop it, or give each node its own directory", path)
+	}
+	if err := d.read(ring, node); err != nil {
+		return nil, errors.Join(err, d.lock.Unlock())
+	}
+	return d, nil
+}
+
+func (d *directory) read(ring, node string) error {
+	file := filepath.Join(d.path, identityName)
+	data, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		d.identity = identity{Format: identityFormat, Ring: ring, Node: node, Storage: rand.Text()}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	switch err := json.Unmarshal(data, &d.identity); {
+	case d.Format > identityFormat:
+		return fmt.Errorf("%s has format %d, and this version of Ringward reads format %d: upgrade it", file, d.Format, identityFormat)
+	case err != nil || d.Format != identityFormat || d.UID == "" || d.Storage == "":
+		return errors.Join(fmt.Errorf("%s is damaged: put it back, or delete it to have the node rebuilt from its replicas", file), err)
+	case d.Ring != ring || d.Node != node:
+		return fmt.Errorf("%s holds the data of node %q of ring %q, not of node %q of ring %q: use those names, or another directory", d.path, d.Node, d.Ring, node, ring)
+	}
+	return nil
+}
+
+func (d *directory) ringFile() string { return filepath.Join(d.path, ringName) }
+
+// bind makes a new directory's identity durable before any lease is asked for.
+func (d *directory) bind(uid string) error {
+	if d.UID != "" {
+		return nil
+	}
+	d.UID = uid
+	return errors.Join(d.record(d.Disk), syncDirectory(filepath.Dir(filepath.Clean(d.path))))
+}
+
+func (d *directory) record(disk handoff.Disk) error {
+	next := d.identity
+	next.Disk = disk
+	data, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	if err := maybe.WriteFile(filepath.Join(d.path, identityName), data, 0o600); err != nil {
+		return err
+	}
+	return syncDirectory(d.path)
+}
+
+// syncDirectory makes a rename in it durable.
+func syncDirectory(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

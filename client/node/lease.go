@@ -1,0 +1,162 @@
+package node
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/client/internal/rest"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+func refusedForGood(err error) bool {
+	return rest.Final(err) && admin.StatusOf(err) != http.StatusLocked
+}
+
+// pauses space out calls that fail, closely enough that a lease outlasts several.
+func (n *Node) pauses() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval: 20 * time.Millisecond, MaxInterval: n.ttl() / 8, Multiplier: 2, RandomizationFactor: 0.5,
+	}
+}
+
+func (n *Node) ttl() time.Duration { return time.Duration(n.client.Ring().Settings().LeaseTTL) }
+
+func sleep(ctx context.Context, d time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	<-ctx.Done()
+}
+
+// keepLease gets, renews and releases leases as the core asks. Its renewals wait
+// at the coordinator for new duties.
+func (n *Node) keepLease() {
+	var seen string
+	var failing bool
+	for pause := n.pauses(); ; {
+		var call handoff.Call
+		var l *handoff.Lease
+		if n.await(n.life, func() bool { call, l = n.core.Call(); return call != handoff.NoCall }) != nil {
+			return
+		}
+		var err error
+		switch call {
+		case handoff.Exit:
+			return
+		case handoff.Grant:
+			seen, err = "", n.grant()
+		case handoff.GiveUp:
+			n.release(l)
+		case handoff.Renew:
+			// The first renewal, and one after a failure, has no time to lose.
+			seen, err = n.renew(l, seen, seen != "" && !failing, true)
+		}
+		if err != nil && !failing && n.open.Err() == nil {
+			n.log.Warn("cannot get or renew the lease; trying again", "error", err)
+		}
+		if failing = err != nil; failing {
+			n.whileCalling(call, l, func(ctx context.Context) { sleep(ctx, pause.NextBackOff()) })
+		} else {
+			pause.Reset()
+		}
+	}
+}
+
+// whileCalling runs f with a context that ends once the core asks for another call.
+func (n *Node) whileCalling(call handoff.Call, l *handoff.Lease, f func(context.Context)) {
+	ctx, cancel := context.WithCancel(n.life)
+	defer cancel()
+	n.tasks.Go(func() {
+		defer cancel()
+		_ = n.await(ctx, func() bool { now, about := n.core.Call(); return now != call || about != l })
+	})
+	f(ctx)
+}
+
+func (n *Node) grant() error {
+	n.mu.Lock()
+	claim := n.core.Claim()
+	n.mu.Unlock()
+	sent, ttl := n.now(), n.ttl()
+	ctx, cancel := context.WithTimeout(n.open, 2*ttl)
+	defer cancel()
+	reply, err := n.admin.Grant(ctx, n.config.Ring, n.config.ID, claim, ttl/2)
+	n.update(func() {
+		if n.leaseErr = err; err == nil {
+			n.core.Granted(sent, &reply)
+		}
+	})
+	return err
+}
+
+// renew returns the tag of the reply's duties. Only one caller may heed them, so
+// that the core learns them in order.
+func (n *Node) renew(l *handoff.Lease, seen string, wait, heed bool) (tag string, err error) {
+	n.mu.Lock()
+	renewal, ttl := admin.Renewal{Lease: l.ID, Report: n.core.Report(), Seen: seen}, l.TTL
+	n.mu.Unlock()
+	if tag = seen; wait {
+		renewal.Wait = ttl / 4
+	}
+	n.whileCalling(handoff.Renew, l, func(ctx context.Context) {
+		// This leaves time to try another coordinator if one has stalled.
+		ctx, cancel := context.WithTimeout(ctx, renewal.Wait+max(ttl/3, time.Second))
+		defer cancel()
+		sent := n.now()
+		reply, failure := n.admin.Renew(ctx, n.config.Ring, n.config.ID, renewal)
+		switch admin.StatusOf(failure) {
+		case http.StatusGone, http.StatusNotFound:
+			n.log.Warn("the lease has ended; getting another")
+			n.update(func() { n.core.Ended(l) })
+		default:
+			if err = failure; err == nil {
+				tag, reply.Unchanged = reply.Tag, reply.Unchanged || !heed
+				n.update(func() { n.core.Renewed(l, sent, &reply) })
+			}
+		}
+	})
+	return tag, err
+}
+
+// release tries once: a lease that is not released expires.
+func (n *Node) release(l *handoff.Lease) {
+	ctx, cancel := context.WithTimeout(n.life, time.Second)
+	defer cancel()
+	_ = n.admin.Release(ctx, n.config.Ring, n.config.ID, l.ID)
+	n.update(func() { n.core.Ended(l) })
+}
+
+// report sends what the coordinator may be waiting for at once, beside the
+// renewal that is being held. Progress alone can wait for the next.
+func (n *Node) report() {
+	var sent lease.Report
+	var under *handoff.Lease
+	var seen string
+	for pause := n.pauses(); ; {
+		var report lease.Report
+		var l *handoff.Lease
+		if n.await(n.open, func() bool {
+			var call handoff.Call
+			call, l = n.core.Call()
+			report = n.core.Report()
+			report.Progress = 0
+			return call == handoff.Renew && (report != sent || l != under)
+		}) != nil || n.open.Err() != nil {
+			return
+		}
+		if l != under {
+			seen = ""
+		}
+		var err error
+		if seen, err = n.renew(l, seen, false, false); err == nil {
+			sent, under = report, l
+			pause.Reset()
+		} else {
+			sleep(n.open, pause.NextBackOff())
+		}
+	}
+}

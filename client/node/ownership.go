@@ -1,0 +1,87 @@
+package node
+
+import (
+	"context"
+
+	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/ring"
+)
+
+// Ownership is a part of an exclusive ring that this node alone serves.
+//
+// On a balanced ring, Acquire and Release are given whole partitions, one each.
+// On a tokens ring a range can split, so Release may name part of what Acquire
+// did; narrow the Span of a copy to follow the rest.
+type Ownership struct {
+	ring.Span
+	// Partition is the partition's number, or -1 unless the ring is balanced.
+	Partition int
+	Fence     guard.Fence
+
+	node *Node
+}
+
+// owner is a context that follows an ownership.
+type owner struct {
+	handoff.Ownership
+	cancel context.CancelFunc
+}
+
+// Context returns a context that is cancelled when any of o stops being owned,
+// which is before Release is called. Call cancel when the work ends sooner. A
+// process that was paused learns of the end late, so give Fence to any resource
+// outside the node.
+func (o Ownership) Context(parent context.Context) (ctx context.Context, cancel context.CancelFunc) {
+	n, w := o.node, &owner{Ownership: handoff.Ownership{Span: o.Span, Fence: o.Fence}}
+	ctx, w.cancel = context.WithCancel(parent)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.core.Owns(w.Ownership) {
+		w.cancel()
+		return ctx, w.cancel
+	}
+	n.owners[w] = struct{}{}
+	context.AfterFunc(ctx, func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.owners, w)
+	})
+	return ctx, w.cancel
+}
+
+func (n *Node) endOwnerships() {
+	if n.losses == n.core.Losses {
+		return
+	}
+	n.losses = n.core.Losses
+	for w := range n.owners {
+		if !n.core.Owns(w.Ownership) {
+			w.cancel()
+		}
+	}
+}
+
+func (n *Node) ownership(span ring.Span, fence guard.Fence) Ownership {
+	o := Ownership{Span: span, Partition: -1, Fence: fence, node: n}
+	if s := n.client.Ring().Settings(); s.Placement == ring.Balanced {
+		o.Partition = ring.Partition(span.First, s.Partitions)
+	}
+	return o
+}
+
+// ownerships cuts spans into partitions, where the ring has them.
+func (n *Node) ownerships(owned []handoff.Ownership) (list []Ownership) {
+	partitions := n.client.Ring().Settings().Partitions
+	for _, whole := range owned {
+		o := n.ownership(whole.Span, whole.Fence)
+		for ; o.Partition >= 0 && o.Partition < ring.Partition(whole.Last, partitions); o.Partition++ {
+			o.Last = ring.PartitionSpan(o.Partition, partitions).Last
+			list = append(list, o)
+			o.First = o.Last + 1
+		}
+		o.Last = whole.Last
+		list = append(list, o)
+	}
+	return list
+}
