@@ -154,3 +154,9 @@ func (p *Problem) GetStatus() int { return p.Status }
 
 // ContentType returns the media type of problem documents, whatever was negotiated.
 func (p *Problem) ContentType(string) string { return "application/problem+json" }
+
+// Health answers a check that has passed.
+type Health struct {
+	Status string `json:"status"`
+	Leader bool   `json:"leader" doc:"Whether this coordinator is the one that drives transitions."`
+}

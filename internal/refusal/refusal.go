@@ -13,6 +13,7 @@ const (
 	NotFound    Kind = "not found"   // names something that does not exist
 	Conflict    Kind = "conflict"    // wrong in the present state
 	Gone        Kind = "gone"        // names something that has ended
+	Locked      Kind = "locked"      // another holds it, for now
 	Limit       Kind = "limit"       // would pass a stated limit
 	Unavailable Kind = "unavailable" // may work later, or on another coordinator
 	Full        Kind = "full"        // there is no room to store it

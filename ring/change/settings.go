@@ -74,3 +74,16 @@ func fixed[T comparable](name string, have, want T) error {
 	}
 	return refusal.Conflict.Errorf("the ring exists with %s %#v, which cannot change to %#v: create another ring", name, have, want)
 }
+
+// Complete returns the settings of a new ring. An adopted placement brings its
+// program's defaults.
+func (c Settings) Complete() ring.Settings {
+	s := ring.Defaults()
+	switch c.Placement {
+	case ring.Nginx:
+		s.Handoff, s.Hash = ring.Timed, ring.CRC32a
+	case ring.Ketama:
+		s.Handoff, s.Hash = ring.Timed, ring.FNV1ax64
+	}
+	return c.Onto(s)
+}

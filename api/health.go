@@ -1,0 +1,18 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/ringward/ringward/api/wire"
+)
+
+func (s *server) healthRoutes() {
+	health := func() wire.Health { return wire.Health{Status: "ok", Leader: s.coordinator.Leading()} }
+	handle(s, route{http.MethodGet, "/healthz", "health", "The process is up"},
+		func(context.Context, *struct{}) (*reply[wire.Health], error) { return answer(health(), nil) })
+	handle(s, route{http.MethodGet, "/readyz", "ready", "The coordinator is in touch with etcd and able to serve"},
+		func(context.Context, *struct{}) (*reply[wire.Health], error) {
+			return answer(health(), s.coordinator.Ready())
+		})
+}

@@ -1,0 +1,63 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+const leasePath = nodePath + "/lease/{lease}"
+
+func (s *server) leaseRoutes() {
+	handle(s, route{http.MethodPost, nodePath + "/lease", "grant-lease", "Get a lease; 423 while the node's last one lasts"}, s.grant)
+	handle(s, route{http.MethodPut, leasePath, "renew-lease", "Renew a lease, report, and read the node's duties; 410 once it has ended"}, s.renew)
+	handle(s, route{http.MethodDelete, leasePath, "release-lease", "Release a lease, once the node has stopped serving"}, s.release)
+}
+
+// AtLease names a lease in a path.
+type AtLease struct {
+	AtNode
+	Lease int64 `path:"lease"`
+}
+
+func leaseReply(t coordinator.Tenancy, err error) (*reply[wire.Lease], error) {
+	return answer(wire.Lease{
+		ID: strconv.FormatInt(t.Lease.ID, 10), UID: t.UID, TTL: t.Lease.TTL, Revision: t.Lease.Revision,
+		Tag: t.Tag, Unchanged: t.Unchanged, Duties: t.Duties,
+	}, err)
+}
+
+func (s *server) grant(ctx context.Context, in *struct {
+	AtNode
+	Waiting
+	Body lease.Claim
+},
+) (*reply[wire.Lease], error) {
+	wait, err := in.duration()
+	if err != nil {
+		return nil, err
+	}
+	return leaseReply(s.coordinator.Grant(ctx, in.Ring, in.Node, in.Body, wait))
+}
+
+func (s *server) renew(ctx context.Context, in *struct {
+	AtLease
+	Waiting
+	Seen string `query:"seen" doc:"The tag of the duties that the node has. With wait, the reply is held until there are others, for at most a third of the lease's ttl."`
+	Body *lease.Report
+},
+) (*reply[wire.Lease], error) {
+	wait, err := in.duration()
+	if err != nil {
+		return nil, err
+	}
+	return leaseReply(s.coordinator.Renew(ctx, in.Ring, in.Node, coordinator.Renewal{Lease: in.Lease, Report: orZero(in.Body), Seen: in.Seen, Wait: wait}))
+}
+
+func (s *server) release(ctx context.Context, in *AtLease) (*struct{}, error) {
+	return &struct{}{}, s.coordinator.Release(ctx, in.Ring, in.Node, in.Lease)
+}

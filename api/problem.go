@@ -1,0 +1,65 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/refusal"
+)
+
+var statuses = map[refusal.Kind]int{
+	refusal.Invalid:     http.StatusUnprocessableEntity,
+	refusal.NotFound:    http.StatusNotFound,
+	refusal.Conflict:    http.StatusConflict,
+	refusal.Gone:        http.StatusGone,
+	refusal.Locked:      http.StatusLocked,
+	refusal.Limit:       http.StatusTooManyRequests,
+	refusal.Unavailable: http.StatusServiceUnavailable,
+	refusal.Full:        http.StatusInsufficientStorage,
+}
+
+func problem(status int, detail string) *wire.Problem {
+	return &wire.Problem{Title: http.StatusText(status), Status: status, Detail: strings.ReplaceAll(detail, "\n", "; ")}
+}
+
+func (s *server) problemOf(err error) *wire.Problem {
+	if p, ok := errors.AsType[*wire.Problem](err); ok {
+		return p
+	}
+	if kind, ok := errors.AsType[refusal.Kind](err); ok {
+		return problem(statuses[kind], err.Error())
+	}
+	s.log.Error("request failed", "error", err)
+	return problem(http.StatusInternalServerError, err.Error())
+}
+
+// validationProblem puts what huma found wrong with a request into the detail.
+// It leaves the values out, which can be as large as the body.
+func validationProblem(status int, summary string, errs ...error) huma.StatusError {
+	if status == http.StatusRequestEntityTooLarge {
+		return errTooLarge
+	}
+	const shown = 5
+	var causes []string
+	for _, err := range errs[:min(len(errs), shown)] {
+		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
+			causes = append(causes, fmt.Sprintf("%.100s: %.300s", detail.Location, detail.Message))
+		} else if err != nil {
+			causes = append(causes, err.Error())
+		}
+	}
+	if len(errs) > shown {
+		causes = append(causes, fmt.Sprintf("and %d more", len(errs)-shown))
+	}
+	if len(causes) > 0 {
+		summary = strings.Join(causes, "; ") + " (/openapi.json describes each request)"
+	}
+	return problem(status, summary)
+}
+
+var errTooLarge = problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d MiB: split the request", wire.MaxBody>>20))

@@ -1,0 +1,115 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
+)
+
+// bodyTimeout is how long a sender may take over a body.
+const bodyTimeout = 30 * time.Second
+
+// huma reads only embedded structs whose names are exported.
+
+// InRing names a ring in a path.
+type InRing struct {
+	Ring string `path:"ring"`
+}
+
+// AtNode names a node in a path.
+type AtNode struct {
+	InRing
+	Node string `path:"id" doc:"Percent-encoded."`
+}
+
+// Waiting lets a reply be held.
+type Waiting struct {
+	Wait string `query:"wait" example:"30s" doc:"Hold the reply for at most this long, up to 10m."`
+}
+
+func (w Waiting) duration() (time.Duration, error) {
+	var wait ring.Duration
+	if w.Wait == "" {
+		return 0, nil
+	}
+	if err := wait.UnmarshalText([]byte(w.Wait)); err != nil {
+		return 0, refusal.Invalid.Errorf("wait: %w", err)
+	}
+	if wait < 0 {
+		return 0, refusal.Invalid.Errorf("wait must not be negative, as %s is", wait)
+	}
+	return min(time.Duration(wait), wire.MaxWait), nil
+}
+
+// When picks a past epoch.
+type When struct {
+	Epoch uint64    `query:"epoch" minimum:"1" doc:"Answer from this epoch."`
+	At    time.Time `query:"at" doc:"Answer from the epoch that was current at this RFC 3339 time."`
+}
+
+// unmarshal is json.Unmarshal for what people send. It skips the byte order
+// mark that editors put in files, and refuses what json would silently turn
+// into something else.
+func unmarshal(data []byte, v any) error {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if !utf8.Valid(data) {
+		return errors.New("the body is not UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(v); err != nil {
+		return err
+	}
+	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
+		return errors.New("the body goes on after its JSON value")
+	}
+	if tree, validating := v.(*any); validating && nullWeight(*tree) {
+		return errors.New("weight must be a positive number, not null")
+	}
+	return nil
+}
+
+// nullWeight finds what JavaScript makes of a weight that is not a number. Any
+// other null counts as an omitted field.
+func nullWeight(tree any) bool {
+	switch tree := tree.(type) {
+	case []any:
+		return slices.ContainsFunc(tree, nullWeight)
+	case map[string]any:
+		for name, value := range tree {
+			if value == nil && strings.EqualFold(name, "weight") || nullWeight(value) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// readBody reads a raw route's body under the limits that huma sets for the others.
+func readBody(c *gin.Context) ([]byte, error) {
+	if c.Request.ContentLength > wire.MaxBody {
+		return nil, errTooLarge
+	}
+	control := http.NewResponseController(c.Writer)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
+	body, err := io.ReadAll(io.LimitReader(c.Request.Body, wire.MaxBody+1))
+	switch {
+	case err != nil:
+		return nil, problem(http.StatusRequestTimeout, "the body did not arrive whole: "+err.Error())
+	case len(body) > wire.MaxBody:
+		return nil, errTooLarge
+	}
+	return body, nil
+}

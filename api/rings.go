@@ -1,0 +1,63 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/ring/change"
+)
+
+func (s *server) ringRoutes() {
+	handle(s, route{http.MethodGet, "/v1/rings", "list-rings", "List the rings"}, s.listRings)
+	handle(s, route{http.MethodPut, ringPath, "put-ring", "Create a ring (201), or change its settings (200)"}, s.putRing)
+	handle(s, route{http.MethodGet, ringPath, "get-ring", "Read a ring"}, s.getRing)
+	handle(s, route{http.MethodDelete, ringPath, "delete-ring", "Delete a ring and its history"}, s.deleteRing)
+}
+
+func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings], error) {
+	rings, err := s.coordinator.Rings(ctx)
+	list := wire.Rings{Rings: make([]wire.Ring, 0, len(rings))}
+	for _, r := range rings {
+		list.Rings = append(list.Rings, wire.RingOf(r))
+	}
+	return answer(list, err)
+}
+
+func (s *server) putRing(ctx context.Context, in *struct {
+	InRing
+	Body *change.Settings
+},
+) (*statusReply[wire.Ring], error) {
+	r, created, err := s.coordinator.PutRing(ctx, in.Ring, orZero(in.Body), caller(ctx))
+	if err != nil {
+		return nil, err
+	}
+	if created {
+		return &statusReply[wire.Ring]{http.StatusCreated, wire.RingOf(r)}, nil
+	}
+	return &statusReply[wire.Ring]{http.StatusOK, wire.RingOf(r)}, nil
+}
+
+func orZero[T any](body *T) (value T) {
+	if body != nil {
+		value = *body
+	}
+	return value
+}
+
+func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], error) {
+	r, err := s.coordinator.Ring(ctx, in.Ring)
+	if err != nil {
+		return nil, err
+	}
+	return answer(wire.RingOf(r), nil)
+}
+
+func (s *server) deleteRing(ctx context.Context, in *struct {
+	InRing
+	Force bool `query:"force" doc:"Delete a ring that still has members."`
+},
+) (*struct{}, error) {
+	return &struct{}{}, s.coordinator.DeleteRing(ctx, in.Ring, in.Force, caller(ctx))
+}

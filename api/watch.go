@@ -1,0 +1,113 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/gin-gonic/gin"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/ring"
+)
+
+// A watcher that takes no piece of this size in this time is dropped, and can resume.
+const (
+	writeTimeout = 10 * time.Second
+	writePiece   = 256 << 10
+)
+
+var keepAlive = []byte(":\n\n")
+
+func (s *server) watchRoutes() {
+	handleRaw[struct {
+		InRing
+		LastEventID string `header:"Last-Event-ID" doc:"Resume after the event with this id."`
+	}, struct {
+		Body ring.Delta `doc:"Server-sent events: a snapshot, then one delta an epoch. This is the data of each."`
+	}](s, route{http.MethodGet, ringPath + "/watch", "watch", "Follow a ring's epochs"}, s.watch)
+	ok := s.huma.OpenAPI().Paths[ringPath+"/watch"].Get.Responses["200"]
+	ok.Content = map[string]*huma.MediaType{"text/event-stream": ok.Content["application/json"]}
+}
+
+func frame(r *coordinator.Record, data []byte) []byte {
+	event := "delta"
+	if r.Whole {
+		event = "snapshot"
+	}
+	return fmt.Appendf(make([]byte, 0, len(data)+80), "event: %s\nid: %s\ndata: %s\n\n", event, ring.Mark(r.Epoch, r.Checksum), data)
+}
+
+func (s *server) watch(c *gin.Context) error {
+	if _, err := parseQuery(c); err != nil {
+		return err
+	}
+	watch, err := s.coordinator.Watch(c.Request.Context(), c.Param("ring"), c.GetHeader("Last-Event-ID"))
+	if err != nil {
+		return err
+	}
+	defer s.coordinator.Unwatch()
+	c.Header("Content-Type", "text/event-stream")
+	c.Header("Cache-Control", "no-store")
+	c.Header("X-Accel-Buffering", "no") // nginx would hold events back
+	out := stream{w: c.Writer, control: http.NewResponseController(c.Writer.(unwrapper).Unwrap())}
+	if watch.Whole != nil {
+		out.write(watch.Whole.Framed(frame))
+	} else {
+		out.write(keepAlive)
+	}
+	at, gone := watch.At, c.Request.Context().Done()
+	ticker := time.NewTicker(wire.KeepAlive)
+	defer ticker.Stop()
+	for out.err == nil {
+		select {
+		case <-at.Done: // epochs that are ready together leave in one write
+		default:
+			if out.flush(); out.err != nil {
+				return nil
+			}
+			select {
+			case <-at.Done:
+			case <-gone:
+				return nil
+			case <-ticker.C:
+				// Cut off from etcd, it must not tell clients that they are up to date.
+				if s.coordinator.Ready() != nil {
+					return nil
+				}
+				out.write(keepAlive)
+				continue
+			}
+		}
+		if at = at.Next; at == nil {
+			break
+		}
+		out.write(at.Framed(frame))
+	}
+	return nil
+}
+
+// unwrapper gets at net/http's writer, since gin's hides the errors of a flush.
+type unwrapper interface{ Unwrap() http.ResponseWriter }
+
+// stream stops writing at its first error.
+type stream struct {
+	w       http.ResponseWriter
+	control *http.ResponseController
+	err     error
+}
+
+func (s *stream) write(data []byte) {
+	for n := 0; len(data) > 0 && s.err == nil; data = data[n:] {
+		_ = s.control.SetWriteDeadline(time.Now().Add(writeTimeout))
+		n, s.err = s.w.Write(data[:min(len(data), writePiece)])
+	}
+}
+
+func (s *stream) flush() {
+	if s.err == nil {
+		s.err = s.control.Flush()
+	}
+}

@@ -1,0 +1,184 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition"
+)
+
+// Submit stores a change and waits for its end for at most wait. A request
+// that repeats an open change answers that one.
+func (c *Coordinator) Submit(ctx context.Context, name string, batch change.Batch, by string, wait time.Duration) (change.Status, error) {
+	snap, id, err := c.submit(ctx, name, batch, by)
+	if err != nil {
+		return change.Status{}, err
+	}
+	return c.follow(ctx, snap, id, wait)
+}
+
+// submit returns the change's id and a snapshot that knows of it.
+func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batch, by string) (snap *ringstore.Snapshot, id uint64, err error) {
+	if err := batch.Validate(); err != nil {
+		return nil, 0, err
+	}
+	if snap, err = c.snapshot(ctx, name); err != nil {
+		return nil, 0, err
+	}
+	d := c.desk(snap)
+	select {
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
+	case <-ctx.Done():
+		return nil, 0, refusal.Unavailable.Wrap(ctx.Err())
+	}
+	err = c.write(ctx, name, func(snap *ringstore.Snapshot) error {
+		id, err = c.admit(ctx, d, snap, batch, by)
+		return err
+	})
+	if err == nil {
+		snap, err = c.mirrored(name)
+	}
+	return snap, id, err
+}
+
+func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapshot, batch change.Batch, by string) (uint64, error) {
+	batch, err := c.spellOut(ctx, snap, batch)
+	if err != nil {
+		return 0, err
+	}
+	admitted, err := snap.Admit(batch)
+	if err != nil || admitted.UnderWay != 0 {
+		return admitted.UnderWay, err
+	}
+	stored := transition.Change{
+		Cause: change.Cause{ID: snap.LastChange + 1, Summary: admitted.Batch.Summary(), By: by, Reason: batch.Reason},
+		Batch: admitted.Batch, Asked: time.Now().UTC(),
+	}
+	if !admitted.Batch.Empty() {
+		return stored.ID, c.store.Submit(ctx, snap, stored)
+	}
+	stored.Summary = batch.Summary() + " (already so)"
+	if last := d.needless; last.Summary == stored.Summary && last.ID == snap.LastChange && last.Epoch == snap.Ring.Epoch() {
+		return last.ID, nil
+	}
+	status := stored.Ended(change.Done, "", snap.Ring.Epoch(), stored.Asked)
+	if err := c.store.SubmitEnded(ctx, snap, status); err != nil {
+		return 0, err
+	}
+	d.needless = status
+	return stored.ID, nil
+}
+
+// spellOut turns a rollback into the joins, leaves and owners that it stands for.
+func (c *Coordinator) spellOut(ctx context.Context, snap *ringstore.Snapshot, batch change.Batch) (change.Batch, error) {
+	if batch.Rollback == 0 {
+		return batch, nil
+	}
+	past, err := c.epoch(ctx, snap.Ring, batch.Rollback)
+	if err != nil {
+		return batch, err
+	}
+	return snap.Rollback(batch, past)
+}
+
+// Plan says what a batch would do, and stores nothing.
+func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch) (change.Plan, error) {
+	if err := batch.Validate(); err != nil {
+		return change.Plan{}, err
+	}
+	snap, err := c.snapshot(ctx, name)
+	if err == nil {
+		batch, err = c.spellOut(ctx, snap, batch)
+	}
+	if err != nil {
+		return change.Plan{}, err
+	}
+	return snap.Plan(batch)
+}
+
+// Change returns a change, after waiting for its end for at most wait.
+func (c *Coordinator) Change(ctx context.Context, name string, id uint64, wait time.Duration) (change.Status, error) {
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return change.Status{}, err
+	}
+	return c.follow(ctx, snap, id, wait)
+}
+
+func (c *Coordinator) follow(ctx context.Context, snap *ringstore.Snapshot, id uint64, wait time.Duration) (change.Status, error) {
+	snap, err := c.await(ctx, snap, wait, func(snap *ringstore.Snapshot) bool { return openAt(snap, id) < 0 })
+	if err != nil {
+		return change.Status{}, err
+	}
+	return c.status(ctx, snap, id)
+}
+
+func openAt(snap *ringstore.Snapshot, id uint64) int {
+	return slices.IndexFunc(snap.Open, func(open transition.Change) bool { return open.ID == id })
+}
+
+func (c *Coordinator) status(ctx context.Context, snap *ringstore.Snapshot, id uint64) (change.Status, error) {
+	name := snap.Ring.Name()
+	if i := openAt(snap, id); i >= 0 {
+		return c.desk(snap).explain(snap)[i], nil
+	}
+	if id == 0 || id > snap.LastChange {
+		return change.Status{}, refusal.NotFound.Errorf("ring %s has no change %d: list its changes to see the ids", name, id)
+	}
+	status, found, err := c.store.Ended(ctx, name, id)
+	if err == nil && !found {
+		err = refusal.Gone.Errorf("change %d of ring %s ended too long ago to be kept", id, name)
+	}
+	return status, err
+}
+
+// Changes returns all open changes and then at most ended others, each newest first.
+func (c *Coordinator) Changes(ctx context.Context, name string, ended int) ([]change.Status, error) {
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	list := append([]change.Status{}, c.desk(snap).explain(snap)...)
+	slices.Reverse(list)
+	for status, err := range c.store.Endings(ctx, name, ended+1) {
+		if err != nil || len(list) >= len(snap.Open)+ended {
+			return list, err
+		}
+		// etcd may be ahead of the snapshot, which is what other replies go by.
+		if status.ID <= snap.LastChange && openAt(snap, status.ID) < 0 {
+			list = append(list, status)
+		}
+	}
+	return list, nil
+}
+
+// Abort undoes a change that has not reached cutover, and waits briefly for
+// the leader to do so. Aborting again is harmless.
+func (c *Coordinator) Abort(ctx context.Context, name string, id uint64, by string) (change.Status, error) {
+	var snap *ringstore.Snapshot
+	err := c.write(ctx, name, func(now *ringstore.Snapshot) error {
+		if snap = now; openAt(snap, id) < 0 || !snap.Abortable(id) {
+			return nil
+		}
+		return c.store.Abort(ctx, snap, id, by)
+	})
+	if err == nil {
+		snap, err = c.await(ctx, snap, 5*time.Second, func(snap *ringstore.Snapshot) bool { return openAt(snap, id) < 0 || !snap.Abortable(id) })
+	}
+	if err != nil {
+		return change.Status{}, err
+	}
+	status, err := c.status(ctx, snap, id)
+	switch {
+	case err == nil && !snap.Abortable(id):
+		err = refusal.Conflict.Errorf("change %d has reached cutover, from where it only goes forward: let it finish, then roll back", id)
+	case status.State == change.Done:
+		err = refusal.Conflict.Errorf("change %d is done already: roll back to undo it", id)
+	}
+	return status, err
+}

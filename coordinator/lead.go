@@ -1,0 +1,142 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition"
+)
+
+func (c *Coordinator) campaign() {
+	for {
+		err := c.store.Lead(c.life, c.lead)
+		select {
+		case <-c.life.Done():
+			return
+		case <-time.After(250 * time.Millisecond):
+			c.log.Debug("standing for leader again", "after", err)
+		}
+	}
+}
+
+// lead gives each ring a driver for as long as the term lasts.
+func (c *Coordinator) lead(ctx context.Context, term ringstore.Term) {
+	c.log.Info("leading")
+	c.leading.Store(true)
+	defer c.leading.Store(false)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	began, driven, finished := time.Now(), map[string]bool{}, make(chan string)
+	for {
+		names, renamed := c.store.Names()
+		for _, name := range names {
+			if driven[name] {
+				continue
+			}
+			driven[name] = true
+			tasks.Go(func() {
+				(&driver{Coordinator: c, term: term, began: began}).run(ctx, name)
+				select {
+				case finished <- name:
+				case <-ctx.Done():
+				}
+			})
+		}
+		select {
+		case <-renamed:
+		case name := <-finished:
+			delete(driven, name)
+		case <-ctx.Done():
+			c.log.Info("no longer leading")
+			return
+		}
+	}
+}
+
+// driver moves one ring on during one term.
+type driver struct {
+	*Coordinator
+	term    ringstore.Term
+	began   time.Time
+	machine transition.Machine
+	// pruned is the sum of the epoch and the last change's id at the last pruning.
+	pruned uint64
+}
+
+// run returns when the term ends or the ring is deleted.
+func (d *driver) run(ctx context.Context, name string) {
+	pause := backoff.NewExponentialBackOff()
+	pause.InitialInterval, pause.MaxInterval = 50*time.Millisecond, 2*time.Second
+	for uid := ""; ctx.Err() == nil; {
+		snap := d.store.Snapshot(name)
+		if snap == nil || uid != "" && snap.Ring.UID() != uid {
+			return
+		}
+		uid = snap.Ring.UID()
+		var wake <-chan time.Time
+		changed := snap.Superseded()
+		switch err := d.step(ctx, snap); {
+		case errors.Is(err, ringstore.ErrStale):
+			wake = time.After(pause.NextBackOff()) // if the ring is unchanged, the term is over
+		case err != nil && ctx.Err() == nil:
+			d.log.Error("cannot move the ring on", "ring", name, "error", err)
+			wake, changed = time.After(pause.NextBackOff()), nil
+		default:
+			if pause.Reset(); !d.machine.Wake().IsZero() {
+				wake = time.After(time.Until(d.machine.Wake()))
+			}
+		}
+		select {
+		case <-changed:
+		case <-wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// step does the one most pressing thing that a snapshot calls for.
+func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
+	clock := transition.Clock{Steady: d.store.Steady(), Now: time.Now()}
+	if clock.Steady.Before(d.began) {
+		clock.Steady = d.began
+	}
+	// Pruning comes first, or a ring that is never idle would never be pruned.
+	if mark := snap.Ring.Epoch() + snap.LastChange; mark-d.pruned > uint64(d.config.KeepEpochs/10) {
+		if err := d.store.Prune(ctx, d.term, snap, d.config.KeepEpochs); err != nil {
+			d.log.Warn("cannot prune history", "ring", snap.Ring.Name(), "error", err)
+		}
+		d.pruned = mark
+	}
+	step, err := d.machine.Next(&snap.State, clock)
+	if err != nil {
+		return err
+	}
+	if step != nil {
+		return d.commit(ctx, snap, step)
+	}
+	if batch := d.machine.Upkeep(&snap.State); batch != nil {
+		_, _, err = d.submit(ctx, snap.Ring.Name(), *batch, transition.Coordinator)
+	}
+	return err
+}
+
+func (d *driver) commit(ctx context.Context, snap *ringstore.Snapshot, step *transition.Step) error {
+	if err := d.store.Commit(ctx, d.term, snap, step); err != nil {
+		return err
+	}
+	name := snap.Ring.Name()
+	if step.Ring != nil {
+		d.log.Info("epoch", "ring", name, "epoch", step.Entry.Epoch, "phase", step.Entry.Phase, "what", step.Entry.Summary)
+	}
+	for _, ended := range step.Ended {
+		if ended.Error != "" {
+			d.log.Warn("change "+string(ended.State), "ring", name, "change", ended.ID, "what", ended.Summary, "why", ended.Error)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package coordinator
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringstore"
+)
+
+// Rings returns every ring's present epoch, by name.
+func (c *Coordinator) Rings(ctx context.Context) ([]*ring.Ring, error) {
+	if err := c.store.Sync(ctx); err != nil {
+		return nil, err
+	}
+	names, _ := c.store.Names()
+	rings := make([]*ring.Ring, 0, len(names))
+	for _, name := range names {
+		if snap := c.store.Snapshot(name); snap != nil {
+			rings = append(rings, snap.Ring)
+		}
+	}
+	return rings, nil
+}
+
+// Ring returns a ring's present epoch.
+func (c *Coordinator) Ring(ctx context.Context, name string) (*ring.Ring, error) {
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return snap.Ring, nil
+}
+
+// PutRing creates a ring, or changes the settings of one that exists.
+func (c *Coordinator) PutRing(ctx context.Context, name string, settings change.Settings, by string) (r *ring.Ring, created bool, err error) {
+	if err := ring.CheckName(name); err != nil {
+		return nil, false, refusal.Invalid.Wrap(err)
+	}
+	for {
+		r, err = c.Ring(ctx, name)
+		if err == nil {
+			r, err = c.alter(ctx, r, settings, by)
+			return r, false, err
+		}
+		if errors.Is(err, refusal.NotFound) {
+			r, err = c.create(ctx, name, settings, by)
+		}
+		if !errors.Is(err, ringstore.ErrStale) {
+			return r, err == nil, err
+		}
+	}
+}
+
+func (c *Coordinator) create(ctx context.Context, name string, given change.Settings, by string) (*ring.Ring, error) {
+	settings := given.Complete()
+	if err := settings.Validate(); err != nil {
+		return nil, refusal.Invalid.Wrap(err)
+	}
+	if c.store.NumRings() >= MaxRings {
+		return nil, refusal.Limit.Errorf("there are %d rings, which is the limit: delete one first", MaxRings)
+	}
+	r, err := ring.New(name, strings.ToLower(rand.Text()), settings, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	const summary = "create the ring"
+	return r, c.store.Create(ctx, r, change.Entry{
+		Epoch: r.Epoch(), Phase: r.Phase(), Time: r.Time(), Summary: summary, Changes: []change.Cause{{Summary: summary, By: by}},
+	})
+}
+
+// alter asks for the settings that differ. Replicas go in a change of their
+// own, since the others need not wait for data to move.
+func (c *Coordinator) alter(ctx context.Context, r *ring.Ring, given change.Settings, by string) (*ring.Ring, error) {
+	have := r.Settings()
+	if err := given.CheckFixed(have); err != nil {
+		return nil, err
+	}
+	want := given.Onto(have)
+	if err := want.Validate(); err != nil {
+		return nil, refusal.Invalid.Wrap(err)
+	}
+	var batches []change.Batch
+	if given.Tuning.Onto(have) != have {
+		batches = append(batches, change.Batch{Settings: &given.Tuning})
+	}
+	if want.Replicas != have.Replicas {
+		batches = append(batches, change.Batch{Replicas: want.Replicas})
+	}
+	for _, batch := range batches {
+		if _, err := c.Submit(ctx, r.Name(), batch, by, 2*time.Second); err != nil {
+			return nil, err
+		}
+	}
+	return c.Ring(ctx, r.Name())
+}
+
+// DeleteRing deletes a ring and its history. One with members needs force.
+func (c *Coordinator) DeleteRing(ctx context.Context, name string, force bool, by string) error {
+	err := c.write(ctx, name, func(snap *ringstore.Snapshot) error {
+		if members := snap.Ring.NumNodes(); members > 0 && !force {
+			return refusal.Conflict.Errorf("ring %s still has members (%d): remove them first, or use force", name, members)
+		}
+		return c.store.Delete(ctx, snap)
+	})
+	if err == nil {
+		c.log.Warn("ring deleted", "ring", name, "by", by)
+	}
+	return err
+}

@@ -1,0 +1,50 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ringstore"
+)
+
+// Record is an epoch that is encoded once for all watchers.
+type Record = ringstore.Record
+
+// Watch is one watcher's start on a ring's chain of records. The watcher walks
+// the chain by itself, so a slow one holds up no other.
+type Watch struct {
+	// Whole is the snapshot to send first, or nil if the watcher resumes.
+	Whole *Record
+	// At is the epoch that the watcher then has.
+	At *Record
+}
+
+// Watch starts a watcher, which must call Unwatch. It resumes after mark if
+// that is a recent epoch, named by ring.Mark or by its number alone.
+func (c *Coordinator) Watch(ctx context.Context, name, mark string) (Watch, error) {
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return Watch{}, err
+	}
+	if c.watchers.Add(1) > int64(c.config.MaxWatchers) {
+		c.Unwatch()
+		return Watch{}, refusal.Limit.Errorf("this coordinator has %d watchers, which is its limit: use another, or raise --max-watchers", c.config.MaxWatchers)
+	}
+	if mark != "" {
+		for _, r := range slices.Backward(snap.Recent) {
+			if mark == ring.Mark(r.Epoch, r.Checksum) || mark == strconv.FormatUint(r.Epoch, 10) {
+				return Watch{At: r}, nil
+			}
+		}
+	}
+	return Watch{Whole: snap.Whole, At: snap.Recent[len(snap.Recent)-1]}, nil
+}
+
+// Unwatch ends what Watch started.
+func (c *Coordinator) Unwatch() { c.watchers.Add(-1) }
+
+// Watchers returns how many watchers there are.
+func (c *Coordinator) Watchers() int { return int(c.watchers.Load()) }

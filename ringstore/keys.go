@@ -1,0 +1,94 @@
+package ringstore
+
+import (
+	"fmt"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// The keys of format 1, under the store's prefix. Values are JSON.
+//
+//	format                      "1"
+//	leader/…                    the election
+//	live/~pulse                 written by every transaction
+//	live/RING/head              the newest epoch's number, and the running transition
+//	live/RING/last-change       the newest change's id
+//	live/RING/open/ID           a change that has not ended
+//	live/RING/abort/ID          who asked to abort it
+//	live/RING/lease/NODE        attached to an etcd lease
+//	live/RING/departed          former members
+//	log/RING/EPOCH              the delta that made the epoch
+//	past/RING/checkpoint/^EPOCH a snapshot
+//	past/RING/entry/^EPOCH      the epoch's line of history
+//	past/RING/ended/^ID         a change that has ended
+//	chunk/KEY/NONCE/N           part of a value too large for one request
+//
+// The mirror watches live/ and log/, which are neighbours. ^N sorts newest
+// first, since etcd must load a whole range to sort it any other way.
+const (
+	formatKey  = "format"
+	leaderKey  = "leader"
+	liveArea   = "live/"
+	logArea    = "log/"
+	pastArea   = "past/"
+	chunkArea  = "chunk/"
+	pulseKey   = liveArea + "~pulse"
+	headLeaf   = "head"
+	lastLeaf   = "last-change"
+	openLeaf   = "open"
+	abortLeaf  = "abort"
+	leaseLeaf  = "lease"
+	departLeaf = "departed"
+)
+
+// series is a run of keys that end in a number.
+type series struct {
+	prefix      string
+	newestFirst bool
+}
+
+func (s series) key(n uint64) string {
+	if s.newestFirst {
+		n = math.MaxUint64 - n
+	}
+	return fmt.Sprintf("%s%020d", s.prefix, n)
+}
+
+func (s series) number(key []byte) uint64 {
+	n, _ := strconv.ParseUint(string(key[len(key)-20:]), 10, 64)
+	if s.newestFirst {
+		return math.MaxUint64 - n
+	}
+	return n
+}
+
+func (s series) end() string { return after(s.prefix) }
+
+func after(prefix string) string { return clientv3.GetPrefixRangeEnd(prefix) }
+
+func liveKey(ring, leaf string) string { return liveArea + ring + "/" + leaf }
+func leaseKey(ring, node string) string {
+	return liveKey(ring, leaseLeaf+"/"+url.PathEscape(node))
+}
+
+func opens(ring string) series       { return series{prefix: liveKey(ring, openLeaf+"/")} }
+func aborts(ring string) series      { return series{prefix: liveKey(ring, abortLeaf+"/")} }
+func deltas(ring string) series      { return series{prefix: logArea + ring + "/"} }
+func checkpoints(ring string) series { return series{pastArea + ring + "/checkpoint/", true} }
+func entries(ring string) series     { return series{pastArea + ring + "/entry/", true} }
+func endings(ring string) series     { return series{pastArea + ring + "/ended/", true} }
+
+// address is a watched key taken apart.
+type address struct{ area, ring, leaf, rest string }
+
+func (s *Store) parse(key []byte) (a address) {
+	area, rest, _ := strings.Cut(string(key[len(s.prefix):]), "/")
+	a.area = area + "/"
+	a.ring, rest, _ = strings.Cut(rest, "/")
+	a.leaf, a.rest, _ = strings.Cut(rest, "/")
+	return a
+}

@@ -1,0 +1,114 @@
+package ringstore
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ringward/ringward/internal/refusal"
+)
+
+// mirror holds each ring's newest snapshot. One goroutine writes it.
+type mirror struct {
+	rings atomic.Pointer[map[string]*atomic.Pointer[Snapshot]]
+
+	mu       sync.Mutex
+	revision int64
+	advanced chan struct{} // closed and replaced with each revision
+	renamed  chan struct{} // closed and replaced when a ring comes or goes
+}
+
+func (m *mirror) init() {
+	m.rings.Store(&map[string]*atomic.Pointer[Snapshot]{})
+	m.advanced, m.renamed = make(chan struct{}), make(chan struct{})
+}
+
+// Snapshot returns a ring as the mirror has it, or nil. Call Sync first to be
+// sure that it is no older than anything that has been answered.
+func (s *Store) Snapshot(name string) *Snapshot {
+	if slot := (*s.mirror.rings.Load())[name]; slot != nil {
+		return slot.Load()
+	}
+	return nil
+}
+
+// Names returns the rings' names in order, and a channel that is closed when
+// that list changes.
+func (s *Store) Names() ([]string, <-chan struct{}) {
+	s.mirror.mu.Lock()
+	renamed := s.mirror.renamed
+	s.mirror.mu.Unlock()
+	return slices.Sorted(maps.Keys(*s.mirror.rings.Load())), renamed
+}
+
+// NumRings returns the number of rings.
+func (s *Store) NumRings() int { return len(*s.mirror.rings.Load()) }
+
+// publish shows new snapshots, of which nil ones are deleted rings, and only
+// then wakes those who wait.
+func (m *mirror) publish(changed map[string]*Snapshot, revision int64) {
+	rings, renamed := *m.rings.Load(), false
+	replaced := make(map[*Snapshot]*Snapshot, len(changed))
+	for name, snap := range changed {
+		slot := rings[name]
+		if (slot == nil) != (snap == nil) && !renamed {
+			rings, renamed = maps.Clone(rings), true
+		}
+		if slot == nil {
+			slot = new(atomic.Pointer[Snapshot])
+		}
+		if old := slot.Swap(snap); old != nil {
+			replaced[old] = snap
+		}
+		switch {
+		case !renamed:
+		case snap == nil:
+			delete(rings, name)
+		default:
+			rings[name] = slot
+		}
+	}
+	m.rings.Store(&rings)
+	for old, snap := range replaced {
+		// A record is linked to its successor as soon as that is read; watchers
+		// are let on only now, so that none is ahead of a lookup.
+		for r := old.Recent[len(old.Recent)-1]; r != nil && (snap == nil || r != snap.Recent[len(snap.Recent)-1]); r = r.Next {
+			close(r.Done)
+		}
+		close(old.superseded)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.revision = revision
+	close(m.advanced)
+	m.advanced = make(chan struct{})
+	if renamed {
+		close(m.renamed)
+		m.renamed = make(chan struct{})
+	}
+}
+
+func (m *mirror) at() (int64, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.revision, m.advanced
+}
+
+// await returns once the mirror shows a revision at which a watched key was written.
+func (m *mirror) await(ctx context.Context, revision int64) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		at, advanced := m.at()
+		if at >= revision {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return refusal.Unavailable.Errorf("this coordinator has fallen behind etcd; repeating the request is harmless (%w)", ctx.Err())
+		}
+	}
+}
