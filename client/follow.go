@@ -110,6 +110,9 @@ func (c *Client) watch(endpoint string, resume bool, heard func()) error {
 		request.Header = http.Header{"Last-Event-Id": {ring.Mark(r.Epoch(), r.Checksum())}}
 	}
 	stream, err := c.rest.Open(ctx, endpoint, request)
+	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status == http.StatusNotFound && c.Ring() != nil {
+		return fmt.Errorf("%w: %w", ErrMismatch, err)
+	}
 	if err != nil {
 		return err
 	}
@@ -152,7 +155,7 @@ func (c *Client) accept(d *ring.Delta) error {
 	case have == nil || next.Epoch() > have.Epoch():
 		c.publish(next)
 	case next.Checksum() != have.Checksum():
-		return fmt.Errorf("%w: it is at epoch %d of another history, and the client at %d", ErrMismatch, next.Epoch(), have.Epoch())
+		return fmt.Errorf("%w: it is at epoch %d, which is older than the client's epoch %d or from another history", ErrMismatch, next.Epoch(), have.Epoch())
 	}
 	return nil
 }

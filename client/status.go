@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// ErrMismatch means that a coordinator offers another ring of the same name, or
-// an older epoch of this one. The client keeps what it has.
+// ErrMismatch means that a coordinator no longer has the ring, or offers another
+// of the same name, or an older epoch of this one. The client keeps what it has.
 var ErrMismatch = errors.New("the coordinator's ring is not the one that this client follows")
 
 // Status says how fresh a client's ring is.

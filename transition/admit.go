@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/ringward/ringward/internal/refusal"
@@ -30,12 +31,22 @@ func (s *State) Admit(b change.Batch) (Admission, error) {
 		return Admission{}, err
 	}
 	w := s.eventual()
+	if s.instant(&b) {
+		w.nodes = s.reachable()
+	}
 	rest, err := s.remaining(w, b)
 	if err != nil {
 		return Admission{}, err
 	}
 	if rest.Empty() {
 		return Admission{Batch: rest, UnderWay: s.doing(&b)}, nil
+	}
+	s.keepUnfinished(&rest, &b)
+	if b.IfEpoch != 0 {
+		// The plan knew nothing of the changes that are waiting.
+		if planned, _ := s.remaining(wantedOf(s.Ring), b); !reflect.DeepEqual(planned, rest) {
+			return Admission{}, refusal.Conflict.Errorf("change %d concerns the same node or setting, so the plan would not hold: wait for it or abort it, then plan again", s.doing(&b))
+		}
 	}
 	if err := s.vet(w, &rest); err != nil {
 		return Admission{}, err
@@ -49,9 +60,25 @@ func (s *State) Admit(b change.Batch) (Admission, error) {
 	return Admission{Batch: rest}, nil
 }
 
+// keepUnfinished puts back the joins and leaves that other changes have yet to
+// carry out, so that a batch is not done before all that it asked for is so.
+func (s *State) keepUnfinished(rest, asked *change.Batch) {
+	kept := setOf(rest.Nodes())
+	for _, m := range asked.Join {
+		if n, member := s.Ring.Node(m.ID); !kept[m.ID] && (!member || n.State == ring.Joining) {
+			rest.Join = append(rest.Join, m)
+		}
+	}
+	for _, id := range asked.Leave {
+		if _, member := s.Ring.Node(id); member && !kept[id] {
+			rest.Leave = append(rest.Leave, id)
+		}
+	}
+}
+
 // vet applies a batch to w and checks the result.
 func (s *State) vet(w *wanted, b *change.Batch) error {
-	if err := w.apply(b); err != nil {
+	if err := w.apply(b); err != nil || s.instant(b) {
 		return err
 	}
 	if err := w.check(); err != nil {
@@ -91,7 +118,7 @@ func (s *State) remaining(w *wanted, b change.Batch) (change.Batch, error) {
 		keep(m, &rest.Update)
 	}
 	// Force is news even for a node that is on its way out already.
-	forced := s.forcedOut()
+	forced, removing := s.forcedOut(), s.removing(func(*change.Batch, string) bool { return true })
 	for _, id := range b.Leave {
 		_, eventually := w.nodes[id]
 		if _, now := s.Ring.Node(id); eventually || now && b.Force && !forced[id] {
@@ -105,8 +132,13 @@ func (s *State) remaining(w *wanted, b change.Batch) (change.Batch, error) {
 		switch {
 		case r.Rebuilds() && oldStays && !s.wiped(r.Old):
 			keep(r.New, &rest.Update)
+		case r.Rebuilds() && w.foresees && oldStays && removing[r.Old] && (forced[r.Old] || !b.Force):
+			keep(r.New, &rest.Update)
 		case !oldStays && newComes && oldNow && b.Force && !forced[r.Old]:
-			return b, refusal.Conflict.Errorf("change %d replaces %q already, without force: abort it first", s.doing(&b), r.Old)
+			if id := s.doing(&b); s.Abortable(id) {
+				return b, refusal.Conflict.Errorf("change %d replaces %q already, without force: abort it first", id, r.Old)
+			}
+			rest.Leave = append(rest.Leave, r.Old) // releases the barrier of cutover
 		case !oldStays && newComes:
 			keep(r.New, &rest.Update)
 		default:
@@ -127,7 +159,7 @@ func (s *State) remaining(w *wanted, b change.Batch) (change.Batch, error) {
 func (s *State) doing(b *change.Batch) uint64 {
 	ids := setOf(b.Nodes())
 	for _, c := range slices.Backward(s.Open) {
-		if c.Abort == "" && (b.Replicas != 0 && c.Batch.Replicas != 0 || b.Settings != nil && c.Batch.Settings != nil ||
+		if !s.doomed(&c) && (b.Replicas != 0 && c.Batch.Replicas != 0 || b.Settings != nil && c.Batch.Settings != nil ||
 			slices.ContainsFunc(c.Batch.Nodes(), func(id string) bool { return ids[id] })) {
 			return c.ID
 		}
@@ -137,51 +169,19 @@ func (s *State) doing(b *change.Batch) uint64 {
 
 // forcedOut returns the nodes whose data an open change has been told to do without.
 func (s *State) forcedOut() map[string]bool {
+	return s.removing(func(b *change.Batch, _ string) bool { return b.Force })
+}
+
+// removing returns those of the nodes that open changes remove for which pick holds.
+func (s *State) removing(pick func(b *change.Batch, id string) bool) map[string]bool {
 	ids := map[string]bool{}
-	for _, c := range s.Open {
-		if c.Batch.Force && c.Abort == "" {
-			for _, id := range c.Batch.Removals() {
+	for i := range s.Open {
+		c := &s.Open[i]
+		for _, id := range c.Batch.Removals() {
+			if !s.doomed(c) && pick(&c.Batch, id) {
 				ids[id] = true
 			}
 		}
 	}
 	return ids
-}
-
-// Rollback spells out the batch that returns to the members and owners of a
-// past epoch. A node that is still a member keeps its present address, since
-// that is where it answers now.
-func (s *State) Rollback(b change.Batch, past *ring.Ring) (change.Batch, error) {
-	if past.Phase() != ring.Stable {
-		return b, refusal.Invalid.Errorf("epoch %d is the %s phase of a transition: choose a stable epoch", past.Epoch(), past.Phase())
-	}
-	if len(s.Open) > 0 {
-		return b, refusal.Conflict.Errorf("change %d has not ended: wait for it, or abort it, before rolling back", s.Open[0].ID)
-	}
-	then := past.Nodes()
-	slices.SortFunc(then, func(a, b ring.Node) int { return int(a.Order) - int(b.Order) })
-	for _, n := range then {
-		fields, _ := change.Between(ring.Node{Up: n.Up}, n)
-		if now, ok := s.Ring.Node(n.ID); ok {
-			n.Addr = now.Addr
-			fields, _ = change.Between(now, n)
-		}
-		if fields.Up = nil; past.Settings().Placement == ring.Nginx {
-			fields.Up = &n.Up // part of that program's mapping
-		}
-		b.Join = append(b.Join, change.Member{ID: n.ID, Fields: fields})
-	}
-	for _, n := range s.Ring.Nodes() {
-		if _, was := past.Node(n.ID); !was {
-			b.Leave = append(b.Leave, n.ID)
-		}
-	}
-	b.Replicas = past.Settings().Replicas
-	if past.Settings().Placement == ring.Balanced && len(then) > 0 {
-		// The other placements follow from the members alone.
-		for rg := range past.All() {
-			b.Layout = append(b.Layout, change.Assignment{Span: rg.Span, Owners: rg.Owners})
-		}
-	}
-	return b, nil
 }

@@ -33,17 +33,21 @@ func (s *State) barrier() *barrier {
 	return b
 }
 
-// released returns the nodes that a pending removal no longer wants waited for.
+// released returns the nodes that a removal no longer wants waited for once they are down.
 func (s *State) released() map[string]bool {
-	ids := s.forcedOut()
-	for _, c := range s.pending() {
-		for _, id := range c.Batch.Removals() {
-			if n, _ := s.Ring.Node(id); n.Stateless {
-				ids[id] = true
-			}
-		}
-	}
-	return ids
+	return s.removing(func(b *change.Batch, id string) bool {
+		n, _ := s.Ring.Node(id)
+		return b.Force || n.Stateless
+	})
+}
+
+// needless returns the down nodes that hold the phase up only because they were
+// up when the transition began: a new attempt would go on without them.
+func (b *barrier) needless() []string {
+	return slices.DeleteFunc(b.nodes(), func(id string) bool {
+		n, _ := b.s.Ring.Node(id)
+		return n.Up || n.Waived || !b.forced[id] && !b.s.dispensable(n, false)
+	})
 }
 
 // acknowledged reports whether a node has, under the lease that it holds now,

@@ -30,7 +30,7 @@ func (s *State) Standing(id string, claim lease.Claim) (standing lease.Standing,
 		return lease.Member, true
 	case isMember:
 		return lease.Wiped, false
-	case slices.ContainsFunc(s.Open, func(c Change) bool { return slices.Contains(c.Batch.Arrivals(), id) }):
+	case slices.ContainsFunc(s.Open, func(c Change) bool { return c.Batch.Adds(id) }):
 		return lease.Expected, false
 	}
 	for _, d := range s.Departed {

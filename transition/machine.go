@@ -98,11 +98,12 @@ func (m *Machine) counted(t time.Time) time.Time {
 
 // cancel ends pending changes that somebody has aborted, or that have lost their point.
 func (s *State) cancel(now time.Time) *Step {
+	outage := massOutage(s, len(s.down()))
 	for _, c := range s.pending() {
 		if c.Abort != "" {
 			return s.end([]Change{c}, change.Aborted, "aborted by "+c.Abort, now)
 		}
-		if why := s.obsolete(&c); why != "" {
+		if why := s.obsolete(&c, outage); why != "" {
 			return s.end([]Change{c}, change.Aborted, why, now)
 		}
 	}
@@ -113,7 +114,7 @@ func (s *State) cancel(now time.Time) *Step {
 func (m *Machine) drive(s *State) (*Step, error) {
 	now, reversible := m.clock.Now, s.Ring.Phase() != ring.Cutover
 	for _, c := range s.running() {
-		if c.Abort != "" && reversible {
+		if s.doomed(&c) {
 			return s.abort([]Change{c}, "aborted by "+c.Abort, now)
 		}
 	}
@@ -135,6 +136,9 @@ func (m *Machine) drive(s *State) (*Step, error) {
 	}
 	if id, removal := s.removalOf(b.why); removal != 0 {
 		return s.abort(s.naming([]string{id}), fmt.Sprintf("node %s held the transition up, and change %d removes it", id, removal), now)
+	}
+	if ids := b.needless(); len(ids) > 0 {
+		return s.abort(nil, "node "+change.Some(ids)+" went down, so the transition starts again without it", now)
 	}
 	timeout := s.Ring.Settings().PhaseTimeout
 	if !m.reached(m.counted(m.progress.last(s, b, now)).Add(time.Duration(timeout))) {
@@ -169,12 +173,13 @@ func (s *State) naming(ids []string) []Change {
 }
 
 // removalOf finds a pending change that removes a node which holds the
-// transition up. A removal that was already waiting when the transition began
-// counts only once its node is down, or it would abort every attempt.
+// transition up. A removal that was already waiting when the transition began,
+// or that repeats a running one, counts only once its node is down, or it would
+// abort every attempt.
 func (s *State) removalOf(blocking map[string]string) (node string, removal uint64) {
 	for _, c := range s.pending() {
 		for _, id := range c.Batch.Removals() {
-			if n, _ := s.Ring.Node(id); blocking[id] != "" && (!n.Up || c.ID > s.Active.Newest) {
+			if n, _ := s.Ring.Node(id); blocking[id] != "" && (!n.Up || c.ID > s.Active.Newest && n.State != ring.Leaving) {
 				return id, c.ID
 			}
 		}

@@ -17,6 +17,8 @@ type wanted struct {
 	settings ring.Settings
 	heirs    map[string]string
 	order    uint64
+	// foresees says that the open changes are counted in.
+	foresees bool
 }
 
 func wantedOf(r *ring.Ring) *wanted {
@@ -51,16 +53,62 @@ func (s *State) completed() *wanted {
 	return w
 }
 
-// eventual returns what all open changes will leave, if none is aborted.
+// reverted returns what an abort of the running transition would leave.
+func (s *State) reverted() *wanted {
+	w, arrived := wantedOf(s.Ring), map[string]bool{}
+	for _, c := range s.running() {
+		for _, id := range c.Batch.Arrivals() {
+			arrived[id] = true
+		}
+	}
+	for id, n := range w.nodes {
+		if n.State == ring.Joining {
+			if arrived[id] {
+				delete(w.nodes, id)
+				continue
+			}
+			// It was being rebuilt. The new disk is incomplete, and the old one
+			// lacks writes that the new one acknowledged: neither may serve.
+			n.Storage, n.Stateless, n.Up = "", false, false
+		}
+		n.State, n.Waived = ring.Active, false
+		w.nodes[id] = n
+	}
+	return w
+}
+
+// eventual returns what the open changes will leave, if no more are aborted.
 func (s *State) eventual() *wanted {
-	w := s.completed()
-	for _, c := range s.pending() {
-		if c.Abort == "" {
+	base, ahead := s.completed, s.pending()
+	if slices.ContainsFunc(s.running(), func(c Change) bool { return s.doomed(&c) }) {
+		base, ahead = s.reverted, s.Open
+	}
+	w := base()
+	w.foresees = true
+	for _, c := range ahead {
+		if !s.doomed(&c) {
 			_ = w.apply(&c.Batch) // one that does not apply will fail, and change nothing
 		}
 	}
 	return w
 }
+
+// reachable returns the present members as the pending changes describe them.
+// One that is on its way out must still be reached until it has gone.
+func (s *State) reachable() map[string]ring.Node {
+	nodes := wantedOf(s.Ring).nodes
+	for _, c := range s.pending() {
+		for _, m := range c.Batch.Members() {
+			if n, member := nodes[m.ID]; member && !s.doomed(&c) {
+				nodes[m.ID] = m.Onto(n)
+			}
+		}
+	}
+	return nodes
+}
+
+// doomed reports whether a change was asked to abort, and in time.
+func (s *State) doomed(c *Change) bool { return c.Abort != "" && s.Abortable(c.ID) }
 
 func tuned(settings ring.Settings, b *change.Batch) ring.Settings {
 	if b.Settings != nil {

@@ -47,26 +47,7 @@ func (s *State) complete(now time.Time) (*Step, error) {
 func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error) {
 	draft := s.Ring.Draft(now)
 	s.settle(draft, func(rg ring.Range) []string { return rg.Owners })
-	arrived := map[string]bool{}
-	for _, c := range s.running() {
-		for _, id := range c.Batch.Arrivals() {
-			arrived[id] = true
-		}
-	}
-	var nodes []ring.Node
-	for _, n := range s.Ring.Nodes() {
-		if n.State == ring.Joining {
-			if arrived[n.ID] {
-				continue
-			}
-			// It was being rebuilt. The new disk is incomplete, and the old one
-			// lacks writes that the new one acknowledged: neither may serve.
-			n.Storage, n.Stateless, n.Up = "", false, false
-		}
-		n.State, n.Waived = ring.Active, false
-		nodes = append(nodes, n)
-	}
-	s.setNodes(draft, nodes)
+	s.setNodes(draft, s.reverted().sorted())
 	step, err := s.sealPhase(draft)
 	if err != nil {
 		return nil, err

@@ -48,7 +48,11 @@ func (s *State) publish(up, down []string, now time.Time) (*Step, error) {
 
 // vouchedFor reports whether the nodes have shown a restored ring to be
 // current: all that keep data are back, and no disk has seen a later move.
+// A timed ring has no disks to be older than.
 func (s *State) vouchedFor() bool {
+	if !s.Ring.Settings().Leased() {
+		return true
+	}
 	for _, l := range s.Leases {
 		if l.Claim.Outruns(s.Ring) {
 			return false

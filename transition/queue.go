@@ -1,7 +1,9 @@
 package transition
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ringward/ringward/ring"
@@ -145,11 +147,9 @@ func (s *State) obstacles(b *change.Batch) (waits []change.Wait) {
 			}
 		}
 	}
-	if len(short) > 0 {
-		for _, id := range s.down() {
-			if short[id] {
-				waits = append(waits, waitFor(id, "is down or has lost its disk, and too few owners of its ranges are up to copy them safely: bring it back, or use force and accept the loss"))
-			}
+	for _, id := range slices.Sorted(maps.Keys(short)) {
+		if n, _ := s.Ring.Node(id); !n.Up {
+			waits = append(waits, waitFor(id, "is down or has lost its disk, and too few owners of its ranges are up to copy them safely: bring it back, or use force and accept the loss"))
 		}
 	}
 	return waits
@@ -198,7 +198,7 @@ func (s *State) groups(ready []Change) [][]Change {
 	}
 	groups := slices.Concat(alone, [][]Change{plain[:min(len(plain), maxBatched)]})
 	groups = slices.DeleteFunc(groups, func(g []Change) bool { return len(g) == 0 })
-	slices.SortStableFunc(groups, func(a, b []Change) int { return int(a[0].ID) - int(b[0].ID) })
+	slices.SortStableFunc(groups, func(a, b []Change) int { return cmp.Compare(a[0].ID, b[0].ID) })
 	if len(hurried) > 0 {
 		forced = append(forced, hurried[:min(len(hurried), maxBatched)])
 	}

@@ -2,6 +2,7 @@ package transition
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -76,18 +77,16 @@ func (m *Machine) fresh(b *change.Batch) bool {
 	if at, ok := m.upkeep.asked[b.Summary()]; ok && !m.reached(at.Add(retryAfter)) {
 		return false
 	}
-	asked := map[string]time.Time{b.Summary(): m.clock.Now}
-	for summary, at := range m.upkeep.asked {
-		if m.clock.Now.Sub(at) < retryAfter {
-			asked[summary] = at
-		}
+	if m.upkeep.asked == nil {
+		m.upkeep.asked = map[string]time.Time{}
 	}
-	m.upkeep.asked = asked
+	maps.DeleteFunc(m.upkeep.asked, func(_ string, at time.Time) bool { return m.clock.Now.Sub(at) >= retryAfter })
+	m.upkeep.asked[b.Summary()] = m.clock.Now
 	return true
 }
 
 // obsolete says why a pending eviction should not run after all.
-func (s *State) obsolete(c *Change) string {
+func (s *State) obsolete(c *Change, outage bool) string {
 	if c.By != Coordinator {
 		return ""
 	}
@@ -95,7 +94,7 @@ func (s *State) obsolete(c *Change) string {
 		if n, _ := s.Ring.Node(id); n.Up {
 			return "node " + id + " came back before it was evicted"
 		}
-		if massOutage(s, len(s.down())) {
+		if outage {
 			return "more than a third of the nodes are down, so none is evicted"
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -21,29 +22,49 @@ const maxEvent = 256 << 20
 // with every snapshot and delta, and with nil for every keep-alive. An event
 // that the stream's end cuts short is not delivered.
 func ReadStream(stream io.Reader, each func(*ring.Delta) error) error {
-	lines := bufio.NewScanner(stream)
-	lines.Buffer(nil, maxEvent)
-	var event *ring.Delta
+	lines := bufio.NewReader(stream)
+	var data []byte
 	known := false
-	for lines.Scan() {
-		field, value, _ := bytes.Cut(lines.Bytes(), []byte(":"))
+	for {
+		line, err := readLine(lines)
+		if err != nil {
+			return err
+		}
+		field, value, _ := bytes.Cut(line, []byte(":"))
 		switch value = bytes.TrimSpace(value); {
-		case len(lines.Bytes()) == 0:
+		case string(field) == "event":
+			known = string(value) == "snapshot" || string(value) == "delta"
+		case string(field) == "data":
+			data = value
+		case len(line) == 0:
+			var event *ring.Delta
+			if known {
+				event = new(ring.Delta)
+				if err := json.Unmarshal(data, event); err != nil {
+					return fmt.Errorf("reading the watch stream: %w", err)
+				}
+			}
 			if err := each(event); err != nil {
 				return err
 			}
-			event, known = nil, false
-		case string(field) == "event":
-			known = string(value) == "snapshot" || string(value) == "delta"
-		case string(field) == "data" && known && lines.Err() == nil:
-			event = new(ring.Delta)
-			if err := json.Unmarshal(value, event); err != nil {
-				return fmt.Errorf("reading the watch stream: %w", err)
-			}
+			data, known = nil, false
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return err
+}
+
+// readLine returns a whole line without its ending. A bufio.Scanner would search
+// a long line again after each read, and keep the largest buffer for ever.
+func readLine(lines *bufio.Reader) (line []byte, err error) {
+	for len(line) <= maxEvent {
+		part, err := lines.ReadSlice('\n')
+		switch line = append(line, part...); {
+		case err == nil:
+			return bytes.TrimRight(line, "\r\n"), nil
+		case errors.Is(err, io.EOF):
+			return nil, io.ErrUnexpectedEOF
+		case !errors.Is(err, bufio.ErrBufferFull):
+			return nil, err
+		}
 	}
-	return io.ErrUnexpectedEOF
+	return nil, fmt.Errorf("the watch stream has a line of more than %d bytes, which no ring needs", maxEvent)
 }

@@ -78,6 +78,12 @@ func (b *Batch) Arrivals() (ids []string) {
 	return ids
 }
 
+// Adds reports whether an id is among the Arrivals, without listing them.
+func (b *Batch) Adds(id string) bool {
+	return slices.ContainsFunc(b.Join, func(m Member) bool { return m.ID == id }) ||
+		slices.ContainsFunc(b.Replace, func(r Replacement) bool { return r.New.ID == id && !r.Rebuilds() })
+}
+
 // Removals returns the ids whose present disk the batch takes out of the ring.
 func (b *Batch) Removals() []string {
 	ids := slices.Clone(b.Leave)

@@ -75,10 +75,13 @@ func (x *Index) Duties(id string, claim Claim) Duties {
 }
 
 func sources(r *ring.Ring, rg ring.Range) []Peer {
-	peers, up := []Peer{}, 0
+	peers, up, need := []Peer{}, 0, Need(r, rg)
+	// Where fewer than half must do, they are all the owners that stayed up: a
+	// waived one that returns may be stale, and must not stand in for them.
+	onlyCounted := 0 < need && need < Half(len(rg.Owners))
 	for _, id := range rg.Owners {
 		switch owner, _ := r.Node(id); {
-		case !Holds(owner, rg):
+		case !Holds(owner, rg), owner.Waived && onlyCounted:
 		case owner.Up:
 			peers = slices.Insert(peers, up, Peer{id, owner.Addr, true})
 			up++

@@ -1,0 +1,312 @@
+package transition_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/transition"
+)
+
+// TestScripts runs testdata/*.txt; -rewrite regenerates what they expect. After
+// each command the machine runs until it rests, and its steps are printed.
+//
+//	ring NODE[=TOKEN]... [stateless] [exact]   a new ring; settings follow as JSON. With exact, only wait passes time
+//	start NODE... [disk=D] [seen=EPOCH] [stateless]   grant new leases
+//	stop NODE...                               end leases
+//	join NODE[=TOKEN]..., leave NODE... [force], ask, plan   ask and plan take a batch as JSON
+//	ack|copied NODE... [epoch=N], progress NODE n=N   report
+//	finish                                     all nodes do their duties until nothing is left
+//	abort ID, wait DURATION, leaderless DURATION, restore
+//	together                                   the commands that follow, before the machine sees any
+//	status, show, duties NODE..., route HASH...
+//
+// A range is printed as "31-45 c>e v4": hashes (partitions on a balanced ring),
+// old>new owners, version.
+func TestScripts(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		s := &script{}
+		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			s.out.Reset()
+			s.do(t, d.Cmd, d.CmdArgs, d.Input)
+			s.rest(s.patience)
+			return s.out.String()
+		})
+	})
+}
+
+type script struct {
+	*world
+	out strings.Builder
+}
+
+func (s *script) say(format string, args ...any) { fmt.Fprintf(&s.out, format+"\n", args...) }
+
+// line is a command's arguments: the nodes, and the options by name.
+type line struct {
+	ids     []string
+	members []change.Member
+	options map[string]string
+}
+
+func parse(args []datadriven.CmdArg) line {
+	l := line{options: map[string]string{}}
+	for _, arg := range args {
+		switch arg.Key {
+		case "force", "stateless", "exact", "disk", "seen", "epoch", "n":
+			l.options[arg.Key] = cmp.Or(strings.Join(arg.Vals, ""), "yes")
+		default:
+			m := change.Member{ID: arg.Key, Fields: change.Fields{Addr: arg.Key + ":1"}}
+			for _, token := range arg.Vals {
+				m.Tokens = append(m.Tokens, ring.Token(number(token)))
+			}
+			l.ids, l.members = append(l.ids, arg.Key), append(l.members, m)
+		}
+	}
+	return l
+}
+
+func number(text string) uint64 {
+	n, _ := strconv.ParseUint(text, 10, 64)
+	return n
+}
+
+func decode[T any](t *testing.T, text string) (value T) {
+	decoder := json.NewDecoder(strings.NewReader(cmp.Or(text, "{}")))
+	decoder.DisallowUnknownFields()
+	require.NoError(t, decoder.Decode(&value))
+	return value
+}
+
+func (s *script) do(t *testing.T, command string, args []datadriven.CmdArg, input string) {
+	l := parse(args)
+	switch command {
+	case "ring":
+		s.create(t, l, input)
+	case "together":
+		for text := range strings.Lines(input) {
+			command, args, err := datadriven.ParseLine(strings.TrimSpace(text))
+			require.NoError(t, err)
+			s.do(t, command, args, "")
+		}
+	case "join":
+		s.ask(change.Batch{Join: l.members})
+	case "leave":
+		s.ask(change.Batch{Leave: l.ids, Force: l.options["force"] != ""})
+	case "ask":
+		s.ask(decode[change.Batch](t, input))
+	case "plan":
+		s.plan(decode[change.Batch](t, input))
+	case "finish":
+		s.finish()
+	case "abort":
+		s.world.abort(number(l.ids[0]))
+	case "wait", "leaderless":
+		d, err := time.ParseDuration(l.ids[0])
+		require.NoError(t, err)
+		if command == "wait" {
+			s.wait(d)
+		} else {
+			s.clock.Now = s.clock.Now.Add(d)
+			s.clock.Steady = s.clock.Now
+		}
+	case "restore":
+		s.restore()
+	case "status":
+		for _, status := range s.state.Statuses() {
+			s.say("change %d %s: %s", status.ID, status.State, status.Summary)
+			s.sayWaits(status.WaitingOn)
+		}
+	case "show":
+		s.show()
+	default:
+		for _, id := range l.ids {
+			s.doForNode(command, id, l.options)
+		}
+	}
+}
+
+func (s *script) doForNode(command, id string, options map[string]string) {
+	epoch := cmp.Or(number(options["epoch"]), s.state.Ring.Epoch())
+	switch command {
+	case "start":
+		claim := lease.Claim{Stateless: options["stateless"] != "", DiskEpoch: number(options["seen"])}
+		if !claim.Stateless {
+			claim.Storage = cmp.Or(options["disk"], "disk-"+id)
+		}
+		if err := s.state.CheckClaim(id, claim); err != nil {
+			s.say("refused: %v", err)
+			return
+		}
+		s.start(id, claim)
+	case "stop":
+		s.stop(id)
+	case "ack":
+		s.report(id, lease.Report{Ack: epoch})
+	case "copied":
+		s.report(id, lease.Report{Ack: epoch, Copied: epoch})
+	case "progress":
+		s.report(id, lease.Report{Ack: epoch, Progress: number(options["n"]), Total: 100})
+	case "duties":
+		s.duties(id)
+	case "route":
+		route := s.state.Ring.RouteOfHash(number(id))
+		s.say("%s: read %v write %v", id, route.Read(), route.Write())
+	default:
+		s.t.Fatalf("unknown command %q", command)
+	}
+}
+
+// create makes a tokens ring, unless the settings say otherwise, with its first members.
+func (s *script) create(t *testing.T, l line, input string) {
+	settings := ring.Defaults()
+	settings.Placement = ring.Tokens
+	settings = decode[change.Settings](t, input).Onto(settings)
+	s.world = newWorld(t, settings)
+	for _, id := range l.ids {
+		if settings.Leased() {
+			s.doForNode("start", id, l.options)
+		}
+	}
+	if len(l.ids) > 0 {
+		s.ask(change.Batch{Join: l.members})
+		s.finish()
+		s.wait(time.Second)
+		s.say("epoch %d: %s", s.state.Ring.Epoch(), s.ranges(s.state.Ring.Ranges()))
+	}
+	if l.options["exact"] != "" {
+		s.patience = 0
+	}
+	s.committed = s.sayStep
+	s.stored = func(c transition.Change) { s.say("%s asks for change %d: %s", c.By, c.ID, c.Summary) }
+}
+
+func (s *script) ask(b change.Batch) {
+	switch verdict, err := s.submit(b, "operator"); {
+	case err != nil:
+		s.say("refused: %v", err)
+	case verdict.UnderWay != 0:
+		s.say("under way as change %d", verdict.UnderWay)
+	case verdict.Batch.Empty():
+		s.say("already so")
+	}
+}
+
+// restore holds the ring as restoring a backup does, with no lease left.
+func (s *script) restore() {
+	draft := s.state.Ring.Draft(s.clock.Now)
+	draft.Held, draft.Epoch = draft.Prev, 100
+	held, err := s.state.Ring.Next(draft)
+	require.NoError(s.t, err)
+	s.state, s.machine, s.clock.Steady = transition.NewState(held), transition.Machine{}, s.clock.Now
+	s.say("epoch 100 holds epoch %d", held.Held())
+}
+
+func (s *script) span(span ring.Span) string {
+	name := func(hash uint64) string {
+		if settings := s.state.Ring.Settings(); settings.Placement == ring.Balanced {
+			return strconv.Itoa(ring.Partition(hash, settings.Partitions))
+		} else if hash == math.MaxUint64 {
+			return "max"
+		}
+		return strconv.FormatUint(hash, 10)
+	}
+	return name(span.First) + "-" + name(span.Last)
+}
+
+func (s *script) ranges(ranges []ring.Range) string {
+	var parts []string
+	for _, rg := range ranges {
+		owners := cmp.Or(strings.Join(rg.Owners, ","), "nobody")
+		if rg.Moving {
+			owners += ">" + cmp.Or(strings.Join(rg.Next, ","), "nobody")
+		}
+		parts = append(parts, fmt.Sprintf("%s %s v%d", s.span(rg.Span), owners, rg.Version))
+	}
+	return strings.Join(parts, " | ")
+}
+
+func (s *script) sayStep(step *transition.Step) {
+	if step.Ring != nil {
+		s.say("epoch %d %s: %s", step.Ring.Epoch(), step.Ring.Phase(), step.Entry.Summary)
+		if step.Entry.Aborted != "" {
+			s.say("  undone: %s", step.Entry.Aborted)
+		}
+		if phase := step.Ring.Phase(); len(step.Delta.Ranges) > 0 && (phase == ring.Announce || phase == ring.Stable) {
+			s.say("  %s", s.ranges(step.Ring.Ranges()))
+		}
+	}
+	for _, status := range step.Ended {
+		if status.Error == step.Entry.Aborted {
+			s.say("change %d %s", status.ID, status.State)
+		} else {
+			s.say("change %d %s: %s", status.ID, status.State, status.Error)
+		}
+	}
+}
+
+func (s *script) sayWaits(waits []change.Wait) {
+	for _, wait := range waits {
+		s.say("  waits: %s", wait.Why)
+	}
+}
+
+func (s *script) show() {
+	for _, n := range s.state.Ring.Nodes() {
+		s.say("%s at %s: %s, up=%t", n.ID, n.Addr, n.State, n.Up)
+	}
+}
+
+func (s *script) plan(b change.Batch) {
+	plan, err := s.state.Plan(b)
+	if err != nil {
+		s.say("refused: %v", err)
+		return
+	}
+	s.say("from epoch %d, %.0f%% moves", plan.Epoch, 100*plan.Moved)
+	for _, risk := range plan.AtRisk {
+		s.say("  at risk: %s %v", s.span(risk.Span), risk.Owners)
+	}
+	s.sayWaits(plan.WaitingOn)
+}
+
+func (s *script) duties(id string) {
+	d := s.state.Duties(id, s.state.Leases[id].Claim, s.state.Unsettled())
+	s.say("%s (%s)", id, d.Standing)
+	for _, serve := range d.Serve {
+		text := "  serve " + s.span(serve.Span)
+		for i, does := range []bool{serve.Read, serve.Write, serve.Source, serve.Receive} {
+			if does {
+				text += []string{" read", " write", " source", " receive"}[i]
+			}
+		}
+		if serve.Forward != nil {
+			text += " forward to " + serve.Forward.ID
+		}
+		s.say("%s", text)
+	}
+	for _, c := range d.Clear {
+		s.say("  clear %s", s.span(c.Span))
+	}
+	for _, c := range d.Copy {
+		var ids []string
+		for _, source := range c.Sources {
+			ids = append(ids, source.ID)
+		}
+		s.say("  copy %s from %d of %v", s.span(c.Span), c.Need, ids)
+	}
+	for _, span := range d.Drop {
+		s.say("  drop %s", s.span(span))
+	}
+}
