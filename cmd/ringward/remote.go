@@ -1,0 +1,103 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ringward/ringward/client/admin"
+)
+
+// remote holds the flags of every command that calls a coordinator.
+type remote struct {
+	servers           []string
+	tokenFile, caFile string
+	json              bool
+}
+
+// call is one run of a command that calls a coordinator.
+type call struct {
+	*admin.Client
+	// config is what Client was made from, for commands that also need client.Dial.
+	config admin.Config
+	cmd    *cobra.Command
+	json   bool
+}
+
+// calling gives cmd the shared client flags and makes run its body. Unless cmd
+// says otherwise, its arguments are checked against its Use line.
+func calling(cmd *cobra.Command, run func(c *call, args []string) error) *cobra.Command {
+	var r remote
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&r.json, "json", false, "print JSON")
+	flags.StringSliceVar(&r.servers, "server", []string{"http://127.0.0.1:7400"}, "coordinators to call, as `URL[,URL]`")
+	flags.StringVar(&r.tokenFile, "token-file", "", "`FILE` with the bearer credential, instead of $RINGWARD_TOKEN")
+	flags.StringVar(&r.caFile, "ca-file", "", "`FILE` with the PEM certificates to trust for https")
+	withEnv(cmd, "server", "token-file", "ca-file")
+	if cmd.Args == nil {
+		cmd.Args = argsAsInUse
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c, err := r.dial(cmd)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return run(c, args)
+	}
+	return cmd
+}
+
+func (r *remote) dial(cmd *cobra.Command) (*call, error) {
+	config := admin.Config{Endpoints: r.servers, Token: strings.TrimSpace(os.Getenv("RINGWARD_TOKEN"))}
+	if r.tokenFile != "" {
+		token, err := os.ReadFile(r.tokenFile)
+		if err != nil {
+			return nil, fmt.Errorf("--token-file: %w", err)
+		}
+		config.Token = strings.TrimSpace(string(token))
+	}
+	if r.caFile != "" {
+		pem, err := os.ReadFile(r.caFile)
+		if err != nil {
+			return nil, fmt.Errorf("--ca-file: %w", err)
+		}
+		roots := x509.NewCertPool()
+		if !roots.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("--ca-file: %s holds no PEM certificate", r.caFile)
+		}
+		config.HTTPClient = &http.Client{Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots},
+		}}
+	}
+	client, err := admin.New(config)
+	if err != nil {
+		return nil, usagef("--server: %w", err)
+	}
+	return &call{Client: client, config: config, cmd: cmd, json: r.json}, nil
+}
+
+// advice says what to do next about an error of a call, where the error itself cannot know.
+func advice(cmd *cobra.Command, err error) string {
+	if cmd.Flags().Lookup("server") == nil {
+		return ""
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return "Start a coordinator with 'ringward serve', or name one with --server or RINGWARD_SERVER."
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return "Name the certificate of its authority with --ca-file or RINGWARD_CA_FILE."
+	}
+	if admin.StatusOf(err) == http.StatusUnauthorized {
+		return "Put a credential in RINGWARD_TOKEN, or name a file that holds one with --token-file."
+	}
+	return ""
+}
