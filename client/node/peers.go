@@ -108,7 +108,7 @@ func (n *Node) copy(ctx context.Context, j *handoff.Job) error {
 // forward returns once the incoming node has a write, or no longer needs it.
 func (n *Node) forward(ctx context.Context, term *handoff.Term, key string, record []byte) error {
 	for pause := n.pauses(); ; {
-		ticket, needed := n.gate.Forward(term, key)
+		ticket, needed, last := n.gate.Forward(term, key)
 		switch {
 		case !n.gate.Holds(term):
 			return errLapsed
@@ -122,21 +122,21 @@ func (n *Node) forward(ctx context.Context, term *handoff.Term, key string, reco
 			defer close(watched)
 			defer cancel()
 			_ = n.await(attempt, func() bool {
-				now, _ := n.gate.Forward(term, key)
+				now, _, _ := n.gate.Forward(term, key)
 				return now != ticket || !n.gate.Holds(term) || n.open.Err() != nil
 			})
 		}()
 		body, err := n.post(attempt, ticket, forwardPath, record)
 		if err == nil {
 			body.Close()
-		} else {
+		} else if !last {
 			sleep(attempt, pause.NextBackOff())
 		}
 		cancel()
 		if <-watched; err == nil {
 			return nil
 		}
-		if ctx.Err() != nil || n.open.Err() != nil {
+		if last || ctx.Err() != nil || n.open.Err() != nil {
 			// Only the text: the peer's refusal must not pass for this node's.
 			return fmt.Errorf("%w: forwarding to node %s: %s", guard.ErrUnknown, ticket.Node, err.Error())
 		}

@@ -182,11 +182,12 @@ func (g *Gate) Stamp(t *Term) guard.Stamp {
 // Forward returns the ticket with which a write that t admitted must reach the
 // incoming node before it is applied here, if it must. It goes by the newest
 // epoch, since the incoming node may have moved on: no later phase can end
-// while the request runs.
-func (g *Gate) Forward(t *Term, key string) (guard.Ticket, bool) {
+// while the request runs. In cutover there is no abort to wait for, so the
+// attempt is the last: to go on would hold the range for as long as that node is away.
+func (g *Gate) Forward(t *Term, key string) (ticket guard.Ticket, needed, last bool) {
 	r := g.view.Load().ring
 	if next := r.Route(key).New(); t.forwards && len(next) == 1 && next[0].ID != g.id {
-		return guard.NewTicket(r, next[0], key, guard.Forward), true
+		return guard.NewTicket(r, next[0], key, guard.Forward), true, r.Phase() == ring.Cutover
 	}
-	return guard.Ticket{}, false
+	return guard.Ticket{}, false, false
 }
