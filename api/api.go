@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/internal/refusal"
 )
 
@@ -31,6 +33,8 @@ type server struct {
 	engine      *gin.Engine
 	huma        huma.API
 	log         *slog.Logger
+	// roles has every route, by its method and its path as gin writes it.
+	roles map[[2]string]access.Role
 }
 
 // configure sets what gin and huma keep in package variables.
@@ -43,7 +47,7 @@ var configure = sync.OnceFunc(func() {
 // end with their request's context.
 func New(c *coordinator.Coordinator, config Config) http.Handler {
 	configure()
-	s := &server{coordinator: c, engine: gin.New(), log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
+	s := &server{coordinator: c, engine: gin.New(), log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), roles: map[[2]string]access.Role{}}
 	// gin would unescape a path as if it were a query, and turn a node id's + into a space.
 	s.engine.UseEscapedPath, s.engine.UnescapePathValues = true, false
 	s.engine.HandleMethodNotAllowed, s.engine.RedirectTrailingSlash = true, false
@@ -59,6 +63,7 @@ func New(c *coordinator.Coordinator, config Config) http.Handler {
 	s.huma.UseMiddleware(noteCaller)
 
 	s.healthRoutes()
+	s.accessRoutes()
 	s.ringRoutes()
 	s.changeRoutes()
 	s.lookupRoutes()
@@ -81,12 +86,30 @@ func normalize(c *gin.Context) {
 // route is one call of the API.
 type route struct {
 	method, path string
-	id, summary  string
+	// role is the least that may call it. A path's {ring} must also be among the caller's.
+	role        access.Role
+	id, summary string
 }
 
 const ringPath = "/v1/rings/{ring}"
 
-func (r route) operation() huma.Operation {
+// declare notes the role that a route needs. A route that is not declared is refused to all.
+func (s *server) declare(r route) {
+	if !r.role.Includes(access.Anyone) {
+		panic("route " + r.id + " states no role")
+	}
+	s.roles[[2]string{r.method, strings.NewReplacer("{", ":", "}", "").Replace(r.path)}] = r.role
+}
+
+// mount serves a route that the OpenAPI document leaves out. Its path is as gin
+// writes it, so it may end in *name.
+func (s *server) mount(r route, handler gin.HandlerFunc) {
+	s.declare(r)
+	s.engine.Handle(r.method, r.path, handler)
+}
+
+func (s *server) operation(r route) huma.Operation {
+	s.declare(r)
 	return huma.Operation{
 		Method: r.method, Path: r.path, OperationID: r.id, Summary: r.summary,
 		MaxBodyBytes: wire.MaxBody + 1, BodyReadTimeout: bodyTimeout, // huma refuses a body of exactly its limit
@@ -95,7 +118,7 @@ func (r route) operation() huma.Operation {
 
 // handle serves a route whose request huma parses and validates from In.
 func handle[In, Out any](s *server, r route, handler func(context.Context, *In) (*Out, error)) {
-	huma.Register(s.huma, r.operation(), func(ctx context.Context, in *In) (*Out, error) {
+	huma.Register(s.huma, s.operation(r), func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handler(ctx, in)
 		if err != nil {
 			return nil, s.problemOf(err)
@@ -107,7 +130,7 @@ func handle[In, Out any](s *server, r route, handler func(context.Context, *In) 
 // handleRaw documents a route from In and Out, and serves it with a plain gin
 // handler, for streams and for where reflection would cost too much.
 func handleRaw[In, Out any](s *server, r route, handler func(*gin.Context) error) {
-	op := r.operation()
+	op := s.operation(r)
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, _ func(huma.Context)) {
 		c := humagin.Unwrap(ctx)
 		if err := handler(c); err != nil {

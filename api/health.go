@@ -5,13 +5,14 @@ import (
 	"net/http"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/access"
 )
 
 func (s *server) healthRoutes() {
 	health := func() wire.Health { return wire.Health{Status: "ok", Leader: s.coordinator.Leading()} }
-	handle(s, route{http.MethodGet, "/healthz", "health", "The process is up"},
+	handle(s, route{http.MethodGet, "/healthz", access.Anyone, "health", "The process is up"},
 		func(context.Context, *struct{}) (*reply[wire.Health], error) { return answer(health(), nil) })
-	handle(s, route{http.MethodGet, "/readyz", "ready", "The coordinator is in touch with etcd and able to serve"},
+	handle(s, route{http.MethodGet, "/readyz", access.Anyone, "ready", "The coordinator is in touch with etcd and able to serve"},
 		func(context.Context, *struct{}) (*reply[wire.Health], error) {
 			return answer(health(), s.coordinator.Ready())
 		})

@@ -8,17 +8,18 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/change"
 )
 
 func (s *server) historyRoutes() {
-	handle(s, route{http.MethodGet, ringPath + "/epochs", "list-epochs", "Read a page of history, newest first"}, s.listEpochs)
-	handle(s, route{http.MethodGet, ringPath + "/epochs/{n}", "get-epoch", "Read a ring as it was"}, s.getEpoch)
-	handle(s, route{http.MethodGet, ringPath + "/diff", "diff", "Say what moved between two epochs"}, s.diff)
+	handle(s, route{http.MethodGet, ringPath + "/epochs", access.Reader, "list-epochs", "Read a page of history, newest first"}, s.listEpochs)
+	handle(s, route{http.MethodGet, ringPath + "/epochs/{n}", access.Reader, "get-epoch", "Read a ring as it was"}, s.getEpoch)
+	handle(s, route{http.MethodGet, ringPath + "/diff", access.Reader, "diff", "Say what moved between two epochs"}, s.diff)
 	handleRaw[struct {
 		InRing
 		Keyed
-	}, reply[wire.Tenures]](s, route{http.MethodGet, ringPath + "/tenures", "tenures", "List all the owners that a key has had"}, s.tenures)
+	}, reply[wire.Tenures]](s, route{http.MethodGet, ringPath + "/tenures", access.Reader, "tenures", "List all the owners that a key has had"}, s.tenures)
 }
 
 func (s *server) listEpochs(ctx context.Context, in *struct {

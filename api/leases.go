@@ -7,15 +7,16 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/lease"
 )
 
 const leasePath = nodePath + "/lease/{lease}"
 
 func (s *server) leaseRoutes() {
-	handle(s, route{http.MethodPost, nodePath + "/lease", "grant-lease", "Get a lease; 423 while the node's last one lasts"}, s.grant)
-	handle(s, route{http.MethodPut, leasePath, "renew-lease", "Renew a lease, report, and read the node's duties; 410 once it has ended"}, s.renew)
-	handle(s, route{http.MethodDelete, leasePath, "release-lease", "Release a lease, once the node has stopped serving"}, s.release)
+	handle(s, route{http.MethodPost, nodePath + "/lease", access.Node, "grant-lease", "Get a lease; 423 while the node's last one lasts"}, s.grant)
+	handle(s, route{http.MethodPut, leasePath, access.Node, "renew-lease", "Renew a lease, report, and read the node's duties; 410 once it has ended"}, s.renew)
+	handle(s, route{http.MethodDelete, leasePath, access.Node, "release-lease", "Release a lease, once the node has stopped serving"}, s.release)
 }
 
 // AtLease names a lease in a path.

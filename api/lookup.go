@@ -10,6 +10,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 )
@@ -30,14 +31,14 @@ func (s *server) lookupRoutes() {
 		InRing
 		Keyed
 		When
-	}, reply[wire.Route]](s, route{http.MethodGet, ringPath + "/lookup", "lookup", "Route one key"}, s.lookup)
+	}, reply[wire.Route]](s, route{http.MethodGet, ringPath + "/lookup", access.Reader, "lookup", "Route one key"}, s.lookup)
 	handleRaw[struct {
 		InRing
 		When
 		Body wire.Keys
-	}, reply[wire.Routes]](s, route{http.MethodPost, ringPath + "/lookup", "lookup-many", "Route many keys, all from one epoch"}, s.lookupMany)
+	}, reply[wire.Routes]](s, route{http.MethodPost, ringPath + "/lookup", access.Reader, "lookup-many", "Route many keys, all from one epoch"}, s.lookupMany)
 
-	handle(s, route{http.MethodGet, ringPath + "/ranges", "ranges", "List an epoch's ranges"},
+	handle(s, route{http.MethodGet, ringPath + "/ranges", access.Reader, "ranges", "List an epoch's ranges"},
 		func(ctx context.Context, in *ringWhen) (*reply[wire.Ranges], error) {
 			r, err := s.coordinator.At(ctx, in.Ring, in.Epoch, in.At)
 			if err != nil {
@@ -45,7 +46,7 @@ func (s *server) lookupRoutes() {
 			}
 			return answer(wire.RangesOf(r), nil)
 		})
-	handle(s, route{http.MethodGet, ringPath + "/snapshot", "snapshot", "Read a whole epoch as the watch stream encodes it"},
+	handle(s, route{http.MethodGet, ringPath + "/snapshot", access.Reader, "snapshot", "Read a whole epoch as the watch stream encodes it"},
 		func(ctx context.Context, in *ringWhen) (*reply[*ring.Delta], error) {
 			r, err := s.coordinator.At(ctx, in.Ring, in.Epoch, in.At)
 			if err != nil {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
+
+	"github.com/ringward/ringward/internal/access"
 )
 
 func humaConfig(version string) huma.Config {
@@ -37,7 +39,7 @@ func schemaName(t reflect.Type, hint string) string {
 // openAPIRoutes must come after all other routes.
 func (s *server) openAPIRoutes() {
 	document := sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.huma.OpenAPI()) })
-	handleRaw[struct{}, struct{}](s, route{http.MethodGet, "/openapi.json", "openapi", "This document"}, func(c *gin.Context) error {
+	handleRaw[struct{}, struct{}](s, route{http.MethodGet, "/openapi.json", access.Anyone, "openapi", "This document"}, func(c *gin.Context) error {
 		body, err := document()
 		if err == nil {
 			c.Data(http.StatusOK, "application/json", body)

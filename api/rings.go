@@ -5,14 +5,15 @@ import (
 	"net/http"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/change"
 )
 
 func (s *server) ringRoutes() {
-	handle(s, route{http.MethodGet, "/v1/rings", "list-rings", "List the rings"}, s.listRings)
-	handle(s, route{http.MethodPut, ringPath, "put-ring", "Create a ring (201), or change its settings (200)"}, s.putRing)
-	handle(s, route{http.MethodGet, ringPath, "get-ring", "Read a ring"}, s.getRing)
-	handle(s, route{http.MethodDelete, ringPath, "delete-ring", "Delete a ring and its history"}, s.deleteRing)
+	handle(s, route{http.MethodGet, "/v1/rings", access.Reader, "list-rings", "List the rings"}, s.listRings)
+	handle(s, route{http.MethodPut, ringPath, access.Operator, "put-ring", "Create a ring (201), or change its settings (200)"}, s.putRing)
+	handle(s, route{http.MethodGet, ringPath, access.Reader, "get-ring", "Read a ring"}, s.getRing)
+	handle(s, route{http.MethodDelete, ringPath, access.Operator, "delete-ring", "Delete a ring and its history"}, s.deleteRing)
 }
 
 func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings], error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -27,7 +28,7 @@ func (s *server) watchRoutes() {
 		LastEventID string `header:"Last-Event-ID" doc:"Resume after the event with this id."`
 	}, struct {
 		Body ring.Delta `doc:"Server-sent events: a snapshot, then one delta an epoch. This is the data of each."`
-	}](s, route{http.MethodGet, ringPath + "/watch", "watch", "Follow a ring's epochs"}, s.watch)
+	}](s, route{http.MethodGet, ringPath + "/watch", access.Reader, "watch", "Follow a ring's epochs"}, s.watch)
 	ok := s.huma.OpenAPI().Paths[ringPath+"/watch"].Get.Responses["200"]
 	ok.Content = map[string]*huma.MediaType{"text/event-stream": ok.Content["application/json"]}
 }
