@@ -1,0 +1,84 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/ringward/ringward/ring"
+)
+
+// Limits on load reports.
+const (
+	// MaxLoadKeys is how many keys one report may name, and how many keys and
+	// partitions a Load lists.
+	MaxLoadKeys = 32
+	// MaxLoadKey is the most bytes of a key's text that a report may carry.
+	MaxLoadKey = 255
+	// MaxRate keeps every sum of rates finite.
+	MaxRate = 1e15
+)
+
+// LoadReport is what one reporter sees, in requests or any other cost a second.
+// It replaces that reporter's last one.
+type LoadReport struct {
+	Reporter   string          `json:"reporter" doc:"Who reports: a node's id, or any name that is the same from one report to the next."`
+	UID        string          `json:"uid,omitempty" doc:"If given, any other ring of this name refuses the report."`
+	Partitions []PartitionRate `json:"partitions,omitempty" doc:"One that is left out has no load. A ring that is not balanced counts in as many equal parts as its partitions setting."`
+	Keys       []KeyRate       `json:"keys,omitempty" doc:"The heaviest keys, at most 32. Their rates are part of their partitions', not added to them."`
+}
+
+// PartitionRate is the load on one partition.
+type PartitionRate struct {
+	Partition int     `json:"partition"`
+	Rate      float64 `json:"rate"`
+}
+
+// KeyRate is the load on one key, which is named by its text, its hash or both.
+type KeyRate struct {
+	Key  string      `json:"key,omitempty"`
+	Hash *ring.Token `json:"hash,omitempty" doc:"The key's position, as a lookup gives it. It names a key without revealing it."`
+	Rate float64     `json:"rate"`
+}
+
+// LoadReceipt answers a report.
+type LoadReceipt struct {
+	Every ring.Duration `json:"every" doc:"How often to report. A report starts to fade after three such periods."`
+}
+
+// Load is the sum of a ring's reports, laid over its present epoch.
+type Load struct {
+	Epoch     uint64         `json:"epoch"`
+	BalanceBy ring.BalanceBy `json:"balance_by"`
+	Reporters int            `json:"reporters" doc:"How many reports are added up. With none, all rates are 0."`
+	Time      time.Time      `json:"time,omitzero" doc:"When the newest report came."`
+	Rate      float64        `json:"rate" doc:"All load."`
+	Imbalance float64        `json:"imbalance" doc:"The highest ratio of a node's rate to its fair share, or to the hottest partition where that is larger. Above 1.05, a rebalance may help."`
+	Balancing string         `json:"balancing,omitempty" doc:"In words, what the coordinator does about the imbalance, or why it waits."`
+
+	Nodes      []NodeLoad     `json:"nodes" doc:"By id."`
+	Partitions []HotPartition `json:"partitions" doc:"The hottest first, at most 32."`
+	Keys       []HotKey       `json:"keys" doc:"The hottest first, at most 32."`
+}
+
+// NodeLoad is the load on the ranges of which a node is the first owner.
+type NodeLoad struct {
+	ID   string  `json:"id"`
+	Rate float64 `json:"rate"`
+	Fair float64 `json:"fair" doc:"The node's share of all load, by weight."`
+}
+
+// HotPartition is one of the busiest partitions.
+type HotPartition struct {
+	Partition int     `json:"partition"`
+	Rate      float64 `json:"rate"`
+	Owner     string  `json:"owner,omitempty" doc:"The first owner of its first hash."`
+}
+
+// HotKey is one of the busiest keys. Keys that share a hash tag count as one.
+type HotKey struct {
+	Key       string  `json:"key,omitempty" doc:"Only if a reporter chose to send it. It is a user's text."`
+	Hash      uint64  `json:"hash,string"`
+	Partition int     `json:"partition"`
+	Rate      float64 `json:"rate"`
+	Owner     string  `json:"owner,omitempty"`
+	TooHot    bool    `json:"too_hot" doc:"The key alone exceeds any node's fair share, so moving it would not help."`
+}
