@@ -153,7 +153,7 @@ func (h *history) planAndRun(b change.Batch) {
 	h.finish()
 	status := h.ended[id]
 	if status.State != change.Done {
-		require.True(h.t, len(plan.WaitingOn) > 0 || h.waitsItsTurn(id), "%s had a clear plan, and is %+v", b.Summary(), status)
+		require.True(h.t, len(plan.WaitingOn) > 0 || slices.Contains(plan.Notes, status.Error) || h.waitsItsTurn(id), "%s had a clear plan, and is %+v", b.Summary(), status)
 		return
 	}
 	for _, share := range plan.Nodes {

@@ -88,6 +88,7 @@ func (s *State) eventual() *wanted {
 	for _, c := range ahead {
 		if !s.doomed(&c) {
 			_ = w.apply(&c.Batch) // one that does not apply will fail, and change nothing
+			s.correct(w.nodes, c.ID)
 		}
 	}
 	return w
@@ -103,6 +104,7 @@ func (s *State) reachable() map[string]ring.Node {
 				nodes[m.ID] = m.Onto(n)
 			}
 		}
+		s.correct(nodes, c.ID)
 	}
 	return nodes
 }

@@ -38,7 +38,7 @@ func (s *State) complete(now time.Time) (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	step.Head, step.Departed = Head{Skewed: s.Active.Skewed}, s.departures(draft, true)
+	step.Head, step.Departed = Head{Skewed: s.Active.Skewed, Corrections: s.corrections(false)}, s.departures(draft, true)
 	return step.ending(s.running(), change.Done, ""), nil
 }
 
@@ -52,7 +52,7 @@ func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error)
 	if err != nil {
 		return nil, err
 	}
-	step.Head.Active, step.Departed = nil, s.departures(draft, false)
+	step.Head, step.Departed = Head{Skewed: s.Skewed, Corrections: s.corrections(true)}, s.departures(draft, false)
 	step.Entry.Aborted = why
 	return step.ending(blamed, change.Aborted, why), nil
 }

@@ -35,6 +35,7 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 		if err := p.wanted.apply(b); err != nil {
 			return nil, err
 		}
+		s.correct(p.wanted.nodes, c.ID)
 		p.force, p.layout = b.Force, b.Layout // either comes alone
 		for _, id := range b.Removals() {
 			_, stays := p.wanted.nodes[id]

@@ -13,8 +13,8 @@ import (
 // can go on. It notes in v what the others wait for.
 func (s *State) start(v *survey, now time.Time) *Step {
 	for _, group := range s.groups(v.ready) {
-		if len(group) > 1 {
-			if step, _, err := s.try(group, now); err == nil && step != nil {
+		if together := s.applicable(group); len(together) > 1 {
+			if step, _, err := s.try(together, now); err == nil && step != nil {
 				return step
 			}
 		}
@@ -31,6 +31,16 @@ func (s *State) start(v *survey, now time.Time) *Step {
 		}
 	}
 	return nil
+}
+
+// applicable leaves out the changes that are bound to fail, so that one of them
+// does not cost each of the others a transition of its own.
+func (s *State) applicable(group []Change) []Change {
+	if len(group) == 1 {
+		return group
+	}
+	w := wantedOf(s.Ring)
+	return slices.DeleteFunc(slices.Clone(group), func(c Change) bool { return w.apply(&c.Batch) != nil })
 }
 
 func (s *State) try(changes []Change, now time.Time) (*Step, []change.Wait, error) {

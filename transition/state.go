@@ -35,6 +35,8 @@ type Head struct {
 	// Skewed are the nodes that were down when placement last had to make
 	// allowances. When one of them is no longer down, the ring is placed again.
 	Skewed []string `json:"skewed,omitempty"`
+	// Corrections keep a change that is tried again from undoing newer addresses.
+	Corrections []Correction `json:"corrections,omitempty"`
 }
 
 // Transition is the one that is running.

@@ -18,7 +18,7 @@ import (
 // world stands in for the coordinator and its store. It checks what must hold
 // of every epoch as it commits it, in scripts and random histories alike.
 type world struct {
-	t       *testing.T
+	t       testing.TB
 	state   *transition.State
 	machine transition.Machine
 	clock   transition.Clock
@@ -31,7 +31,7 @@ type world struct {
 	stored    func(transition.Change)
 }
 
-func newWorld(t *testing.T, settings ring.Settings) *world {
+func newWorld(t testing.TB, settings ring.Settings) *world {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	r, err := ring.New("r", "uid", settings, now)
 	require.NoError(t, err)

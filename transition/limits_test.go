@@ -1,0 +1,123 @@
+package transition_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/transition"
+)
+
+func joining(id string) change.Member {
+	return change.Member{ID: id, Fields: change.Fields{Addr: id + ":1"}}
+}
+
+// fleetOf returns a balanced ring whose nodes are n0, n1 and so on.
+func fleetOf(t testing.TB, nodes, replicas int) *world {
+	settings := ring.Defaults()
+	settings.Replicas = replicas
+	w := newWorld(t, settings)
+	var b change.Batch
+	w.edit(func(s *transition.State) {
+		for i := range nodes {
+			id := fmt.Sprint("n", i)
+			s.Leases[id], b.Join = lease.Lease{Claim: lease.Claim{Storage: id}}, append(b.Join, joining(id))
+		}
+	})
+	_, err := w.submit(b, "operator")
+	require.NoError(t, err)
+	w.wait(time.Second)
+	require.Equal(t, nodes, w.state.Ring.NumNodes())
+	return w
+}
+
+func TestAHundredJoinsShareTransitionsEvenIfEachIsOverAtOnce(t *testing.T) {
+	w, transitions := fleetOf(t, 3, 1), 0
+	w.patience = 0
+	w.committed = func(step *transition.Step) {
+		if step.Ring != nil && step.Entry.Began == step.Ring.Epoch() {
+			transitions++
+		}
+	}
+	for i := range 100 {
+		id := fmt.Sprint("new", i)
+		w.start(id, lease.Claim{Storage: id})
+		_, err := w.submit(change.Batch{Join: []change.Member{joining(id)}}, "operator")
+		require.NoError(t, err)
+		w.finish()
+		w.wait(10 * time.Millisecond)
+	}
+	w.wait(time.Second)
+	w.finish()
+	require.Equal(t, 103, w.state.Ring.NumNodes())
+	require.Equal(t, 2, transitions, "the first goes alone, and the rest together")
+}
+
+// fill makes the most changes pending that a ring allows.
+func (w *world) fill(batch func(i int) change.Batch) {
+	w.edit(func(s *transition.State) {
+		for i := range transition.MaxOpen {
+			w.lastID++
+			s.Open = append(s.Open, transition.Change{Cause: change.Cause{ID: w.lastID}, Batch: batch(i)})
+		}
+	})
+}
+
+func TestAFullQueueRefusesNewChangesAndAnswersRepeats(t *testing.T) {
+	w := fleetOf(t, 2, 1)
+	join := func(i int) change.Batch { return change.Batch{Join: []change.Member{joining(fmt.Sprint("new", i))}} }
+	w.fill(join)
+	_, err := w.submit(join(-1), "operator")
+	require.ErrorIs(t, err, refusal.Limit)
+	verdict, err := w.submit(join(0), "operator")
+	require.NoError(t, err)
+	require.Equal(t, w.state.Open[0].ID, verdict.UnderWay)
+}
+
+func TestANodeOfAnotherRingOfTheSameNameIsRefused(t *testing.T) {
+	err := fleetOf(t, 1, 1).state.CheckClaim("n0", lease.Claim{UID: "other", Storage: "n0"})
+	require.ErrorIs(t, err, refusal.Conflict)
+	require.ErrorContains(t, err, "point it at its own coordinator")
+}
+
+func TestALateReportTakesNothingBack(t *testing.T) {
+	s, stored := fleetOf(t, 1, 1).state, lease.Report{Ack: 2, Copied: 2}
+	for _, late := range []lease.Report{{Ack: 1, Progress: 7}, {Ack: 2}, {}} {
+		merged, matters := s.Merge("n0", stored, late)
+		require.Equal(t, stored, merged)
+		require.False(t, matters)
+	}
+	require.ErrorContains(t, s.CheckReport(lease.Report{Ack: 3}), "the ring is at 2")
+}
+
+// BenchmarkLimits has the most nodes, a fifth of them down, each with a leave pending.
+func BenchmarkLimits(b *testing.B) {
+	for _, replicas := range []int{1, 3} {
+		w := fleetOf(b, ring.MaxNodes, replicas)
+		w.edit(func(s *transition.State) {
+			for i := range transition.MaxOpen {
+				delete(s.Leases, fmt.Sprint("n", i))
+			}
+		})
+		w.rest(0)
+		w.fill(func(i int) change.Batch { return change.Batch{Leave: []string{fmt.Sprint("n", i)}} })
+		w.rest(time.Second)
+		run := func(name string, do func()) {
+			b.Run(fmt.Sprint(name, "/replicas=", replicas), func(b *testing.B) {
+				for b.Loop() {
+					do()
+				}
+			})
+		}
+		run("Next", func() { w.rest(0) })
+		run("Statuses", func() { w.state.Statuses() })
+		run("Unsettled", func() { w.state.Unsettled() })
+		run("Admit", func() { _, _ = w.state.Admit(change.Batch{Leave: []string{"n9999"}}) })
+	}
+}
