@@ -1,0 +1,87 @@
+package api_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring/change"
+)
+
+type sse struct {
+	t     *testing.T
+	lines *bufio.Reader
+}
+
+func (c curl) watch(lastEventID string) sse {
+	req, err := http.NewRequestWithContext(ringtest.Context(c.t), http.MethodGet, c.URL+"/v1/rings/r/watch", nil)
+	require.NoError(c.t, err)
+	req.Header.Set("Last-Event-ID", lastEventID)
+	res, err := http.DefaultClient.Do(req)
+	require.NoError(c.t, err)
+	c.t.Cleanup(func() { _ = res.Body.Close() })
+	require.Equal(c.t, "text/event-stream", res.Header.Get("Content-Type"))
+	return sse{c.t, bufio.NewReader(res.Body)}
+}
+
+// expect requires the next event to be of this kind and epoch, and returns its id.
+func (s sse) expect(kind string, epoch uint64) (id string) {
+	s.t.Helper()
+	for fields := map[string]string{}; ; {
+		line, err := s.lines.ReadString('\n')
+		require.NoError(s.t, err)
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		if fields[name] = value; name == "data" {
+			require.Equal(s.t, kind, fields["event"])
+			require.Contains(s.t, value, fmt.Sprintf(`"epoch":%d,"phase":`, epoch))
+			return fields["id"]
+		}
+	}
+}
+
+func TestWatchResumesOrStartsOver(t *testing.T) {
+	c := serve(t)
+	c.timed("a")
+	stream := c.watch("")
+	mark := stream.expect("snapshot", 2)
+	c.run(ringtest.Join("b"))
+	for _, s := range []sse{stream, c.watch(mark), c.watch("2")} {
+		for epoch := uint64(3); epoch <= 6; epoch++ {
+			s.expect("delta", epoch)
+		}
+	}
+	for _, unknown := range []string{"99", "2-0", "junk"} {
+		c.watch(unknown).expect("snapshot", 6)
+	}
+
+	c.must(204, "DELETE r?force=true", "")
+	_, err := io.ReadAll(stream.lines)
+	require.NoError(t, err, "the stream ends with its ring")
+	c.timed("a")
+	c.watch(mark).expect("snapshot", 2)
+}
+
+func TestWatcherThatReadsNothingHoldsUpNoOther(t *testing.T) {
+	c := serve(t)
+	c.timed()
+	c.watch("")
+	live := ringtest.Dial(t, client.Config{Endpoints: []string{c.URL}, Ring: "r"})
+	// Together these epochs are far more than a socket's buffers hold.
+	for round := range 12 {
+		var batch change.Batch
+		for i := range 2000 {
+			batch.Join = append(batch.Join, change.Member{ID: fmt.Sprintf("%0250d", i), Fields: change.Fields{Addr: fmt.Sprintf("%0250d", round)}})
+		}
+		require.NoError(t, live.WaitFor(ringtest.Context(t), c.run(batch).Epoch))
+	}
+	owner, _ := live.Owner("k")
+	assert.Equal(t, fmt.Sprintf("%0250d", 11), owner.Addr)
+}
