@@ -111,7 +111,7 @@ func (s *script) do(t *testing.T, command string, args []datadriven.CmdArg, inpu
 	case "finish":
 		s.finish()
 	case "abort":
-		s.world.abort(number(l.ids[0]))
+		s.abort(number(l.ids[0]))
 	case "wait", "leaderless":
 		d, err := time.ParseDuration(l.ids[0])
 		require.NoError(t, err)
