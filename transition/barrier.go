@@ -18,10 +18,29 @@ type barrier struct {
 	why map[string]string
 	// lost are down nodes without whose copies the transition cannot complete.
 	lost map[string]bool
+	// parties spares a million ranges a search for each of their owners.
+	parties map[string]*party
+}
+
+// party is a member with what it has reported under the lease that it holds now.
+type party struct {
+	ring.Node
+	serving, acknowledged, copied bool
+}
+
+func (b *barrier) party(id string) *party {
+	p := b.parties[id]
+	if p == nil {
+		n, _ := b.s.Ring.Node(id)
+		l, serving := b.s.serving(id)
+		p = &party{n, serving, l.Report.Ack >= b.s.Active.Entered, l.Report.Copied >= b.s.Active.Entered}
+		b.parties[id] = p
+	}
+	return p
 }
 
 func (s *State) barrier() *barrier {
-	b := &barrier{s: s, forced: s.released(), why: map[string]string{}, lost: map[string]bool{}}
+	b := &barrier{s: s, forced: s.released(), why: map[string]string{}, lost: map[string]bool{}, parties: map[string]*party{}}
 	for _, rg := range s.Index.Moving() {
 		if s.Ring.Phase() != ring.Transfer {
 			b.oldOwners(rg)
@@ -50,25 +69,19 @@ func (b *barrier) needless() []string {
 	})
 }
 
-// acknowledged reports whether a node has, under the lease that it holds now,
-// acknowledged an epoch of the present phase.
-func (b *barrier) acknowledged(l lease.Lease) bool { return l.Report.Ack >= b.s.Active.Entered }
-
 // oldOwners waits for every old owner that holds a lease, and for enough of
 // them to meet every majority whatever the rest are doing.
 func (b *barrier) oldOwners(rg ring.Range) {
 	r := b.s.Ring
-	need, leased := lease.Need(r, rg), 0
+	leased := 0
 	var absent []string
 	for _, id := range rg.Owners {
-		owner, _ := r.Node(id)
-		l, serving := b.s.serving(id)
-		switch {
-		case !lease.Holds(owner, rg):
-		case !serving:
+		switch owner := b.party(id); {
+		case !lease.Holds(owner.Node, rg):
+		case !owner.serving:
 			absent = append(absent, id)
 		default:
-			if leased++; !b.acknowledged(l) {
+			if leased++; !owner.acknowledged && b.why[id] == "" {
 				b.why[id] = "has not acknowledged " + string(r.Phase())
 			}
 		}
@@ -78,9 +91,9 @@ func (b *barrier) oldOwners(rg ring.Range) {
 	// that is granted later starts from cutover.
 	if r.Phase() == ring.Cutover && (r.Settings().Handoff == ring.Exclusive ||
 		slices.ContainsFunc(absent, func(id string) bool { return b.forced[id] })) {
-		need = 0
+		return
 	}
-	if leased < need {
+	if len(absent) > 0 && leased < lease.Need(r, rg) {
 		for _, id := range absent {
 			b.why[id] = "is down, and too few of the old owners are up to go on without it: bring it back, or remove it with force"
 		}
@@ -95,28 +108,25 @@ func (b *barrier) newOwners(rg ring.Range) {
 	able, copying := 0, false
 	var absent []string
 	for _, id := range rg.Next {
-		member, _ := r.Node(id)
-		role := lease.RoleOf(r, member, rg)
-		l, serving := b.s.serving(id)
-		switch {
+		member := b.party(id)
+		switch role, serving := lease.RoleOf(r, member.Node, rg), member.serving; {
 		case !serving && role.Incoming:
-			b.lose(member)
+			b.lose(member.Node)
 			continue
 		case !serving && role.Copies && !member.Waived:
 			absent = append(absent, id)
 			continue
 		case !serving:
-		case r.Phase() == ring.Announce && role.Incoming && !b.acknowledged(l):
+		case r.Phase() == ring.Announce && role.Incoming && !member.acknowledged:
 			b.why[id] = "has not cleared its incoming ranges and acknowledged announce"
-		case r.Phase() == ring.Transfer && role.Copies && l.Report.Copied < b.s.Active.Entered:
+		case r.Phase() == ring.Transfer && role.Copies && !member.copied:
 			b.why[id], copying = "has not finished copying", true
 		}
 		able++
 	}
 	if able < lease.Majority(len(rg.Next)) {
 		for _, id := range absent {
-			member, _ := r.Node(id)
-			b.lose(member)
+			b.lose(b.party(id).Node)
 		}
 	}
 	if copying {
@@ -137,13 +147,13 @@ func (b *barrier) sources(rg ring.Range) {
 	var absent []string
 	up := 0
 	for _, id := range rg.Owners {
-		if owner, _ := b.s.Ring.Node(id); !owner.Up {
+		if owner := b.party(id); !owner.Up {
 			absent = append(absent, id)
-		} else if lease.Holds(owner, rg) {
+		} else if lease.Holds(owner.Node, rg) {
 			up++
 		}
 	}
-	if up < lease.Need(b.s.Ring, rg) {
+	if len(absent) > 0 && up < lease.Need(b.s.Ring, rg) {
 		for _, id := range absent {
 			b.why[id] = "is down, and too few other owners are up to copy from: bring it back, or remove it with force"
 		}
