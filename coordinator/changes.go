@@ -60,6 +60,9 @@ func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapsh
 		Batch: admitted.Batch, Asked: time.Now().UTC(),
 	}
 	if !admitted.Batch.Empty() {
+		if stored.Load, err = c.plannedLoad(snap, batch, by); err != nil {
+			return 0, err
+		}
 		return stored.ID, c.store.Submit(ctx, snap, stored)
 	}
 	stored.Summary = batch.Summary() + " (already so)"
@@ -98,7 +101,7 @@ func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch)
 	if err != nil {
 		return change.Plan{}, err
 	}
-	return snap.Plan(batch)
+	return c.plan(ctx, snap, batch)
 }
 
 // Change returns a change, after waiting for its end for at most wait.

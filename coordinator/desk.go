@@ -3,6 +3,7 @@ package coordinator
 import (
 	"encoding/binary"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -19,6 +20,8 @@ type desk struct {
 	// needless remembers, under turn, the last request that had nothing to do,
 	// so that a health checker that repeats itself stores nothing.
 	needless change.Status
+	// held is why this coordinator, as leader, last left an overload alone.
+	held atomic.Pointer[string]
 
 	mu    sync.Mutex
 	board *board

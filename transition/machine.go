@@ -28,6 +28,7 @@ type Machine struct {
 	progress progress
 	burst    burst
 	upkeep   upkeep
+	balancer balancer
 }
 
 // Next returns the step to store, or nil. With nil, the machine has nothing to

@@ -91,7 +91,7 @@ func (p *proposal) bindDisks() {
 
 func (p *proposal) request() placement.Request {
 	s := p.from
-	req := placement.Request{Ring: s.Ring, Nodes: p.wanted.sorted(), Replicas: p.wanted.settings.Replicas, Heirs: p.wanted.heirs, Load: s.Load}
+	req := placement.Request{Ring: s.Ring, Nodes: p.wanted.sorted(), Replicas: p.wanted.settings.Replicas, Heirs: p.wanted.heirs, Load: s.loadFor(p.changes)}
 	if s.Ring.Settings().Leased() && len(s.down()) > 0 {
 		for rg := range s.Ring.All() {
 			if !p.mustMove(rg) && !s.survives(rg, p.removed) {

@@ -8,7 +8,9 @@ import (
 
 // Limits on load reports.
 const (
-	// MaxLoadKeys is how many keys one report may name, and how many keys and
+	// MaxLoadPartitions is how many partitions one report may name.
+	MaxLoadPartitions = 100_000
+	// MaxLoadKeys is how many of a report's keys are kept, and how many keys and
 	// partitions a Load lists.
 	MaxLoadKeys = 32
 	// MaxLoadKey is the most bytes of a key's text that a report may carry.
@@ -23,7 +25,8 @@ type LoadReport struct {
 	Reporter   string          `json:"reporter" doc:"Who reports: a node's id, or any name that is the same from one report to the next."`
 	UID        string          `json:"uid,omitempty" doc:"If given, any other ring of this name refuses the report."`
 	Partitions []PartitionRate `json:"partitions,omitempty" doc:"One that is left out has no load. A ring that is not balanced counts in as many equal parts as its partitions setting."`
-	Keys       []KeyRate       `json:"keys,omitempty" doc:"The heaviest keys, at most 32. Their rates are part of their partitions', not added to them."`
+	Keys       []KeyRate       `json:"keys,omitempty" doc:"The heaviest keys, of which 32 are kept. Their rates are part of their partitions', not added to them."`
+	Grain      float64         `json:"grain,omitempty" doc:"If rates are counts of requests over a time, the rate that one request adds: 0.2 for 5 s. It tells chance from change."`
 }
 
 // PartitionRate is the load on one partition.
@@ -41,7 +44,7 @@ type KeyRate struct {
 
 // LoadReceipt answers a report.
 type LoadReceipt struct {
-	Every ring.Duration `json:"every" doc:"How often to report. A report starts to fade after three such periods."`
+	Every ring.Duration `json:"every" doc:"How often to report. A report counts for six such periods."`
 }
 
 // Load is the sum of a ring's reports, laid over its present epoch.
@@ -49,7 +52,7 @@ type Load struct {
 	Epoch     uint64         `json:"epoch"`
 	BalanceBy ring.BalanceBy `json:"balance_by"`
 	Reporters int            `json:"reporters" doc:"How many reports are added up. With none, all rates are 0."`
-	Time      time.Time      `json:"time,omitzero" doc:"When the newest report came."`
+	Time      time.Time      `json:"time,omitzero" doc:"When the newest report was stored."`
 	Rate      float64        `json:"rate" doc:"All load."`
 	Imbalance float64        `json:"imbalance" doc:"The highest ratio of a node's rate to its fair share, or to the hottest partition where that is larger. Above 1.05, a rebalance may help."`
 	Balancing string         `json:"balancing,omitempty" doc:"In words, what the coordinator does about the imbalance, or why it waits."`

@@ -56,6 +56,10 @@ type Config struct {
 	// finished. In a planned move, the next owner starts only after it returns.
 	Release func(lost []Ownership)
 
+	// SendKeys adds the text of hot keys to the node's load reports, which
+	// otherwise carry only hashes. Whoever may read the ring can then read them.
+	SendKeys bool
+
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 }

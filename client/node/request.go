@@ -40,7 +40,9 @@ func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (Request, error) 
 			return Request{}, err
 		}
 	}
-	// Every admitted request passes here, once, with its key's hash.
+	if ticket.Op != guard.Forward { // the owner has counted that write
+		n.load.Count(ticket.Key, hash)
+	}
 	return Request{Key: ticket.Key, Hash: hash, Op: ticket.Op, node: n, term: term}, nil
 }
 
