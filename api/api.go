@@ -8,33 +8,47 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 	"github.com/gin-gonic/gin"
 
-	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/internal/metrics"
 	"github.com/ringward/ringward/internal/refusal"
 )
 
-// Config has a usable zero value.
+// Config has a usable zero value, which serves only its own machine.
 type Config struct {
 	Version string
-	Log     *slog.Logger
+	// Keyring holds the credentials. Without one, every caller is an operator.
+	Keyring *access.Keyring
+	// Public admits any Host header, and what proxies pass on. It needs a Keyring.
+	Public bool
+	// BodyTimeout is how long a sender may take over a body: 30 s by default.
+	BodyTimeout time.Duration
+	Metrics     *metrics.Metrics
+	Log         *slog.Logger
 }
 
 type server struct {
 	coordinator *coordinator.Coordinator
 	engine      *gin.Engine
 	huma        huma.API
+	metrics     *metrics.Metrics
 	log         *slog.Logger
-	// roles has every route, by its method and its path as gin writes it.
-	roles map[[2]string]access.Role
+
+	keyring     *access.Keyring
+	local       bool
+	origins     http.CrossOriginProtection
+	bodyTimeout time.Duration
+	// routes are by method, and path as gin writes it. unknown stands for all others.
+	routes  map[[2]string]*declared
+	unknown *declared
 }
 
 // configure sets what gin and huma keep in package variables.
@@ -47,11 +61,19 @@ var configure = sync.OnceFunc(func() {
 // end with their request's context.
 func New(c *coordinator.Coordinator, config Config) http.Handler {
 	configure()
-	s := &server{coordinator: c, engine: gin.New(), log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), roles: map[[2]string]access.Role{}}
+	s := &server{
+		coordinator: c, engine: gin.New(), metrics: config.Metrics, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		keyring: config.Keyring, local: config.Keyring == nil || !config.Public, bodyTimeout: cmp.Or(config.BodyTimeout, 30*time.Second),
+		routes: map[[2]string]*declared{},
+	}
+	if s.metrics == nil {
+		s.metrics = metrics.New(config.Version)
+	}
+	s.unknown = &declared{route{id: "unknown", role: access.Anyone}, s.metrics.Requests("unknown")}
 	// gin would unescape a path as if it were a query, and turn a node id's + into a space.
 	s.engine.UseEscapedPath, s.engine.UnescapePathValues = true, false
 	s.engine.HandleMethodNotAllowed, s.engine.RedirectTrailingSlash = true, false
-	s.engine.Use(normalize)
+	s.engine.Use(s.gate)
 	s.engine.NoRoute(func(c *gin.Context) {
 		s.fail(c, refusal.NotFound.Errorf("there is no such path: /openapi.json lists them, and a / in a node id is written %%2F"))
 	})
@@ -60,27 +82,20 @@ func New(c *coordinator.Coordinator, config Config) http.Handler {
 	})
 	s.huma = humagin.New(s.engine, humaConfig(config.Version))
 
-	s.huma.UseMiddleware(noteCaller)
-
 	s.healthRoutes()
 	s.accessRoutes()
+	s.metricsRoutes()
 	s.ringRoutes()
 	s.changeRoutes()
 	s.lookupRoutes()
 	s.historyRoutes()
 	s.watchRoutes()
 	s.leaseRoutes()
+	s.backupRoutes()
+	s.loadRoutes()
+	s.consoleRoutes()
 	s.openAPIRoutes()
 	return s.engine
-}
-
-// normalize unescapes path parameters, and takes any body for JSON: curl -d
-// calls it a form unless told otherwise.
-func normalize(c *gin.Context) {
-	for i, param := range c.Params {
-		c.Params[i].Value, _ = url.PathUnescape(param.Value) // net/http has refused bad escapes
-	}
-	delete(c.Request.Header, "Content-Type")
 }
 
 // route is one call of the API.
@@ -98,7 +113,7 @@ func (s *server) declare(r route) {
 	if !r.role.Includes(access.Anyone) {
 		panic("route " + r.id + " states no role")
 	}
-	s.roles[[2]string{r.method, strings.NewReplacer("{", ":", "}", "").Replace(r.path)}] = r.role
+	s.routes[[2]string{r.method, strings.NewReplacer("{", ":", "}", "").Replace(r.path)}] = &declared{r, s.metrics.Requests(r.id)}
 }
 
 // mount serves a route that the OpenAPI document leaves out. Its path is as gin
@@ -110,10 +125,14 @@ func (s *server) mount(r route, handler gin.HandlerFunc) {
 
 func (s *server) operation(r route) huma.Operation {
 	s.declare(r)
-	return huma.Operation{
+	op := huma.Operation{
 		Method: r.method, Path: r.path, OperationID: r.id, Summary: r.summary,
-		MaxBodyBytes: wire.MaxBody + 1, BodyReadTimeout: bodyTimeout, // huma refuses a body of exactly its limit
+		MaxBodyBytes: -1, BodyReadTimeout: -1, // gate has read the body
 	}
+	if r.role != access.Anyone {
+		op.Security = []map[string][]string{{bearerScheme: {string(r.role)}}}
+	}
+	return op
 }
 
 // handle serves a route whose request huma parses and validates from In.
@@ -143,6 +162,7 @@ func handleRaw[In, Out any](s *server, r route, handler func(*gin.Context) error
 func (s *server) fail(c *gin.Context, err error) {
 	p := s.problemOf(err)
 	body, _ := json.Marshal(p)
+	c.Writer.Header()["X-Content-Type-Options"] = nosniff
 	c.Data(p.Status, p.ContentType(""), append(body, '\n'))
 	c.Abort()
 }

@@ -66,6 +66,9 @@ func (outcome) Schema(r huma.Registry) *huma.Schema {
 }
 
 func (s *server) change(ctx context.Context, ring string, how Changing, batch change.Batch) (*statusReply[outcome], error) {
+	if err := mayAsk(ctx, batch); err != nil {
+		return nil, err
+	}
 	wait, err := how.duration()
 	if err != nil {
 		return nil, err

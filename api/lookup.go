@@ -31,7 +31,7 @@ func (s *server) lookupRoutes() {
 		InRing
 		Keyed
 		When
-	}, reply[wire.Route]](s, route{http.MethodGet, ringPath + "/lookup", access.Reader, "lookup", "Route one key"}, s.lookup)
+	}, reply[wire.Route]](s, route{http.MethodGet, ringPath + "/lookup", access.Reader, lookupID, "Route one key"}, s.lookup)
 	handleRaw[struct {
 		InRing
 		When
@@ -82,20 +82,18 @@ func (s *server) lookupMany(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	body, err := readBody(c)
-	if err != nil {
-		return err
+	body := bodyOf(c.Request)
+	if body.longestList > wire.MaxKeys {
+		return refusal.Invalid.Errorf("%d keys are over the limit of %d: split the request", body.longestList, wire.MaxKeys)
 	}
 	var in struct {
 		Keys []*string `json:"keys"`
 	}
-	switch err := unmarshal(body, &in); {
+	switch err := unmarshal(body.data, &in); {
 	case err != nil:
 		return refusal.Invalid.Errorf(`the body must be {"keys": ["a", "b"]}: %w`, err)
 	case in.Keys == nil || slices.Contains(in.Keys, nil):
 		return refusal.Invalid.Errorf(`keys must be a list of strings: {"keys": ["a", "b"]}`)
-	case len(in.Keys) > wire.MaxKeys:
-		return refusal.Invalid.Errorf("%d keys are over the limit of %d: split the request", len(in.Keys), wire.MaxKeys)
 	}
 	r, err := s.routable(c, query)
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 	"github.com/ringward/ringward/internal/access"
 )
 
+const bearerScheme = "bearer"
+
 func humaConfig(version string) huma.Config {
 	config := huma.DefaultConfig("Ringward", cmp.Or(version, "devel"))
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
@@ -21,6 +23,10 @@ func humaConfig(version string) huma.Config {
 	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshal}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{bearerScheme: {
+		Type: "http", Scheme: "bearer",
+		Description: "Needed if the coordinator was started with credentials. Each call names the least role that may make it: reader, then node, then operator.",
+	}}
 	return config
 }
 

@@ -41,9 +41,6 @@ func (s *server) problemOf(err error) *wire.Problem {
 // validationProblem puts what huma found wrong with a request into the detail.
 // It leaves the values out, which can be as large as the body.
 func validationProblem(status int, summary string, errs ...error) huma.StatusError {
-	if status == http.StatusRequestEntityTooLarge {
-		return errTooLarge
-	}
 	const shown = 5
 	var causes []string
 	for _, err := range errs[:min(len(errs), shown)] {
@@ -61,5 +58,3 @@ func validationProblem(status int, summary string, errs ...error) huma.StatusErr
 	}
 	return problem(status, summary)
 }
-
-var errTooLarge = problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d MiB: split the request", wire.MaxBody>>20))

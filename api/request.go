@@ -4,22 +4,15 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 )
-
-// bodyTimeout is how long a sender may take over a body.
-const bodyTimeout = 30 * time.Second
 
 // huma reads only embedded structs whose names are exported.
 
@@ -95,21 +88,4 @@ func nullWeight(tree any) bool {
 		}
 	}
 	return false
-}
-
-// readBody reads a raw route's body under the limits that huma sets for the others.
-func readBody(c *gin.Context) ([]byte, error) {
-	if c.Request.ContentLength > wire.MaxBody {
-		return nil, errTooLarge
-	}
-	control := http.NewResponseController(c.Writer)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := io.ReadAll(io.LimitReader(c.Request.Body, wire.MaxBody+1))
-	switch {
-	case err != nil:
-		return nil, problem(http.StatusRequestTimeout, "the body did not arrive whole: "+err.Error())
-	case len(body) > wire.MaxBody:
-		return nil, errTooLarge
-	}
-	return body, nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func (s *server) ringRoutes() {
-	handle(s, route{http.MethodGet, "/v1/rings", access.Reader, "list-rings", "List the rings"}, s.listRings)
+	handle(s, route{http.MethodGet, "/v1/rings", access.Reader, "list-rings", "List the rings that the caller may read"}, s.listRings)
 	handle(s, route{http.MethodPut, ringPath, access.Operator, "put-ring", "Create a ring (201), or change its settings (200)"}, s.putRing)
 	handle(s, route{http.MethodGet, ringPath, access.Reader, "get-ring", "Read a ring"}, s.getRing)
 	handle(s, route{http.MethodDelete, ringPath, access.Operator, "delete-ring", "Delete a ring and its history"}, s.deleteRing)
@@ -20,7 +20,9 @@ func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings]
 	rings, err := s.coordinator.Rings(ctx)
 	list := wire.Rings{Rings: make([]wire.Ring, 0, len(rings))}
 	for _, r := range rings {
-		list.Rings = append(list.Rings, wire.RingOf(r))
+		if covers(ctx, r.Name()) {
+			list.Rings = append(list.Rings, wire.RingOf(r))
+		}
 	}
 	return answer(list, err)
 }

@@ -14,12 +14,6 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// A watcher that takes no piece of this size in this time is dropped, and can resume.
-const (
-	writeTimeout = 10 * time.Second
-	writePiece   = 256 << 10
-)
-
 var keepAlive = []byte(":\n\n")
 
 func (s *server) watchRoutes() {
@@ -62,7 +56,7 @@ func (s *server) watch(c *gin.Context) error {
 	at, gone := watch.At, c.Request.Context().Done()
 	ticker := time.NewTicker(wire.KeepAlive)
 	defer ticker.Stop()
-	for out.err == nil {
+	for out.err == nil && c.Request.Context().Err() == nil {
 		select {
 		case <-at.Done: // epochs that are ready together leave in one write
 		default:
@@ -93,7 +87,8 @@ func (s *server) watch(c *gin.Context) error {
 // unwrapper gets at net/http's writer, since gin's hides the errors of a flush.
 type unwrapper interface{ Unwrap() http.ResponseWriter }
 
-// stream stops writing at its first error.
+// stream stops writing at its first error, such as the listener's timeout for
+// a watcher that does not read.
 type stream struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
@@ -101,9 +96,8 @@ type stream struct {
 }
 
 func (s *stream) write(data []byte) {
-	for n := 0; len(data) > 0 && s.err == nil; data = data[n:] {
-		_ = s.control.SetWriteDeadline(time.Now().Add(writeTimeout))
-		n, s.err = s.w.Write(data[:min(len(data), writePiece)])
+	if s.err == nil {
+		_, s.err = s.w.Write(data)
 	}
 }
 

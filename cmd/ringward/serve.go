@@ -25,7 +25,12 @@ either --tls-cert with --tls-key, or --behind-tls-proxy.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7400", "`HOST:PORT` to serve on")
+	flags.StringVar(&config.CredentialsFile, "credentials", "", "ask callers for one of the credentials in this `FILE`")
+	flags.StringVar(&config.CertFile, "tls-cert", "", "`FILE` with the PEM certificate chain to serve https with")
+	flags.StringVar(&config.KeyFile, "tls-key", "", "`FILE` with that certificate's key")
+	flags.BoolVar(&config.BehindTLSProxy, "behind-tls-proxy", false, "callers come through a proxy that provides TLS")
 	store := withStore(cmd)
+	flags.BoolVar(&store.store.Compact, "etcd-compact", false, "compact that etcd's old revisions, which affects all its users")
 	flags.IntVar(&config.Coordinator.KeepEpochs, "keep-epochs", coordinator.KeepEpochs, "keep the newest `N` epochs and ended changes of each ring")
 	flags.IntVar(&config.Coordinator.MaxWatchers, "max-watchers", coordinator.MaxWatchers, "serve at most `N` watch streams at once")
 	flags.StringVar(&logFormat, "log-format", "text", "`FORMAT` of the log: text or json")
@@ -34,6 +39,9 @@ either --tls-cert with --tls-key, or --behind-tls-proxy.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Coordinator.KeepEpochs < 1 || config.Coordinator.MaxWatchers < 1 {
 			return usagef("--keep-epochs and --max-watchers must be at least 1")
+		}
+		if flags.Changed("credentials") && config.CredentialsFile == "" {
+			return usagef("--credentials is empty: name a file, or leave the flag out to ask for no credential")
 		}
 		if config.Log, err = newLog(cmd.ErrOrStderr(), logFormat, logLevel); err != nil {
 			return err

@@ -1,25 +1,40 @@
 // Package server puts a store, a coordinator and the API behind one listener,
-// and takes them down in the right order. It has no rules of its own.
+// and takes them down in the right order. It never listens unprotected where
+// other machines can reach it.
 package server
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/ringward/ringward/api"
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/internal/metrics"
 	"github.com/ringward/ringward/ringstore"
 )
 
-// Config needs Listen, and a data directory or endpoints in Store.
+// Config needs Listen, and a data directory or endpoints in Store. Unless Listen
+// is loopback, it also needs CredentialsFile, and a certificate or BehindTLSProxy.
 type Config struct {
-	Listen      string
+	Listen            string
+	CredentialsFile   string
+	CertFile, KeyFile string
+	BehindTLSProxy    bool
+	// Patience is how long a peer may take over its handshake, over a request's
+	// headers, and over reading each piece of a reply: 10 s by default.
+	Patience time.Duration
+
 	Store       ringstore.Config
 	Coordinator coordinator.Config
 	API         api.Config
@@ -33,32 +48,49 @@ type Server struct {
 	coordinator *coordinator.Coordinator
 	http        *http.Server
 	hangUp      context.CancelFunc
-	stopped     chan struct{}
-	err         error
+	// tasks counts the connections too, each until its handler has returned.
+	tasks   sync.WaitGroup
+	stopped chan struct{}
+	err     error
 }
 
 // Start returns once the server answers; ctx bounds only that wait.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	log := cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	config.Store.Log, config.Coordinator.Log, config.API.Log = log, log, log
-	store, err := ringstore.Open(ctx, config.Store)
+	config.Log, config.Patience = cmp.Or(config.Log, slog.New(slog.DiscardHandler)), cmp.Or(config.Patience, 10*time.Second)
+	config.Store.Log, config.Coordinator.Log, config.API.Log = config.Log, config.Log, config.Log
+	exposed, err := expose(config, config.Log)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
-	if err != nil {
-		store.Close()
-		return nil, fmt.Errorf("%w: choose another address with --listen", err)
+	s := &Server{stopped: make(chan struct{})}
+	if s.store, err = ringstore.Open(ctx, config.Store); err != nil {
+		return nil, err
 	}
-	s := &Server{url: "http://" + listener.Addr().String(), store: store, stopped: make(chan struct{})}
-	s.coordinator = coordinator.Start(store, config.Coordinator)
+	listener, err := s.listen(exposed, config.Patience)
+	if err != nil {
+		s.store.Close()
+		return nil, err
+	}
+	m := metrics.New(config.API.Version)
+	if exposed.keyPair != nil {
+		m.FollowCertificate(exposed.keyPair.Current)
+	}
+	config.Coordinator.Committed = m.Committed
+	s.coordinator = coordinator.Start(s.store, config.Coordinator)
+	config.API.Metrics, config.API.Keyring, config.API.Public = m, exposed.keyring, exposed.keyPair != nil || config.BehindTLSProxy
+
 	var requests context.Context
 	requests, s.hangUp = context.WithCancel(context.Background())
+	if exposed.keyring != nil {
+		s.tasks.Go(func() { reload(requests, exposed.keyring) })
+	}
 	s.http = &http.Server{
 		Handler:           api.New(s.coordinator, config.API),
 		BaseContext:       func(net.Listener) context.Context { return requests },
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ConnState:         s.count,
+		ReadHeaderTimeout: config.Patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		DisableGeneralOptionsHandler: true, // it would read a body with no deadline
+		ErrorLog:                     log.New(httpLog{config.Log}, "", 0),
 	}
 	go func() {
 		defer close(s.stopped)
@@ -67,6 +99,58 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		}
 	}()
 	return s, nil
+}
+
+func (s *Server) listen(e exposure, patience time.Duration) (net.Listener, error) {
+	tcp, err := net.ListenTCP("tcp", e.addr)
+	if err != nil {
+		return nil, fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	listener := impatientListener{tcp, patience}
+	if e.keyPair == nil {
+		s.url = "http://" + tcp.Addr().String()
+		return listener, nil
+	}
+	s.url = "https://" + tcp.Addr().String()
+	// Not HTTP/2: there, one stream that is not read stalls unseen by the listener's timeout.
+	return tls.NewListener(listener, &tls.Config{
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return e.keyPair.Current(), nil },
+	}), nil
+}
+
+func (s *Server) count(_ net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		s.tasks.Add(1)
+	case http.StateClosed, http.StateHijacked:
+		s.tasks.Done()
+	}
+}
+
+func reload(ctx context.Context, keyring *access.Keyring) {
+	ticker := time.NewTicker(reloadEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			keyring.Reload()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// httpLog takes net/http's own complaints, which can quote what a peer sent.
+type httpLog struct{ log *slog.Logger }
+
+func (h httpLog) Write(line []byte) (int, error) {
+	text, level := strings.TrimSpace(string(line)), slog.LevelWarn
+	if strings.Contains(text, "TLS handshake error") {
+		level = slog.LevelDebug // every TCP health probe makes one
+	}
+	h.log.Log(context.Background(), level, "connection failed", "error", text)
+	return len(line), nil
 }
 
 // URL returns where the server answers.
@@ -85,6 +169,7 @@ func (s *Server) Close() error {
 		_ = s.http.Close()
 	}
 	<-s.stopped
+	s.tasks.Wait() // an embedded etcd that is closed panics when it is read
 	s.coordinator.Close()
 	s.store.Close()
 	return s.err

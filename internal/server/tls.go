@@ -9,7 +9,7 @@ import (
 )
 
 // reloadEvery is how soon a change to a certificate or to the credentials takes effect.
-const reloadEvery = time.Second
+const reloadEvery = 500 * time.Millisecond
 
 // KeyPair is a certificate that follows its files, so that renewing it needs no restart.
 type KeyPair struct {

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ringward/ringward/internal/access"
+)
+
+func credentialCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "credential",
+		Short: "Create, list and revoke credentials",
+		Long: `Create, list and revoke credentials.
+
+These commands edit a file and call no coordinator. A coordinator that was given
+the file with --credentials applies each edit within a second.`,
+	}
+	cmd.AddCommand(createCredentialCommand(), listCredentialsCommand(), revokeCredentialCommand())
+	return cmd
+}
+
+// onCredentials gives cmd --credentials and makes run its body.
+func onCredentials(cmd *cobra.Command, run func(file string, args []string) error) *cobra.Command {
+	file := cmd.Flags().String("credentials", "", "the credentials `FILE`")
+	withEnv(cmd, "credentials")
+	cmd.Args = argsAsInUse
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *file == "" {
+			return usagef("name the credentials file with --credentials or RINGWARD_CREDENTIALS")
+		}
+		return run(*file, args)
+	}
+	return cmd
+}
+
+func createCredentialCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "create NAME --role ROLE",
+		Short:   "Make a credential, and print its token",
+		Example: "  ringward credential create cache-nodes --role node --ring cache --credentials credentials.json > token",
+	}
+	role := cmd.Flags().String("role", "", "`ROLE`: reader, node or operator")
+	rings := cmd.Flags().StringSlice("ring", nil, "limit it to these rings, as `RING[,RING]`")
+	return onCredentials(cmd, func(file string, args []string) error {
+		if cmd.Flags().Changed("ring") && len(*rings) == 0 {
+			return usagef("--ring is empty: name a ring, or leave the flag out to cover all")
+		}
+		credential, token, err := access.New(args[0], access.Role(strings.ToLower(*role)), *rings)
+		if err != nil {
+			return usageError{err}
+		}
+		if err := access.Add(file, credential); err != nil {
+			return err
+		}
+		say(cmd.ErrOrStderr(), "Added %s to %s. Keep its token, which cannot be shown again.", credential.Name, file)
+		say(cmd.OutOrStdout(), "%s", token)
+		return nil
+	})
+}
+
+func listCredentialsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the credentials"}
+	return onCredentials(cmd, func(file string, _ []string) error {
+		credentials, err := access.Read(file)
+		if err != nil {
+			return err
+		}
+		t := newTable(cmd.OutOrStdout(), "NAME", "ROLE", "RINGS", "CREATED")
+		for _, c := range credentials {
+			created := ""
+			if !c.Created.IsZero() {
+				created = c.Created.Format(time.RFC3339)
+			}
+			t.row(c.Name, string(c.Role), cmp.Or(strings.Join(c.Rings, ","), "*"), created)
+		}
+		return t.flush()
+	})
+}
+
+func revokeCredentialCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "revoke NAME", Short: "Revoke a credential, and end its watch streams"}
+	return onCredentials(cmd, func(file string, args []string) error {
+		err := access.Revoke(file, args[0])
+		if err == nil {
+			say(cmd.OutOrStdout(), "Revoked %s in %s.", args[0], file)
+		}
+		return err
+	})
+}

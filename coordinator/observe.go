@@ -1,0 +1,26 @@
+package coordinator
+
+import (
+	"iter"
+
+	"github.com/ringward/ringward/transition"
+)
+
+// States yields every ring as this coordinator last saw it. It does not ask
+// etcd, so that monitoring works during an outage.
+func (c *Coordinator) States() iter.Seq[*transition.State] {
+	return func(yield func(*transition.State) bool) {
+		names, _ := c.store.Names()
+		for _, name := range names {
+			if snap := c.store.Snapshot(name); snap != nil && !yield(&snap.State) {
+				return
+			}
+		}
+	}
+}
+
+// Full says why nothing new can be stored, or is nil.
+func (c *Coordinator) Full() error { return c.store.Full() }
+
+// MaxWatchers returns how many watchers there may be.
+func (c *Coordinator) MaxWatchers() int { return c.config.MaxWatchers }

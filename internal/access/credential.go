@@ -1,0 +1,92 @@
+package access
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/transition"
+)
+
+// Credential is what is kept of a token.
+type Credential struct {
+	Name string `json:"name"`
+	Role Role   `json:"role"`
+	// Rings limits the credential to these rings. Without any, it covers all.
+	Rings   []string  `json:"rings,omitempty"`
+	Hash    Hash      `json:"sha256"`
+	Created time.Time `json:"created,omitzero"`
+}
+
+// Hash is a token's SHA-256. A token is 130 random bits, so a slow or salted
+// hash would add nothing, and the time that a comparison takes gives nothing away.
+type Hash [sha256.Size]byte
+
+func hashOf(token string) Hash { return sha256.Sum256([]byte(token)) }
+
+// MarshalText writes hexadecimal.
+func (h Hash) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h[:]), nil }
+
+// UnmarshalText keeps the text out of its error, since it may be a token pasted by mistake.
+func (h *Hash) UnmarshalText(text []byte) error {
+	decoded, err := hex.AppendDecode(nil, text)
+	if err != nil || len(decoded) != len(h) {
+		return errors.New("sha256 must be 64 hexadecimal digits")
+	}
+	*h = Hash(decoded)
+	return nil
+}
+
+// New makes a credential and its token, which is kept nowhere.
+func New(name string, role Role, rings []string) (c Credential, token string, err error) {
+	token = "rw_" + rand.Text()
+	c = Credential{Name: name, Role: role, Rings: slices.Compact(slices.Sorted(slices.Values(rings))), Hash: hashOf(token), Created: time.Now().UTC().Truncate(time.Second)}
+	return c, token, c.validate()
+}
+
+// Covers reports whether the credential may be used on a ring.
+func (c *Credential) Covers(ring string) bool {
+	return len(c.Rings) == 0 || slices.Contains(c.Rings, ring)
+}
+
+// A name begins with a letter and has no colon, so that history never shows one
+// that passes for an address. It has no capitals, so that no token is a name.
+var namePattern = regexp.MustCompile(`^[a-z][a-z0-9._@-]{0,62}$`)
+
+func checkName(name string) error {
+	if !namePattern.MatchString(name) {
+		return errors.New("a credential's name is 1 to 63 of a-z, 0-9 and . _ @ -, beginning with a letter")
+	}
+	if name == transition.Coordinator {
+		return fmt.Errorf("history uses the name %s for the coordinator's own changes: choose another", name)
+	}
+	return nil
+}
+
+func (c *Credential) validate() error {
+	if err := checkName(c.Name); err != nil {
+		return err
+	}
+	if !c.Role.Includes(Reader) {
+		return fmt.Errorf("the role of %s must be reader, node or operator", c.Name)
+	}
+	if c.Hash == (Hash{}) || c.Hash == hashOf("") {
+		return fmt.Errorf("%s needs the sha256 of a token", c.Name)
+	}
+	// Whoever takes the last ring off the list does not mean to grant all the others.
+	if c.Rings != nil && len(c.Rings) == 0 {
+		return fmt.Errorf("the rings of %s are an empty list: name some, or leave the field out to cover all", c.Name)
+	}
+	for _, name := range c.Rings {
+		if err := ring.CheckName(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}

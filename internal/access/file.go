@@ -1,0 +1,141 @@
+package access
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+)
+
+// Format is the version of the credentials file.
+const Format = 1
+
+type file struct {
+	Format      int          `json:"format"`
+	Credentials []Credential `json:"credentials"`
+}
+
+// Read returns the credentials in a file.
+func Read(path string) ([]Credential, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, text)
+}
+
+func parse(path string, text []byte) ([]Credential, error) {
+	credentials, err := decode(bytes.TrimPrefix(text, []byte("\ufeff")))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a good credentials file: %w", path, err)
+	}
+	return credentials, nil
+}
+
+func decode(text []byte) ([]Credential, error) {
+	var version struct{ Format int }
+	if err := json.Unmarshal(text, &version); err != nil {
+		return nil, err
+	}
+	if version.Format != Format {
+		return nil, fmt.Errorf("it has format %d, and this version of Ringward reads format %d", version.Format, Format)
+	}
+	var f file
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields() // "ring" for "rings" must not lift the limit
+	if err := decoder.Decode(&f); err != nil {
+		return nil, err
+	}
+	names, hashes := map[string]bool{}, map[Hash]bool{}
+	for i, c := range f.Credentials {
+		if err := c.validate(); err != nil {
+			return nil, fmt.Errorf("credential %d: %w", i+1, err)
+		}
+		if names[c.Name] || hashes[c.Hash] {
+			return nil, fmt.Errorf("credential %d, %s, has the name or the token of an earlier one", i+1, c.Name)
+		}
+		names[c.Name], hashes[c.Hash] = true, true
+	}
+	return f.Credentials, nil
+}
+
+// Add stores a credential, and creates the file if need be.
+func Add(path string, c Credential) error {
+	return edit(path, func(all []Credential) ([]Credential, error) {
+		if slices.ContainsFunc(all, named(c.Name)) {
+			return nil, fmt.Errorf("%s already has a credential named %s: revoke it first, or choose another name", path, c.Name)
+		}
+		return append(all, c), nil
+	})
+}
+
+// Revoke removes a credential.
+func Revoke(path, name string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
+	return edit(path, func(all []Credential) ([]Credential, error) {
+		if !slices.ContainsFunc(all, named(name)) {
+			return nil, fmt.Errorf("%s has no credential named %s", path, name)
+		}
+		return slices.DeleteFunc(all, named(name)), nil
+	})
+}
+
+func named(name string) func(Credential) bool {
+	return func(c Credential) bool { return c.Name == name }
+}
+
+// edit holds a lock, or one of two edits at once could undo the other's revocation.
+func edit(path string, change func([]Credential) ([]Credential, error)) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	lock, err := fileutil.LockFile(path+".lock", os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return fmt.Errorf("cannot change %s: %w", path, err)
+	}
+	defer lock.Close()
+	all, err := Read(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if all, err = change(all); err != nil {
+		return err
+	}
+	text, err := json.MarshalIndent(file{Format, all}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replace(path, append(text, '\n'))
+}
+
+// replace writes a file whole or not at all. It keeps the mode and the owner:
+// a coordinator that could no longer read the file would miss a revocation.
+func replace(path string, text []byte) error {
+	next, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.new")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(next.Name())
+	_, err = next.Write(text)
+	if old, missing := os.Stat(path); missing == nil {
+		err = errors.Join(err, next.Chmod(old.Mode().Perm()), keepOwner(next, old))
+	}
+	if err = errors.Join(err, next.Sync(), next.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(next.Name(), path); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}

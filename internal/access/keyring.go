@@ -1,0 +1,91 @@
+package access
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"os"
+	"slices"
+	"sync/atomic"
+)
+
+// Holder is a credential that is in force.
+type Holder struct {
+	Credential
+	life   context.Context
+	revoke context.CancelFunc
+}
+
+// Bound returns a context that also ends when the credential is revoked or altered.
+func (h *Holder) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(h.life, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// Keyring holds a file's credentials. It is safe for concurrent use, except
+// that only one goroutine may call Reload.
+type Keyring struct {
+	path    string
+	log     *slog.Logger
+	text    []byte
+	holders atomic.Pointer[map[Hash]*Holder]
+	stale   atomic.Bool
+}
+
+// Open reads a credentials file.
+func Open(path string, log *slog.Logger) (*Keyring, error) {
+	k := &Keyring{path: path, log: log}
+	k.holders.Store(&map[Hash]*Holder{})
+	_, err := k.load()
+	return k, err
+}
+
+// Holder returns whose token this is, or nil.
+func (k *Keyring) Holder(token string) *Holder { return (*k.holders.Load())[hashOf(token)] }
+
+// Len returns how many credentials are in force.
+func (k *Keyring) Len() int { return len(*k.holders.Load()) }
+
+// Stale reports whether the last Reload failed.
+func (k *Keyring) Stale() bool { return k.stale.Load() }
+
+// Reload reads the file again. If it is missing or damaged, the last good
+// credentials stay in force: a slip in an editor must not cost every node its lease.
+func (k *Keyring) Reload() {
+	changed, err := k.load()
+	switch wasStale := k.stale.Swap(err != nil); {
+	case err != nil && !wasStale:
+		k.log.Error("keeping the last good credentials, so revocations are not applied", "error", err)
+	case err == nil && (changed || wasStale):
+		k.log.Info("credentials reloaded", "count", k.Len())
+	}
+}
+
+func (k *Keyring) load() (changed bool, err error) {
+	text, err := os.ReadFile(k.path)
+	if err != nil || k.text != nil && bytes.Equal(text, k.text) {
+		return false, err
+	}
+	credentials, err := parse(k.path, text)
+	if err != nil {
+		return false, err
+	}
+	before, now := *k.holders.Load(), make(map[Hash]*Holder, len(credentials))
+	for _, c := range credentials {
+		h := before[c.Hash]
+		if h == nil || h.Name != c.Name || h.Role != c.Role || !slices.Equal(h.Rings, c.Rings) {
+			h = &Holder{Credential: c}
+			h.life, h.revoke = context.WithCancel(context.Background())
+		}
+		now[c.Hash] = h
+	}
+	k.text = text
+	k.holders.Store(&now)
+	for hash, h := range before {
+		if now[hash] != h {
+			h.revoke()
+		}
+	}
+	return true, nil
+}
