@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/gin-gonic/gin"
+
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/refusal"
 )
@@ -17,7 +19,7 @@ import (
 // be sent in, so the size of a body is not enough of a limit.
 const (
 	maxDepth  = 16
-	maxValues = 1 << 18
+	maxValues = 3*wire.MaxLoadPartitions + 20_000 // the fullest load report is the largest real request
 )
 
 var errTooLarge = problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d MiB: split the request", wire.MaxBody>>20))
@@ -37,6 +39,15 @@ func bodyOf(r *http.Request) *body {
 		return b
 	}
 	return new(body)
+}
+
+// readBody returns the body of a raw route that needs one.
+func readBody(c *gin.Context) ([]byte, error) {
+	data := bodyOf(c.Request).data
+	if len(data) == 0 {
+		return nil, refusal.Invalid.Errorf("this call needs a JSON body: /openapi.json describes it")
+	}
+	return data, nil
 }
 
 // takeBody reads a request's body, if it has one, and leaves it in memory for
