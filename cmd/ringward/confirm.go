@@ -2,8 +2,10 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -26,20 +28,37 @@ func confirm(cmd *cobra.Command, action string) error {
 		return usagef("this would %s, and there is no terminal to ask on: add --yes to go on", action)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "This will %s. Go on? [y/N] ", plain(action))
-	answers := make(chan string, 1)
-	go func() { // a read of the terminal cannot be interrupted; after Ctrl-C it ends with the process
-		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-cmd.Context().Done():
+	answer, err := bufio.NewReader(interruptible(cmd.Context(), cmd.InOrStdin())).ReadString('\n')
+	if err != nil {
 		fmt.Fprintln(cmd.ErrOrStderr())
+	} else if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+		return nil
 	}
 	return errDeclined
+}
+
+// interruptible returns a reader of standard input that fails once ctx ends. The
+// read beneath it cannot be stopped, and ends with the process.
+func interruptible(ctx context.Context, in io.Reader) io.Reader { return stdin{ctx, in} }
+
+type stdin struct {
+	ctx context.Context
+	in  io.Reader
+}
+
+func (s stdin) Read(p []byte) (int, error) {
+	own, done := make([]byte, len(p)), make(chan error, 1)
+	go func() {
+		n, err := s.in.Read(own)
+		own = own[:n]
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return copy(p, own), err
+	case <-s.ctx.Done():
+		return 0, s.ctx.Err()
+	}
 }
 
 func isTerminal(stream any) bool {

@@ -33,6 +33,9 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return exitDone
 	}
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+		err = errors.New("interrupted")
+	}
 	fmt.Fprintln(root.ErrOrStderr(), "ringward:", plain(err.Error()))
 	if _, usage := errors.AsType[usageError](err); usage || !began {
 		fmt.Fprintf(root.ErrOrStderr(), "Usage: %s\nSee '%s --help'.\n", cmd.UseLine(), cmd.CommandPath())

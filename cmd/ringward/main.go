@@ -22,13 +22,43 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ringward",
 		Short: "Ringward decides which nodes own which keys, and changes that safely",
+		Example: `  ringward serve &
+  ringward ring create cache --handoff timed --overlap 2s
+  ringward join cache n1=10.0.0.1:11211 n2=10.0.0.2:11211
+  ringward lookup cache user:42`,
 	}
 	group(root, "Run:",
 		serveCommand(),
 	)
-	group(root, "Change:")
-	group(root, "Look:")
-	group(root, "Administer:")
+	group(root, "Change:",
+		ringCommand(),
+		joinCommand(),
+		leaveCommand(),
+		replaceCommand(),
+		updateCommand(),
+		applyCommand(),
+		rebalanceCommand(),
+		abortCommand(),
+		rollbackCommand(),
+	)
+	group(root, "Look:",
+		statusCommand(),
+		lookupCommand(),
+		historyCommand(),
+		diffCommand(),
+		watchCommand(),
+		topCommand(),
+	)
+	group(root, "Adopt:",
+		importCommand(),
+		exportCommand(),
+	)
+	group(root, "Administer:",
+		backupCommand(),
+		restoreCommand(),
+		resumeCommand(),
+		credentialCommand(),
+	)
 	root.AddCommand(versionCommand())
 	return root
 }

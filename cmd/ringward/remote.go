@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/ring"
 )
 
 // remote holds the flags of every command that calls a coordinator.
@@ -31,6 +34,23 @@ type call struct {
 	json   bool
 }
 
+func (c *call) ctx() context.Context { return c.cmd.Context() }
+
+// out is for a command's result, and notes for what accompanies it.
+func (c *call) out() io.Writer   { return c.cmd.OutOrStdout() }
+func (c *call) notes() io.Writer { return c.cmd.ErrOrStderr() }
+
+// report prints the result of a call that did not fail: as JSON if asked, or else by text.
+func report[T any](c *call, result T, err error, text func(io.Writer) error) error {
+	switch {
+	case err != nil:
+		return err
+	case c.json:
+		return printJSON(c.out(), result)
+	}
+	return text(c.out())
+}
+
 // calling gives cmd the shared client flags and makes run its body. Unless cmd
 // says otherwise, its arguments are checked against its Use line.
 func calling(cmd *cobra.Command, run func(c *call, args []string) error) *cobra.Command {
@@ -45,7 +65,18 @@ func calling(cmd *cobra.Command, run func(c *call, args []string) error) *cobra.
 	if cmd.Args == nil {
 		cmd.Args = argsAsInUse
 	}
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = r.complete
+	}
+	if flags.Lookup("node") != nil {
+		_ = cmd.RegisterFlagCompletionFunc("node", r.completeNodeFlag) // the flag exists
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if names := strings.Fields(cmd.Use); len(args) > 0 && len(names) > 1 && names[1] == "RING" {
+			if err := ring.CheckName(args[0]); err != nil {
+				return usageError{err}
+			}
+		}
 		c, err := r.dial(cmd)
 		if err != nil {
 			return err

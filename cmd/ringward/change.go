@@ -1,0 +1,211 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// changing makes cmd a command that changes the ring named by its first
+// argument. It shows the plan of the batch, submits it and follows it.
+func changing(cmd *cobra.Command, build func(c *call, args []string) (change.Batch, error)) *cobra.Command {
+	how := changeFlags(cmd)
+	return calling(cmd, func(c *call, args []string) error {
+		batch, err := build(c, args)
+		if err != nil {
+			return err
+		}
+		return how.carryOut(c, args[0], batch)
+	})
+}
+
+// manner holds the flags of every command that changes a ring.
+type manner struct {
+	dryRun, noWait bool
+	reason         string
+}
+
+func changeFlags(cmd *cobra.Command) *manner {
+	var how manner
+	cmd.Flags().BoolVar(&how.dryRun, "dry-run", false, "show the plan, and change nothing")
+	cmd.Flags().BoolVar(&how.noWait, "no-wait", false, "return once the change is stored")
+	cmd.Flags().StringVar(&how.reason, "reason", "", "`TEXT` to keep in the ring's history")
+	return &how
+}
+
+func withForce(cmd *cobra.Command) {
+	cmd.Flags().Bool("force", false, "go on even where data may be lost; asks first")
+	withYes(cmd)
+}
+
+func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
+	batch.Reason = how.reason
+	batch.Force, _ = c.cmd.Flags().GetBool("force")
+	if err := batch.Validate(); err != nil {
+		return usageError{err}
+	}
+	r, err := c.Ring(c.ctx(), name)
+	if err != nil {
+		return err
+	}
+	plan, err := c.Plan(c.ctx(), name, batch)
+	if err != nil {
+		return err
+	}
+	if how.dryRun {
+		return report(c, plan, nil, func(w io.Writer) error {
+			defer say(w, "This was a dry run: nothing was changed.")
+			return printPlan(w, r, batch, plan)
+		})
+	}
+	if !c.json {
+		err = printPlan(c.out(), r, batch, plan)
+	} else if batch.Force {
+		err = printPlan(c.notes(), r, batch, plan)
+	}
+	if err == nil && batch.Force {
+		err = c.confirmForce(name, batch, plan)
+	}
+	if err != nil {
+		return err
+	}
+	status, err := c.submit(name, batch)
+	if err != nil {
+		return err
+	}
+	if status.State == change.Done && status.Epoch == plan.Epoch && !c.json {
+		say(c.out(), "Nothing to do: ring %s is already so, at epoch %d.", name, status.Epoch)
+		return nil
+	}
+	return c.conclude(name, status, !how.noWait)
+}
+
+// confirmForce asks, and makes sure that the answer still covers the risk. A
+// forced change cannot be tied to its plan's epoch, since it must be able to cut
+// into a transition that is stuck.
+func (c *call) confirmForce(name string, batch change.Batch, plan change.Plan) error {
+	action := "force the change"
+	agreed := spansOf(plan.AtRisk)
+	if len(agreed) > 0 {
+		action += fmt.Sprintf(", which may lose the data of %s of the keys", percent(agreed.Fraction()))
+	}
+	if err := confirm(c.cmd, action); err != nil {
+		return err
+	}
+	plan, err := c.Plan(c.ctx(), name, batch)
+	if err == nil && len(spansOf(plan.AtRisk).Without(agreed)) > 0 {
+		err = errors.New("more ranges are at risk now than the plan showed, so nothing was changed: run the command again")
+	}
+	return err
+}
+
+// submit outlasts Ctrl-C, so that the user always learns whether the change was stored.
+func (c *call) submit(name string, batch change.Batch) (change.Status, error) {
+	if err := c.ctx().Err(); err != nil {
+		return change.Status{}, errDeclined
+	}
+	status, err := c.Submit(context.WithoutCancel(c.ctx()), name, batch, 0)
+	if err != nil && passing(err) {
+		err = fmt.Errorf("%w; the change may have been stored: see 'ringward status %s'", err, name)
+	}
+	return status, err
+}
+
+// conclude reports how a change ends or, without wait, how it stands.
+func (c *call) conclude(name string, status change.Status, wait bool) (err error) {
+	if wait {
+		status, err = c.follow(name, status)
+	}
+	if err == nil && status.State.Ended() && status.State != change.Done {
+		err = fmt.Errorf("change %d %s: %s", status.ID, status.State, status.Error)
+	}
+	switch {
+	case c.json:
+		err = errors.Join(err, printJSON(c.out(), status))
+	case err != nil:
+	case status.State == change.Done:
+		say(c.out(), "Change %d is done after %s: ring %s is at epoch %d.", status.ID, brief(status.Ended.Sub(status.Asked)), name, status.Epoch)
+	default:
+		say(c.out(), "Change %d is %s. Follow it with 'ringward status %s %[1]d --wait'.", status.ID, status.State, name)
+	}
+	return err
+}
+
+const (
+	// followEvery bounds how late a new phase is shown. The end is seen at once.
+	followEvery = 250 * time.Millisecond
+	// retellEvery keeps the progress of a long copy from flooding the screen.
+	retellEvery = 2 * time.Second
+)
+
+// follow prints a change's progress until it ends, riding out coordinator outages.
+func (c *call) follow(name string, status change.Status) (change.Status, error) {
+	began, away := time.Now(), false
+	tell := func(stage, text string) {
+		say(c.notes(), "%7s  %-8s  %s", time.Since(began).Round(100*time.Millisecond), stage, text)
+	}
+	var told change.Status
+	var toldAt time.Time
+	for !status.State.Ended() {
+		newStage := stage(status) != stage(told)
+		newWaits := !slices.Equal(status.WaitingOn, told.WaitingOn) && (len(told.WaitingOn) == 0 || time.Since(toldAt) > retellEvery)
+		if (newStage || newWaits) && (status.State == change.Running || len(status.WaitingOn) > 0) {
+			for _, line := range waitLines(status.WaitingOn) {
+				tell(stage(status), line)
+			}
+			told, toldAt = status, time.Now()
+		}
+		now, err := c.Change(c.ctx(), name, status.ID, followEvery)
+		switch {
+		case err == nil:
+			status, away = now, false
+		case c.ctx().Err() != nil:
+			return status, fmt.Errorf("stopped waiting, but change %d goes on: follow it with 'ringward status %s %[1]d --wait', or undo it with 'ringward abort %[2]s %[1]d'", status.ID, name)
+		case !passing(err):
+			return status, err
+		default:
+			if !away {
+				tell("no reply", fmt.Sprintf("%v; the change is stored, so still waiting", err))
+			}
+			away, told = true, status
+			select {
+			case <-time.After(followEvery):
+			case <-c.ctx().Done():
+			}
+		}
+	}
+	return status, nil
+}
+
+// stage is the phase of a running change, and the state of any other.
+func stage(status change.Status) string {
+	if status.State == change.Running && status.Phase != "" {
+		return string(status.Phase)
+	}
+	return string(status.State)
+}
+
+func waitLines(waits []change.Wait) (lines []string) {
+	for _, wait := range waits {
+		lines = append(lines, wait.Why)
+	}
+	if len(lines) == 0 {
+		return []string{"under way"}
+	}
+	return lines
+}
+
+// passing reports whether a call that failed may work later.
+func passing(err error) bool {
+	status := admin.StatusOf(err)
+	return status == 0 || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError && status != http.StatusInsufficientStorage
+}
