@@ -29,7 +29,11 @@ type Config struct {
 	KeepEpochs int
 	// MaxWatchers is how many watch streams this coordinator serves at once.
 	MaxWatchers int
-	Log         *slog.Logger
+	// LoadPeriod is how often load is reported and looked at.
+	LoadPeriod time.Duration
+	// Committed, unless nil, is told of each step that the leader has tried to store.
+	Committed func(took time.Duration, err error)
+	Log       *slog.Logger
 }
 
 // Coordinator is safe for concurrent use.
@@ -40,6 +44,9 @@ type Coordinator struct {
 
 	leading  atomic.Bool
 	watchers atomic.Int64
+
+	loads *ringstore.Loads
+	plans plans
 
 	mu    sync.Mutex
 	desks map[string]*desk
@@ -54,6 +61,7 @@ func Start(store *ringstore.Store, config Config) *Coordinator {
 	config.KeepEpochs, config.MaxWatchers = cmp.Or(config.KeepEpochs, KeepEpochs), cmp.Or(config.MaxWatchers, MaxWatchers)
 	c := &Coordinator{store: store, config: config, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), desks: map[string]*desk{}}
 	c.life, c.stop = context.WithCancel(context.Background())
+	c.startLoad()
 	c.tasks.Go(c.campaign)
 	return c
 }

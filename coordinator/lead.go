@@ -31,6 +31,7 @@ func (c *Coordinator) lead(ctx context.Context, term ringstore.Term) {
 	defer c.leading.Store(false)
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
+	tasks.Go(func() { c.prune(ctx, term) })
 	began, driven, finished := time.Now(), map[string]bool{}, make(chan string)
 	for {
 		names, renamed := c.store.Names()
@@ -64,8 +65,6 @@ type driver struct {
 	term    ringstore.Term
 	began   time.Time
 	machine transition.Machine
-	// pruned is the sum of the epoch and the last change's id at the last pruning.
-	pruned uint64
 }
 
 // run returns when the term ends or the ring is deleted.
@@ -84,7 +83,9 @@ func (d *driver) run(ctx context.Context, name string) {
 		case errors.Is(err, ringstore.ErrStale):
 			wake = time.After(pause.NextBackOff()) // if the ring is unchanged, the term is over
 		case err != nil && ctx.Err() == nil:
-			d.log.Error("cannot move the ring on", "ring", name, "error", err)
+			if d.store.Err() == nil && d.store.Full() == nil { // the store has said those, once for all rings
+				d.log.Error("cannot move the ring on", "ring", name, "error", err)
+			}
 			wake, changed = time.After(pause.NextBackOff()), nil
 		default:
 			if pause.Reset(); !d.machine.Wake().IsZero() {
@@ -105,14 +106,7 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 	if clock.Steady.Before(d.began) {
 		clock.Steady = d.began
 	}
-	// Pruning comes first, or a ring that is never idle would never be pruned.
-	if mark := snap.Ring.Epoch() + snap.LastChange; mark-d.pruned > uint64(d.config.KeepEpochs/10) {
-		if err := d.store.Prune(ctx, d.term, snap, d.config.KeepEpochs); err != nil {
-			d.log.Warn("cannot prune history", "ring", snap.Ring.Name(), "error", err)
-		}
-		d.pruned = mark
-	}
-	step, err := d.machine.Next(&snap.State, clock)
+	step, err := d.machine.Next(d.loaded(ctx, snap), clock)
 	if err != nil {
 		return err
 	}
@@ -121,12 +115,18 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 	}
 	if batch := d.machine.Upkeep(&snap.State); batch != nil {
 		_, _, err = d.submit(ctx, snap.Ring.Name(), *batch, transition.Coordinator)
+		return err
 	}
-	return err
+	return d.balance(ctx, snap)
 }
 
 func (d *driver) commit(ctx context.Context, snap *ringstore.Snapshot, step *transition.Step) error {
-	if err := d.store.Commit(ctx, d.term, snap, step); err != nil {
+	began := time.Now()
+	err := d.store.Commit(ctx, d.term, snap, step)
+	if d.config.Committed != nil && !errors.Is(err, ringstore.ErrStale) && !errors.Is(err, context.Canceled) {
+		d.config.Committed(time.Since(began), err)
+	}
+	if err != nil {
 		return err
 	}
 	name := snap.Ring.Name()

@@ -96,7 +96,9 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 	defer timeout.Stop()
 	merge := func(stored lease.Report) (lease.Report, bool) { return snap.Merge(node, stored, renewal.Report) }
 	if _, matters := merge(held.Report); matters {
-		if err := c.store.Report(ctx, name, node, renewal.Lease, merge); err != nil {
+		// On a full store the lease is renewed all the same, or the node would stop
+		// serving. Its next renewal brings the report again.
+		if err := c.store.Report(ctx, name, node, renewal.Lease, merge); err != nil && !errors.Is(err, refusal.Full) {
 			return Tenancy{}, err
 		}
 	}
@@ -120,22 +122,16 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 	}
 }
 
-// holding returns a snapshot in which the node holds the lease and its report
-// makes sense. Only a mirror that says otherwise needs to be brought up to date.
+// holding returns a snapshot in which the node holds the lease and its report makes sense.
 func (c *Coordinator) holding(ctx context.Context, name, node string, renewal Renewal) (*ringstore.Snapshot, error) {
-	check := func(snap *ringstore.Snapshot, err error) (*ringstore.Snapshot, error) {
-		if err != nil {
-			return nil, err
-		}
-		if held, ok := snap.Leases[node]; !ok || held.ID != renewal.Lease {
-			return nil, ringstore.ErrLeaseEnded
-		}
-		return snap, snap.CheckReport(renewal.Report)
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	if snap, err := check(c.mirrored(name)); errors.Join(err, c.store.Err()) == nil {
-		return snap, nil
+	if held, ok := snap.Leases[node]; !ok || held.ID != renewal.Lease {
+		return nil, ringstore.ErrLeaseEnded
 	}
-	return check(c.snapshot(ctx, name))
+	return snap, snap.CheckReport(renewal.Report)
 }
 
 // Release ends a lease. The node must have stopped serving.

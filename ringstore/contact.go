@@ -28,7 +28,7 @@ type contact struct {
 
 	mu           sync.Mutex
 	steady, last time.Time
-	err          error
+	err, full    error
 }
 
 func (c *contact) note(err error) (changed bool) {
@@ -44,12 +44,19 @@ func (c *contact) note(err error) (changed bool) {
 	return changed
 }
 
-// Steady returns since when this process has been running and in touch with
-// etcd without a break. During a break, and just after a pause, that is now.
+func (c *contact) unsettle() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.steady = time.Now()
+}
+
+// Steady returns since when this process has been running and in touch with an
+// etcd that has room, without a break. During a break, and just after a pause,
+// that is now.
 func (s *Store) Steady() time.Time {
 	s.contact.mu.Lock()
 	defer s.contact.mu.Unlock()
-	if now := time.Now(); now.Sub(s.contact.last) > stall {
+	if now := time.Now(); now.Sub(s.contact.last) > stall || s.contact.full != nil {
 		return now
 	}
 	return s.contact.steady
@@ -63,18 +70,20 @@ func (s *Store) Err() error {
 }
 
 func (s *Store) probe(ctx context.Context) {
-	ticker := time.NewTicker(probeEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	var stuckAt int64
+	stuckSince := time.Now()
+	for range every(ctx, probeEvery) {
 		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := s.catchUp(attempt)
 		cancel()
-		if err != nil {
+		// A watch can die unnoticed. One that is only busy with a large ring must be left to finish.
+		if at, _ := s.mirror.at(); err == nil || at != stuckAt {
+			stuckAt, stuckSince = at, time.Now()
+		} else if time.Since(stuckSince) > 2*patience {
+			stuckSince = time.Now()
+			s.restartWatch(errLagging)
+		}
+		if err != nil && !errors.Is(err, errRestoring) {
 			err = refusal.Unavailable.Errorf("this coordinator is out of touch with etcd: try again, or use another coordinator (%w)", err)
 		}
 		switch changed := ctx.Err() == nil && s.contact.note(err); {
@@ -119,22 +128,30 @@ func (s *Store) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if found.Header.Revision < before {
+	if found.Header.Revision < before || len(found.Kvs) == 0 {
 		s.restartWatch(errRolledBack)
 		return refusal.Unavailable.Wrap(errRolledBack)
 	}
-	if len(found.Kvs) == 0 {
-		return nil
+	if len(found.Kvs[0].Value) > 0 {
+		return errRestoring
 	}
-	err = s.mirror.await(ctx, found.Kvs[0].ModRevision)
-	if now, _ := s.mirror.at(); errors.Is(err, context.DeadlineExceeded) && now == before && s.embedded == nil {
-		s.restartWatch(errLagging) // it may be on a member that is cut off
-	}
-	return err
+	return s.mirror.await(ctx, found.Kvs[0].ModRevision)
 }
 
 func (s *Store) restartWatch(why error) {
 	if cancel := s.contact.rewatch.Load(); cancel != nil {
 		(*cancel)(why)
+	}
+}
+
+// every yields at once, and then after each pause, until ctx ends.
+func every(ctx context.Context, pause time.Duration) func(yield func() bool) {
+	return func(yield func() bool) {
+		for ctx.Err() == nil && yield() {
+			select {
+			case <-ctx.Done():
+			case <-time.After(pause):
+			}
+		}
 	}
 }

@@ -2,13 +2,23 @@ package ringstore
 
 import (
 	"context"
+	"errors"
+	"sync"
+	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/concurrency"
 )
 
-// leaderTTL is how many seconds a dead leader keeps the others waiting.
-const leaderTTL = 3
+// The election is one key on one lease. etcd's concurrency package is not used,
+// since it makes calls without deadlines, which never return in an outage.
+const (
+	// leaderTTL is how long a dead leader keeps the others waiting.
+	leaderTTL = 3 * time.Second
+	holdEvery = 500 * time.Millisecond
+)
+
+var errDeposed = errors.New("the term is over")
 
 // Term is one spell of leadership. Every commit checks in etcd that it still
 // lasts, so a leader that was deposed without noticing can commit nothing.
@@ -23,39 +33,80 @@ func (s *Store) Lead(ctx context.Context, lead func(context.Context, Term)) erro
 		lead(ctx, Term{}) // the lock on the data directory rules out any rival
 		return nil
 	}
-	granting, cancel := context.WithTimeout(ctx, patience)
-	granted, err := s.etcd.Grant(granting, leaderTTL)
-	cancel()
-	if err != nil {
-		return explain(err)
-	}
-	defer s.revoke(ctx, granted.ID)
-	ctx, cancel = context.WithCancel(ctx)
-	defer cancel()
-	session, err := concurrency.NewSession(s.etcd, concurrency.WithLease(granted.ID), concurrency.WithContext(ctx))
-	if err != nil {
-		return explain(err)
-	}
-	defer session.Orphan()
-	s.tasks.Go(func() {
-		<-session.Done()
-		cancel()
-	})
-	// A Mutex, unlike an Election, checks after its wait that its own key still exists.
-	lock := concurrency.NewMutex(session, s.prefix+leaderKey)
-	if err := lock.Lock(ctx); err != nil {
-		return explain(err)
-	}
-	if err := s.catchUp(ctx); err != nil {
+	if err := s.awaitVacancy(ctx); err != nil {
 		return err
 	}
-	lead(ctx, Term{[]clientv3.Cmp{lock.IsOwner()}})
+	id, err := s.grant(ctx, leaderTTL)
+	if err != nil {
+		return err
+	}
+	defer s.revoke(ctx, id)
+	key := s.prefix + leaderKey
+	elected, err := s.begin("").when(absent(key)).send(ctx, clientv3.OpPut(key, s.id, clientv3.WithLease(id)))
+	if err == nil {
+		err = s.catchUp(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	var holding sync.WaitGroup
+	defer holding.Wait()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	holding.Go(func() { end(s.hold(ctx, id, elected)) })
+	lead(ctx, Term{[]clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(key), "=", elected)}})
+	return context.Cause(ctx)
+}
+
+// awaitVacancy returns when there is no leader.
+func (s *Store) awaitVacancy(ctx context.Context) error {
+	for range every(ctx, probeEvery) {
+		attempt, cancel := context.WithTimeout(ctx, memberTimeout)
+		found, err := s.get(attempt, leaderKey)
+		cancel()
+		if err != nil || len(found.Kvs) == 0 {
+			return err
+		}
+		if kv := found.Kvs[0]; string(kv.Value) == s.id {
+			s.revoke(ctx, clientv3.LeaseID(kv.Lease)) // left by a term that ended in an outage
+		}
+	}
+	return ctx.Err()
+}
+
+// hold renews a term's lease, and returns why the term is over.
+func (s *Store) hold(ctx context.Context, id clientv3.LeaseID, elected int64) error {
+	renewed := time.Now()
+	for range every(ctx, holdEvery) {
+		sent := time.Now()
+		attempt, cancel := context.WithTimeout(ctx, memberTimeout)
+		err := s.Renew(attempt, int64(id))
+		if err == nil {
+			renewed, err = sent, s.checkTerm(attempt, elected)
+		}
+		cancel()
+		if errors.Is(err, ErrLeaseEnded) || errors.Is(err, errDeposed) || time.Since(renewed) > leaderTTL {
+			return errors.Join(errDeposed, err)
+		}
+	}
 	return nil
 }
 
-// revoke ends a lease that nobody will renew. If that fails, it expires.
-func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
-	defer cancel()
-	_, _ = s.etcd.Revoke(ctx, id)
+// checkTerm reads the leader's key in a transaction that could write, but never
+// does. A full etcd refuses it, and so the leader learns that nodes cannot get
+// leases even while it has nothing to store itself.
+func (s *Store) checkTerm(ctx context.Context, elected int64) error {
+	key := s.prefix + leaderKey
+	reply, err := s.etcd.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "<", 0)).
+		Then(clientv3.OpPut(key, "")).Else(clientv3.OpGet(key)).Commit()
+	if err == nil || errors.Is(err, rpctypes.ErrNoSpace) {
+		s.noteFull(explain(err))
+	}
+	if err != nil {
+		return err
+	}
+	if kvs := reply.Responses[0].GetResponseRange().Kvs; len(kvs) == 0 || kvs[0].CreateRevision != elected {
+		return errDeposed
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package ringstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,62 +10,106 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 
+	"github.com/dustin/go-humanize"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	etcd "go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
 
+// The least Config.Quota, and its default.
+const (
+	MinQuota     = 4 << 20
+	DefaultQuota = 2 << 30
+)
+
+// What a data directory holds, beside its lock.
+const (
+	etcdDir = "etcd"
+	// A restore fills stagingDir and then renames it.
+	stagingDir = "etcd.restoring"
+)
+
+// walSegment is a quarter of etcd's default. Two are allocated from the start.
+const walSegment = 16 << 20
+
+var shortenWAL = sync.OnceFunc(func() { wal.SegmentSizeBytes = walSegment })
+
 // embedded is an etcd server inside this process, with no port open.
 type embedded struct {
+	dir    string
+	quota  int64
 	server *etcd.Etcd
 	lock   *fileutil.LockedFile
 }
 
-func embed(ctx context.Context, dir string, log *slog.Logger) (*embedded, *clientv3.Client, error) {
-	if dir == "" {
-		return nil, nil, errors.New("no data directory given")
+// lock takes a data directory for this process.
+func lock(config Config) (*embedded, error) {
+	e := &embedded{dir: config.DataDir, quota: cmp.Or(config.Quota, DefaultQuota)}
+	if e.dir == "" {
+		return nil, errors.New("no data directory given")
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, nil, fmt.Errorf("data directory: %w", err)
+	if e.quota < MinQuota {
+		return nil, fmt.Errorf("a quota of %d bytes is too small: give at least %d MiB", e.quota, MinQuota>>20)
 	}
-	// etcd's own lock would make a second process wait, and then take over.
-	lock, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, 0o600)
+	err := os.MkdirAll(e.dir, 0o700)
+	if err == nil {
+		// etcd's own lock would make a second process wait, and then take over.
+		e.lock, err = fileutil.TryLockFile(e.path("lock"), os.O_WRONLY|os.O_CREATE, 0o600)
+	}
 	if errors.Is(err, fileutil.ErrLocked) {
-		return nil, nil, fmt.Errorf("data directory %s is in use by another ringward process: stop that one, or choose another --data-dir", dir)
+		return nil, fmt.Errorf("data directory %s is in use by another ringward process: stop that one, or choose another --data-dir", e.dir)
 	} else if err != nil {
-		return nil, nil, fmt.Errorf("data directory: %w", err)
+		return nil, fmt.Errorf("data directory: %w", err)
 	}
-	e := &embedded{lock: lock}
-	if e.server, err = etcd.StartEtcd(embeddedConfig(filepath.Join(dir, "etcd"), log)); err != nil {
-		_ = lock.Close()
-		return nil, nil, fmt.Errorf("starting etcd in %s: %w", dir, err)
+	return e, nil
+}
+
+func (e *embedded) path(name string) string { return filepath.Join(e.dir, name) }
+
+// serve starts etcd on the directory's data.
+func (e *embedded) serve(ctx context.Context, log *slog.Logger) (*clientv3.Client, error) {
+	if !fileutil.Exist(e.path(etcdDir)) && fileutil.Exist(e.path(stagingDir)) {
+		return nil, errRestoring
+	}
+	return e.start(ctx, etcdDir, log)
+}
+
+func (e *embedded) start(ctx context.Context, name string, log *slog.Logger) (_ *clientv3.Client, err error) {
+	if free := diskFree(e.dir); free < diskReserve && !fileutil.Exist(e.path(name)) {
+		return nil, fmt.Errorf("the disk of %s has %s free, and a new store needs %s", e.dir, humanize.IBytes(free), humanize.IBytes(diskReserve))
+	}
+	shortenWAL()
+	if e.server, err = etcd.StartEtcd(embeddedConfig(e.path(name), e.quota, log)); err != nil {
+		return nil, fmt.Errorf("starting etcd in %s: %w", e.dir, err)
 	}
 	select {
 	case <-e.server.Server.ReadyNotify():
-		return e, v3client.New(e.server.Server), nil
+		return v3client.New(e.server.Server), nil
 	case <-e.server.Server.StopNotify():
-		err = fmt.Errorf("etcd in %s stopped while starting", dir)
+		return nil, fmt.Errorf("etcd in %s stopped while starting", e.dir)
 	case <-ctx.Done():
-		err = ctx.Err()
+		return nil, ctx.Err()
 	}
-	e.close()
-	return nil, nil, err
 }
 
-func embeddedConfig(dir string, log *slog.Logger) *etcd.Config {
+func embeddedConfig(dir string, quota int64, log *slog.Logger) *etcd.Config {
 	c := etcd.NewConfig()
-	c.Dir = dir
+	c.Dir, c.QuotaBackendBytes = dir, quota
 	c.ListenClientUrls, c.AdvertiseClientUrls, c.ListenPeerUrls = nil, nil, nil
 	c.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}} // a label, never bound
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
 	// A lone member has nobody to lose an election to. Short ticks start it in
 	// under 100 ms, and allow leases of one second.
 	c.TickMs, c.ElectionMs = 10, 100
-	c.AutoCompactionMode, c.AutoCompactionRetention = etcd.CompactorModePeriodic, "1m"
+	// Nor has it followers to keep a log for. An entry may be over a megabyte,
+	// and by default 5,000 stay in memory and 10,000 are read again at each start.
+	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles = 500, 1, 1
 	// etcd reports a failed disk write through its logger as it exits, so errors must be shown.
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "})
 	c.ZapLoggerBuilder = etcd.NewZapLoggerBuilder(zap.New(zapcore.NewCore(encoder, zapcore.AddSync(etcdLog{log}), zap.ErrorLevel)))
@@ -82,7 +127,14 @@ func (l etcdLog) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+func (e *embedded) stop() {
+	if e.server != nil {
+		e.server.Close()
+		e.server = nil
+	}
+}
+
 func (e *embedded) close() {
-	e.server.Close()
+	e.stop()
 	_ = e.lock.Close()
 }

@@ -3,6 +3,7 @@ package ringstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -11,13 +12,14 @@ import (
 
 var (
 	errLagging    = errors.New("the watch has fallen behind")
-	errRolledBack = errors.New("etcd's revision went back")
+	errRolledBack = errors.New("etcd has lost data that it had")
 	errUnreadable = errors.New("the watch gave what could not be applied")
 )
 
 // follow keeps the mirror current until ctx ends.
 func (s *Store) follow(ctx context.Context) {
-	for afresh := false; ; {
+	afresh, said := false, ""
+	for range every(ctx, 100*time.Millisecond) {
 		var err error
 		if afresh {
 			err = s.reload(ctx)
@@ -26,10 +28,8 @@ func (s *Store) follow(ctx context.Context) {
 			err = s.watch(ctx)
 			afresh = errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, errRolledBack) || errors.Is(err, errUnreadable)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(250 * time.Millisecond):
+		if ctx.Err() == nil && err.Error() != said {
+			said = err.Error()
 			s.log.Warn("watching etcd again", "after", err)
 		}
 	}
@@ -38,47 +38,68 @@ func (s *Store) follow(ctx context.Context) {
 func (s *Store) watch(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
 	defer cancel(nil)
+	watcher := s.etcd.Watcher
+	if s.embedded == nil {
+		watcher = clientv3.NewWatcher(s.etcd) // on a new stream, and so on a member that answers
+		defer watcher.Close()
+	}
 	s.contact.rewatch.Store(&cancel)
-	revision, _ := s.mirror.at()
-	for reply := range s.etcd.Watch(ctx, s.prefix+liveArea, s.until(after(logArea)), clientv3.WithRev(revision+1)) {
+	// It starts at a revision that the mirror has, since a compaction at the
+	// next would erase that one's deletions and yet let the watch begin.
+	had, _ := s.mirror.at()
+	for reply := range watcher.Watch(ctx, s.prefix+liveArea, s.until(after(logArea)), clientv3.WithRev(had)) {
 		if err := reply.Err(); err != nil {
 			return errors.Join(err, context.Cause(ctx))
 		}
-		if len(reply.Events) == 0 {
+		events := slices.DeleteFunc(reply.Events, func(event *clientv3.Event) bool { return event.Kv.ModRevision <= had })
+		if len(events) == 0 {
 			continue
 		}
 		// etcd never splits a revision over replies, so each ends on a whole state.
 		u := s.newUpdate()
-		for _, event := range reply.Events {
-			revision = event.Kv.ModRevision
-			if err := u.take(ctx, event.Kv, event.Type == clientv3.EventTypeDelete, revision); err != nil {
+		for _, event := range events {
+			if err := u.take(ctx, event.Kv, event.Type == clientv3.EventTypeDelete, event.Kv.ModRevision); err != nil {
 				return errors.Join(errUnreadable, err)
 			}
 		}
-		if err := u.publish(ctx, revision); err != nil {
+		if err := u.publish(ctx, events[len(events)-1].Kv.ModRevision); err != nil {
 			return errors.Join(errUnreadable, err)
 		}
 	}
 	return errors.Join(errors.New("the watch ended"), context.Cause(ctx))
 }
 
-// reload reads every ring afresh.
+// reload replaces the mirror.
 func (s *Store) reload(ctx context.Context) error {
 	if err := s.claimFormat(ctx); err != nil {
 		return err
 	}
-	found, err := s.get(ctx, liveArea, clientv3.WithPrefix())
+	v := s.at(0)
+	rings, err := v.rings(ctx)
 	if err != nil {
 		return err
 	}
-	u := s.newUpdate()
 	for name := range *s.mirror.rings.Load() {
-		u.drafts[name] = new(draft)
-	}
-	for _, kv := range found.Kvs {
-		if err := u.take(ctx, kv, false, found.Header.Revision); err != nil {
-			return err
+		if rings[name] == nil {
+			rings[name] = nil // it is gone
 		}
 	}
-	return u.publish(ctx, found.Header.Revision)
+	s.contact.unsettle() // these may be restored rings, whose old leases have yet to run out
+	s.mirror.publish(rings, v.revision)
+	return nil
+}
+
+// rings reads every ring afresh.
+func (v *view) rings(ctx context.Context) (map[string]*Snapshot, error) {
+	u := v.s.newUpdate()
+	u.afresh = true
+	for kv, err := range v.keys(ctx, liveArea, after(liveArea), 64) {
+		if err == nil {
+			err = u.take(ctx, kv, false, v.revision)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return u.snapshots(ctx, v.revision)
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/internal/refusal"
@@ -14,49 +13,13 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// scan yields the values of the keys from one up to another, all as of one
-// revision (zero for now). It reads pages that grow from first keys.
-func scan[T any](ctx context.Context, s *Store, from, end string, revision, first int64) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for page := max(first, 1); ; page = min(4*page, 2048) {
-			found, err := s.get(ctx, from, s.until(end), clientv3.WithLimit(page), clientv3.WithRev(revision))
-			if err != nil {
-				yield(*new(T), err)
-				return
-			}
-			if revision == 0 {
-				revision = found.Header.Revision
-			}
-			var kv *mvccpb.KeyValue
-			for _, kv = range found.Kvs {
-				value, _, err := decode[T](ctx, s, kv, revision)
-				if !yield(value, err) || err != nil {
-					return
-				}
-			}
-			if !found.More {
-				return
-			}
-			from = string(kv.Key[len(s.prefix):]) + "\x00"
-		}
-	}
-}
-
-// newest returns the value with the highest number up to n in a series that sorts newest first.
-func newest[T any](ctx context.Context, s *Store, of series, n uint64, revision int64) (value T, found bool, err error) {
-	for value, err = range scan[T](ctx, s, of.key(n), of.end(), revision, 1) {
-		return value, err == nil, err
-	}
-	return value, false, nil
-}
-
 // Epoch returns a ring as it was.
 func (s *Store) Epoch(ctx context.Context, name string, epoch uint64) (*ring.Ring, error) {
-	return s.replay(ctx, name, epoch, 0)
+	return s.at(0).replay(ctx, name, epoch)
 }
 
-func (s *Store) replay(ctx context.Context, name string, epoch uint64, revision int64) (*ring.Ring, error) {
-	checkpoint, found, err := newest[ring.Delta](ctx, s, checkpoints(name), epoch, revision)
+func (v *view) replay(ctx context.Context, name string, epoch uint64) (*ring.Ring, error) {
+	checkpoint, found, err := newest[ring.Delta](ctx, v, checkpoints(name), epoch)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +30,7 @@ func (s *Store) replay(ctx context.Context, name string, epoch uint64, revision 
 	if err != nil || r.Epoch() == epoch {
 		return r, err
 	}
-	for delta, err := range scan[ring.Delta](ctx, s, deltas(name).key(r.Epoch()+1), deltas(name).key(epoch+1), revision, 64) {
+	for delta, err := range scan[ring.Delta](ctx, v, deltas(name).key(r.Epoch()+1), deltas(name).key(epoch+1), 64) {
 		if err == nil {
 			r, err = r.Apply(&delta)
 		}
@@ -84,24 +47,25 @@ func (s *Store) replay(ctx context.Context, name string, epoch uint64, revision 
 // Deltas yields the oldest epoch that is kept, as a snapshot, and then every delta after it.
 func (s *Store) Deltas(ctx context.Context, name string) iter.Seq2[ring.Delta, error] {
 	return func(yield func(ring.Delta, error) bool) {
-		found, err := s.get(ctx, checkpoints(name).prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
+		v := s.at(0)
+		found, err := v.get(ctx, checkpoints(name).prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		if err != nil {
 			yield(ring.Delta{}, err)
 		}
 		if err != nil || len(found.Kvs) == 0 {
 			return
 		}
-		oldest, revision := checkpoints(name).number(found.Kvs[len(found.Kvs)-1].Key), found.Header.Revision
-		checkpoint, _, err := newest[ring.Delta](ctx, s, checkpoints(name), oldest, revision)
+		oldest := checkpoints(name).number(found.Kvs[len(found.Kvs)-1].Key)
+		checkpoint, _, err := newest[ring.Delta](ctx, v, checkpoints(name), oldest)
 		if yield(checkpoint, err) && err == nil {
-			scan[ring.Delta](ctx, s, deltas(name).key(oldest+1), deltas(name).end(), revision, 256)(yield)
+			scan[ring.Delta](ctx, v, deltas(name).key(oldest+1), deltas(name).end(), 64)(yield)
 		}
 	}
 }
 
 // Entries yields a ring's history from an epoch back. expect is how many the caller is likely to read.
 func (s *Store) Entries(ctx context.Context, name string, from uint64, expect int) iter.Seq2[change.Entry, error] {
-	return scan[change.Entry](ctx, s, entries(name).key(from), entries(name).end(), 0, int64(expect))
+	return scan[change.Entry](ctx, s.at(0), entries(name).key(from), entries(name).end(), expect)
 }
 
 // EpochAt returns the epoch that was current at a time, or zero if that was
@@ -112,7 +76,7 @@ func (s *Store) EpochAt(ctx context.Context, r *ring.Ring, at time.Time) (epoch 
 	}
 	for low, high := uint64(1), r.Epoch(); low <= high; {
 		mid := low + (high-low)/2
-		entry, found, err := newest[change.Entry](ctx, s, entries(r.Name()), mid, 0)
+		entry, found, err := newest[change.Entry](ctx, s.at(0), entries(r.Name()), mid)
 		switch {
 		case err != nil:
 			return 0, err
@@ -128,7 +92,7 @@ func (s *Store) EpochAt(ctx context.Context, r *ring.Ring, at time.Time) (epoch 
 // Ended returns a change that has ended, if it is still kept.
 func (s *Store) Ended(ctx context.Context, name string, id uint64) (status change.Status, found bool, err error) {
 	key := endings(name).key(id)
-	for status, err = range scan[change.Status](ctx, s, key, key+"\x00", 0, 1) {
+	for status, err = range scan[change.Status](ctx, s.at(0), key, key+"\x00", 1) {
 		found = err == nil
 	}
 	return status, found, err
@@ -136,43 +100,5 @@ func (s *Store) Ended(ctx context.Context, name string, id uint64) (status chang
 
 // Endings yields the changes that have ended, newest first.
 func (s *Store) Endings(ctx context.Context, name string, expect int) iter.Seq2[change.Status, error] {
-	return scan[change.Status](ctx, s, endings(name).key(math.MaxUint64), endings(name).end(), 0, int64(expect))
-}
-
-// Prune deletes what is not needed to read a ring's newest keep epochs and
-// its newest keep ended changes.
-func (s *Store) Prune(ctx context.Context, term Term, snap *Snapshot, keep int) error {
-	name := snap.Ring.Name()
-	t := s.begin(name).when(term.holds...).sameRing(snap)
-	oldest, err := s.nth(ctx, entries(name), math.MaxUint64, keep)
-	if err == nil && oldest != 0 {
-		oldest, err = s.nth(ctx, checkpoints(name), oldest, 1)
-	}
-	if err != nil {
-		return err
-	}
-	if oldest > 1 {
-		t.delete(deltas(name).prefix, deltas(name).key(oldest))
-		t.delete(entries(name).key(oldest-1), entries(name).end())
-		t.delete(checkpoints(name).key(oldest-1), checkpoints(name).end())
-	}
-	if oldest, err = s.nth(ctx, endings(name), math.MaxUint64, keep); err != nil {
-		return err
-	}
-	if oldest > 1 {
-		t.delete(endings(name).key(oldest-1), endings(name).end())
-	}
-	if len(t.ops) == 0 {
-		return nil
-	}
-	return t.apply(ctx)
-}
-
-// nth returns the nth newest number up to from in a series, or zero if it has fewer.
-func (s *Store) nth(ctx context.Context, of series, from uint64, n int) (uint64, error) {
-	found, err := s.get(ctx, of.key(from), s.until(of.end()), clientv3.WithLimit(int64(n)), clientv3.WithKeysOnly())
-	if err != nil || len(found.Kvs) < n {
-		return 0, err
-	}
-	return of.number(found.Kvs[n-1].Key), nil
+	return scan[change.Status](ctx, s.at(0), endings(name).key(math.MaxUint64), endings(name).end(), expect)
 }

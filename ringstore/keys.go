@@ -12,9 +12,9 @@ import (
 
 // The keys of format 1, under the store's prefix. Values are JSON.
 //
-//	format                      "1"
-//	leader/…                    the election
-//	live/~pulse                 written by every transaction
+//	format                      "1", or "restoring"
+//	leader                      the leading coordinator, attached to an etcd lease
+//	live/~pulse                 written by every commit; empty except by a restore
 //	live/RING/head              the newest epoch's number, and the running transition
 //	live/RING/last-change       the newest change's id
 //	live/RING/open/ID           a change that has not ended
@@ -26,6 +26,8 @@ import (
 //	past/RING/entry/^EPOCH      the epoch's line of history
 //	past/RING/ended/^ID         a change that has ended
 //	chunk/KEY/NONCE/N           part of a value too large for one request
+//	staged/RING/NONCE           lists chunks that no commit has named yet
+//	load/UID/REPORTER           a load report, attached to an etcd lease
 //
 // The mirror watches live/ and log/, which are neighbours. ^N sorts newest
 // first, since etcd must load a whole range to sort it any other way.
@@ -36,6 +38,7 @@ const (
 	logArea    = "log/"
 	pastArea   = "past/"
 	chunkArea  = "chunk/"
+	stagedArea = "staged/"
 	pulseKey   = liveArea + "~pulse"
 	headLeaf   = "head"
 	lastLeaf   = "last-change"

@@ -20,27 +20,46 @@ var ErrLeaseEnded = refusal.Gone.Errorf("the lease has ended: ask for a new one"
 // mirror is as new as a linearizable read made after the grant.
 func (s *Store) Grant(ctx context.Context, snap *Snapshot, node string, claim lease.Claim) (id int64, err error) {
 	ttl := snap.Ring.Settings().LeaseTTL
-	granting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	// etcd may make the lease longer, never shorter.
-	granted, err := s.etcd.Grant(granting, int64(math.Ceil(time.Duration(ttl).Seconds())))
+	granted, err := s.grant(ctx, time.Duration(ttl))
 	if err != nil {
-		return 0, explain(err)
-	}
-	key := leaseKey(snap.Ring.Name(), node)
-	t := s.begin(snap.Ring.Name()).sameRing(snap).when(clientv3.Compare(clientv3.CreateRevision(s.prefix+key), "=", 0))
-	put(t, key, lease.Lease{TTL: ttl, Claim: claim}, clientv3.WithLease(granted.ID))
-	if err := t.apply(ctx); err != nil {
-		s.revoke(ctx, granted.ID) // the node was never told of it
 		return 0, err
 	}
-	return int64(granted.ID), nil
+	key := leaseKey(snap.Ring.Name(), node)
+	t := s.begin(snap.Ring.Name()).sameRing(snap).when(absent(s.prefix + key))
+	put(t, key, lease.Lease{TTL: ttl, Claim: claim}, clientv3.WithLease(granted))
+	if err := t.apply(ctx); err != nil {
+		s.revoke(ctx, granted) // the node was never told of it
+		return 0, err
+	}
+	return int64(granted), nil
+}
+
+// grant makes an etcd lease, which may be longer than asked but is never shorter.
+func (s *Store) grant(ctx context.Context, ttl time.Duration) (id clientv3.LeaseID, err error) {
+	err = s.write(ctx, true, func(ctx context.Context) error {
+		granted, err := s.etcd.Grant(ctx, int64(math.Ceil(ttl.Seconds())))
+		if err == nil {
+			id = granted.ID
+		}
+		return err
+	})
+	return id, err
+}
+
+// revoke ends a lease that nobody will renew. If that fails, it expires.
+func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), memberTimeout)
+	defer cancel()
+	_, _ = s.etcd.Revoke(ctx, id)
 }
 
 // Renew restarts a lease's time. It writes nothing to disk.
 func (s *Store) Renew(ctx context.Context, id int64) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	if s.embedded == nil {
+		return explainLease(s.renewals.renew(ctx, s.etcd, id))
+	}
 	_, err := s.etcd.KeepAliveOnce(ctx, clientv3.LeaseID(id))
 	return explainLease(err)
 }
@@ -55,7 +74,7 @@ func (s *Store) Report(ctx context.Context, ring, node string, id int64, merge f
 		if len(found.Kvs) == 0 || found.Kvs[0].Lease != id {
 			return ErrLeaseEnded
 		}
-		l, _, err := decode[lease.Lease](ctx, s, found.Kvs[0], found.Header.Revision)
+		l, _, err := decode[lease.Lease](ctx, s.at(found.Header.Revision), found.Kvs[0])
 		if err != nil {
 			return err
 		}

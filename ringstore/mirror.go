@@ -2,6 +2,7 @@ package ringstore
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -41,6 +42,17 @@ func (s *Store) Names() ([]string, <-chan struct{}) {
 	renamed := s.mirror.renamed
 	s.mirror.mu.Unlock()
 	return slices.Sorted(maps.Keys(*s.mirror.rings.Load())), renamed
+}
+
+// Snapshots yields every ring, in no order.
+func (s *Store) Snapshots() iter.Seq[*Snapshot] {
+	return func(yield func(*Snapshot) bool) {
+		for _, slot := range *s.mirror.rings.Load() {
+			if snap := slot.Load(); snap != nil && !yield(snap) {
+				return
+			}
+		}
+	}
 }
 
 // NumRings returns the number of rings.

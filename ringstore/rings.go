@@ -2,9 +2,9 @@ package ringstore
 
 import (
 	"context"
+	"errors"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
+	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/transition"
@@ -30,7 +30,17 @@ func (s *Store) Delete(ctx context.Context, snap *Snapshot) error {
 	for _, area := range []string{liveArea, logArea, pastArea} {
 		t.delete(area+name+"/", after(area+name+"/"))
 	}
-	return t.apply(ctx)
+	deletes := t.ops
+	err := t.apply(ctx)
+	if !errors.Is(err, refusal.Full) {
+		return err
+	}
+	// Deleting is a way out of a full store, which takes not even the pulse.
+	revision, err := t.send(ctx, deletes...)
+	if err != nil {
+		return errors.Join(err, s.catchUp(ctx))
+	}
+	return s.mirror.await(ctx, revision)
 }
 
 // Commit stores a step, if the term lasts and no other step came first.
@@ -91,7 +101,7 @@ func (s *Store) number(snap *Snapshot, id uint64) *txn {
 // Abort asks the leader to abort a change that is still open.
 func (s *Store) Abort(ctx context.Context, snap *Snapshot, id uint64, by string) error {
 	name := snap.Ring.Name()
-	t := s.begin(name).sameRing(snap).when(clientv3.Compare(clientv3.CreateRevision(s.prefix+opens(name).key(id)), ">", 0))
+	t := s.begin(name).sameRing(snap).when(present(s.prefix + opens(name).key(id)))
 	put(t, aborts(name).key(id), by)
 	return t.apply(ctx)
 }

@@ -6,6 +6,7 @@ package ringstore
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -13,11 +14,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/ringward/ringward/internal/refusal"
 )
@@ -31,14 +32,21 @@ const DefaultPrefix = "/ringward/"
 // patience bounds each call to etcd, whose client would otherwise wait for ever.
 const patience = 5 * time.Second
 
+// maxPrefix keeps the keys of the largest transaction within one request.
+const maxPrefix = 100
+
 // Config says which etcd to use: an embedded one in DataDir, unless there are Endpoints.
 type Config struct {
 	DataDir string
+	// Quota is how many bytes the embedded etcd may hold; DefaultQuota if zero.
+	Quota int64
 
 	Endpoints          []string
 	TLS                *tls.Config
 	Username, Password string
 	Prefix             string
+	// Compact drops the old revisions of an external etcd, for all its users.
+	Compact bool
 
 	Log *slog.Logger
 }
@@ -49,8 +57,16 @@ type Store struct {
 	// embedded is nil with an external etcd. Without others to write, the
 	// mirror is never behind anything that has been answered.
 	embedded *embedded
-	prefix   string
-	log      *slog.Logger
+	members  []member
+	renewals renewals
+	// id tells this store from other coordinators' in the election.
+	id, prefix string
+	log        *slog.Logger
+
+	// claimed is the revision at which the format key was written.
+	claimed atomic.Int64
+	// backups counts those under way, for which compaction waits.
+	backups atomic.Int64
 
 	mirror  mirror
 	contact contact
@@ -60,11 +76,17 @@ type Store struct {
 
 // Open returns once the mirror holds every ring; ctx bounds only that wait.
 func Open(ctx context.Context, config Config) (*Store, error) {
-	s, err := connect(ctx, config)
-	if err != nil {
-		return nil, err
+	s := newStore(config)
+	var err error
+	if len(config.Endpoints) > 0 {
+		err = s.connect(ctx, config)
+	} else if s.embedded, err = lock(config); err == nil {
+		s.etcd, err = s.embedded.serve(ctx, s.log)
 	}
-	if err := s.reload(ctx); err != nil {
+	if err == nil {
+		err = s.reload(ctx)
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -73,57 +95,89 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	s.contact.note(nil)
 	s.tasks.Go(func() { s.follow(life) })
 	s.tasks.Go(func() { s.probe(life) })
+	if s.embedded != nil {
+		s.tasks.Go(func() { s.tend(life) })
+		s.tasks.Go(func() { s.compact(life, keepEmbedded) })
+	} else if config.Compact {
+		s.tasks.Go(func() { s.compact(life, keepExternal) })
+	}
+	if len(s.members) > 1 {
+		s.tasks.Go(func() {
+			for range every(life, memberEvery) {
+				_ = s.chooseMembers(life) // the probe reports an outage
+			}
+		})
+	}
 	return s, nil
 }
 
-func connect(ctx context.Context, config Config) (s *Store, err error) {
-	s = &Store{
-		prefix: strings.TrimSuffix(cmp.Or(config.Prefix, DefaultPrefix), "/") + "/",
-		log:    cmp.Or(config.Log, slog.New(slog.DiscardHandler)), stop: func() {},
-	}
+func newStore(config Config) *Store {
+	s := &Store{id: rand.Text(), prefix: DefaultPrefix, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), stop: func() {}}
 	s.mirror.init()
-	if len(config.Endpoints) == 0 {
-		s.embedded, s.etcd, err = embed(ctx, config.DataDir, s.log)
-		return s, err
+	s.renewals.init()
+	return s
+}
+
+// connect makes the store one on an external etcd.
+func (s *Store) connect(ctx context.Context, config Config) error {
+	if s.prefix = strings.TrimSuffix(cmp.Or(config.Prefix, DefaultPrefix), "/") + "/"; len(s.prefix) > maxPrefix {
+		return fmt.Errorf("the etcd prefix is %d bytes long; the limit is %d", len(s.prefix), maxPrefix)
 	}
-	s.etcd, err = clientv3.New(clientv3.Config{
-		Endpoints: config.Endpoints, TLS: config.TLS, Username: config.Username, Password: config.Password,
-		DialTimeout: patience, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second, Logger: zap.NewNop(),
-	})
-	if err != nil {
-		return nil, fmt.Errorf("connecting to etcd at %s: %w", strings.Join(config.Endpoints, ", "), err)
+	if err := s.dial(ctx, config); err != nil {
+		return fmt.Errorf("cannot use etcd at %s: %w", strings.Join(config.Endpoints, ", "), err)
 	}
-	return s, nil
+	return nil
 }
 
 // Close stops the mirror and then etcd. No call may be running or follow.
 func (s *Store) Close() {
 	s.stop()
 	s.tasks.Wait()
-	_ = s.etcd.Close() // an embedded client reports "context canceled" on success
+	for _, m := range s.members {
+		_ = m.conn.Close()
+	}
+	if s.etcd != nil {
+		_ = s.etcd.Close() // an embedded client reports "context canceled" on success
+	}
 	if s.embedded != nil {
 		s.embedded.close()
 	}
 }
 
-// claimFormat marks a new store with Format, and refuses one of another.
-func (s *Store) claimFormat(ctx context.Context) error {
+// readFormat returns the format key's value, which is empty in a new store. It
+// refuses another version's.
+func (s *Store) readFormat(ctx context.Context) (stored string, err error) {
 	found, err := s.get(ctx, formatKey)
 	if err != nil {
-		return err
+		return "", err
 	}
-	if len(found.Kvs) == 0 {
-		t := s.begin("").when(clientv3.Compare(clientv3.CreateRevision(s.prefix+formatKey), "=", 0))
+	var revision int64
+	for _, kv := range found.Kvs {
+		if stored, revision = string(kv.Value), kv.ModRevision; stored != restoring && stored != strconv.Itoa(Format) {
+			return "", fmt.Errorf("the stored data has format %.20q, and this version of Ringward reads format %d: use the version that wrote it, or a later one", stored, Format)
+		}
+	}
+	if stored != restoring || s.claimed.Load() == 0 {
+		s.claimed.Store(revision)
+	}
+	return stored, nil
+}
+
+// claimFormat marks a new store with Format, and refuses one that cannot be served.
+func (s *Store) claimFormat(ctx context.Context) error {
+	for {
+		switch stored, err := s.readFormat(ctx); {
+		case stored == restoring:
+			return errRestoring
+		case err != nil || stored != "":
+			return err
+		}
+		t := s.begin("")
 		t.putRaw(formatKey, strconv.Itoa(Format))
 		if _, err := t.commit(ctx); err != nil && !errors.Is(err, ErrStale) {
 			return err
 		}
-		return s.claimFormat(ctx)
 	}
-	if stored := string(found.Kvs[0].Value); stored != strconv.Itoa(Format) {
-		return fmt.Errorf("the stored data has format %.20q, and this version of Ringward reads format %d: use the version that wrote it, or a later one", stored, Format)
-	}
-	return nil
 }
 
 // get reads a key, which is given without the prefix.
@@ -143,7 +197,9 @@ func explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, rpctypes.ErrNoSpace):
-		return refusal.Full.Errorf("etcd has reached its storage quota, so nothing new can be stored: free space as the operations guide says (%w)", err)
+		return refusal.Full.Errorf("etcd has reached its storage quota, so nothing new is stored: compact and defragment it, or raise its quota, and then disarm its alarm (%w)", err)
+	case refusesUser(err):
+		return refusal.Unavailable.Errorf("etcd refuses this coordinator: give it a user who may read and write every key under the prefix (%w)", err)
 	}
 	return refusal.Unavailable.Errorf("etcd did not answer; repeating the request is harmless (%w)", err)
 }

@@ -1,15 +1,12 @@
 package ringstore
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -18,13 +15,11 @@ import (
 var ErrStale = errors.New("the ring changed meanwhile")
 
 // By default etcd takes 1.5 MiB and 128 operations in a request. A nested
-// transaction may have as many operations as its parent leaves unused.
+// transaction may have as many operations as its parent leaves unused. What the
+// budget leaves is for the keys of the 400 changes that one step may end.
 const (
-	inlineBudget = 768 << 10
-	chunkSize    = 1 << 20
+	inlineBudget = 512 << 10
 	opsPerNest   = 64
-	// A value that starts with this, as no JSON does, names the chunks that hold it.
-	chunkMark = "@"
 )
 
 // txn is one atomic write. Values that do not fit in it are first written in
@@ -34,12 +29,20 @@ type txn struct {
 	ring     string
 	compares []clientv3.Cmp
 	ops      []clientv3.Op
-	chunks   []clientv3.Op
+	staged   staged
 	inline   int
-	err      error
+	// pulse is what the commit writes to the pulse key.
+	pulse string
+	err   error
 }
 
-func (s *Store) begin(ring string) *txn { return &txn{s: s, ring: ring} }
+// begin starts a write that fails if a restore has begun since the mirror was loaded.
+func (s *Store) begin(ring string) *txn {
+	return (&txn{s: s, ring: ring}).when(clientv3.Compare(clientv3.ModRevision(s.prefix+formatKey), "=", s.claimed.Load()))
+}
+
+func absent(key string) clientv3.Cmp  { return clientv3.Compare(clientv3.CreateRevision(key), "=", 0) }
+func present(key string) clientv3.Cmp { return clientv3.Compare(clientv3.CreateRevision(key), ">", 0) }
 
 func (t *txn) when(compares ...clientv3.Cmp) *txn {
 	t.compares = append(t.compares, compares...)
@@ -67,17 +70,17 @@ func (t *txn) putRaw(key, value string, options ...clientv3.OpOption) {
 func put[T any](t *txn, key string, value T, options ...clientv3.OpOption) (size int, chunks string) {
 	data, err := json.Marshal(value)
 	t.err = errors.Join(t.err, err)
+	return len(data), t.putJSON(key, data, options...)
+}
+
+func (t *txn) putJSON(key string, data []byte, options ...clientv3.OpOption) (chunks string) {
 	if t.inline+len(data) <= inlineBudget || len(data) < 256 {
 		t.putRaw(key, string(data), options...)
-		return len(data), ""
+		return ""
 	}
-	chunks = chunkArea + key + "/" + rand.Text() + "/"
-	for i := 0; i*chunkSize < len(data); i++ {
-		part := data[i*chunkSize : min(len(data), (i+1)*chunkSize)]
-		t.chunks = append(t.chunks, clientv3.OpPut(t.s.prefix+series{prefix: chunks}.key(uint64(i)), string(part)))
-	}
+	chunks = t.stage(key, data)
 	t.putRaw(key, chunkMark+chunks, options...)
-	return len(data), chunks
+	return chunks
 }
 
 // overwrite is put for a key that may hold a value, whose chunks it deletes.
@@ -103,32 +106,43 @@ func (t *txn) delete(from, end string) {
 }
 
 // commit returns the revision of the write, or ErrStale.
-func (t *txn) commit(ctx context.Context) (int64, error) {
+func (t *txn) commit(ctx context.Context) (revision int64, err error) {
 	if t.err != nil {
 		return 0, t.err
 	}
-	for _, chunk := range t.chunks {
-		if _, err := t.send(ctx, chunk); err != nil {
+	if len(t.staged.chunks) > 0 {
+		list := stagedArea + t.ring + "/" + rand.Text()
+		defer func() {
+			if err != nil {
+				_ = t.s.discard(ctx, list, t.staged.prefixes) // or else Sweep will
+			}
+		}()
+		if err := t.writeChunks(ctx, list); err != nil {
 			return 0, err
 		}
 	}
-	t.putRaw(pulseKey, "")
-	if len(t.ops) <= opsPerNest {
-		return t.send(ctx, t.ops...)
-	}
-	var nests []clientv3.Op
-	for ops := range slices.Chunk(t.ops, opsPerNest) {
-		nests = append(nests, clientv3.OpTxn(nil, ops, nil))
-	}
-	return t.send(ctx, nests...)
+	t.putRaw(pulseKey, t.pulse)
+	return t.send(ctx, t.ops...)
 }
 
+// send makes one request under the transaction's compares. One that only
+// deletes works on a full store.
 func (t *txn) send(ctx context.Context, ops ...clientv3.Op) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	reply, err := t.s.etcd.Txn(ctx).If(t.compares...).Then(ops...).Commit()
+	puts := slices.ContainsFunc(ops, clientv3.Op.IsPut)
+	if len(ops) > opsPerNest {
+		var nests []clientv3.Op
+		for nest := range slices.Chunk(ops, opsPerNest) {
+			nests = append(nests, clientv3.OpTxn(nil, nest, nil))
+		}
+		ops = nests
+	}
+	var reply *clientv3.TxnResponse
+	err := t.s.write(ctx, puts, func(ctx context.Context) (err error) {
+		reply, err = t.s.etcd.Txn(ctx).If(t.compares...).Then(ops...).Commit()
+		return err
+	})
 	if err != nil {
-		return 0, explain(err)
+		return 0, err
 	}
 	if !reply.Succeeded {
 		return 0, ErrStale
@@ -148,32 +162,4 @@ func (t *txn) apply(ctx context.Context) error {
 		return err
 	}
 	return t.s.mirror.await(ctx, revision)
-}
-
-// value returns what a key holds, from its chunks if need be.
-func (s *Store) value(ctx context.Context, kv *mvccpb.KeyValue, revision int64) ([]byte, error) {
-	chunks, chunked := bytes.CutPrefix(kv.Value, []byte(chunkMark))
-	if !chunked {
-		return kv.Value, nil
-	}
-	found, err := s.get(ctx, string(chunks), clientv3.WithPrefix(), clientv3.WithRev(revision))
-	if err != nil {
-		return nil, err
-	}
-	var data []byte
-	for _, part := range found.Kvs {
-		data = append(data, part.Value...)
-	}
-	return data, nil
-}
-
-// decode reads the value that a key held at a revision.
-func decode[T any](ctx context.Context, s *Store, kv *mvccpb.KeyValue, revision int64) (value T, data []byte, err error) {
-	if data, err = s.value(ctx, kv, revision); err != nil {
-		return value, nil, err
-	}
-	if err := json.Unmarshal(data, &value); err != nil {
-		return value, nil, fmt.Errorf("etcd key %s is damaged: %w", kv.Key, err)
-	}
-	return value, data, nil
 }

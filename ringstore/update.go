@@ -19,6 +19,8 @@ import (
 type update struct {
 	s      *Store
 	drafts map[string]*draft
+	// afresh says that the keys are all there are, and owe nothing to the mirror.
+	afresh bool
 }
 
 // draft is a snapshot in the making. It copies what it shares with the last
@@ -31,9 +33,12 @@ type draft struct {
 	tail, added *Record
 }
 
-func (s *Store) newUpdate() *update { return &update{s, map[string]*draft{}} }
+func (s *Store) newUpdate() *update { return &update{s: s, drafts: map[string]*draft{}} }
 
 func (u *update) take(ctx context.Context, kv *mvccpb.KeyValue, deleted bool, revision int64) (err error) {
+	if string(kv.Key[len(u.s.prefix):]) == pulseKey && (deleted || len(kv.Value) > 0) {
+		return errRestoring
+	}
 	a := u.s.parse(kv.Key)
 	if a.leaf == "" || a.area == logArea && deleted {
 		return nil
@@ -41,7 +46,7 @@ func (u *update) take(ctx context.Context, kv *mvccpb.KeyValue, deleted bool, re
 	d := u.drafts[a.ring]
 	if d == nil {
 		d = new(draft)
-		if snap := u.s.Snapshot(a.ring); snap != nil {
+		if snap := u.s.Snapshot(a.ring); snap != nil && !u.afresh {
 			d.Snapshot, d.tail = *snap, snap.Recent[len(snap.Recent)-1]
 		}
 		u.drafts[a.ring] = d
@@ -57,18 +62,18 @@ func (u *update) take(ctx context.Context, kv *mvccpb.KeyValue, deleted bool, re
 		return u.takeLease(ctx, d, kv, a.rest, deleted, revision)
 	case deleted:
 	case a.leaf == headLeaf:
-		d.head, _, err = decode[head](ctx, u.s, kv, revision)
+		d.head, _, err = decode[head](ctx, u.s.at(revision), kv)
 		d.Head, d.created, d.headAt = d.head.Head, kv.CreateRevision, kv.ModRevision
 	case a.leaf == lastLeaf:
-		d.LastChange, _, err = decode[uint64](ctx, u.s, kv, revision)
+		d.LastChange, _, err = decode[uint64](ctx, u.s.at(revision), kv)
 		d.lastAt = kv.ModRevision
 	case a.leaf == departLeaf:
-		d.Departed, _, err = decode[[]transition.Departure](ctx, u.s, kv, revision)
+		d.Departed, _, err = decode[[]transition.Departure](ctx, u.s.at(revision), kv)
 	case a.leaf == abortLeaf:
 		if d.aborts == nil {
 			d.aborts = map[uint64]string{}
 		}
-		d.aborts[aborts(a.ring).number(kv.Key)], _, err = decode[string](ctx, u.s, kv, revision)
+		d.aborts[aborts(a.ring).number(kv.Key)], _, err = decode[string](ctx, u.s.at(revision), kv)
 	}
 	return err
 }
@@ -77,7 +82,7 @@ func (u *update) takeDelta(ctx context.Context, d *draft, kv *mvccpb.KeyValue, r
 	if d.Ring == nil {
 		return nil // the ring is new to the mirror, and will be read whole
 	}
-	delta, data, err := decode[ring.Delta](ctx, u.s, kv, revision)
+	delta, data, err := decode[ring.Delta](ctx, u.s.at(revision), kv)
 	if err != nil {
 		return err
 	}
@@ -115,7 +120,7 @@ func (u *update) takeOpen(ctx context.Context, d *draft, kv *mvccpb.KeyValue, de
 	if deleted {
 		return nil
 	}
-	c, _, err := decode[transition.Change](ctx, u.s, kv, revision)
+	c, _, err := decode[transition.Change](ctx, u.s.at(revision), kv)
 	d.Open = slices.Insert(d.Open, i, c)
 	return err
 }
@@ -134,13 +139,14 @@ func (u *update) takeLease(ctx context.Context, d *draft, kv *mvccpb.KeyValue, e
 		delete(d.Leases, node)
 		return nil
 	}
-	l, _, err := decode[lease.Lease](ctx, u.s, kv, revision)
+	l, _, err := decode[lease.Lease](ctx, u.s.at(revision), kv)
 	l.ID, l.Revision = kv.Lease, kv.CreateRevision
 	d.Leases[node] = l
 	return err
 }
 
-func (u *update) publish(ctx context.Context, revision int64) error {
+// snapshots finishes the drafts. A deleted ring's is nil.
+func (u *update) snapshots(ctx context.Context, revision int64) (map[string]*Snapshot, error) {
 	changed := make(map[string]*Snapshot, len(u.drafts))
 	for name, d := range u.drafts {
 		if d.headAt == 0 {
@@ -148,14 +154,14 @@ func (u *update) publish(ctx context.Context, revision int64) error {
 			continue
 		}
 		if d.Ring == nil {
-			r, err := u.s.replay(ctx, name, d.head.Epoch, revision)
+			r, err := u.s.at(revision).replay(ctx, name, d.head.Epoch)
 			if err != nil {
-				return fmt.Errorf("ring %s: %w", name, err)
+				return nil, fmt.Errorf("ring %s: %w", name, err)
 			}
 			d.setRing(r, deltaRecord(r, nil)) // only ever resumed from, never sent
 		}
 		if d.Ring.Epoch() != d.head.Epoch {
-			return fmt.Errorf("ring %s: its head is at epoch %d, and its deltas at %d", name, d.head.Epoch, d.Ring.Epoch())
+			return nil, fmt.Errorf("ring %s: its head is at epoch %d, and its deltas at %d", name, d.head.Epoch, d.Ring.Epoch())
 		}
 		for id, by := range d.aborts {
 			if i, found := d.open(id); found {
@@ -165,6 +171,14 @@ func (u *update) publish(ctx context.Context, revision int64) error {
 		snap := d.Snapshot
 		snap.superseded = make(chan struct{})
 		changed[name] = &snap
+	}
+	return changed, nil
+}
+
+func (u *update) publish(ctx context.Context, revision int64) error {
+	changed, err := u.snapshots(ctx, revision)
+	if err != nil {
+		return err
 	}
 	for _, d := range u.drafts {
 		if d.added != nil {

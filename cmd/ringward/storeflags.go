@@ -27,6 +27,8 @@ type storeFlags struct {
 func withStore(cmd *cobra.Command) *storeFlags {
 	s := &storeFlags{flags: cmd.Flags()}
 	s.flags.StringVar(&s.store.DataDir, "data-dir", "ringward-data", "`DIR` in which the embedded etcd keeps its data")
+	s.store.Quota = ringstore.DefaultQuota
+	s.flags.Var((*byteSize)(&s.store.Quota), "quota", "`SIZE` that the embedded etcd may hold")
 	s.flags.StringSliceVar(&s.store.Endpoints, "etcd", nil, "an external etcd cluster to use instead, as `URL[,URL]`")
 	s.flags.StringVar(&s.store.Prefix, "etcd-prefix", ringstore.DefaultPrefix, "`PREFIX` of all keys in that etcd")
 	s.flags.StringVar(&s.caFile, "etcd-ca-file", "", "`FILE` with the PEM certificates to trust for etcd")
@@ -34,7 +36,7 @@ func withStore(cmd *cobra.Command) *storeFlags {
 	s.flags.StringVar(&s.keyFile, "etcd-key", "", "`FILE` with that certificate's key")
 	s.flags.StringVar(&s.store.Username, "etcd-user", "", "`NAME` of the etcd user")
 	s.flags.StringVar(&s.passwordFile, "etcd-password-file", "", "`FILE` with that user's password, instead of $RINGWARD_ETCD_PASSWORD")
-	withEnv(cmd, "data-dir", "etcd", "etcd-prefix", "etcd-ca-file", "etcd-cert", "etcd-key", "etcd-user", "etcd-password-file")
+	withEnv(cmd, "data-dir", "quota", "etcd", "etcd-prefix", "etcd-ca-file", "etcd-cert", "etcd-key", "etcd-user", "etcd-password-file")
 	return s
 }
 
@@ -53,6 +55,9 @@ func (s *storeFlags) config(log *slog.Logger) (config ringstore.Config, err erro
 	}
 	if s.flags.Changed("data-dir") {
 		return config, usagef("give --data-dir or --etcd, not both: with an external etcd, a coordinator keeps no data")
+	}
+	if s.flags.Changed("quota") {
+		return config, usagef("--quota is for the embedded etcd: an external one has its own --quota-backend-bytes")
 	}
 	config.DataDir = ""
 	secure, err := checkEndpoints(config.Endpoints)

@@ -1,0 +1,75 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/ringward/ringward/client/internal/rest"
+	"github.com/ringward/ringward/internal/archive"
+)
+
+// Backup is what a backup file holds.
+type Backup struct {
+	Rings int   `json:"rings"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Backup writes every ring, with its history, to a file that only its owner may
+// read. The file is replaced at once, and only by a backup that is whole.
+func (c *Client) Backup(ctx context.Context, path string) (b Backup, err error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return b, fmt.Errorf("%s is not a plain file: name one", path)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return b, err
+	}
+	defer os.Remove(file.Name())
+	for range c.rest.Len() {
+		endpoint := c.rest.Endpoint()
+		if b, err = c.download(ctx, endpoint, file); err == nil || rest.Final(err) || ctx.Err() != nil {
+			break
+		}
+		c.rest.Shun(endpoint)
+	}
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return Backup{}, err
+	}
+	return b, os.Rename(file.Name(), path)
+}
+
+var errStalled = errors.New("it has stopped sending")
+
+// download has no deadline, since a backup may be large, but gives up on silence.
+func (c *Client) download(ctx context.Context, endpoint string, file *os.File) (b Backup, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(2*rest.Patience, func() { cancel(errStalled) })
+	defer silence.Stop()
+	body, err := c.rest.Open(ctx, endpoint, rest.Request{Method: http.MethodGet, Path: "/v1/backup"})
+	if err != nil {
+		return b, err
+	}
+	defer body.Close()
+	if err := file.Truncate(0); err != nil {
+		return b, err
+	}
+	out := io.NewOffsetWriter(file, 0)
+	err = archive.Read(io.TeeReader(body, out), func(r archive.Record) error {
+		if silence.Reset(2 * rest.Patience); r.Kind == archive.Ring {
+			b.Rings++
+		}
+		return nil
+	})
+	if err != nil {
+		return b, fmt.Errorf("copying the backup from %s: %w", endpoint, err)
+	}
+	b.Bytes, err = out.Seek(0, io.SeekCurrent)
+	return b, err
+}

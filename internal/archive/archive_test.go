@@ -1,0 +1,82 @@
+package archive
+
+import (
+	"bytes"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var sample = []Record{{Taken, 7, []byte(`"2026-01-01T00:00:00Z"`)}, {Ring, 3, []byte(`{"a":"b c"}`)}, {Delta, 2, []byte(`{}`)}}
+
+func write(t testing.TB, records []Record) []byte {
+	var file bytes.Buffer
+	w := NewWriter(&file)
+	for _, r := range records {
+		require.NoError(t, w.Write(r))
+	}
+	require.NoError(t, w.Close())
+	return file.Bytes()
+}
+
+func read(file []byte) (records []Record, err error) {
+	err = Read(bytes.NewReader(file), func(r Record) error {
+		r.JSON = slices.Clone(r.JSON)
+		records = append(records, r)
+		return nil
+	})
+	return records, err
+}
+
+func TestAnyChangeIsRefused(t *testing.T) {
+	file := write(t, sample)
+	records, err := read(file)
+	require.NoError(t, err)
+	require.Equal(t, sample, records)
+	for i := range file {
+		_, err := read(file[:i])
+		require.Error(t, err, "cut at %d", i)
+		for bit := range 8 {
+			altered := slices.Clone(file)
+			altered[i] ^= 1 << bit
+			_, err := read(altered)
+			require.Error(t, err, "bit %d of byte %d", bit, i)
+		}
+	}
+}
+
+func TestRefusalsNameTheCause(t *testing.T) {
+	file := string(write(t, sample))
+	for text, want := range map[string]string{
+		"":                                     "not a Ringward backup",
+		strings.Repeat("x", 1<<20):             "not a Ringward backup",
+		file[:len(file)/2]:                     "cut short",
+		file + file:                            "checksum does not match",
+		strings.Replace(file, "b c", "b d", 1): "checksum does not match",
+		"\ufeff" + file:                        "sent as text",
+		strings.ReplaceAll(file, "\n", "\r\n"): "sent as text",
+		magic + "2\nanything":                  "has format 2",
+	} {
+		_, err := read([]byte(text))
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(write(f, sample))
+	f.Add(write(f, nil))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err := Read(bytes.NewReader(file), func(Record) error { return nil })
+		runtime.ReadMemStats(&after)
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20+64*len(file)))
+		if err == nil {
+			records, _ := read(file)
+			require.Equal(t, file, write(t, records))
+		}
+	})
+}

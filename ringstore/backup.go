@@ -1,0 +1,165 @@
+package ringstore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ringward/ringward/internal/archive"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/transition"
+)
+
+// savedRing is a ring's record in a backup: all that is live but its leases.
+type savedRing struct {
+	Ring       *ring.Delta            `json:"ring"`
+	Head       transition.Head        `json:"head"`
+	LastChange uint64                 `json:"last_change"`
+	Open       []savedChange          `json:"open,omitempty"`
+	Departed   []transition.Departure `json:"departed,omitempty"`
+}
+
+type savedChange struct {
+	transition.Change
+	AbortedBy string `json:"aborted_by,omitempty"`
+}
+
+// past is where each kind of a ring's history is stored.
+var past = map[archive.Kind]func(ring string) series{
+	archive.Delta: deltas, archive.Checkpoint: checkpoints, archive.Entry: entries, archive.Ended: endings,
+}
+
+// Backup writes every ring, with its history, as of one revision. It writes
+// nothing before it has read the rings.
+func (s *Store) Backup(ctx context.Context, to io.Writer) error {
+	s.backups.Add(1)
+	defer s.backups.Add(-1)
+	v := s.at(0)
+	rings, err := v.rings(ctx)
+	if err != nil {
+		return err
+	}
+	w := archive.NewWriter(to)
+	if err := save(w, archive.Taken, uint64(v.revision), time.Now().UTC()); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(rings)) {
+		if err := v.saveRing(ctx, w, rings[name]); err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
+func (v *view) saveRing(ctx context.Context, w *archive.Writer, snap *Snapshot) error {
+	saved := savedRing{Ring: snap.Ring.Snapshot(), Head: snap.Head, LastChange: snap.LastChange, Departed: snap.Departed}
+	for _, c := range snap.Open {
+		saved.Open = append(saved.Open, savedChange{c, c.Abort})
+	}
+	if err := save(w, archive.Ring, snap.Ring.Epoch(), saved); err != nil {
+		return err
+	}
+	for _, kind := range slices.Sorted(maps.Keys(past)) {
+		of := past[kind](snap.Ring.Name())
+		for kv, err := range v.keys(ctx, of.prefix, of.end(), 16) {
+			var data []byte
+			if err == nil {
+				data, err = v.value(ctx, kv)
+			}
+			if err == nil {
+				err = w.Write(archive.Record{Kind: kind, Number: of.number(kv.Key), JSON: data})
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func save[T any](w *archive.Writer, kind archive.Kind, number uint64, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return w.Write(archive.Record{Kind: kind, Number: number, JSON: data})
+}
+
+// Backup is a backup file that has been read to its end and found whole.
+type Backup struct {
+	Taken time.Time
+	// Rings are by name.
+	Rings []Saved
+	file  io.ReadSeeker
+}
+
+// Saved is a ring as a backup has it.
+type Saved struct {
+	transition.State
+	LastChange uint64
+}
+
+// ReadBackup checks a backup and reads its rings. Their history stays in the
+// file, which Restore reads again.
+func ReadBackup(file io.ReadSeeker) (*Backup, error) {
+	b := &Backup{file: file}
+	// The checksum comes first, so that damage is called damage.
+	if err := b.read(func(archive.Record) error { return nil }); err != nil {
+		return nil, err
+	}
+	if err := b.read(b.take); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *Backup) read(take func(archive.Record) error) error {
+	if _, err := b.file.Seek(0, io.SeekStart); err != nil {
+		return fmt.Errorf("a backup is read more than once, so it must be a plain file: %w", err)
+	}
+	return archive.Read(b.file, take)
+}
+
+func (b *Backup) take(r archive.Record) (err error) {
+	switch {
+	case r.Kind == archive.Taken:
+		err = json.Unmarshal(r.JSON, &b.Taken)
+	case r.Kind == archive.Ring:
+		err = b.takeRing(r.JSON)
+	case past[r.Kind] == nil || len(b.Rings) == 0:
+		err = archive.ErrDamaged
+	}
+	if err != nil {
+		return fmt.Errorf("record %.20q %d of the backup: %w", r.Kind, r.Number, err)
+	}
+	return nil
+}
+
+func (b *Backup) takeRing(data []byte) error {
+	saved := savedRing{Ring: new(ring.Delta)}
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return err
+	}
+	if saved.Ring == nil {
+		return archive.ErrDamaged
+	}
+	r, err := ring.Load(saved.Ring)
+	if err != nil {
+		return err
+	}
+	if n := len(b.Rings); n > 0 && b.Rings[n-1].Ring.Name() >= r.Name() || (saved.Head.Active == nil) != (r.Phase() == ring.Stable) {
+		return archive.ErrDamaged
+	}
+	state := transition.NewState(r)
+	state.Head, state.Departed = saved.Head, saved.Departed
+	for _, c := range saved.Open {
+		c.Abort = c.AbortedBy
+		state.Open = append(state.Open, c.Change)
+	}
+	b.Rings = append(b.Rings, Saved{*state, saved.LastChange})
+	return nil
+}

@@ -1,0 +1,118 @@
+package ringstore_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/ringward/ringward/internal/etcdtest"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition"
+)
+
+func TestMain(m *testing.M) { etcdtest.Main(m) }
+
+// store is closed when the test ends, if not before.
+type store struct {
+	*ringstore.Store
+	t     *testing.T
+	close func()
+}
+
+func open(t *testing.T, config ringstore.Config) *store {
+	t.Helper()
+	s, err := ringstore.Open(ringtest.Context(t), config)
+	require.NoError(t, err)
+	opened := &store{s, t, sync.OnceFunc(s.Close)}
+	t.Cleanup(opened.close)
+	return opened
+}
+
+func on(members ...*etcdtest.Member) (config ringstore.Config) {
+	for _, m := range members {
+		config.Endpoints = append(config.Endpoints, m.URL)
+	}
+	return config
+}
+
+// lead returns once the store is elected. The context ends with the term.
+func (s *store) lead() (ringstore.Term, context.Context) {
+	s.t.Helper()
+	var term ringstore.Term
+	elected, done := make(chan context.Context), make(chan error, 1)
+	go func() {
+		done <- s.Lead(s.t.Context(), func(ctx context.Context, won ringstore.Term) {
+			term = won
+			elected <- ctx
+			<-ctx.Done()
+		})
+	}()
+	select {
+	case ctx := <-elected:
+		s.t.Cleanup(func() { <-done })
+		return term, ctx
+	case err := <-done:
+		require.FailNow(s.t, "not elected", "%v", err)
+		return term, nil
+	}
+}
+
+func (s *store) create(name string) {
+	s.t.Helper()
+	r, err := ring.New(name, "uid-"+name, change.Settings{}.Complete(), time.Now())
+	require.NoError(s.t, err)
+	require.NoError(s.t, s.Create(s.t.Context(), r, change.Entry{Epoch: 1}))
+}
+
+// now returns a ring as etcd has it.
+func (s *store) now(name string) *ringstore.Snapshot {
+	s.t.Helper()
+	eventually(s.t, "the mirror to catch up", func() bool { return s.Sync(s.t.Context()) == nil })
+	return s.Snapshot(name)
+}
+
+// next returns a step that gives count nodes a new address of about size bytes.
+func next(t *testing.T, snap *ringstore.Snapshot, count, size int) *transition.Step {
+	t.Helper()
+	draft := snap.Ring.Draft(time.Now())
+	for i := range count {
+		addr := fmt.Sprint(draft.Epoch, strings.Repeat("a", size))
+		draft.Nodes = append(draft.Nodes, ring.Node{ID: fmt.Sprint("n", i), Addr: addr, Weight: 1, State: ring.Active})
+	}
+	r, err := snap.Ring.Next(draft)
+	require.NoError(t, err)
+	return &transition.Step{Ring: r, Delta: draft, Entry: change.Entry{Epoch: r.Epoch(), Time: r.Time()}}
+}
+
+// advance commits small epochs, and returns the last.
+func (s *store) advance(term ringstore.Term, name string, epochs int) *ring.Ring {
+	s.t.Helper()
+	for range epochs {
+		snap := s.Snapshot(name)
+		require.NoError(s.t, s.Commit(s.t.Context(), term, snap, next(s.t, snap, 1, 1)))
+	}
+	return s.Snapshot(name).Ring
+}
+
+func count(t *testing.T, etcd *clientv3.Client, prefix string) int64 {
+	t.Helper()
+	found, err := etcd.Get(ringtest.Context(t), ringstore.DefaultPrefix+prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())
+	require.NoError(t, err)
+	return found.Count
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(ringtest.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
+	}
+}

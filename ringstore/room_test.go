@@ -1,0 +1,145 @@
+package ringstore_test
+
+import (
+	"errors"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/ringward/ringward/internal/etcdtest"
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition"
+)
+
+// fill commits epochs of about 30 KiB until the store stays full, and returns the last that was answered.
+func (s *store) fill(term ringstore.Term, name, saying string) (answered *ring.Ring) {
+	s.t.Helper()
+	eventually(s.t, "the store to fill", func() bool {
+		snap := s.Snapshot(name)
+		step := next(s.t, snap, 100, 200)
+		err := s.Commit(s.t.Context(), term, snap, step)
+		if err == nil {
+			answered = step.Ring
+		} else if !errors.Is(err, ringstore.ErrStale) { // the write that trips the alarm may be applied
+			require.ErrorIs(s.t, err, refusal.Full)
+		}
+		return err != nil && strings.Contains(err.Error(), saying)
+	})
+	return answered
+}
+
+func (s *store) requireHolds(r *ring.Ring) {
+	s.t.Helper()
+	stored, err := s.Epoch(s.t.Context(), r.Name(), r.Epoch())
+	require.NoError(s.t, err)
+	require.Equal(s.t, r.Checksum(), stored.Checksum())
+}
+
+func TestEmbeddedMakesRoomByItself(t *testing.T) {
+	t.Parallel()
+	s := open(t, ringstore.Config{DataDir: t.TempDir(), Quota: ringstore.MinQuota})
+	s.create("a")
+	step := &transition.Step{Departed: []transition.Departure{{ID: strings.Repeat("d", 200<<10)}}}
+	for range 4 * ringstore.MinQuota / (200 << 10) {
+		eventually(t, "room", func() bool { return s.Commit(t.Context(), ringstore.Term{}, s.Snapshot("a"), step) == nil })
+	}
+}
+
+func TestWaysOutOfAFullQuota(t *testing.T) {
+	t.Parallel()
+	config := ringstore.Config{DataDir: t.TempDir(), Quota: ringstore.MinQuota}
+	s, term := open(t, config), ringstore.Term{}
+	s.create("a")
+	room := func(name string) {
+		t.Helper()
+		eventually(t, "room", func() bool {
+			snap := s.Snapshot(name)
+			return s.Commit(t.Context(), term, snap, next(t, snap, 1, 1)) == nil
+		})
+	}
+
+	answered := s.fill(term, "a", "--quota")
+	require.WithinDuration(t, time.Now(), s.Steady(), 100*time.Millisecond, "time must not count against nodes")
+	s.requireHolds(answered)
+	require.NoError(t, s.Prune(t.Context(), term, s.Snapshot("a"), 5))
+	room("a")
+
+	s.create("b")
+	s.fill(term, "b", "--quota")
+	require.NoError(t, s.Delete(t.Context(), s.Snapshot("b")))
+	require.Nil(t, s.Snapshot("b"))
+	room("a")
+
+	answered = s.fill(term, "a", "--quota")
+	s.close()
+	s = open(t, config)
+	s.requireHolds(answered)
+	s.close()
+	config.Quota *= 2
+	s = open(t, config)
+	room("a")
+}
+
+func TestFullExternalEtcd(t *testing.T) {
+	t.Parallel()
+	m := etcdtest.Lone(t, "--quota-backend-bytes=2000000")
+	etcd, leader, other := m.Client(), open(t, on(m)), open(t, on(m))
+	term, lasting := leader.lead()
+	leader.create("a")
+	answered := other.now("a").Ring
+	id, err := other.Grant(t.Context(), other.Snapshot("a"), "n", lease.Claim{})
+	require.NoError(t, err)
+	eventually(t, "another program to fill etcd", func() bool {
+		require.NoError(t, other.Renew(t.Context(), id))
+		_, err := etcd.Put(t.Context(), "theirs", strings.Repeat("x", 100<<10))
+		return err != nil
+	})
+	eventually(t, "the idle leader to notice", func() bool { return leader.Full() != nil })
+	_, err = other.Grant(t.Context(), other.Snapshot("a"), "m", lease.Claim{})
+	require.ErrorIs(t, err, refusal.Full)
+	require.NoError(t, other.Renew(t.Context(), id))
+	require.NoError(t, other.Sync(t.Context()))
+	_, err = etcd.Get(t.Context(), "theirs", clientv3.WithRev(1))
+	require.NoError(t, err, "it was compacted unasked")
+
+	// The way out that docs/cluster.md gives.
+	status, err := etcd.Status(t.Context(), m.URL)
+	require.NoError(t, err)
+	_, err = etcd.Compact(t.Context(), status.Header.Revision, clientv3.WithCompactPhysical())
+	require.NoError(t, err)
+	_, err = etcd.Defragment(t.Context(), m.URL)
+	require.NoError(t, err)
+	cured := time.Now()
+	_, err = etcd.AlarmDisarm(t.Context(), &clientv3.AlarmMember{})
+	require.NoError(t, err)
+	eventually(t, "the leader to notice room", func() bool { return leader.Full() == nil })
+	require.True(t, leader.Steady().After(cured))
+	require.NoError(t, lasting.Err())
+	leader.requireHolds(answered)
+	leader.advance(term, "a", 1)
+}
+
+func TestNearlyFullDiskRefusesWrites(t *testing.T) {
+	config := ringstore.Config{DataDir: t.TempDir()}
+	s := open(t, config)
+	s.create("a")
+	s.close()
+	t.Run("short of room", func(t *testing.T) {
+		ringstore.SetDiskReserve(t, math.MaxUint64)
+		s := open(t, config)
+		eventually(t, "the disk to be checked", func() bool { return s.Full() != nil })
+		err := s.Commit(t.Context(), ringstore.Term{}, s.Snapshot("a"), next(t, s.Snapshot("a"), 1, 1))
+		require.ErrorIs(t, err, refusal.Full)
+		require.ErrorContains(t, err, "disk has")
+		_, err = ringstore.Open(t.Context(), ringstore.Config{DataDir: t.TempDir()})
+		require.ErrorContains(t, err, "a new store needs")
+	})
+	require.EqualValues(t, 2, open(t, config).advance(ringstore.Term{}, "a", 1).Epoch())
+}
