@@ -124,7 +124,7 @@ type splice struct {
 
 func (r *Ring) applyRanges(ranges []Range, stale uint64) error {
 	s := splice{
-		groups: groups{r, map[uint64]*group{}}, old: r.index, stale: stale,
+		groups: groups{r, make(map[uint64]*group, min(len(ranges), 256))}, old: r.index, stale: stale,
 		out: make([]entry, 0, len(r.entries)+len(ranges)+min(len(ranges), len(r.entries))),
 	}
 	from, covered := uint64(0), false
@@ -166,7 +166,8 @@ func (s *splice) keep(first, last uint64) error {
 	if len(s.old.entries) == 0 {
 		return fmt.Errorf("no range covers hash %d", first)
 	}
-	for i := s.old.position(first); ; i++ {
+	from, to := s.old.position(first), s.old.position(last)
+	for i := from; i <= to; i++ {
 		e := s.old.entries[i]
 		if e.group.move != nil && e.group.move.phase != s.ring.phase {
 			return errors.New("the phase changed without touching a moving range")
@@ -178,10 +179,15 @@ func (s *splice) keep(first, last uint64) error {
 			}
 		}
 		e.last = min(e.last, last)
-		if s.add(e); e.last == last {
-			return nil
+		s.add(e)
+		// Old neighbours are not alike, so those that need no care go in one copy.
+		run := i + 1
+		for run < to && s.old.entries[run].group.move == nil && s.old.entries[run].group.mask&s.stale == 0 {
+			run++
 		}
+		s.out, i = append(s.out, s.old.entries[i+1:run]...), run-1
 	}
+	return nil
 }
 
 // add joins neighbours that are alike, so that a ring has one form and one

@@ -70,40 +70,55 @@ func (gs *groups) of(rg Range) (*group, error) {
 	if g := gs.made[sum]; g != nil && g.holds(rg) {
 		return g, nil
 	}
-	g := &group{sum: sum, owners: slices.Clone(rg.Owners)}
-	var err error
-	if g.read, err = gs.resolve(g, rg.Owners); err != nil {
+	g, err := gs.build(rg)
+	if err != nil {
 		return nil, err
 	}
+	g.sum, gs.made[sum] = sum, g
+	return g, nil
+}
+
+func (gs *groups) build(rg Range) (*group, error) {
+	// One array holds the old owners, the new ones, and room for both as writers.
+	old, both := len(rg.Owners), len(rg.Owners)+len(rg.Next)
+	size := both
 	if rg.Moving {
-		m := &move{phase: gs.ring.phase, next: slices.Clone(rg.Next), old: g.read}
-		if m.new, err = gs.resolve(g, rg.Next); err != nil {
-			return nil, err
+		size *= 2
+	}
+	g, ids, all := new(group), make([]string, both), make([]Owner, both, size)
+	for i := range ids {
+		id, earlier := "", ids[:i]
+		if i < old {
+			id = rg.Owners[i]
+		} else {
+			id, earlier = rg.Next[i-old], ids[old:i]
 		}
-		if m.write, err = gs.resolve(g, rg.Writers(m.phase)); err != nil {
-			return nil, err
+		if slices.Contains(earlier, id) {
+			return nil, fmt.Errorf("node %q owns one range twice", id)
 		}
+		m := gs.ring.member(id)
+		if m == nil {
+			return nil, fmt.Errorf("owner %q is not a member", id)
+		}
+		ids[i], all[i] = m.ID, m.alone.first
+		g.mask |= m.alone.mask
+	}
+	if g.read = all[:old:old]; old > 0 {
+		g.owners = ids[:old:old]
+	}
+	if rg.Moving {
+		m := &move{phase: gs.ring.phase, old: g.read, new: all[old:both:both], write: all[both:both]}
+		if both > old {
+			m.next = ids[old:]
+		}
+		for _, id := range rg.Writers(m.phase) {
+			m.write = append(m.write, all[slices.Index(ids, id)])
+		}
+		m.write = slices.Clip(m.write)
 		g.move, g.read = m, slices.Clip(m.write[:len(rg.Readers(m.phase))])
 	}
 	if len(g.read) > 0 {
 		g.first = g.read[0]
 	}
-	gs.made[sum] = g
 	return g, nil
-}
-
-func (gs *groups) resolve(g *group, ids []string) ([]Owner, error) {
-	owners := make([]Owner, len(ids))
-	for i, id := range ids {
-		m := gs.ring.member(id)
-		if m == nil {
-			return nil, fmt.Errorf("owner %q is not a member", id)
-		}
-		if slices.Contains(ids[:i], id) {
-			return nil, fmt.Errorf("node %q owns one range twice", id)
-		}
-		owners[i] = m.alone.first
-		g.mask |= m.alone.mask
-	}
-	return owners, nil
 }

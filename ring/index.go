@@ -35,13 +35,17 @@ func newIndex(entries []entry) index {
 	width = max(width, 1)
 
 	x := index{table: make([]uint32, 1<<width+1), shift: uint8(64 - width), entries: entries, sum: sum}
-	slot := 0
-	for i, e := range entries {
-		for end := int(e.last >> x.shift); slot <= end; slot++ {
-			x.table[slot] = uint32(i)
-		}
+	// Each range marks the slot after its last, and the marks then run on. That
+	// has no branch on how long a range is, which could not be predicted.
+	table, shift := x.table, x.shift&63
+	for i, e := range entries[:len(entries)-1] {
+		table[e.last>>shift+1] = uint32(i + 1)
 	}
-	x.table[slot] = uint32(len(entries) - 1)
+	running := uint32(0)
+	for slot, mark := range table {
+		running = max(running, mark)
+		table[slot] = running
+	}
 	return x
 }
 

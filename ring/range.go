@@ -27,12 +27,13 @@ func (rg Range) Readers(phase Phase) []string {
 
 // Writers returns the nodes that writes go to: the readers, then the others.
 func (rg Range) Writers(phase Phase) []string {
-	writers := slices.Clip(rg.Readers(phase))
-	if rg.Moving {
-		for _, id := range slices.Concat(rg.Owners, rg.Next) {
-			if !slices.Contains(writers, id) {
-				writers = append(writers, id)
-			}
+	writers, others := slices.Clip(rg.Owners), rg.Next
+	if rg.Moving && phase == Cutover {
+		writers, others = slices.Clip(rg.Next), rg.Owners
+	}
+	for _, id := range others {
+		if !slices.Contains(writers, id) {
+			writers = append(writers, id)
 		}
 	}
 	return writers
