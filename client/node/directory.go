@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2/maybe"
 
 	"github.com/ringward/ringward/client/internal/handoff"
 )
@@ -95,7 +94,18 @@ func (d *directory) record(disk handoff.Disk) error {
 	if err != nil {
 		return err
 	}
-	if err := maybe.WriteFile(filepath.Join(d.path, identityName), data, 0o600); err != nil {
+	// Every phase of a handoff waits for this. Under the lock one temporary name
+	// will do, which saves most of what a general atomic write costs.
+	file := filepath.Join(d.path, identityName)
+	temporary, err := os.OpenFile(file+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = temporary.Write(data)
+	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(temporary.Name(), file); err != nil {
 		return err
 	}
 	return syncDirectory(d.path)

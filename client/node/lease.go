@@ -35,7 +35,6 @@ func sleep(ctx context.Context, d time.Duration) {
 // keepLease gets, renews and releases leases as the core asks. Its renewals wait
 // at the coordinator for new duties.
 func (n *Node) keepLease() {
-	var seen string
 	var failing bool
 	for pause := n.pauses(); ; {
 		var call handoff.Call
@@ -48,12 +47,11 @@ func (n *Node) keepLease() {
 		case handoff.Exit:
 			return
 		case handoff.Grant:
-			seen, err = "", n.grant()
+			err = n.grant()
 		case handoff.GiveUp:
 			n.release(l)
 		case handoff.Renew:
-			// The first renewal, and one after a failure, has no time to lose.
-			seen, err = n.renew(l, seen, seen != "" && !failing, true)
+			err = n.renew(l, !failing, true)
 		}
 		if err != nil && !failing && n.open.Err() == nil {
 			n.log.Warn("cannot get or renew the lease; trying again", "error", err)
@@ -87,19 +85,20 @@ func (n *Node) grant() error {
 	reply, err := n.admin.Grant(ctx, n.config.Ring, n.config.ID, claim, ttl/2)
 	n.update(func() {
 		if n.leaseErr = err; err == nil {
+			n.seen = ""
 			n.core.Granted(sent, &reply)
 		}
 	})
 	return err
 }
 
-// renew returns the tag of the reply's duties. Only one caller may heed them, so
-// that the core learns them in order.
-func (n *Node) renew(l *handoff.Lease, seen string, wait, heed bool) (tag string, err error) {
+// renew renews and reports. Only one caller may heed the reply's duties, so that
+// the core learns them in order.
+func (n *Node) renew(l *handoff.Lease, wait, heed bool) (err error) {
 	n.mu.Lock()
-	renewal, ttl := admin.Renewal{Lease: l.ID, Report: n.core.Report(), Seen: seen}, l.TTL
+	renewal, ttl := admin.Renewal{Lease: l.ID, Report: n.core.Report(), Seen: n.seen}, l.TTL
 	n.mu.Unlock()
-	if tag = seen; wait {
+	if wait && renewal.Seen != "" { // the first may be what brings the lease into force
 		renewal.Wait = ttl / 4
 	}
 	n.whileCalling(handoff.Renew, l, func(ctx context.Context) {
@@ -114,12 +113,16 @@ func (n *Node) renew(l *handoff.Lease, seen string, wait, heed bool) (tag string
 			n.update(func() { n.core.Ended(l) })
 		default:
 			if err = failure; err == nil {
-				tag, reply.Unchanged = reply.Tag, reply.Unchanged || !heed
-				n.update(func() { n.core.Renewed(l, sent, &reply) })
+				n.update(func() {
+					if reply.Unchanged = reply.Unchanged || !heed; heed {
+						n.seen = reply.Tag
+					}
+					n.core.Renewed(l, sent, &reply)
+				})
 			}
 		}
 	})
-	return tag, err
+	return err
 }
 
 // release tries once: a lease that is not released expires.
@@ -135,7 +138,6 @@ func (n *Node) release(l *handoff.Lease) {
 func (n *Node) report() {
 	var sent lease.Report
 	var under *handoff.Lease
-	var seen string
 	for pause := n.pauses(); ; {
 		var report lease.Report
 		var l *handoff.Lease
@@ -148,11 +150,7 @@ func (n *Node) report() {
 		}) != nil || n.open.Err() != nil {
 			return
 		}
-		if l != under {
-			seen = ""
-		}
-		var err error
-		if seen, err = n.renew(l, seen, false, false); err == nil {
+		if n.renew(l, false, false) == nil {
 			sent, under = report, l
 			pause.Reset()
 		} else {

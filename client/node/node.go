@@ -23,6 +23,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/client/load"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -37,6 +38,7 @@ type Node struct {
 	log    *slog.Logger
 	client *client.Client
 	admin  *admin.Client
+	load   *load.Reporter
 	peers  *http.Client
 	dir    *directory // nil if stateless
 	uid    string
@@ -56,6 +58,8 @@ type Node struct {
 	jobs    map[*handoff.Job]context.CancelFunc
 	owners  map[*owner]struct{}
 	losses  uint64
+	// seen is the tag of the duties that the core has been told.
+	seen string
 	// leaseErr is why there is no lease, and joinErr why the last join failed.
 	leaseErr, joinErr error
 	leaving           bool
@@ -92,6 +96,7 @@ func (n *Node) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	n.load = load.Start(n.admin, n.client.Ring(), load.Config{Name: n.config.ID, SendKeys: n.config.SendKeys, Logger: n.log})
 	n.timer = time.AfterFunc(time.Hour, n.poke)
 	n.core = handoff.New(handoff.Config{
 		ID: n.config.ID, Claim: claim, Disk: disk, Copies: cmp.Or(n.config.Copies, 4), Clock: n.now, Drained: n.poke,
@@ -158,6 +163,7 @@ func (n *Node) Close() (err error) {
 			n.update(n.core.Stop)
 			_ = n.await(n.life, func() bool { call, _ := n.core.Call(); return call == handoff.Exit })
 			n.timer.Stop()
+			n.load.Close()
 		}
 		n.end()
 		n.tasks.Wait()

@@ -2,6 +2,7 @@ package node
 
 import (
 	"io"
+	"sync"
 	"time"
 )
 
@@ -11,8 +12,21 @@ const chunk = 64 << 10
 // patiently moves p, and fails the connection if a chunk of it takes longer than
 // limit. It sets no deadline before then, so the server's own stay in place.
 func patiently(setDeadline func(time.Time) error, limit time.Duration, move func([]byte) (int, error), p []byte) (total int, err error) {
-	stalled := time.AfterFunc(limit, func() { _ = setDeadline(time.Now()) })
-	defer stalled.Stop()
+	var mu sync.Mutex // the connection must not be touched once the handler has returned
+	var over bool
+	stalled := time.AfterFunc(limit, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if !over {
+			_ = setDeadline(time.Now())
+		}
+	})
+	defer func() {
+		stalled.Stop()
+		mu.Lock()
+		defer mu.Unlock()
+		over = true
+	}()
 	for {
 		part := p[total:min(len(p), total+chunk)]
 		n, err := move(part)

@@ -103,7 +103,7 @@ func (g *Gate) Admit(ticket *guard.Ticket) (*Term, uint64) {
 		}
 		hash := v.ring.Hash(ticket.Key)
 		t := v.find(hash)
-		if t == nil || t.version != ticket.Version || t.ops&ticket.Op == 0 || ticket.Op&(ticket.Op-1) != 0 || !g.Holds(t) {
+		if t == nil || t.version != ticket.Version || !among(ticket.Op, t.ops) || !g.Holds(t) {
 			return nil, 0
 		}
 		if t.state.Add(oneRequest)&closed == 0 {
@@ -112,6 +112,8 @@ func (g *Gate) Admit(ticket *guard.Ticket) (*Term, uint64) {
 		g.leave(t) // a term is closed only after the next view is in place
 	}
 }
+
+func among(op, ops guard.Op) bool { return op&ops != 0 && op&(op-1) == 0 }
 
 // Explain says why Admit gave no term. If the view has changed in between, the
 // verdict is at worst to wait or to try again.
@@ -125,7 +127,7 @@ func (g *Gate) Explain(ticket *guard.Ticket) Verdict {
 		return verdict
 	}
 	switch t := v.find(hash); {
-	case t == nil || (t.ops|t.soon)&ticket.Op == 0:
+	case t == nil || !among(ticket.Op, t.ops|t.soon):
 		return refuse(0, "the node does not serve that for this key now")
 	case !g.Holds(t):
 		return refuse(0, "the node's lease has run out")

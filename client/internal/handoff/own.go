@@ -101,6 +101,9 @@ func (c *Core) byOwnership(whole rules, add func(rules)) {
 
 func (c *Core) startAcquire() {
 	ownable := c.ownable()
+	if len(ownable) == 0 {
+		c.forget(Acquire)
+	}
 	if len(ownable) == 0 || c.waiting(Acquire, "") {
 		return
 	}

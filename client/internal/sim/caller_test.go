@@ -1,0 +1,99 @@
+package sim
+
+import (
+	"errors"
+	"time"
+
+	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/operation"
+	"github.com/ringward/ringward/ring"
+)
+
+// caller runs the real operations against a ring that may be stale.
+type caller struct {
+	*world
+	ring       *ring.Ring
+	blindUntil time.Duration
+	writer     uint64
+}
+
+func (c *caller) watch(r *ring.Ring) {
+	c.after(max(0, c.blindUntil-c.now)+c.delay(c.staleWatch), nil, func() {
+		if r.Epoch() > c.ring.Epoch() {
+			c.ring = r
+		}
+	})
+}
+
+// operate starts a read or a write, and checks its result.
+func (c *caller) operate(k *key, op guard.Op, then func(error)) {
+	floor, value := k.floor, 0
+	if op == guard.Write {
+		c.stamps = append(c.stamps, guard.Stamp{})
+		value = len(c.stamps)
+	}
+	done := func(r record, err error) {
+		if c.trace != nil {
+			c.log("caller %d: %s %s = %d, %v", c.writer, op, k, r.value, err)
+		}
+		if err == nil {
+			c.answered(k, op, floor, r)
+		} else if c.calm && !errors.Is(err, operation.ErrNoMembers) {
+			c.fail("failed request: a %s of key %s during planned changes: %v", op, k, err)
+		}
+		then(err)
+	}
+	if c.exclusive() {
+		c.toOwner(k, op, value, c.now+timeout, 10*ms, done)
+	} else {
+		c.toQuorum(k, op, value, done)
+	}
+}
+
+func (c *caller) toOwner(k *key, op guard.Op, value int, until, pause time.Duration, done func(record, error)) {
+	answer := func(r record, err error) {
+		if operation.Redo(op, err) && c.now < until {
+			c.after(pause, nil, func() { c.toOwner(k, op, value, until, 2*pause, done) })
+		} else {
+			done(r, err)
+		}
+	}
+	if ticket, err := operation.ToOwner(c.ring, k.name, op); err != nil {
+		answer(record{}, err)
+	} else {
+		c.request(nil, ticket, k, record{value: value}, answer)
+	}
+}
+
+func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, error)) {
+	q := operation.NewRead[int](k.name)
+	if op == guard.Write {
+		q = operation.NewWrite(k.name, value, c.writer, uint64(value))
+	}
+	ended := false
+	var send func([]operation.Send[int])
+	send = func(sends []operation.Send[int]) {
+		for _, s := range sends {
+			if s.Op == guard.Write {
+				c.stamped(record{s.Value, s.Stamp})
+			}
+			c.request(nil, s.Ticket, k, record{s.Value, s.Stamp}, func(r record, err error) { send(q.Answer(s, r.value, r.stamp, err)) })
+		}
+		if q.Done && !ended {
+			ended = true
+			done(record{q.Value, q.Stamp}, q.Err)
+		}
+	}
+	until, pause := c.now+timeout, 10*ms
+	var route func()
+	route = func() {
+		if c.now >= until && !q.Done {
+			q.Done, q.Err = true, guard.ErrUnknown
+		}
+		if send(q.Route(c.ring)); !q.Done {
+			pause *= 2
+			c.after(pause, nil, route)
+		}
+	}
+	route()
+}

@@ -1,0 +1,226 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/transition"
+)
+
+var origin = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// coordinator stands in for etcd and the loop around the state machine.
+type coordinator struct {
+	*world
+	state   *transition.State
+	history []*ring.Ring
+	// revision rises with every write, as etcd's does.
+	revision int64
+	expiries map[int64]time.Duration
+
+	machine            *transition.Machine
+	steady, awayUntil  time.Duration
+	deciding, outdated bool
+	alarm              time.Time
+
+	unsettled   ring.Spans
+	unsettledAt int64
+}
+
+func newCoordinator(w *world) *coordinator {
+	r, err := ring.New("sim", "uid", w.settings, origin)
+	if err != nil {
+		panic(err)
+	}
+	state := transition.NewState(r)
+	state.Leases = map[string]lease.Lease{}
+	return &coordinator{
+		world: w, state: state, history: []*ring.Ring{r}, revision: 1, expiries: map[int64]time.Duration{}, machine: &transition.Machine{},
+	}
+}
+
+func (c *coordinator) away() bool { return c.now < c.awayUntil }
+
+// write changes a copy of the state, and has the leader look at it.
+func (c *coordinator) write(alter func(*transition.State)) {
+	next := *c.state
+	alter(&next)
+	c.state = &next
+	c.revision++
+	c.wake()
+}
+
+func (c *coordinator) setLease(id string, l *lease.Lease) {
+	c.write(func(s *transition.State) {
+		if s.Leases = maps.Clone(s.Leases); l == nil {
+			delete(s.Leases, id)
+		} else {
+			s.Leases[id] = *l
+		}
+	})
+}
+
+// wake has the leader decide on the state as it is now, and commit a while
+// later. Leases and reports may change in between, as they can in etcd.
+func (c *coordinator) wake() {
+	if c.outdated = true; c.deciding || c.away() {
+		return
+	}
+	c.outdated = false
+	step, err := c.machine.Next(c.state, transition.Clock{Now: origin.Add(c.now), Steady: origin.Add(c.steady)})
+	if err != nil {
+		c.fail("the state machine failed: %v", err)
+	}
+	if step != nil {
+		c.deciding = true
+		leader := c.machine
+		c.after(c.delay(c.slowLeader), nil, func() {
+			if c.deciding = false; leader == c.machine {
+				c.commit(step)
+			} else {
+				c.wake()
+			}
+		})
+		return
+	}
+	if batch := c.machine.Upkeep(c.state); batch != nil {
+		c.submit(*batch, transition.Coordinator)
+	}
+	if at := c.machine.Wake(); !at.IsZero() && at != c.alarm {
+		c.alarm = at
+		c.after(at.Sub(origin)-c.now, nil, c.wake)
+	}
+}
+
+func (c *coordinator) commit(step *transition.Step) {
+	before := c.state
+	for _, ended := range step.Ended {
+		c.log("change %d %s %s", ended.ID, ended.State, ended.Error)
+	}
+	c.state = c.state.After(step)
+	if r := step.Ring; r != nil {
+		c.history = append(c.history, r)
+		if c.trace != nil {
+			c.log("EPOCH %d %s: %s %s", r.Epoch(), r.Phase(), step.Entry.Summary, c.describe(r))
+		}
+		c.committed(before, step)
+		c.publish(r)
+		// Requests matter most around a change of phase.
+		for range pick(c.world, 0, 1, 2) {
+			c.after(c.upTo(pick(c.world, 10*ms, 25*ms)), nil, c.traffic)
+		}
+		if c.chance(c.ambush) && r.Phase() != ring.Stable {
+			c.after(c.upTo(pick(c.world, 12*ms, 40*ms)), nil, c.strike)
+		}
+	}
+	c.write(func(*transition.State) {})
+}
+
+func (c *coordinator) publish(r *ring.Ring) {
+	for _, p := range c.processes {
+		p.watch(r)
+	}
+	for _, caller := range c.callers {
+		caller.watch(r)
+	}
+}
+
+func (c *coordinator) submit(batch change.Batch, by string) {
+	admission, err := c.state.Admit(batch)
+	if batch.Validate() != nil || err != nil || admission.Batch.Empty() {
+		return
+	}
+	cause := change.Cause{ID: uint64(c.revision), Summary: admission.Batch.Summary(), By: by}
+	c.log("change %d by %s: %s", cause.ID, by, cause.Summary)
+	c.write(func(s *transition.State) {
+		s.Open = append(slices.Clip(s.Open), transition.Change{Cause: cause, Batch: admission.Batch, Asked: origin.Add(c.now)})
+	})
+}
+
+func (c *coordinator) abort(i int) {
+	c.log("abort change %d", c.state.Open[i].ID)
+	c.write(func(s *transition.State) {
+		s.Open = slices.Clone(s.Open)
+		s.Open[i].Abort = "operator"
+	})
+}
+
+// outage replaces the leader. Leases run out meanwhile if etcd stays up, and
+// start afresh if it was down too.
+func (c *coordinator) outage(d time.Duration, withEtcd bool) {
+	c.log("coordinator away for %s", d)
+	c.awayUntil = max(c.awayUntil, c.now+d)
+	c.machine, c.steady, c.alarm = &transition.Machine{}, c.awayUntil, time.Time{}
+	if withEtcd {
+		for _, l := range c.state.Leases {
+			c.expiries[l.ID] = c.awayUntil + ttl
+		}
+	}
+	c.after(d, nil, c.wake)
+}
+
+// grant returns nil while an earlier lease lasts.
+func (c *coordinator) grant(id string, claim lease.Claim) *wire.Lease {
+	if err := c.state.CheckClaim(id, claim); err != nil {
+		c.fail("a sound claim was refused: %v", err)
+	}
+	if _, held := c.state.Leases[id]; held {
+		return nil
+	}
+	l := lease.Lease{ID: c.revision, Revision: c.revision, TTL: ring.Duration(ttl), Claim: claim}
+	c.log("lease %d granted to %s on %s", l.ID, id, claim.Storage)
+	c.expiries[l.ID] = c.now + ttl
+	c.setLease(id, &l)
+	var expire func()
+	expire = func() {
+		if at := c.expiries[l.ID]; at > c.now {
+			c.after(at-c.now, nil, expire)
+		} else {
+			c.release(id, l.ID)
+		}
+	}
+	expire()
+	return c.reply(id, l, "")
+}
+
+func (c *coordinator) release(id string, leaseID int64) {
+	if c.state.Leases[id].ID == leaseID {
+		c.log("lease %d of %s ends", leaseID, id)
+		c.setLease(id, nil)
+	}
+}
+
+// renew returns false for a lease that has ended.
+func (c *coordinator) renew(id string, leaseID int64, report lease.Report) (lease.Lease, bool) {
+	l := c.state.Leases[id]
+	if l.ID != leaseID {
+		return l, false
+	}
+	if err := c.state.CheckReport(report); err != nil {
+		c.fail("a sound report was refused: %v", err)
+	}
+	c.expiries[l.ID] = max(c.expiries[l.ID], c.now+ttl)
+	if merged, matters := c.state.Merge(id, l.Report, report); matters {
+		l.Report = merged
+		c.setLease(id, &l)
+	}
+	return l, true
+}
+
+func (c *coordinator) reply(id string, l lease.Lease, seen string) *wire.Lease {
+	reply := &wire.Lease{ID: strconv.FormatInt(l.ID, 10), TTL: l.TTL, Revision: l.Revision, Tag: strconv.FormatInt(c.revision, 10)}
+	if reply.Unchanged = seen == reply.Tag; reply.Unchanged {
+		return reply
+	}
+	if c.unsettledAt != c.revision {
+		c.unsettled, c.unsettledAt = c.state.Unsettled(), c.revision
+	}
+	reply.Duties = c.state.Duties(id, l.Claim, c.unsettled)
+	return reply
+}

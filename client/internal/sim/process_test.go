@@ -1,0 +1,243 @@
+package sim
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+type record struct {
+	value int
+	stamp guard.Stamp
+}
+
+type disk struct {
+	storage string
+	handoff.Disk
+	records   [4]record // by key
+	destroyed bool
+}
+
+func (d *disk) merge(k *key, r record) {
+	if r.stamp.After(d.records[k.index].stamp) {
+		d.records[k.index] = r
+	}
+}
+
+// machine is where a node runs.
+type machine struct {
+	id, addr  string
+	disk      *disk
+	process   *process
+	awaitJoin bool
+	// enforced is the highest epoch that the node has acknowledged.
+	enforced uint64
+}
+
+// process is one run of a node: the real core, and a driver on the simulated clock.
+type process struct {
+	*world
+	machine *machine
+	addr    string
+	disk    *disk
+	core    *handoff.Core
+	// Its clock runs at its own rate, in thousandths.
+	born, rate time.Duration
+
+	dead, closing                     bool
+	pausedUntil, cutUntil, blindUntil time.Duration
+
+	alarm     time.Duration
+	calling   bool
+	calls     int
+	seen      string
+	reported  lease.Report
+	held      []func() bool
+	cancelled []*handoff.Job
+	// exported is, by key, the version of the last copy that it gave.
+	exported [4]uint64
+}
+
+func (w *world) newDisk() *disk {
+	d := &disk{storage: "disk" + strconv.Itoa(len(w.disks))}
+	w.disks = append(w.disks, d)
+	return d
+}
+
+func (w *world) start(m *machine) {
+	if m.process != nil && !m.process.dead {
+		return
+	}
+	w.log("%s starts at %s on %s", m.id, m.addr, m.disk.storage)
+	p := &process{world: w, machine: m, addr: m.addr, disk: m.disk, born: w.now - 1, rate: pick[time.Duration](w, 950, 1000, 1050)}
+	claim := lease.Claim{UID: "uid", Storage: m.disk.storage, DiskEpoch: m.disk.Epoch}
+	if w.stateless {
+		claim = lease.Claim{UID: "uid", Stateless: true}
+	}
+	p.core = handoff.New(handoff.Config{ID: m.id, Claim: claim, Disk: m.disk.Disk, Copies: pick(w, 1, 4), Clock: p.clock, Drained: func() {}})
+	m.process, w.processes = p, append(w.processes, p)
+	// The first ring may come from a file, or from a coordinator that lags.
+	history := w.coordinator.history
+	if p.core.Offer(history[max(0, len(history)-pick(w, 1, 1, 2, 4, 8))]); w.chance(w.staleWatch) {
+		p.blindUntil = w.now + w.upTo(ttl+ttl/2)
+	}
+	p.watch(w.ring())
+	p.step()
+}
+
+func (p *process) clock() time.Duration { return (p.now - p.born) * p.rate / 1000 }
+
+func (p *process) kill() {
+	p.log("%s exits", p.addr)
+	p.dead = true
+	p.processes = slices.DeleteFunc(slices.Clone(p.processes), func(other *process) bool { return other == p })
+}
+
+func (p *process) watch(r *ring.Ring) {
+	p.after(max(0, p.blindUntil-p.now)+p.delay(p.staleWatch/2), p, func() {
+		p.core.Offer(r)
+		p.step()
+	})
+}
+
+// step does what the core asks for.
+func (p *process) step() {
+	if p.dead {
+		return
+	}
+	was := p.core.Ring()
+	start, cancel := p.core.Next()
+	if r := p.core.Ring(); r != was {
+		p.log("%s enforces %d", p.addr, r.Epoch())
+	}
+	p.cancelled = append(p.cancelled, cancel...)
+	for _, j := range start {
+		p.run(j)
+	}
+	if len(p.held) > 0 {
+		p.held = slices.DeleteFunc(p.held, func(try func() bool) bool { return try() })
+	}
+	if at := p.core.Wake(); at != 0 && (p.alarm <= p.clock() || at < p.alarm) {
+		p.alarm = at
+		p.after((at-p.clock())*1000/p.rate+time.Microsecond, p, p.step)
+	}
+	call, l := p.core.Call()
+	report := p.core.Report()
+	p.machine.enforced = max(p.machine.enforced, report.Ack)
+	if call == handoff.Exit {
+		if p.kill(); p.closing {
+			p.after(p.delay(300), nil, func() { p.start(p.machine) })
+		}
+	} else if !p.calling && call != handoff.NoCall {
+		p.keepLease(call, l)
+	} else if report.Progress = 0; call == handoff.Renew && report != p.reported {
+		p.reported = report
+		p.renew(l, false, func() {})
+	}
+}
+
+// ask carries a request to the coordinator, unless one of them is cut off.
+func (p *process) ask(handle func(*coordinator)) {
+	if p.now >= p.cutUntil {
+		p.resend(nil, func() {
+			if !p.coordinator.away() {
+				handle(p.coordinator)
+			}
+		})
+	}
+}
+
+// keepLease makes one call at a time, and ignores an answer that comes too late.
+func (p *process) keepLease(call handoff.Call, l *handoff.Lease) {
+	p.calling = true
+	this := p.calls
+	next := func() {
+		if p.calls == this {
+			p.calls, p.calling = this+1, false
+			p.step()
+		}
+	}
+	id, sent := p.machine.id, p.clock()
+	switch call {
+	case handoff.Grant:
+		claim := p.core.Claim()
+		p.ask(func(c *coordinator) {
+			if reply := c.grant(id, claim); reply != nil {
+				p.send(p, func() {
+					if p.calls == this {
+						p.core.Granted(sent, reply)
+						p.seen, p.reported = "", lease.Report{}
+						p.keepMembership()
+						next()
+					}
+				})
+			}
+		})
+		p.after(ttl/4, p, next)
+	case handoff.GiveUp:
+		p.ask(func(c *coordinator) { c.release(id, number(l)) })
+		p.after(p.delay(p.late), p, func() {
+			p.core.Ended(l)
+			next()
+		})
+	default:
+		p.renew(l, true, next)
+		p.after(ttl/3, p, next)
+	}
+}
+
+func number(l *handoff.Lease) int64 {
+	n, _ := strconv.ParseInt(l.ID, 10, 64)
+	return n
+}
+
+func (p *process) renew(l *handoff.Lease, heed bool, then func()) {
+	id, sent, report, seen := p.machine.id, p.clock(), p.core.Report(), p.seen
+	p.ask(func(c *coordinator) {
+		stored, lasts := c.renew(id, number(l), report)
+		answer := func(reply *wire.Lease) {
+			p.send(p, func() {
+				if reply == nil {
+					p.core.Ended(l)
+				} else if p.core.Renewed(l, sent, reply); heed {
+					p.seen = reply.Tag
+					p.keepMembership()
+				}
+				then()
+				p.step()
+			})
+		}
+		switch {
+		case !lasts:
+			answer(nil)
+		case !heed:
+			answer(&wire.Lease{TTL: stored.TTL, Unchanged: true})
+		case c.state.Active != nil:
+			p.after(p.upTo(ttl/4), nil, func() { answer(c.reply(id, stored, seen)) })
+		default:
+			p.after(ttl/4, nil, func() { answer(c.reply(id, stored, seen)) })
+		}
+	})
+}
+
+func (p *process) keepMembership() {
+	_, l := p.core.Call()
+	me := []change.Member{{ID: p.machine.id, Fields: change.Fields{Addr: p.addr}}}
+	if p.core.MayJoin() && !p.machine.awaitJoin {
+		p.ask(func(c *coordinator) {
+			c.submit(change.Batch{Join: me}, p.addr)
+			p.send(p, func() { p.core.Asked(l) })
+		})
+	} else if r := p.core.Ring(); r != nil {
+		if self, member := p.core.Claim().Member(r, p.machine.id); member && self.Addr != p.addr {
+			p.ask(func(c *coordinator) { c.submit(change.Batch{Update: me}, p.addr) })
+		}
+	}
+}

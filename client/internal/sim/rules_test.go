@@ -1,0 +1,94 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var mutate = flag.Bool("mutate", false, "remove each rule in turn, and require that the simulation notices")
+
+// removal is a patch that takes one rule out of the source.
+type removal struct{ name, file, old, new string }
+
+const (
+	root = "../../.."
+	core = "client/internal/handoff/"
+	here = "client/internal/sim/"
+)
+
+var removals = []removal{
+	{"1 copy waits for older requests", core + "copy.go", "if overlap(c.unfinished(), spans) {", "if false {"},
+	{"2 clear and drop wait for older requests", core + "jobs.go", "return spans.Union(c.unfinished())", "if except == nil {\nreturn spans.Union(nil)\n}\nreturn spans.Union(c.unfinished())"},
+	{"3 clear only in announce", "ring/lease/duties.go", "role.Incoming && r.Phase() == ring.Announce", "role.Incoming && (r.Phase() == ring.Announce || r.Phase() == ring.Transfer)"},
+	{"4 clear, copy and drop never overlap", core + "jobs.go", "if except == nil || !except(j) {", "if j.Kind == Acquire || j.Kind == Release || j.Kind == Clear && !j.obsolete {"},
+	{"5 start from the epoch read after the grant", core + "lease.go", "= reply.Epoch, 0, false, true", "= max(reply.Epoch*uint64(min(c.floor, 1)), 1), 0, false, true"},
+	{"6 and so for every exclusive lease", core + "core.go", " && c.ring.Epoch() >= c.floor", ""},
+	{"7a release only after serving has stopped", core + "lease.go", "case c.abandoned != nil && c.Settled():", "case c.abandoned != nil:"},
+	{"7b a second grant waits", here + "coordinator_test.go", "if _, held := c.state.Leases[id]; held {", "if l, held := c.state.Leases[id]; held && l.Claim.Storage == claim.Storage && !c.stateless {"},
+	{"8 a forced move commits cutover", "transition/phases.go", "if s.Ring.Phase() == ring.Cutover {\n\t\treturn s.complete(now)\n\t}\n\tdraft", "if s.Ring.Phase() == ring.Cutover || s.Ring.Phase() == ring.Transfer && !slices.ContainsFunc(s.Index.Moving(), func(rg ring.Range) bool { _, up := s.serving(rg.Owners[0]); return up || s.Ring.Settings().Handoff != ring.Exclusive }) {\n\t\treturn s.complete(now)\n\t}\n\tdraft"},
+	{"9a a fence has the grant's revision", core + "own.go", ", Revision: c.lease.revision}", "}"},
+	{"9b a lapsed lease is abandoned", core + "lease.go", "!c.lease.inForce(c.now) {\n\t\tc.abandon()", "!c.lease.inForce(c.now) {\n\t\tc.lease.deadline.Store(0)\nc.stale = true\nc.endOwnership(nil)"},
+	{"10 merge by stamp", here + "process_test.go", "if r.stamp.After(d.records[k.index].stamp) {", "if !r.stamp.IsZero() {"},
+	{"11a a report counts for its epoch", "transition/barrier.go", "l.Report.Copied < b.s.Active.Entered", "l.Report.Copied == 0"},
+	{"11b a report counts for its lease", here + "coordinator_test.go", "if l.ID != leaseID {\n\t\treturn l, false", "if l.ID == 0 {\n\t\treturn l, false"},
+	{"12 a wiped disk serves nothing", "ring/lease/lease.go", "c.Stateless == member.Stateless && c.Storage == member.Storage", "c.Stateless == member.Stateless"},
+	{"13a drop only once a majority knows", "transition/duties.go", "if count < lease.Majority(len(rg.Owners)) {", "if count < 0 {"},
+	{"13b drop at start too", core + "clean.go", "if len(c.dropped) > 0 {\n\t\tc.dropped = c.dropped.Without(c.mine)\n\t}", "if c.report.Ack == 0 {\nc.dropped = c.mine.Complement()\n}\nc.dropped = c.dropped.Without(c.mine)"},
+
+	{"a drop list is for its epoch", core + "clean.go", "if rg.Version <= c.told {", "if true {"},
+	{"a lease counts from when it was sent", core + "lease.go", "sent+l.TTL-l.TTL/margin", "c.now+l.TTL-l.TTL/margin"},
+	{"a lease has a margin", core + "lease.go", "sent+l.TTL-l.TTL/margin", "sent+l.TTL"},
+	{"the lease is checked before answering", core + "gate.go", "holds := g.Holds(t)", "holds := true"},
+	{"an owner forwards writes", core + "gate.go", "t.forwards && len(next) == 1", "false && len(next) == 1"},
+	{"an owner's stamp starts with its fence", core + "gate.go", "guard.NewStamp(t.fence.Version, uint64(t.fence.Revision), ", "guard.NewStamp(t.fence.Version, 0, "},
+	{"a write needs the new owners", "client/internal/operation/operation.go", "len(q.route.New()) == 0 ||", "true ||"},
+	{"a write needs the old owners", "client/internal/operation/operation.go", "majority(q.route.Old()) && ", ""},
+	{"a redone write keeps its stamp", "client/internal/operation/operation.go", "redo {\n", "redo {\nq.op = guard.Read\n"},
+	{"an owner's write is not redone blindly", "client/internal/operation/owner.go", "op == guard.Read ||", "op != 0 ||"},
+}
+
+func (r removal) apply(t *testing.T) (path, patched string) {
+	path, err := filepath.Abs(filepath.Join(root, r.file))
+	require.NoError(t, err)
+	source, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, 1, strings.Count(string(source), r.old), "%s: the patch for %q must match once; bring it up to date", r.file, r.name)
+	return path, strings.Replace(string(source), r.old, r.new, 1)
+}
+
+func TestEveryRemovalStillApplies(t *testing.T) {
+	for _, r := range removals {
+		r.apply(t)
+	}
+}
+
+// TestEveryRuleIsNeeded builds the simulation once for each removal, with an
+// overlay, so the source on disk never changes.
+func TestEveryRuleIsNeeded(t *testing.T) {
+	if !*mutate {
+		t.Skip("takes minutes: give -mutate")
+	}
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy):.*`)
+	for _, r := range removals {
+		t.Run(r.name, func(t *testing.T) {
+			path, patched := r.apply(t)
+			file, overlayFile := filepath.Join(t.TempDir(), "patched.go"), filepath.Join(t.TempDir(), "overlay.json")
+			overlay, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{path: file}})
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(file, []byte(patched), 0o600))
+			require.NoError(t, os.WriteFile(overlayFile, overlay, 0o600))
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlayFile, "-vet=off", "-run", "TestSchedules", ".",
+				"-schedules", flag.Lookup("schedules").Value.String()).CombinedOutput()
+			require.Regexp(t, caught, string(out), "the simulation did not notice")
+			t.Log(caught.FindString(string(out)))
+		})
+	}
+}

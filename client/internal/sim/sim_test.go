@@ -1,0 +1,83 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	schedules = flag.Uint64("schedules", 3000, "how many schedules to run")
+	firstSeed = flag.Uint64("from", 1, "the first seed")
+	replay    = flag.Uint64("seed", 0, "run only this schedule, and print what happens in it")
+)
+
+// simulate returns the guarantee that a schedule broke, if any.
+func simulate(seed uint64, trace io.Writer) (w *world, broken string) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case violation:
+			broken = string(cause)
+		default:
+			broken = fmt.Sprintf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	w = newWorld(seed, trace)
+	w.play()
+	return w, ""
+}
+
+func TestSchedules(t *testing.T) {
+	if *replay != 0 {
+		_, broken := simulate(*replay, os.Stdout)
+		require.Empty(t, broken)
+		return
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	var total stats
+	for n := range *schedules {
+		seed := *firstSeed + n
+		w, broken := simulate(seed, nil)
+		if broken != "" {
+			t.Fatalf("seed %d: %s\nreplay it: go test ./client/internal/sim -run Schedules -v -seed %[1]d", seed, broken)
+		}
+		if total.add(w.stats); (n+1)%10_000 == 0 {
+			t.Logf("%d schedules passed", n+1)
+		}
+	}
+	t.Logf("%d schedules: %+v", *schedules, total)
+	if n := int(*schedules); n >= 1000 {
+		// A simulation in which nothing happens would pass too.
+		require.Greater(t, total.moves, n)
+		require.Greater(t, total.aborts, n/20)
+		require.Greater(t, total.forced, n/20)
+		require.Greater(t, total.acquired, n)
+		require.Greater(t, total.writes, 5*n)
+		require.Less(t, total.exempt, n/2)
+	}
+}
+
+func (s *stats) add(other stats) {
+	*s = stats{
+		s.epochs + other.epochs, s.moves + other.moves, s.aborts + other.aborts, s.forced + other.forced,
+		s.reads + other.reads, s.writes + other.writes, s.acquired + other.acquired, s.exempt + other.exempt,
+	}
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	for seed := range uint64(100) {
+		var first, second strings.Builder
+		traced, _ := simulate(seed, &first)
+		simulate(seed, &second)
+		require.Equal(t, first.String(), second.String(), "seed %d", seed)
+		silent, _ := simulate(seed, nil)
+		require.Equal(t, traced.events, silent.events, "seed %d", seed)
+	}
+}

@@ -1,0 +1,339 @@
+package node_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/client/call"
+	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+const name = "test"
+
+type record struct {
+	Key   []byte
+	Hash  uint64
+	Value int
+	Stamp guard.Stamp
+}
+
+// memory is a Store. It outlives a node, as a disk does.
+type memory struct {
+	mu      sync.Mutex
+	records map[string]record
+	// exporting, if set, runs after each Export has written its records.
+	exporting atomic.Pointer[func(context.Context) error]
+}
+
+func (m *memory) all() map[string]record {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.records)
+}
+
+func (m *memory) get(key string) record {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.records[key]
+}
+
+func (m *memory) Export(ctx context.Context, spans ring.Spans, w io.Writer) error {
+	for _, r := range m.all() {
+		if spans.Contains(r.Hash) {
+			if err := json.NewEncoder(w).Encode(r); err != nil {
+				return err
+			}
+		}
+	}
+	if hook := m.exporting.Load(); hook != nil {
+		return (*hook)(ctx)
+	}
+	return nil
+}
+
+func (m *memory) Import(_ context.Context, from io.Reader) error {
+	for decoder := json.NewDecoder(from); ; {
+		var r record
+		if err := decoder.Decode(&r); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		m.mu.Lock()
+		if r.Stamp.After(m.records[string(r.Key)].Stamp) {
+			m.records[string(r.Key)] = r
+		}
+		m.mu.Unlock()
+	}
+}
+
+func (m *memory) Delete(_ context.Context, spans ring.Spans) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.records, func(_ string, r record) bool { return spans.Contains(r.Hash) })
+	return nil
+}
+
+// fleet is one ring on a real coordinator.
+type fleet struct {
+	t testing.TB
+	*ringtest.Server
+	ctx    context.Context
+	client *client.Client
+	http   *http.Client
+	quorum *call.Quorum[int] // nil on an exclusive ring
+}
+
+func shared(replicas int) change.Settings { return change.Settings{Replicas: replicas, Partitions: 64} }
+func exclusive() change.Settings {
+	return change.Settings{Handoff: ring.Exclusive, Partitions: 64}
+}
+
+// brief gives a ring leases that a test can wait out.
+func brief(s change.Settings) change.Settings {
+	s.LeaseTTL = new(ring.Duration(2 * time.Second))
+	return s
+}
+
+func newFleet(t testing.TB, settings change.Settings) *fleet {
+	f := &fleet{t: t, Server: ringtest.Start(t), ctx: ringtest.Context(t)}
+	f.http = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+	t.Cleanup(f.http.CloseIdleConnections)
+	ringtest.Create(t, f.Admin, name, settings)
+	f.client = ringtest.Dial(t, client.Config{Endpoints: []string{f.URL}, Ring: name})
+	if settings.Handoff != ring.Exclusive {
+		var err error
+		f.quorum, err = call.NewQuorum(f.client, call.Replica[int]{
+			Get: func(ctx context.Context, ticket guard.Ticket) (int, guard.Stamp, error) {
+				r, err := f.send(ctx, ticket, record{})
+				return r.Value, r.Stamp, err
+			},
+			Put: func(ctx context.Context, ticket guard.Ticket, value int, stamp guard.Stamp) error {
+				_, err := f.send(ctx, ticket, record{Value: value, Stamp: stamp})
+				return err
+			},
+		})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = f.quorum.Close() })
+	}
+	return f
+}
+
+func (f *fleet) send(ctx context.Context, ticket guard.Ticket, r record) (record, error) {
+	body, _ := json.Marshal(r)
+	request, err := ticket.NewRequest(ctx, http.MethodPost, "/kv", bytes.NewReader(body))
+	if err != nil {
+		return r, err
+	}
+	reply, err := ticket.Do(f.http, request)
+	if err != nil {
+		return r, err
+	}
+	defer reply.Body.Close()
+	if body, err = io.ReadAll(reply.Body); err != nil {
+		return r, err
+	} else if reply.StatusCode != http.StatusOK {
+		return r, fmt.Errorf("%s: %s", reply.Status, body)
+	}
+	err = json.Unmarshal(body, &r)
+	return r, err
+}
+
+func (f *fleet) do(key string, op guard.Op, value int) (result int, err error) {
+	switch {
+	case f.quorum == nil:
+		err = call.Owner(f.ctx, f.client, key, op, func(ctx context.Context, ticket guard.Ticket) error {
+			r, err := f.send(ctx, ticket, record{Value: value})
+			result = r.Value
+			return err
+		})
+	case op == guard.Read:
+		result, _, err = f.quorum.Read(f.ctx, key)
+	default:
+		_, err = f.quorum.Write(f.ctx, key, value)
+	}
+	return result, err
+}
+
+func (f *fleet) write(key string, value int) {
+	_, err := f.do(key, guard.Write, value)
+	require.NoError(f.t, err)
+}
+
+func (f *fleet) read(key string) int {
+	value, err := f.do(key, guard.Read, 0)
+	require.NoError(f.t, err)
+	return value
+}
+
+const keys = 40
+
+func (f *fleet) fill() {
+	f.until("members", func(r *ring.Ring) bool { return r.NumNodes() > 0 })
+	for i := range keys {
+		f.write(strconv.Itoa(i), i+1)
+	}
+}
+
+func (f *fleet) audit() {
+	for i := range keys {
+		require.Equal(f.t, i+1, f.read(strconv.Itoa(i)), "key %d", i)
+	}
+}
+
+// traffic writes and reads back until stop is called. No request may fail.
+func (f *fleet) traffic() (stop func()) {
+	var workers sync.WaitGroup
+	var over atomic.Bool
+	for worker := range 2 {
+		workers.Go(func() {
+			var last [8]int
+			for i := 1; !over.Load() || i <= len(last); i++ {
+				key := fmt.Sprint("traffic", worker, i%len(last))
+				value, readErr := f.do(key, guard.Read, 0)
+				_, writeErr := f.do(key, guard.Write, i)
+				if !assert.NoError(f.t, errors.Join(readErr, writeErr)) || !assert.Equal(f.t, last[i%len(last)], value, key) {
+					return
+				}
+				last[i%len(last)] = i
+			}
+		})
+	}
+	stop = func() { over.Store(true); workers.Wait() }
+	f.t.Cleanup(stop)
+	return stop
+}
+
+func (f *fleet) until(what string, done func(*ring.Ring) bool) *ring.Ring {
+	return ringtest.Until(f.t, f.client, what, done)
+}
+
+func (f *fleet) untilDown(ids ...string) {
+	for _, id := range ids {
+		f.until(id+" to be down", func(r *ring.Ring) bool { n, _ := r.Node(id); return !n.Up })
+	}
+}
+
+func (f *fleet) run(batch change.Batch) { ringtest.Run(f.t, f.Admin, name, batch) }
+
+// latest returns the coordinator's ring, which the client may lag behind.
+func (f *fleet) latest() *ring.Ring {
+	r, err := f.Admin.Ring(f.ctx, name)
+	require.NoError(f.t, err)
+	require.NoError(f.t, f.client.WaitFor(f.ctx, r.Epoch))
+	return f.client.Ring()
+}
+
+// member is a node with its HTTP server.
+type member struct {
+	*node.Node
+	config node.Config
+	store  *memory
+	server *httptest.Server
+	// cut keeps its calls from the coordinator.
+	cut atomic.Bool
+	// handling, if set, runs in each admitted request.
+	handling atomic.Pointer[func(*http.Request)]
+}
+
+func (m *member) RoundTrip(r *http.Request) (*http.Response, error) {
+	if m.cut.Load() {
+		return nil, errors.New("cut off")
+	}
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	request := node.RequestOf(r)
+	var written record
+	body, err := io.ReadAll(r.Body)
+	if hook := m.handling.Load(); hook != nil {
+		(*hook)(r)
+	}
+	if err = errors.Join(err, json.Unmarshal(body, &written)); err == nil && request.Op == guard.Write {
+		if written.Key, written.Hash = []byte(request.Key), request.Hash; written.Stamp.IsZero() {
+			written.Stamp = request.Stamp()
+		}
+		body, _ = json.Marshal(written)
+		err = request.Commit(r.Context(), body)
+	}
+	if err != nil {
+		guard.WriteError(w, err)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(m.store.get(request.Key))
+}
+
+func (m *member) stop() {
+	_ = m.Close()
+	m.server.Close()
+}
+
+// kill stops a member without a word to the coordinator.
+func (m *member) kill() {
+	m.cut.Store(true)
+	m.stop()
+}
+
+func (f *fleet) config(id string) node.Config {
+	return node.Config{
+		Endpoints: []string{f.URL}, Ring: name, ID: id, Addr: "127.0.0.1:1", Dir: f.t.TempDir(),
+		Store: &memory{records: map[string]record{}}, Logger: slog.New(slog.DiscardHandler),
+	}
+}
+
+// start runs a node at a new address.
+func (f *fleet) start(config node.Config) *member {
+	mux := http.NewServeMux()
+	m := &member{config: config, server: httptest.NewUnstartedServer(mux)}
+	m.store, _ = config.Store.(*memory)
+	config.Addr, config.HTTPClient = m.server.Listener.Addr().String(), &http.Client{Transport: m}
+	var err error
+	m.Node, err = node.Start(f.ctx, config)
+	require.NoError(f.t, err)
+	f.t.Cleanup(m.stop)
+	mux.Handle("/kv", m.Guard(m))
+	mux.Handle(node.PeersPath, m.Peers())
+	m.server.Start()
+	return m
+}
+
+func (f *fleet) ready(config node.Config) *member {
+	m := f.start(config)
+	require.NoError(f.t, m.Ready(f.ctx))
+	return m
+}
+
+func (f *fleet) join(ids ...string) (members []*member) {
+	for _, id := range ids {
+		members = append(members, f.ready(f.config(id)))
+	}
+	f.latest()
+	return members
+}
+
+func eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	require.Eventually(t, done, ringtest.Patience, 5*time.Millisecond, what)
+}

@@ -1,0 +1,53 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func streamOf(ctx context.Context, data []byte, failure error) []byte {
+	w := httptest.NewRecorder()
+	_ = sendStream(ctx, w, time.Microsecond, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return errors.Join(err, failure)
+	})
+	return w.Body.Bytes()
+}
+
+func reader(stream []byte) *streamReader {
+	return &streamReader{body: bytes.NewReader(stream), silence: time.NewTimer(time.Hour), limit: time.Hour, progress: new(atomic.Uint64)}
+}
+
+func TestOnlyAWholeCopyIsComplete(t *testing.T) {
+	large := bytes.Repeat([]byte("0123456789"), 20_000)
+	whole := reader(streamOf(t.Context(), large, nil))
+	got, err := io.ReadAll(whole)
+	require.NoError(t, err)
+	require.Equal(t, large, got)
+	require.NoError(t, whole.complete())
+	require.EqualValues(t, len(large), whole.progress.Load())
+
+	stream := streamOf(t.Context(), []byte("record"), nil)
+	require.ErrorContains(t, reader(stream).complete(), "before it had read the whole copy")
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	broken := [][]byte{streamOf(t.Context(), large, io.EOF), streamOf(cancelled, large, nil), []byte("<html>a proxy's page</html>")}
+	for length := range bytes.LastIndexByte(stream, endFrame) + 5 {
+		broken = append(broken, stream[:length])
+	}
+	for _, stream := range broken {
+		r := reader(stream)
+		_, err := io.ReadAll(r)
+		require.Error(t, err)
+		require.NotErrorIs(t, err, io.EOF)
+		require.Error(t, r.complete())
+	}
+}
