@@ -2,12 +2,14 @@ package api_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -99,4 +101,37 @@ func TestTenThousandNodesJoinAndLeaveInOneBatch(t *testing.T) {
 	leave.Leave = leave.Leave[1:]
 	c.run(leave)
 	assert.Len(t, c.ring("r").Nodes, 1)
+}
+
+func TestReplacementTakesExactlyTheOldNodesRanges(t *testing.T) {
+	c := serve(t)
+	for _, placement := range []string{"balanced", "tokens"} {
+		c.must(201, "PUT r", `{"handoff":"timed","overlap":"0s","replicas":2,"placement":"`+placement+`"}`)
+		c.run(ringtest.Join("a", "b", "c", "d"))
+		c.must(200, "POST r/changes?wait=30s", `{"replace":[{"old":"b","new":{"id":"x","addr":"x"}}]}`)
+		moves := fetch[wire.Diff](c, 200, "GET r/diff?from=2", "").Ranges
+		require.NotEmpty(t, moves)
+		for _, move := range moves {
+			move.From[slices.Index(move.From, "b")] = "x"
+			require.Equal(t, move.From, move.To, placement)
+		}
+		c.must(204, "DELETE r?force=true", "")
+	}
+}
+
+func TestNginxRingFollowsANewAddress(t *testing.T) {
+	c := serve(t)
+	owners := func(name string) (list []string) {
+		for _, route := range fetch[wire.Routes](c, 200, "POST "+name+"/lookup", `{"keys":["a","b","c","d","e","f","g","h","i","j","k","l"]}`).Routes {
+			list = append(list, route.Owner)
+		}
+		return list
+	}
+	for name, addr := range map[string]string{"moved": "10.0.0.2:80", "fresh": "10.0.0.9:80"} {
+		c.must(201, "PUT "+name, `{"placement":"nginx"}`)
+		c.must(200, "POST "+name+"/changes?wait=30s", `{"join":[{"id":"a","addr":"10.0.0.1:80"},{"id":"b","addr":"`+addr+`"}]}`)
+	}
+	require.NotEqual(t, owners("fresh"), owners("moved"))
+	c.must(200, "PUT moved/nodes/b?wait=30s", `{"addr":"10.0.0.9:80"}`)
+	assert.Equal(t, owners("fresh"), owners("moved"))
 }

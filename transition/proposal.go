@@ -69,10 +69,15 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 
 // places reports whether a batch gives placement anything new to go by.
 func (s *State) places(b *change.Batch) bool {
-	nginx := s.Ring.Settings().Placement == ring.Nginx
 	return b.Rebalance || b.Replicas != 0 || b.Rollback != 0 || len(b.Arrivals()) > 0 ||
 		slices.ContainsFunc(b.Leave, func(id string) bool { _, member := s.Ring.Node(id); return member }) ||
-		slices.ContainsFunc(b.Members(), func(m change.Member) bool { return m.Placing() || nginx && m.Up != nil })
+		slices.ContainsFunc(b.Members(), s.movesBy)
+}
+
+// movesBy reports whether what is said of a node can move ranges. nginx hashes
+// a server's address, and sends a down server's keys elsewhere.
+func (s *State) movesBy(m change.Member) bool {
+	return m.Placing() || m.Reachability() && s.Ring.Settings().Placement == ring.Nginx
 }
 
 // bindDisks records which disk each new or rebuilt node has.

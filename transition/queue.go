@@ -115,8 +115,7 @@ func (s *State) instant(b *change.Batch) bool {
 	rest.Update, rest.Settings, rest.Resume = nil, nil, false
 	return rest.Empty() && !slices.ContainsFunc(b.Update, func(m change.Member) bool {
 		_, member := s.Ring.Node(m.ID)
-		// nginx sends a down server's keys elsewhere, so there up moves ranges.
-		return !member || m.Placing() || m.Up != nil && s.Ring.Settings().Placement == ring.Nginx
+		return !member || s.movesBy(m)
 	})
 }
 
