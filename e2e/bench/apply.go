@@ -1,0 +1,39 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/ring"
+)
+
+// applying times what a client does with a join's announce: parse, apply, verify.
+func applying() {
+	s := serve()
+	defer s.stop()
+	header("A client applies a join", "nodes", "replicas", "ranges", "delta", "snapshot", "time")
+	for _, shape := range [][2]int{{10, 1}, {100, 1}, {100, 3}, {1000, 1}, {1000, 3}} {
+		nodes, replicas := shape[0], shape[1]
+		name := fmt.Sprintf("r%d-%d", nodes, replicas)
+		s.timedRing(name, ring.Balanced, replicas, nodes)
+		before, w := must(s.Snapshot(ctx, name, admin.When{})), s.watch(name)
+		snapshot := len(w.event())
+		must(s.Run(ctx, name, joining(nodeID(nodes))))
+		event := w.event()
+		w.close()
+		took := median(2001, func() time.Duration {
+			return timed(func() {
+				_ = wire.ReadStream(bytes.NewReader(event), func(d *ring.Delta) error { // ends with its input
+					must(before.Apply(d))
+					return nil
+				})
+			})
+		})
+		row(fmt.Sprint(nodes), fmt.Sprint(replicas), fmt.Sprint(before.NumRanges()), kib(len(event)), kib(snapshot), fmt.Sprintf("%d µs", took.Microseconds()))
+	}
+}
+
+func kib[T int | float64](size T) string { return fmt.Sprintf("%.1f KiB", float64(size)/1024) }

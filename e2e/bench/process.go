@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/prometheus/procfs"
+	"go.etcd.io/etcd/server/v3/embed"
+
+	"github.com/ringward/ringward/client/admin"
+)
+
+var ctx = context.Background()
+
+// root is Ringward's own module.
+const root = "../.."
+
+var ringward = sync.OnceValue(func() string {
+	program := filepath.Join(scratch, "ringward")
+	build := exec.Command("go", "build", "-o", program, "./cmd/ringward")
+	build.Dir, build.Stderr = root, os.Stderr
+	check(build.Run())
+	return program
+})
+
+// server is a process of its own, as in production.
+type server struct {
+	*admin.Client
+	url, dir string
+	cmd      *exec.Cmd
+}
+
+func serve() *server { return serveIn(must(os.MkdirTemp(scratch, "data"))) }
+
+func serveIn(dir string) *server {
+	s := start(exec.Command(ringward(), "serve", "--listen", "127.0.0.1:0", "--data-dir", dir))
+	s.dir, s.Client = dir, must(admin.New(admin.Config{Endpoints: []string{s.url}}))
+	return s
+}
+
+// roleVariable makes this program one of the servers that Ringward is compared with.
+const roleVariable = "RINGWARD_BENCH_ROLE"
+
+func peerServer(role string) *server {
+	cmd := exec.Command(must(os.Executable()), must(os.MkdirTemp(scratch, role)))
+	cmd.Env = append(os.Environ(), roleVariable+"="+role)
+	return start(cmd)
+}
+
+var serving = regexp.MustCompile(`serving.*?(http://[0-9.:]+)`)
+
+func start(cmd *exec.Cmd) *server {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	log := must(cmd.StderrPipe())
+	check(cmd.Start())
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		if match := serving.FindStringSubmatch(lines.Text()); match != nil {
+			go func() { _, _ = io.Copy(io.Discard, log) }()
+			return &server{url: match[1], cmd: cmd}
+		}
+	}
+	panic(fmt.Sprint(cmd, " did not start"))
+}
+
+func (s *server) stop() {
+	_ = s.cmd.Process.Kill()
+	_ = s.cmd.Wait()
+}
+
+func (s *server) stat() procfs.ProcStat { return must(must(procfs.NewProc(s.cmd.Process.Pid)).Stat()) }
+
+func (s *server) memory() float64 { return float64(s.stat().ResidentMemory()) }
+
+// idle returns the share of a core that the server uses while nothing changes.
+func (s *server) idle() float64 {
+	const window = 10 * time.Second // two keep-alives, six renewals
+	before := s.stat().CPUTime()
+	time.Sleep(window)
+	return (s.stat().CPUTime() - before) / window.Seconds()
+}
+
+func play(role string) {
+	switch role {
+	case "etcd":
+		c := embed.NewConfig()
+		c.Dir, c.LogLevel = os.Args[1], "fatal"
+		c.ListenClientUrls, c.ListenPeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}, nil
+		e := must(embed.StartEtcd(c))
+		<-e.Server.ReadyNotify()
+		fmt.Fprintf(os.Stderr, "serving http://%s\n", e.Clients[0].Addr())
+		<-e.Server.StopNotify()
+	case "gin":
+		gin.SetMode(gin.ReleaseMode)
+		engine := gin.New()
+		engine.GET("/v1/rings/:ring/lookup", func(*gin.Context) {})
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		fmt.Fprintf(os.Stderr, "serving http://%s\n", listener.Addr())
+		check(http.Serve(listener, engine))
+	}
+}
