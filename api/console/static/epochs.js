@@ -1,0 +1,55 @@
+// A ring's history, oldest first. Epoch numbers may jump, so the timeline goes by place in this list.
+
+import { get, ringPath } from "./api.js";
+
+export class Epochs {
+  entries = [];
+  // older is the epoch before which there are more pages to fetch, if there are.
+  older;
+
+  constructor(ring) {
+    this.path = ringPath(ring, "epochs");
+  }
+
+  // catchUp fetches the entries that are newer than those it has; at first, one page.
+  async catchUp() {
+    const known = this.entries.at(-1)?.epoch;
+    const fresh = [];
+    let page = {};
+    do {
+      page = await get(this.path, { before: page.before, limit: page.before ? 1000 : 50 });
+      fresh.push(...page.epochs.filter(({ epoch }) => !(epoch <= known)));
+    } while (page.before > known);
+    if (!known) this.older = page.before;
+    this.entries = this.entries.concat(fresh.reverse());
+  }
+
+  async fetchOlder() {
+    const page = await get(this.path, { before: this.older, limit: 1000 });
+    this.entries = page.epochs.reverse().concat(this.entries);
+    this.older = page.before;
+  }
+
+  indexOf(epoch) {
+    return this.entries.findLastIndex((entry) => entry.epoch === Number(epoch));
+  }
+
+  entry(epoch) {
+    return this.entries[this.indexOf(epoch)];
+  }
+
+  // at returns the entry that was current at a time.
+  at(time) {
+    return this.entries.findLast((entry) => Date.parse(entry.time) <= time);
+  }
+
+  // phaseOf returns the entry with which an epoch's phase began. A node that
+  // goes up or down makes another epoch in the same phase.
+  phaseOf(epoch) {
+    let i = this.indexOf(epoch);
+    while (i > 0 && this.entries[i].phase !== "stable" && this.entries[i - 1].phase === this.entries[i].phase) i--;
+    return this.entries[i];
+  }
+}
+
+export const midway = (entry) => entry.began && entry.phase !== "stable";

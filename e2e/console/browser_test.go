@@ -1,0 +1,220 @@
+// Package console_test uses the console in real Chromium, against a real coordinator.
+package console_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/internal/ringtest"
+)
+
+var shots = flag.String("shots", "", "save screenshots in this directory")
+
+var closeBrowser = func() {}
+
+func TestMain(m *testing.M) {
+	defer func() { closeBrowser() }()
+	m.Run()
+}
+
+var browser = sync.OnceValues(func() (context.Context, error) {
+	path, _ := exec.LookPath("chromium")
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WSURLReadTimeout(ringtest.Patience))
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, _ := chromedp.NewContext(allocator)
+	closeBrowser = func() {
+		_ = chromedp.Cancel(ctx)
+		stop()
+	}
+	return ctx, chromedp.Do(ctx)
+})
+
+// needBrowser comes first in every test.
+func needBrowser(t *testing.T) {
+	if _, err := exec.LookPath("chromium"); err != nil {
+		t.Skip("the console's tests need chromium on PATH")
+	}
+	t.Parallel()
+}
+
+// page is one window. Its test fails if it logs an error or asks another origin for anything.
+type page struct {
+	t      *testing.T
+	ctx    context.Context
+	origin string
+
+	mu       sync.Mutex
+	logged   []string
+	requests []string
+	excused  []string
+}
+
+func open(t *testing.T, origin, view string) *page {
+	t.Helper()
+	shared, err := browser()
+	require.NoError(t, err)
+	p := &page{t: t, origin: origin}
+	window, closeWindow := chromedp.NewContext(shared, chromedp.WithNewWindow(true), chromedp.WithListener(p.note))
+	ctx, cancel := context.WithTimeout(window, 3*ringtest.Patience)
+	p.ctx = ctx
+	t.Cleanup(func() {
+		closeWindow()
+		cancel()
+		p.audit()
+	})
+	p.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(origin+"/"+view))
+	return p
+}
+
+func (p *page) note(event any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch e := event.(type) {
+	case *network.EventRequestWillBeSent:
+		p.requests = append(p.requests, e.Request.URL)
+	case *runtime.EventExceptionThrown:
+		p.logged = append(p.logged, e.ExceptionDetails.Text+" "+e.ExceptionDetails.Exception.Description)
+	case *runtime.EventConsoleAPICalled:
+		p.logged = append(p.logged, "console."+string(e.Type))
+	case *log.EventEntryAdded:
+		if e.Entry.Level == "error" || e.Entry.Level == "warning" {
+			p.logged = append(p.logged, e.Entry.Text+" "+e.Entry.URL)
+		}
+	}
+}
+
+// excuse allows log entries with these words: Chromium logs every refused request.
+func (p *page) excuse(words ...string) { p.excused = append(p.excused, words...) }
+
+func (p *page) requested() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.requests)
+}
+
+func (p *page) audit() {
+	assert.NotEmpty(p.t, p.requested())
+	for _, url := range p.requested() {
+		// Chromium's own date picker has an icon with a data: address.
+		assert.True(p.t, strings.HasPrefix(url, p.origin+"/") || strings.HasPrefix(url, "data:"), "a request to %s", url)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	assert.Empty(p.t, slices.DeleteFunc(p.logged, func(entry string) bool {
+		return slices.ContainsFunc(p.excused, func(words string) bool { return strings.Contains(entry, words) })
+	}), "the browser's console")
+}
+
+func (p *page) do(steps ...chromedp.Action[chromedp.Void]) {
+	p.t.Helper()
+	require.NoError(p.t, chromedp.Do(p.ctx, steps...))
+}
+
+func eval[T any](p *page, format string, args ...any) T {
+	p.t.Helper()
+	value, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
+	require.NoError(p.t, err)
+	return value
+}
+
+// until waits for a JavaScript expression to be true.
+func (p *page) until(format string, args ...any) {
+	p.t.Helper()
+	condition := fmt.Sprintf(format, args...)
+	ticker := time.NewTicker(40 * time.Millisecond)
+	defer ticker.Stop()
+	for deadline := time.Now().Add(ringtest.Patience); time.Now().Before(deadline); <-ticker.C {
+		// An error is a page that is loading.
+		if met, _ := chromedp.Run(p.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")")); met {
+			return
+		}
+	}
+	require.FailNow(p.t, "timed out", "waiting for %s on a page that says:\n%s", condition, p.text("body"))
+}
+
+// visibleText is a JavaScript expression for what a person can read in an element, with white space folded.
+func visibleText(selector string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join(" ").replace(/\s+/g, " ")`, selector)
+}
+
+func (p *page) text(selector string) string { return eval[string](p, "%s", visibleText(selector)) }
+
+// see waits until an element shows each of these texts.
+func (p *page) see(selector string, texts ...string) {
+	p.t.Helper()
+	for _, text := range texts {
+		p.until("%s.includes(%q)", visibleText(selector), text)
+	}
+}
+
+// count returns how many visible elements match.
+func (p *page) count(selector string) int {
+	return eval[int](p, "[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length", selector)
+}
+
+type point struct{ X, Y float64 }
+
+// locate waits for an element, scrolls to it and returns the point at this fraction of its width.
+func (p *page) locate(selector string, across float64) point {
+	p.t.Helper()
+	p.until("document.querySelector(%q)?.checkVisibility()", selector)
+	return eval[point](p, `(e => {
+		e.scrollIntoView({block: "center"});
+		const box = e.getBoundingClientRect();
+		return {X: box.x + box.width * %f, Y: box.y + box.height / 2};
+	})(document.querySelector(%q))`, across, selector)
+}
+
+func (p *page) click(selector string) {
+	p.t.Helper()
+	at := p.locate(selector, 0.5)
+	p.do(chromedp.MouseClickXY(at.X, at.Y))
+}
+
+func (p *page) press(keys string) {
+	p.t.Helper()
+	p.do(chromedp.KeyEvent(keys))
+}
+
+// fill types over what a field holds.
+func (p *page) fill(selector, text string) {
+	p.t.Helper()
+	p.until("document.querySelector(%q)?.checkVisibility()", selector)
+	eval[bool](p, "(e => (e.focus(), e.select?.(), true))(document.querySelector(%q))", selector)
+	p.press(text)
+}
+
+func (p *page) scheme(name string) {
+	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}},
+	})
+	require.NoError(p.t, err)
+}
+
+func (p *page) shoot(name string) {
+	if *shots == "" {
+		return
+	}
+	png, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
+	require.NoError(p.t, err)
+	require.NoError(p.t, os.WriteFile(filepath.Join(*shots, name+".png"), png, 0o644))
+}

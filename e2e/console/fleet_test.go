@@ -1,0 +1,82 @@
+package console_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+// fleet holds the leases of ring "store" and reports only when told to, so a
+// test can stop a transition where it likes.
+type fleet struct {
+	*ringtest.Server
+	t      *testing.T
+	leases map[string]string
+}
+
+// startFleet makes a shared ring of three replicas, and spreads these nodes over three zones.
+func startFleet(t *testing.T, ids ...string) *fleet {
+	f := &fleet{Server: ringtest.Start(t), t: t, leases: map[string]string{}}
+	ringtest.Create(t, f.Admin, "store", change.Settings{Replicas: 3, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(5 * time.Minute))}})
+	f.run(ids...)
+	batch := inZones(ringtest.Join(ids...))
+	batch.Reason = "first nodes"
+	ringtest.Run(t, f.Admin, "store", batch)
+	return f
+}
+
+func inZones(batch change.Batch) change.Batch {
+	for i := range batch.Join {
+		batch.Join[i].Zone = new("eu-west-1" + string(rune('a'+i%3)))
+	}
+	return batch
+}
+
+func (f *fleet) run(ids ...string) {
+	for _, id := range ids {
+		granted, err := f.Admin.Grant(ringtest.Context(f.t), "store", id, lease.Claim{Storage: "disk of " + id}, 0)
+		require.NoError(f.t, err)
+		f.leases[id] = granted.ID
+	}
+}
+
+// stop ends nodes' leases. A new leader waits for lease_ttl before it publishes
+// any node as down, so that is shortened; the other leases keep their own.
+func (f *fleet) stop(ids ...string) {
+	ringtest.Create(f.t, f.Admin, "store", change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Second))}})
+	for _, id := range ids {
+		require.NoError(f.t, f.Admin.Release(ringtest.Context(f.t), "store", id, f.leases[id]))
+		delete(f.leases, id)
+	}
+}
+
+func (f *fleet) report(id string, report lease.Report) {
+	_, err := f.Admin.Renew(ringtest.Context(f.t), "store", id, admin.Renewal{Lease: f.leases[id], Report: report})
+	require.NoError(f.t, err)
+}
+
+// acknowledge waits for a phase, and has every node acknowledge it.
+func (f *fleet) acknowledge(phase ring.Phase) (epoch uint64) {
+	require.Eventually(f.t, func() bool {
+		r, err := f.Admin.Ring(f.t.Context(), "store")
+		epoch = r.Epoch
+		return err == nil && r.Phase == phase
+	}, ringtest.Patience, 10*time.Millisecond)
+	for id := range f.leases {
+		f.report(id, lease.Report{Ack: epoch})
+	}
+	return epoch
+}
+
+func latestChange(t *testing.T, a *admin.Client, name string) change.Status {
+	changes, err := a.Changes(ringtest.Context(t), name, 1)
+	require.NoError(t, err)
+	return changes[0]
+}

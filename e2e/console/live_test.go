@@ -1,0 +1,124 @@
+package console_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+func TestPageFollowsTheServerWithoutAReload(t *testing.T) {
+	needBrowser(t)
+	s := ringtest.Start(t)
+	p := open(t, s.URL, "")
+	p.see("#welcome", "No rings yet", "ringward ring create", s.URL)
+	p.shoot("empty")
+
+	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0))
+	p.see("#board", "This ring has no nodes yet", "ringward join cache")
+	ringtest.Run(t, s.Admin, "cache", ringtest.Join("a"))
+	p.see("#nodes", "a a.test:80 up 1 100% 100%")
+	ringtest.Run(t, s.Admin, "cache", ringtest.Join("b"))
+	p.see("#nodes", "a a.test:80 up 1 50% 50%", "b b.test:80 up 1 50% 50%")
+	p.see("#headline", "Stable")
+
+	p.excuse("net::ERR_", "503")
+	s.Stop()
+	p.see("#contact", "Out of contact")
+	p.see("#outage", "What you see is from")
+	assert.Zero(t, p.count("[data-action=propose]"))
+	p.shoot("outage")
+	s.Restart()
+	ringtest.Run(t, s.Admin, "cache", ringtest.Join("c"))
+	p.see("#nodes", "c c.test:80")
+	p.see("#contact", "Live")
+
+	p.excuse("404")
+	require.NoError(t, s.Admin.DeleteRing(ringtest.Context(t), "cache", true))
+	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0), "z")
+	p.see("#history", "join z")
+	assert.NotContains(t, p.text("#board"), "join b", "the history of the ring that was deleted")
+
+	loads := slices.DeleteFunc(p.requested(), func(url string) bool { return !strings.HasSuffix(url, "/main.js") })
+	assert.Len(t, loads, 1)
+}
+
+func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
+	needBrowser(t)
+	f := startFleet(t, ringtest.IDs(6)...)
+	p := open(t, f.URL, "#ring=store&key=user:42")
+	p.see("#verdict", "Stable", "All 6 nodes are up")
+	p.shoot("stable")
+
+	join := inZones(ringtest.Join("n7"))
+	join.Reason = "more room for the sale"
+	_, err := f.Admin.Submit(ringtest.Context(t), "store", join, 0)
+	require.NoError(t, err)
+	p.see("#verdict", "join n7", "holds no lease") // a pending change makes no epoch
+
+	f.run("n7")
+	f.acknowledge(ring.Announce)
+	epoch := f.acknowledge(ring.Transfer)
+	f.report("n7", lease.Report{Ack: epoch, Progress: 30, Total: 120})
+	p.see("#activity", "node n7 has not finished copying (progress 30 of 120)", "more room for the sale", "n1 → n7", "n4 → n7")
+	p.see("[aria-current=step]", "transfer")
+	p.see("#headline", "Moving 33.3% of the keys: join n7")
+	p.see("#nodes", "joining 1 0% → 33.3% 33.3%")
+	assert.Equal(t, 1, p.count("#ring path.moving"))
+	assert.Equal(t, 1, p.count(`.waits rect.moving[width="25.0%"]`))
+	p.shoot("moving")
+
+	f.stop("n2", "n3")
+	f.report("n7", lease.Report{Ack: epoch, Progress: 31, Total: 120, Error: "connection refused"})
+	p.see("#verdict", "Held up in transfer: join n7", "Node n2 is down", "2 nodes down: n2, n3")
+	p.see("#activity", "connection refused")
+	assert.Equal(t, 1, p.count("#ring path.down"))
+	p.scheme("dark")
+	assert.Equal(t, "rgb(14, 18, 24)", eval[string](p, "getComputedStyle(document.body).backgroundColor"))
+	p.shoot("stuck-dark")
+
+	p.scheme("light")
+	p.do(chromedp.EmulateViewport(360, 740))
+	assert.Equal(t, 360, eval[int](p, "document.documentElement.scrollWidth"), "a phone need not scroll sideways")
+	p.shoot("narrow")
+}
+
+func TestShortOfReplicas(t *testing.T) {
+	needBrowser(t)
+	p := open(t, startFleet(t, "a", "b").URL, "")
+	p.see("#verdict", "needs attention", "100% of the keys have fewer than 3 replicas")
+}
+
+func TestLargeRingStaysLegible(t *testing.T) {
+	needBrowser(t)
+	s := ringtest.Start(t)
+	settings := ringtest.Timed(ringtest.Patience * 10)
+	settings.Placement = ring.Tokens
+	ringtest.Create(t, s.Admin, "big", settings)
+	ringtest.Run(t, s.Admin, "big", inZones(ringtest.Join(ringtest.IDs(1000)...)))
+	ringtest.Run(t, s.Admin, "big", change.Batch{Update: []change.Member{{ID: "n777", Fields: change.Fields{Up: new(false)}}}})
+	_, err := s.Admin.Submit(ringtest.Context(t), "big", inZones(ringtest.Join("extra1", "extra2")), 0)
+	require.NoError(t, err)
+
+	p := open(t, s.URL, "")
+	p.see("#headline", "Moving")
+	p.see("#ring", "256,")
+	p.see("#nodes", "n777 n777.test:80 down", "extra1", "Show all 1,002 nodes")
+	assert.Less(t, eval[int](p, `document.querySelectorAll("*").length`), 1500)
+	assert.Less(t, eval[int](p, `Math.max(...performance.getEntriesByType("resource").map(r => r.decodedBodySize))`), 500_000)
+	p.shoot("large")
+
+	p.fill("#filter", "n512")
+	p.until(`document.querySelectorAll("#nodes tr[data-key]").length === 1`)
+	p.click("#nodes a.id")
+	p.until(`document.querySelector("#ring path.chosen")`)
+	p.shoot("large-chosen")
+}

@@ -1,0 +1,51 @@
+package console_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring"
+)
+
+func ringOf(t *testing.T, s *ringtest.Server) *ring.Ring {
+	return ringtest.Dial(t, client.Config{Endpoints: []string{s.URL}, Ring: "cache"}).Ring()
+}
+
+// reportHot reports these keys as all the load of ring "cache".
+func reportHot(t *testing.T, s *ringtest.Server, keys ...wire.KeyRate) {
+	report := wire.LoadReport{Reporter: "test", Keys: keys}
+	for _, key := range keys {
+		report.Partitions = append(report.Partitions, wire.PartitionRate{Partition: ring.Partition(uint64(*key.Hash), ring.Defaults().Partitions), Rate: key.Rate})
+	}
+	_, err := s.Admin.ReportLoad(ringtest.Context(t), "cache", report)
+	require.NoError(t, err)
+}
+
+func TestLoadAndHotKeys(t *testing.T) {
+	needBrowser(t)
+	s := ringtest.Start(t)
+	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0), "a", "b", "c", "d")
+	p := open(t, s.URL, "")
+	p.see("#load", "No node or client is reporting")
+
+	r := ringOf(t, s)
+	named := func(key string, rate float64) wire.KeyRate {
+		return wire.KeyRate{Key: key, Hash: new(ring.Token(r.Hash(key))), Rate: rate}
+	}
+	unnamed := wire.KeyRate{Hash: new(ring.Token(12345678901234567890)), Rate: 100}
+	reportHot(t, s, named("celebrity", 800), named("home", 100), unnamed)
+	owner, _ := r.Owner("celebrity")
+	p.see("#load", "celebrity alone exceeds a node's fair share", "celebrity too hot "+owner.ID, "80%", "hash 12345678…")
+	assert.Regexp(t, "^"+owner.ID+" ", p.text(`[aria-label="Load by node"] tbody`), "the busiest comes first")
+	assert.Equal(t, 1, p.count("#load .badge"))
+	p.see("#verdict", "1 key too hot")
+
+	p.click(`#load a[href*="hash="]`)
+	p.see("#route", "Hash 12345678901234567890")
+	p.shoot("load")
+}

@@ -1,0 +1,13 @@
+package placement
+
+import "github.com/ringward/ringward/ring"
+
+// Due returns the fraction of the hash space that each node is due: its share
+// by weight, as far as the zone rules and one replica a node allow. A balanced
+// ring meets it to within a partition; the other placements scatter around it.
+func Due(nodes []ring.Node, replicas int) []float64 {
+	if len(nodes) == 0 {
+		return nil
+	}
+	return newFleet(nodes).fairQuotas(1, min(replicas, len(nodes)))
+}
