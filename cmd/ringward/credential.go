@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
@@ -57,8 +58,8 @@ func createCredentialCommand() *cobra.Command {
 			return err
 		}
 		say(cmd.ErrOrStderr(), "Added %s to %s. Keep its token, which cannot be shown again.", credential.Name, file)
-		say(cmd.OutOrStdout(), "%s", token)
-		return nil
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
+		return err
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -19,9 +20,22 @@ type Credential struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
 	// Rings limits the credential to these rings. Without any, it covers all.
-	Rings   []string  `json:"rings,omitempty"`
+	Rings   Rings     `json:"rings,omitempty"`
 	Hash    Hash      `json:"sha256"`
 	Created time.Time `json:"created,omitzero"`
+}
+
+// Rings are ring names.
+type Rings []string
+
+// UnmarshalJSON refuses null and an empty list: whoever takes the last ring off
+// the list does not mean to grant all the others.
+func (r *Rings) UnmarshalJSON(text []byte) error {
+	err := json.Unmarshal(text, (*[]string)(r))
+	if err == nil && len(*r) == 0 {
+		return errors.New("rings is empty: name some, or leave the field out to cover all")
+	}
+	return err
 }
 
 // Hash is a token's SHA-256. A token is 130 random bits, so a slow or salted
@@ -78,10 +92,6 @@ func (c *Credential) validate() error {
 	}
 	if c.Hash == (Hash{}) || c.Hash == hashOf("") {
 		return fmt.Errorf("%s needs the sha256 of a token", c.Name)
-	}
-	// Whoever takes the last ring off the list does not mean to grant all the others.
-	if c.Rings != nil && len(c.Rings) == 0 {
-		return fmt.Errorf("the rings of %s are an empty list: name some, or leave the field out to cover all", c.Name)
 	}
 	for _, name := range c.Rings {
 		if err := ring.CheckName(name); err != nil {

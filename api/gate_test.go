@@ -1,0 +1,85 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"testing"
+
+	"github.com/gin-gonic/gin"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/internal/metrics"
+)
+
+// BenchmarkGate runs an empty handler with and without the middleware.
+func BenchmarkGate(b *testing.B) {
+	configure()
+	file := filepath.Join(b.TempDir(), "credentials.json")
+	credential, token, err := access.New("app", access.Reader, []string{"cache"})
+	require.NoError(b, err)
+	require.NoError(b, access.Add(file, credential))
+	keyring, err := access.Open(file, slog.Default())
+	require.NoError(b, err)
+	for _, mode := range []string{"none", "loopback", "credential"} {
+		b.Run(mode, func(b *testing.B) {
+			s := &server{engine: gin.New(), metrics: metrics.New(""), routes: map[[2]string]*declared{}, local: mode == "loopback"}
+			if mode != "none" {
+				s.engine.Use(s.gate)
+			}
+			if mode == "credential" {
+				s.keyring = keyring
+			}
+			s.mount(route{http.MethodGet, "/v1/rings/:ring/lookup", access.Reader, lookupID, ""}, func(*gin.Context) {})
+			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://127.0.0.1:7400/v1/rings/cache/lookup", nil)
+			r.Header.Set("Authorization", "Bearer "+token)
+			b.ReportAllocs()
+			for b.Loop() {
+				s.engine.ServeHTTP(w, r)
+			}
+			require.Equal(b, http.StatusOK, w.Code)
+		})
+	}
+}
+
+// FuzzMeasure compares measure with the decoder.
+func FuzzMeasure(f *testing.F) {
+	for _, seed := range []string{`{"keys":["a,b","\\","\"],["]}`, `[[1,2,3],[4,5]]`, `]]],`, `"\`, `[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, err := measure(data)
+		if !json.Valid(data) || len(data) > maxValues {
+			return
+		}
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		depth, longest := walk(t, decoder)
+		require.Equal(t, depth > maxDepth, err != nil)
+		if err == nil {
+			require.Equal(t, max(longest, 1), max(got.longestList, 1))
+		}
+	})
+}
+
+func walk(t *testing.T, decoder *json.Decoder) (depth, longest int) {
+	token, err := decoder.Token()
+	require.NoError(t, err)
+	if _, opens := token.(json.Delim); !opens {
+		return 0, 0
+	}
+	for items := 1; decoder.More(); items++ {
+		if token == json.Delim('{') {
+			walk(t, decoder)
+		}
+		d, l := walk(t, decoder)
+		depth, longest = max(depth, d), max(longest, l, items)
+	}
+	_, err = decoder.Token()
+	require.NoError(t, err)
+	return depth + 1, longest
+}
