@@ -40,7 +40,7 @@ func (c *Coordinator) sweepLoad() {
 }
 
 func (c *Coordinator) sample(ctx context.Context, r *ring.Ring) (transition.LoadSample, error) {
-	reports, _, err := c.loads.Get(ctx, r, true)
+	reports, _, err := c.loads.Get(ctx, r)
 	return transition.SumLoad(reports, r.Settings().Partitions), err
 }
 

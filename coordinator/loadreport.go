@@ -100,7 +100,7 @@ func (c *Coordinator) Load(ctx context.Context, name string) (wire.Load, error) 
 	if err != nil {
 		return wire.Load{}, err
 	}
-	reports, newest, err := c.loads.Get(ctx, snap.Ring, true)
+	reports, newest, err := c.loads.Get(ctx, snap.Ring)
 	if err != nil {
 		return wire.Load{}, err
 	}

@@ -80,12 +80,11 @@ func (l *Loads) Put(ctx context.Context, r *ring.Ring, report *transition.LoadRe
 	return err
 }
 
-// Get returns a ring's reports by reporter, and when the newest was stored. With
-// fresh, they include all that any coordinator has answered; otherwise they may
-// be a period old.
-func (l *Loads) Get(ctx context.Context, r *ring.Ring, fresh bool) (reports []*transition.LoadReport, newest time.Time, err error) {
+// Get returns the reports on a ring that any coordinator has taken, by
+// reporter, and when the newest was stored.
+func (l *Loads) Get(ctx context.Context, r *ring.Ring) (reports []*transition.LoadReport, newest time.Time, err error) {
 	if l.s.embedded == nil {
-		if err := l.refresh(ctx, r.UID(), fresh); err != nil {
+		if err := l.refresh(ctx, r.UID(), true); err != nil {
 			return nil, newest, err
 		}
 	}
@@ -146,7 +145,11 @@ func (l *Loads) admits(uid string, report *transition.LoadReport) (bool, error) 
 	return true, nil
 }
 
+// set keeps an entry for another life, unless a newer one came first.
 func (l *Loads) set(uid string, e entry) {
+	if l.ledger(uid).entries[e.Reporter].revision > e.revision {
+		return
+	}
 	l.drop(uid, e.Reporter)
 	e.expires = time.Now().Add(l.life())
 	l.ledger(uid).entries[e.Reporter] = e

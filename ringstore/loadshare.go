@@ -137,8 +137,7 @@ func (l *Loads) reconcile(uid string, listed *clientv3.GetResponse) (oldest int6
 	return oldest
 }
 
-// cache takes in what was read. An older read may undo a newer one, but only
-// until the next refresh.
+// cache takes in what was read.
 func (l *Loads) cache(uid string, kvs []*mvccpb.KeyValue) error {
 	for _, kv := range kvs {
 		e := entry{revision: kv.ModRevision}
