@@ -1,0 +1,98 @@
+// Package hotkeys has three recipes for a key that is too hot for one node. No
+// placement can split a key, so each gives something up instead. They wrap any
+// store, and never choose a node themselves.
+package hotkeys
+
+import (
+	"context"
+	"hash/maphash"
+	"math/rand/v2"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
+)
+
+// Get reads a key. Coalesce and Cache share a V among callers, who must not modify it.
+type Get[V any] func(ctx context.Context, key string) (V, error)
+
+// Coalesce makes callers that want a key at the same time share one read, which
+// may take as long as timeout. A node then has one request for a key from each
+// process at a time.
+//
+// It gives up reading your own writes: a caller may join a read that began
+// before its write. Callers also share an error.
+func Coalesce[V any](get Get[V], timeout time.Duration) Get[V] {
+	var flights singleflight.Group
+	return func(ctx context.Context, key string) (value V, err error) {
+		select {
+		case result := <-flights.DoChan(key, func() (any, error) {
+			// The first caller's giving up must not fail the others.
+			shared, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+			defer cancel()
+			return get(shared, key)
+		}):
+			value, _ = result.Val.(V) // a nil interface stays nil
+			return value, result.Err
+		case <-ctx.Done():
+			return value, ctx.Err()
+		}
+	}
+}
+
+// Cache answers from this process's memory for ttl. It has a fixed number of
+// slots, and a key takes its slot from whichever had it, so hot keys hold theirs
+// most of the time. Put it around Coalesce, or each expiry is a stampede.
+//
+// It gives up freshness: a value may be ttl old, and processes may disagree.
+func Cache[V any](get Get[V], ttl time.Duration) Get[V] {
+	type entry struct {
+		key   string
+		value V
+		asked time.Time
+	}
+	slots, seed := new([4096]atomic.Pointer[entry]), maphash.MakeSeed()
+	return func(ctx context.Context, key string) (V, error) {
+		slot, now := &slots[maphash.String(seed, key)%uint64(len(slots))], time.Now()
+		if e := slot.Load(); e != nil && e.key == key && now.Sub(e.asked) < ttl {
+			return e.value, nil
+		}
+		value, err := get(ctx, key)
+		if err == nil {
+			slot.Store(&entry{key, value, now})
+		}
+		return value, err
+	}
+}
+
+// Split stores a key that is written too often, such as a counter, as this many
+// sub-keys. A write goes to any one, and a read merges them all.
+//
+// It gives up cheap and atomic reads, and suits only values that merge. The
+// number may grow but never shrink. A key with a hash tag cannot be split, since
+// its sub-keys would stay together.
+type Split int
+
+// Any returns the sub-key to write to.
+func (s Split) Any(key string) string { return subKey(key, rand.IntN(int(s))) }
+
+// Gather reads every sub-key, for the caller to merge.
+func Gather[V any](ctx context.Context, s Split, key string, get Get[V]) ([]V, error) {
+	parts := make([]V, s)
+	reads, ctx := errgroup.WithContext(ctx)
+	for i := range parts {
+		reads.Go(func() (err error) {
+			parts[i], err = get(ctx, subKey(key, i))
+			return err
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	return parts, nil
+}
+
+// The number comes first: FNV and CRC hashes barely spread a difference at the end.
+func subKey(key string, i int) string { return strconv.Itoa(i) + "#" + key }
