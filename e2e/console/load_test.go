@@ -1,7 +1,9 @@
 package console_test
 
 import (
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,7 +18,7 @@ func ringOf(t *testing.T, s *ringtest.Server) *ring.Ring {
 	return ringtest.Dial(t, client.Config{Endpoints: []string{s.URL}, Ring: "cache"}).Ring()
 }
 
-// reportHot reports these keys as all the load of ring "cache".
+// reportHot reports these keys as all the load of ring "cache", and goes on doing so, since reports fade.
 func reportHot(t *testing.T, s *ringtest.Server, keys ...wire.KeyRate) {
 	report := wire.LoadReport{Reporter: "test", Keys: keys}
 	for _, key := range keys {
@@ -24,6 +26,17 @@ func reportHot(t *testing.T, s *ringtest.Server, keys ...wire.KeyRate) {
 	}
 	_, err := s.Admin.ReportLoad(ringtest.Context(t), "cache", report)
 	require.NoError(t, err)
+	var reporting sync.WaitGroup
+	t.Cleanup(reporting.Wait)
+	reporting.Go(func() {
+		for tick := time.Tick(time.Second); t.Context().Err() == nil; {
+			select {
+			case <-tick:
+				_, _ = s.Admin.ReportLoad(t.Context(), "cache", report)
+			case <-t.Context().Done():
+			}
+		}
+	})
 }
 
 func TestLoadAndHotKeys(t *testing.T) {

@@ -11,17 +11,19 @@ export class Epochs {
     this.path = ringPath(ring, "epochs");
   }
 
-  // catchUp fetches the entries that are newer than those it has; at first, one page.
+  // catchUp fetches the entries that are newer than those it has. It starts
+  // afresh if its newest is no longer in the history, as after a restore.
   async catchUp() {
     const known = this.entries.at(-1)?.epoch;
     const fresh = [];
     let page = {};
     do {
       page = await get(this.path, { before: page.before, limit: page.before ? 1000 : 50 });
-      fresh.push(...page.epochs.filter(({ epoch }) => !(epoch <= known)));
+      fresh.push(...page.epochs);
     } while (page.before > known);
-    if (!known) this.older = page.before;
-    this.entries = this.entries.concat(fresh.reverse());
+    const joint = fresh.reverse().findIndex(({ epoch }) => epoch === known);
+    if (joint < 0) [this.entries, this.older] = [fresh, page.before];
+    else this.entries = this.entries.concat(fresh.slice(joint + 1));
   }
 
   async fetchOlder() {

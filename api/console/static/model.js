@@ -70,9 +70,7 @@ class Following {
     this.stale = false;
     try {
       const live = await this.#get("overview", { node });
-      if (this.live && (live.ring.uid !== this.live.ring.uid || live.ring.held !== this.live.ring.held)) {
-        this.epochs = new Epochs(this.name); // made anew or restored, it has another history
-      }
+      if (this.live && live.ring.uid !== this.live.ring.uid) this.epochs = new Epochs(this.name);
       await this.epochs.catchUp();
       this.live = live;
       this.#asked.node = node;
