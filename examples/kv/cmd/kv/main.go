@@ -1,0 +1,69 @@
+// Command kv runs one node of the example store.
+//
+//	ringward serve &
+//	ringward ring create kv --replicas 3
+//	kv --id a --listen 127.0.0.1:8001 &
+//	kv --id b --listen 127.0.0.1:8002 &
+//	kv --id c --listen 127.0.0.1:8003 &
+//	curl -X PUT -d hello 127.0.0.1:8001/kv/greeting
+//	curl 127.0.0.1:8003/kv/greeting
+//
+// A node that is stopped keeps its ranges. To drain one: ringward leave kv a.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/examples/kv"
+)
+
+func main() {
+	config := node.Config{Token: os.Getenv("RINGWARD_TOKEN")}
+	server := flag.String("server", cmp.Or(os.Getenv("RINGWARD_SERVER"), "http://127.0.0.1:7400"), "the coordinators' `URL,URL`")
+	listen := flag.String("listen", "127.0.0.1:0", "`HOST:PORT` to serve on, which others must be able to reach")
+	flag.StringVar(&config.Ring, "ring", "kv", "the ring's `NAME`")
+	flag.StringVar(&config.ID, "id", "", "this node's `ID`")
+	flag.StringVar(&config.Dir, "dir", "", "`DIR` for the data (default kv-data/ID)")
+	flag.BoolVar(&config.AwaitJoin, "await-join", false, "wait for ringward join or replace to add this node")
+	flag.Parse()
+	if config.ID == "" || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "kv needs --id, and takes no arguments")
+		flag.Usage()
+		os.Exit(2)
+	}
+	config.Endpoints, config.Dir = strings.Split(*server, ","), cmp.Or(config.Dir, "kv-data/"+url.PathEscape(config.ID))
+	if err := run(*listen, config); err != nil {
+		fmt.Fprintln(os.Stderr, "kv:", err)
+		os.Exit(1)
+	}
+}
+
+func run(listen string, config node.Config) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	slog.Info("starting", "node", config.ID, "server", config.Endpoints)
+	n, err := kv.Start(ctx, listen, config)
+	if err != nil {
+		return err
+	}
+	slog.Info("serving", "node", config.ID, "addr", n.Addr)
+	// A node that is no member goes on running: it has data to drop, and may be added.
+	if err := n.Ready(ctx); err == nil {
+		slog.Info("ready", "node", config.ID)
+	} else if !errors.Is(err, context.Canceled) {
+		slog.Warn("not a member", "node", config.ID, "error", err)
+	}
+	<-ctx.Done()
+	return n.Close()
+}
