@@ -73,6 +73,8 @@ JSON needs no such line.`,
 			return fmt.Errorf("%s: %w", path, err)
 		case !batch.Empty():
 			batch.IfEpoch = r.Epoch
+		case !how.dryRun && slices.ContainsFunc(open, aboutToMove):
+			return c.conclude(name, open[slices.IndexFunc(open, aboutToMove)], false)
 		case !c.json:
 			say(c.out(), "Nothing to do: the members of ring %s equal %s, at epoch %d.", name, path, r.Epoch)
 			return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -53,10 +54,6 @@ func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
 	if err := batch.Validate(); err != nil {
 		return usageError{err}
 	}
-	r, err := c.Ring(c.ctx(), name)
-	if err != nil {
-		return err
-	}
 	plan, err := c.Plan(c.ctx(), name, batch)
 	if err != nil {
 		return err
@@ -64,13 +61,13 @@ func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
 	if how.dryRun {
 		return report(c, plan, nil, func(w io.Writer) error {
 			defer say(w, "This was a dry run: nothing was changed.")
-			return printPlan(w, r, batch, plan)
+			return c.printPlan(w, name, batch, plan)
 		})
 	}
 	if !c.json {
-		err = printPlan(c.out(), r, batch, plan)
+		err = c.printPlan(c.out(), name, batch, plan)
 	} else if batch.Force {
-		err = printPlan(c.notes(), r, batch, plan)
+		err = c.printPlan(c.notes(), name, batch, plan)
 	}
 	if err == nil && batch.Force {
 		err = c.confirmForce(name, batch, plan)
@@ -151,14 +148,14 @@ const (
 func (c *call) follow(name string, status change.Status) (change.Status, error) {
 	began, away := time.Now(), false
 	tell := func(stage, text string) {
-		say(c.notes(), "%7s  %-8s  %s", time.Since(began).Round(100*time.Millisecond), stage, text)
+		say(c.notes(), "%7s  %-8s  %s", fmt.Sprintf("%.1fs", time.Since(began).Seconds()), stage, text)
 	}
 	var told change.Status
 	var toldAt time.Time
 	for !status.State.Ended() {
 		newStage := stage(status) != stage(told)
 		newWaits := !slices.Equal(status.WaitingOn, told.WaitingOn) && (len(told.WaitingOn) == 0 || time.Since(toldAt) > retellEvery)
-		if (newStage || newWaits) && (status.State == change.Running || len(status.WaitingOn) > 0) {
+		if (newStage || newWaits) && (status.State == change.Running || len(status.WaitingOn) > 0 || time.Since(began) > time.Second) {
 			for _, line := range waitLines(status.WaitingOn) {
 				tell(stage(status), line)
 			}
@@ -169,7 +166,7 @@ func (c *call) follow(name string, status change.Status) (change.Status, error) 
 		case err == nil:
 			status, away = now, false
 		case c.ctx().Err() != nil:
-			return status, fmt.Errorf("stopped waiting, but change %d goes on: follow it with 'ringward status %s %[1]d --wait', or undo it with 'ringward abort %[2]s %[1]d'", status.ID, name)
+			return status, stoppedWaiting(name, status)
 		case !passing(err):
 			return status, err
 		default:
@@ -184,6 +181,14 @@ func (c *call) follow(name string, status change.Status) (change.Status, error) 
 		}
 	}
 	return status, nil
+}
+
+func stoppedWaiting(name string, status change.Status) error {
+	text := fmt.Sprintf("stopped waiting, but change %d goes on: follow it with 'ringward status %s %[1]d --wait'", status.ID, name)
+	if status.Phase != ring.Cutover {
+		text += fmt.Sprintf(", or undo it with 'ringward abort %s %d'", name, status.ID)
+	}
+	return errors.New(text)
 }
 
 // stage is the phase of a running change, and the state of any other.

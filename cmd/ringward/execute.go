@@ -16,6 +16,9 @@ const (
 	exitUsage  = 2
 )
 
+// errNoCommand follows the list of commands, which says all there is to say.
+var errNoCommand = errors.New("name a command")
+
 type usageError struct{ error }
 
 // usagef returns an error that ends the program with exitUsage.
@@ -33,12 +36,18 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return exitDone
 	}
+	if errors.Is(err, errNoCommand) {
+		return exitUsage
+	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
 		err = errors.New("interrupted")
 	}
 	fmt.Fprintln(root.ErrOrStderr(), "ringward:", plain(err.Error()))
 	if _, usage := errors.AsType[usageError](err); usage || !began {
-		fmt.Fprintf(root.ErrOrStderr(), "Usage: %s\nSee '%s --help'.\n", cmd.UseLine(), cmd.CommandPath())
+		if !cmd.HasSubCommands() {
+			fmt.Fprintln(root.ErrOrStderr(), "Usage:", cmd.UseLine())
+		}
+		fmt.Fprintf(root.ErrOrStderr(), "See '%s --help'.\n", cmd.CommandPath())
 		return exitUsage
 	}
 	if hint := advice(cmd, err); hint != "" {
@@ -69,7 +78,7 @@ func prepare(cmd *cobra.Command, began *bool) {
 		cmd.Args, cmd.SuggestionsMinimumDistance = noSubcommand, 2
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 			cmd.SetOut(cmd.ErrOrStderr())
-			return errors.Join(cmd.Help(), errors.New("name a command"))
+			return errors.Join(cmd.Help(), errNoCommand)
 		}
 	}
 }

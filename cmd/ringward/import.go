@@ -33,7 +33,7 @@ What cannot be reproduced is refused by name. Importing the same file again is h
 	choiceFlag(cmd, &from, "from", "whose file it is", adopt.Nginx, adopt.Twemproxy, adopt.Redis)
 	_ = cmd.MarkFlagRequired("from") // the flag exists
 	pool := cmd.Flags().String("pool", "", "`NAME` of the upstream or pool, if the file has several")
-	durationFlag(cmd, &overlap, "overlap", "length of transfer and of cutover in later changes")
+	durationFlag(cmd, &overlap, "overlap", "`DURATION` of transfer and of cutover in later changes")
 	tellDefault(cmd, "overlap", ring.Defaults().Overlap)
 	how := changeFlags(cmd)
 	return calling(cmd, func(c *call, args []string) (err error) {

@@ -15,9 +15,21 @@ import (
 // mostRows is where a list that is not the point of a command is cut short.
 const mostRows = 12
 
-func printPlan(w io.Writer, r wire.Ring, batch change.Batch, plan change.Plan) error {
+func (c *call) printPlan(w io.Writer, name string, batch change.Batch, plan change.Plan) error {
+	r, err := c.Ring(c.ctx(), name)
+	if err != nil {
+		return err
+	}
 	say(w, "Plan for ring %s at epoch %d: %s", r.Name, plan.Epoch, batch.Summary())
-	effects := effectsOf(r, batch, plan)
+	if batch.Rollback != 0 {
+		past, err := c.Epoch(c.ctx(), name, batch.Rollback)
+		if err != nil {
+			return err
+		}
+		batch = returnTo(past, r)
+	}
+	printSettingChanges(w, r, batch)
+	effects := effectsOf(r, batch)
 	if err := printShares(w, plan.Nodes, effects); err != nil {
 		return err
 	}
@@ -35,6 +47,13 @@ func printPlan(w io.Writer, r wire.Ring, batch change.Batch, plan change.Plan) e
 	for _, wait := range plan.WaitingOn {
 		say(w, "Will wait: %s", wait.Why)
 	}
+	if len(plan.WaitingOn) > 0 && len(r.Nodes) == 0 && r.Held == 0 {
+		say(w, "Note: servers that do not embed Ringward's node library need a ring created with --handoff timed.")
+	}
+	return printRisk(w, plan)
+}
+
+func printRisk(w io.Writer, plan change.Plan) error {
 	if len(plan.AtRisk) == 0 {
 		return nil
 	}
@@ -52,6 +71,9 @@ func printPlan(w io.Writer, r wire.Ring, batch change.Batch, plan change.Plan) e
 
 // printShares shows every node that has an effect, and the others while they are few.
 func printShares(w io.Writer, shares []change.Share, effects map[string]string) error {
+	if !slices.ContainsFunc(shares, func(s change.Share) bool { return percent(s.Before) != percent(s.After) }) {
+		shares = slices.DeleteFunc(slices.Clone(shares), func(s change.Share) bool { return effects[s.ID] == "" })
+	}
 	if len(shares) == 0 {
 		return nil
 	}
@@ -71,8 +93,43 @@ func printShares(w io.Writer, shares []change.Share, effects map[string]string) 
 	return err
 }
 
+func printSettingChanges(w io.Writer, r wire.Ring, batch change.Batch) {
+	wanted := change.Settings{Replicas: batch.Replicas}
+	if batch.Settings != nil {
+		wanted.Tuning = *batch.Settings
+	}
+	after := settingsOf(wanted.Onto(r.Settings))
+	for i, s := range settingsOf(r.Settings) {
+		if s.value != after[i].value {
+			say(w, "Sets %s from %s to %s.", s.name, s.value, after[i].value)
+		}
+	}
+}
+
+// returnTo puts a rollback in terms of members, for showing only.
+func returnTo(past, now wire.Ring) change.Batch {
+	batch, stays := change.Batch{Replicas: past.Replicas}, map[string]bool{}
+	present := map[string]bool{}
+	for _, n := range now.Nodes {
+		present[n.ID] = true
+	}
+	for _, n := range past.Nodes {
+		m := change.Member{ID: n.ID, Fields: change.Fields{Zone: &n.Zone, Weight: &n.Weight, Tokens: append([]ring.Token{}, n.Tokens...)}}
+		if stays[n.ID] = true; !present[n.ID] {
+			m.Addr = n.Addr
+		}
+		batch.Join = append(batch.Join, m)
+	}
+	for _, n := range now.Nodes {
+		if !stays[n.ID] {
+			batch.Leave = append(batch.Leave, n.ID)
+		}
+	}
+	return batch
+}
+
 // effectsOf says in words what a batch does to each node that it concerns.
-func effectsOf(r wire.Ring, batch change.Batch, plan change.Plan) map[string]string {
+func effectsOf(r wire.Ring, batch change.Batch) map[string]string {
 	members, effects := map[string]ring.Node{}, map[string]string{}
 	for _, n := range r.Nodes {
 		members[n.ID] = n.Node
@@ -92,13 +149,6 @@ func effectsOf(r wire.Ring, batch change.Batch, plan change.Plan) map[string]str
 	for _, replacement := range batch.Replace {
 		if replacement.Rebuilds() && effects[replacement.Old] == "leaves" {
 			effects[replacement.Old] = "is rebuilt, if it lost its disk"
-		}
-	}
-	for _, share := range plan.Nodes {
-		if _, member := members[share.ID]; !member && batch.Rollback != 0 {
-			effects[share.ID] = "joins"
-		} else if batch.Rollback != 0 && share.Before > 0 && share.After == 0 {
-			effects[share.ID] = "gives up all"
 		}
 	}
 	return effects

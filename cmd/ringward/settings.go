@@ -37,10 +37,10 @@ func fixedFlags(cmd *cobra.Command, s *change.Settings) {
 // tuningFlags defines the settings that can change.
 func tuningFlags(cmd *cobra.Command, s *change.Settings, withDefaults bool) {
 	countFlag(cmd, &s.Replicas, "replicas", "owners of each key")
-	durationFlag(cmd, &s.Overlap, "overlap", "length of transfer and of cutover on a timed ring")
-	durationFlag(cmd, &s.LeaseTTL, "lease-ttl", "silence after which a node is down")
-	durationFlag(cmd, &s.PhaseTimeout, "phase-timeout", "time without progress after which a change aborts")
-	durationFlag(cmd, &s.EvictAfter, "evict-after", "remove a node that is down this long; 0s is never")
+	durationFlag(cmd, &s.Overlap, "overlap", "`DURATION` of transfer and of cutover on a timed ring")
+	durationFlag(cmd, &s.LeaseTTL, "lease-ttl", "`DURATION` of silence after which a node is down")
+	durationFlag(cmd, &s.PhaseTimeout, "phase-timeout", "`DURATION` without progress after which a change aborts")
+	durationFlag(cmd, &s.EvictAfter, "evict-after", "remove a node that is down for this `DURATION`; 0s is never")
 	choiceFlag(cmd, &s.BalanceBy, "balance-by", "what to even out", ring.BySpace, ring.ByLoad)
 	if d := ring.Defaults(); withDefaults {
 		tellDefault(cmd, "replicas", d.Replicas)
@@ -83,32 +83,42 @@ func countFlag(cmd *cobra.Command, value *int, name, usage string) {
 }
 
 func durationFlag(cmd *cobra.Command, value **ring.Duration, name, usage string) {
-	cmd.Flags().Func(name, "`DURATION`: "+usage, func(text string) error {
+	cmd.Flags().Func(name, usage, func(text string) error {
 		*value = new(ring.Duration)
 		return (*value).UnmarshalText([]byte(text))
 	})
 }
 
-// printSettings shows the settings that matter on this kind of ring.
+type setting struct {
+	name, value string
+	// matters says that the setting has an effect on this kind of ring.
+	matters bool
+}
+
+func settingsOf(s ring.Settings) []setting {
+	return []setting{
+		{"handoff", string(s.Handoff), true},
+		{"replicas", strconv.Itoa(s.Replicas), true},
+		{"placement", string(s.Placement), true},
+		{"partitions", strconv.Itoa(s.Partitions), s.Placement == ring.Balanced},
+		{"balance-by", string(s.BalanceBy), s.Placement == ring.Balanced},
+		{"vnodes", strconv.Itoa(s.VNodes), s.Placement == ring.Tokens},
+		{"hash", string(s.Hash), true},
+		{"hash-tag", s.HashTag, s.HashTag != ""},
+		{"overlap", s.Overlap.String(), !s.Leased()},
+		{"lease-ttl", s.LeaseTTL.String(), s.Leased()},
+		{"phase-timeout", s.PhaseTimeout.String(), s.Leased()},
+		{"evict-after", s.EvictAfter.String(), s.EvictAfter != 0},
+	}
+}
+
 func printSettings(w io.Writer, r wire.Ring) error {
 	t := newTable(w)
-	when := func(matters bool, name, value string) {
-		if matters {
-			t.row(name, value)
+	t.row("uid", r.UID)
+	for _, s := range settingsOf(r.Settings) {
+		if s.matters {
+			t.row(s.name, s.value)
 		}
 	}
-	t.row("uid", r.UID)
-	t.row("handoff", string(r.Handoff))
-	t.row("replicas", strconv.Itoa(r.Replicas))
-	t.row("placement", string(r.Placement))
-	when(r.Placement == ring.Balanced, "partitions", strconv.Itoa(r.Partitions))
-	when(r.Placement == ring.Balanced, "balance-by", string(r.BalanceBy))
-	when(r.Placement == ring.Tokens, "vnodes", strconv.Itoa(r.VNodes))
-	t.row("hash", string(r.Hash))
-	when(r.HashTag != "", "hash-tag", r.HashTag)
-	when(!r.Leased(), "overlap", r.Overlap.String())
-	when(r.Leased(), "lease-ttl", r.LeaseTTL.String())
-	when(r.Leased(), "phase-timeout", r.PhaseTimeout.String())
-	when(r.EvictAfter != 0, "evict-after", r.EvictAfter.String())
 	return t.flush()
 }

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ringward": main}) }
+
+// TestScripts runs each script against a coordinator of its own. Scripts also have:
+//
+//	server stop|start    stops the coordinator, or starts it again
+//	lease RING NODE      gives a node a lease, under which it never reports
+//	release RING NODE    ends that lease
+//	until FILE PATTERN   waits until the file matches
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script",
+		Setup: func(env *testscript.Env) error {
+			s := ringtest.Start(env.T().(testing.TB))
+			env.Values[stageKey{}] = &scriptStage{s, map[string]string{}}
+			env.Setenv("RINGWARD_SERVER", s.URL)
+			env.Setenv("TZ", "UTC")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"server": func(ts *testscript.TestScript, _ bool, args []string) {
+				if args[0] == "stop" {
+					stageOf(ts).Stop()
+				} else {
+					stageOf(ts).Restart()
+				}
+			},
+			"lease": func(ts *testscript.TestScript, _ bool, args []string) {
+				granted, err := stageOf(ts).Admin.Grant(context.Background(), args[0], args[1], lease.Claim{Storage: "disk-" + args[1]}, 0)
+				ts.Check(err)
+				stageOf(ts).leases[args[1]] = granted.ID
+			},
+			"release": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(stageOf(ts).Admin.Release(context.Background(), args[0], args[1], stageOf(ts).leases[args[1]]))
+			},
+			"until": untilMatch,
+		},
+	})
+}
+
+type stageKey struct{}
+
+type scriptStage struct {
+	*ringtest.Server
+	leases map[string]string
+}
+
+func stageOf(ts *testscript.TestScript) *scriptStage { return ts.Value(stageKey{}).(*scriptStage) }
+
+func untilMatch(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[1])
+	var text []byte
+	for deadline := time.Now().Add(ringtest.Patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if text, _ = os.ReadFile(ts.MkAbs(args[0])); pattern.Match(text) {
+			return
+		}
+	}
+	ts.Fatalf("%s never matched %s:\n%s", args[0], args[1], bytes.TrimSpace(text))
+}
