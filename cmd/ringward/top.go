@@ -19,7 +19,8 @@ func topCommand() *cobra.Command {
 		Long: `Show load by node, and the hot keys.
 
 Rates are what nodes or clients report, in requests a second. A key shows as its
-hash unless they send its text; 'ringward lookup' gives any key's hash.`,
+hash unless they send its text; 'ringward lookup --json' gives any key's hash.`,
+		Example: "  ringward top cache --keys 3",
 	}
 	cmd.Flags().IntVar(&limit, "keys", 10, "show the `N` hottest keys")
 	return calling(cmd, func(c *call, args []string) error {
@@ -43,7 +44,7 @@ func printLoad(w io.Writer, name string, load wire.Load) error {
 		say(w, "No load is reported on ring %s. Nodes on client/node report once they serve requests; on a timed ring, clients use client/load.", name)
 		return nil
 	}
-	say(w, "Ring %s: %s a second from %d reporter(s), imbalance %.2f", name, loadRate(load.Rate), load.Reporters, load.Imbalance)
+	say(w, "Ring %s: %s a second from %s, imbalance %.2f", name, loadRate(load.Rate), counted(load.Reporters, "reporter"), load.Imbalance)
 	say(w, "Balancing: %s", load.Balancing)
 	if load.Rate > 0 {
 		say(w, "")
