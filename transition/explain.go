@@ -15,6 +15,7 @@ func (s *State) Statuses() []change.Status {
 		s.start(&v, s.Ring.Time()) // only placing them shows whether down nodes are in the way
 	}
 	running := s.WaitingOn()
+	_, doubted := s.unpublished()
 	statuses := make([]change.Status, len(s.Open))
 	for i, c := range s.Open {
 		status := change.Status{Cause: c.Cause, State: change.Pending, WaitingOn: abridge(v.waits[c.ID]), Asked: c.Asked}
@@ -23,6 +24,8 @@ func (s *State) Statuses() []change.Status {
 			status.State, status.Phase, status.WaitingOn = change.Running, s.Ring.Phase(), running
 		case s.Active != nil && len(status.WaitingOn) == 0 && !s.instant(&c.Batch):
 			status.WaitingOn = []change.Wait{{Why: fmt.Sprintf("the transition of change %d is in %s and comes first", s.Active.Changes[0], s.Ring.Phase())}}
+		case len(doubted) > 0 && len(status.WaitingOn) == 0 && !s.instant(&c.Batch):
+			status.WaitingOn = []change.Wait{waitFor(doubted[0], fmt.Sprintf("has lost its lease, and is not taken for down until a coordinator has led for %s", s.Ring.Settings().LeaseTTL))}
 		}
 		statuses[i] = status
 	}
