@@ -108,12 +108,14 @@ type route struct {
 
 const ringPath = "/v1/rings/{ring}"
 
+var ginPath = strings.NewReplacer("{", ":", "}", "").Replace
+
 // declare notes the role that a route needs. A route that is not declared is refused to all.
 func (s *server) declare(r route) {
 	if !r.role.Includes(access.Anyone) {
 		panic("route " + r.id + " states no role")
 	}
-	s.routes[[2]string{r.method, strings.NewReplacer("{", ":", "}", "").Replace(r.path)}] = &declared{r, s.metrics.Requests(r.id)}
+	s.routes[[2]string{r.method, ginPath(r.path)}] = &declared{r, s.metrics.Requests(r.id)}
 }
 
 // mount serves a route that the OpenAPI document leaves out. Its path is as gin
@@ -150,14 +152,23 @@ func handle[In, Out any](s *server, r route, handler func(context.Context, *In) 
 // handler, for streams and for where reflection would cost too much.
 func handleRaw[In, Out any](s *server, r route, handler func(*gin.Context) error) {
 	op := s.operation(r)
-	op.Middlewares = huma.Middlewares{func(ctx huma.Context, _ func(huma.Context)) {
-		c := humagin.Unwrap(ctx)
+	s.engine.Handle(r.method, ginPath(r.path), func(c *gin.Context) {
 		if err := handler(c); err != nil {
 			s.fail(c, err)
 		}
-	}}
-	huma.Register(s.huma, op, func(context.Context, *In) (*Out, error) { return nil, nil })
+	})
+	huma.Register(documenting{API: s.huma}, op, func(context.Context, *In) (*Out, error) { return nil, nil })
 }
+
+// documenting lets huma describe an operation without serving it.
+type documenting struct {
+	huma.API
+	http.Handler
+}
+
+func (d documenting) Adapter() huma.Adapter { return d }
+
+func (documenting) Handle(*huma.Operation, func(huma.Context)) {}
 
 func (s *server) fail(c *gin.Context, err error) {
 	p := s.problemOf(err)

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 
 	"github.com/gin-gonic/gin"
 
@@ -56,16 +58,10 @@ func (s *server) lookupRoutes() {
 		})
 }
 
+var routeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func (s *server) lookup(c *gin.Context) error {
-	query, err := parseQuery(c, "key", "hash", "epoch", "at")
-	if err != nil {
-		return err
-	}
-	r, err := s.routable(c, query)
-	if err != nil {
-		return err
-	}
-	hash, err := hashOf(r, query)
+	r, hash, err := s.lookedUp(c)
 	if err != nil {
 		return err
 	}
@@ -73,8 +69,35 @@ func (s *server) lookup(c *gin.Context) error {
 	if _, ok := route.Owner(); !ok {
 		return noMembers(r)
 	}
-	writeJSON(c, append(wire.AppendRoute(make([]byte, 0, 256), route), '\n'))
+	buffer := routeBuffers.Get().(*[]byte)
+	*buffer = append(wire.AppendRoute((*buffer)[:0], route), '\n')
+	writeJSON(c, *buffer)
+	routeBuffers.Put(buffer)
 	return nil
+}
+
+// lookedUp returns the epoch and the hash that a lookup asks for. A query of one
+// key alone skips url.Values, which costs more than the lookup itself.
+func (s *server) lookedUp(c *gin.Context) (*ring.Ring, uint64, error) {
+	if escaped, ok := strings.CutPrefix(c.Request.URL.RawQuery, "key="); ok && !strings.ContainsAny(escaped, "&;") {
+		if key, err := url.QueryUnescape(escaped); err == nil {
+			r, err := s.coordinator.Ring(c.Request.Context(), c.Param("ring"))
+			if err != nil {
+				return nil, 0, err
+			}
+			return r, r.Hash(key), nil
+		}
+	}
+	query, err := parseQuery(c, "key", "hash", "epoch", "at")
+	if err != nil {
+		return nil, 0, err
+	}
+	r, err := s.routable(c, query)
+	if err != nil {
+		return nil, 0, err
+	}
+	hash, err := hashOf(r, query)
+	return r, hash, err
 }
 
 func (s *server) lookupMany(c *gin.Context) error {
