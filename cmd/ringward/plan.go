@@ -88,7 +88,7 @@ func printShares(w io.Writer, shares []change.Share, effects map[string]string) 
 	}
 	err := t.flush()
 	if hidden > 0 {
-		say(w, "and %d other nodes, whose shares change by at most %s.", hidden, percent(most))
+		say(w, "and %d other nodes; the largest change among them is %s.", hidden, percent(most))
 	}
 	return err
 }

@@ -110,8 +110,10 @@ func troubleOf(err error) string {
 }
 
 func (c *call) unlessInterrupted(err error) error {
-	if c.ctx().Err() != nil {
+	select {
+	case <-c.ctx().Done():
 		return nil
+	default:
+		return err
 	}
-	return err
 }

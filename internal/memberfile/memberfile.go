@@ -35,6 +35,8 @@ type File struct {
 var (
 	lineEnds  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	endMarker = regexp.MustCompile(`(?m)^\.\.\.([ \t]|$)`)
+	// pasted finds a no-break space, a Markdown fence or a JavaScript comment.
+	pasted = regexp.MustCompile("(?m)\u00a0|^[ \t]*(```|//)")
 )
 
 // Read reads a file that lists at least one member.
@@ -72,7 +74,7 @@ func parseList(text string) (*yaml.Node, error) {
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	err := decoder.Decode(&document)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("not a whole YAML or JSON list in UTF-8: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		return nil, syntaxError(text, err)
 	}
 	if err != nil || document.Content[0].Tag == "!!null" || document.Content[0].Tag == "!!seq" && len(document.Content[0].Content) == 0 {
 		return nil, errors.New("the file lists no members: to empty a ring, name its nodes to 'ringward leave'")
@@ -87,6 +89,15 @@ func parseList(text string) (*yaml.Node, error) {
 		return nil, errors.New("the file goes on after the end of its list: make it one list")
 	}
 	return list, nil
+}
+
+// syntaxError adds what the parser's own words do not show.
+func syntaxError(text string, err error) error {
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	if at := pasted.FindStringIndex(text); at != nil {
+		cause += fmt.Sprintf("; line %d has %+q, which neither format allows there", 1+strings.Count(text[:at[0]], "\n"), strings.Trim(text[at[0]:at[1]], " \t"))
+	}
+	return fmt.Errorf("not a whole YAML or JSON list in UTF-8: %s", cause)
 }
 
 func parseMember(entry *yaml.Node) (m change.Member, err error) {

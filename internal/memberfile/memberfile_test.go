@@ -90,6 +90,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                 "no members",
 		"---\n...\n":                       "no members",
+		"```yaml\n- id: a\n":               "line 1 has \"```\"",
 		"[]":                               "no members",
 		"nodes: []":                        "must be a list",
 		"- a\n":                            "line 1: a member must have",
