@@ -1,0 +1,109 @@
+package coordinator_test
+
+import (
+	"flag"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringstore"
+)
+
+var growth = flag.Bool("growth", false, "make 100,000 epochs, which takes minutes")
+
+func TestGrowthLevelsOff(t *testing.T) {
+	if !*growth {
+		t.Skip("needs -growth")
+	}
+	const rounds, perRound = 10, 10_000
+	config := ringstore.Config{DataDir: t.TempDir()}
+	var disk, memory, starts []int64
+	var epoch uint64
+	store, err := ringstore.Open(t.Context(), config)
+	require.NoError(t, err)
+	defer store.Close()
+	c := coordinator.Start(store, coordinator.Config{})
+	defer c.Close()
+	run := func(batch change.Batch) {
+		status, err := c.Submit(t.Context(), "a", batch, "test", ringtest.Patience)
+		require.NoError(t, err)
+		require.Equal(t, change.Done, status.State)
+		epoch = status.Epoch
+	}
+	_, _, err = c.PutRing(t.Context(), "a", ringtest.Timed(0), "test")
+	require.NoError(t, err)
+	run(ringtest.Join(ringtest.IDs(50)...))
+	for round := range rounds {
+		// Mostly a node that flaps, and now and then a join and a leave.
+		for i := 1; epoch < uint64((round+1)*perRound); i++ {
+			run(change.Batch{Update: []change.Member{{ID: "n1", Fields: change.Fields{Up: new(i%2 == 0)}}}})
+			if i%100 == 0 {
+				run(ringtest.Join("extra"))
+				run(change.Batch{Leave: []string{"extra"}})
+			}
+		}
+		_, err = c.At(t.Context(), "a", max(epoch, coordinator.KeepEpochs)-coordinator.KeepEpochs+1, time.Time{})
+		require.NoError(t, err)
+		if round > 0 {
+			_, err = c.At(t.Context(), "a", 1, time.Time{})
+			require.ErrorIs(t, err, refusal.Gone)
+		}
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		disk, memory, starts = append(disk, sizeOf(t, config.DataDir)), append(memory, int64(stats.HeapAlloc)), append(starts, int64(bestStart(t, config.DataDir)))
+		t.Logf("epoch %6d: disk %3d MiB, heap %3d MiB, start %s", epoch, disk[round]>>20, memory[round]>>20, time.Duration(starts[round]).Round(time.Millisecond))
+	}
+	for name, sizes := range map[string][]int64{"disk": disk, "memory": memory} {
+		require.Less(t, slices.Min(sizes[7:]), slices.Max(sizes[2:5])*5/4, name)
+	}
+}
+
+func sizeOf(t *testing.T, dir string) (size int64) {
+	require.NoError(t, filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil { // a file may be purged meanwhile
+			size += info.Size()
+		}
+		return nil
+	}))
+	return size
+}
+
+// bestStart times copies of a data directory, so that its own process can run
+// on and show any leak. A copy starts as after a crash.
+func bestStart(t *testing.T, dir string) time.Duration {
+	var times []time.Duration
+	for len(times) < 3 {
+		copied := t.TempDir()
+		// The copy is whole only if etcd's own upkeep wrote nothing meanwhile.
+		if before := written(dir); os.CopyFS(copied, os.DirFS(dir)) == nil && written(dir).Equal(before) {
+			began := time.Now()
+			store, err := ringstore.Open(t.Context(), ringstore.Config{DataDir: copied})
+			require.NoError(t, err)
+			times = append(times, time.Since(began))
+			store.Close()
+		}
+		require.NoError(t, os.RemoveAll(copied))
+	}
+	return slices.Min(times)
+}
+
+func written(dir string) (last time.Time) {
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+		return nil
+	})
+	return last
+}

@@ -1,0 +1,114 @@
+// Package cluster tests several coordinators on an external etcd, with every
+// coordinator and every etcd member in a process of its own.
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/internal/etcdtest"
+	"github.com/ringward/ringward/internal/ringtest"
+)
+
+func TestMain(m *testing.M) { etcdtest.Main(m) }
+
+// coordinator reaches each etcd member over a link of its own.
+type coordinator struct {
+	*ringtest.Coordinator
+	links []*etcdtest.Link
+	admin *admin.Client
+}
+
+// cluster is three coordinators under a prefix of their own.
+type cluster struct {
+	t            *testing.T
+	coordinators []*coordinator
+}
+
+func startCluster(t *testing.T, etcd []*etcdtest.Member) *cluster {
+	for _, m := range etcd {
+		m.Expect("ready to serve client requests")
+	}
+	c := &cluster{t: t}
+	for range 3 {
+		k := new(coordinator)
+		var urls []string
+		for _, m := range etcd {
+			link := etcdtest.NewLink(t, m.Addr)
+			k.links, urls = append(k.links, link), append(urls, link.URL)
+		}
+		k.Coordinator = ringtest.Serve(t, "--etcd", strings.Join(urls, ","), "--etcd-prefix", t.Name())
+		k.admin = ringtest.Admin(t, k.URL)
+		c.coordinators = append(c.coordinators, k)
+	}
+	return c
+}
+
+// urls returns the coordinators' URLs, starting with the nth.
+func (c *cluster) urls(n int) (urls []string) {
+	for i := range c.coordinators {
+		urls = append(urls, c.coordinators[(n+i)%len(c.coordinators)].URL)
+	}
+	return urls
+}
+
+// leader returns the index of the coordinator that says that it leads.
+func (c *cluster) leader() (index int) {
+	c.t.Helper()
+	eventually(c.t, "a leader", func() bool {
+		index = slices.IndexFunc(c.coordinators, func(k *coordinator) bool {
+			status, health := k.get("/readyz")
+			return status == http.StatusOK && health.Leader
+		})
+		return index >= 0
+	})
+	return index
+}
+
+// get returns status zero if there is no answer.
+func (k *coordinator) get(path string) (status int, health wire.Health) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, k.URL+path, nil)
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, health
+	}
+	defer reply.Body.Close()
+	_ = json.NewDecoder(reply.Body).Decode(&health) // a problem document says no leader
+	return reply.StatusCode, health
+}
+
+func (k *coordinator) awaitReady(t *testing.T, want int) {
+	t.Helper()
+	eventually(t, "/readyz to be "+http.StatusText(want), func() bool { status, _ := k.get("/readyz"); return status == want })
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(ringtest.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
+	}
+}
+
+// retry makes a call until it succeeds, giving each attempt a few seconds.
+func retry[T any](t *testing.T, call func(context.Context) (T, error)) T {
+	t.Helper()
+	for deadline := time.Now().Add(ringtest.Patience); ; time.Sleep(50 * time.Millisecond) {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		value, err := call(ctx)
+		if cancel(); err == nil || time.Now().After(deadline) {
+			require.NoError(t, err)
+			return value
+		}
+	}
+}

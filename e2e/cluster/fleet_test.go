@@ -1,0 +1,215 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/examples/kv"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/transition"
+)
+
+const (
+	name     = "kv"
+	leaseTTL = 5 * time.Second
+	keys     = 64
+)
+
+// fleet is the example store under traffic, on a ring that evicts at the first excuse.
+type fleet struct {
+	t      *testing.T
+	urls   func(first int) []string
+	admin  *admin.Client
+	client *client.Client
+	kv     *kv.Client
+	dirs   []string // of the nodes
+	joins  int
+	// held is the phase in which the nodes' reports are kept back.
+	held atomic.Value
+
+	mu sync.Mutex
+	// seen is each epoch's checksum, as any client saw it.
+	seen map[uint64]uint64
+
+	acknowledged atomic.Int64
+	written      [keys]int
+	stopTraffic  func()
+}
+
+func startFleet(t *testing.T, urls func(first int) []string, replicas int) *fleet {
+	f := &fleet{t: t, urls: urls, admin: ringtest.Admin(t, urls(0)...), seen: map[uint64]uint64{}}
+	f.hold("")
+	retry(t, func(ctx context.Context) (wire.Ring, error) {
+		return f.admin.PutRing(ctx, name, change.Settings{
+			Replicas: replicas, Partitions: 32, Tuning: change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)},
+		})
+	})
+	for i := range urls(0) {
+		f.client = ringtest.Dial(t, client.Config{Endpoints: urls(i), Ring: name, Observe: f.observe})
+	}
+	f.await(f.admin, f.join(3))
+	ringtest.Until(t, f.client, "members", func(r *ring.Ring) bool { return r.NumNodes() > 0 })
+	var err error
+	f.kv, err = kv.NewClient(f.client)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = f.kv.Close() })
+	for key := range keys {
+		require.NoError(t, f.kv.Put(ringtest.Context(t), strconv.Itoa(key), []byte("0")))
+	}
+	f.startTraffic()
+	return f
+}
+
+func (f *fleet) observe(r *ring.Ring) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if sum, seen := f.seen[r.Epoch()]; seen {
+		assert.Equal(f.t, sum, r.Checksum(), "epoch %d forked", r.Epoch())
+	}
+	f.seen[r.Epoch()] = r.Checksum()
+}
+
+// join starts nodes, which between them try every coordinator first, and asks for them to join.
+func (f *fleet) join(count int) change.Status {
+	f.t.Helper()
+	var batch change.Batch
+	for range count {
+		id, dir := fmt.Sprint("n", len(f.dirs)+1), f.t.TempDir()
+		n, err := kv.Start(ringtest.Context(f.t), "127.0.0.1:0", node.Config{
+			Endpoints: f.urls(len(f.dirs)), Ring: name, ID: id, Dir: dir, AwaitJoin: true,
+			HTTPClient: &http.Client{Transport: f}, Logger: slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
+		})
+		require.NoError(f.t, err)
+		f.t.Cleanup(func() { _ = n.Close() })
+		f.dirs, batch.Join = append(f.dirs, dir), append(batch.Join, change.Member{ID: id, Fields: change.Fields{Addr: n.Addr}})
+	}
+	f.joins++
+	return retry(f.t, func(ctx context.Context) (change.Status, error) { return f.admin.Submit(ctx, name, batch, 0) })
+}
+
+// joinUntil adds a node, and returns its change and the epoch once that is held in a phase.
+func (f *fleet) joinUntil(phase ring.Phase) (change.Status, uint64) {
+	f.t.Helper()
+	f.hold(phase)
+	status := f.join(1)
+	r := ringtest.Until(f.t, f.client, string(phase), func(r *ring.Ring) bool {
+		n, _ := r.Node(fmt.Sprint("n", len(f.dirs)))
+		return r.Phase() == phase && n.State == ring.Joining
+	})
+	return status, r.Epoch()
+}
+
+func (f *fleet) hold(phase ring.Phase) { f.held.Store(phase) }
+
+// RoundTrip empties the nodes' reports while the ring is in the phase that is held.
+func (f *fleet) RoundTrip(r *http.Request) (*http.Response, error) {
+	if phase := f.held.Load().(ring.Phase); phase != "" && r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/lease/") {
+		var report lease.Report
+		body, _ := io.ReadAll(r.Body)
+		_ = json.Unmarshal(body, &report)
+		if err := f.client.WaitFor(r.Context(), max(report.Ack, report.Copied)); err != nil {
+			return nil, err
+		}
+		if f.client.Ring().Phase() == phase {
+			body = []byte("{}")
+		}
+		r = r.Clone(r.Context())
+		r.Body, r.ContentLength, r.GetBody = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+	}
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+// await requires a change to end as done.
+func (f *fleet) await(a *admin.Client, status change.Status) change.Status {
+	f.t.Helper()
+	status = retry(f.t, func(ctx context.Context) (change.Status, error) { return a.Await(ctx, name, status) })
+	require.Equal(f.t, change.Done, status.State, status.Error)
+	return status
+}
+
+// startTraffic reads each key before it writes it again. No read may be stale, and no request fail.
+func (f *fleet) startTraffic() {
+	var running sync.WaitGroup
+	stop := make(chan struct{})
+	running.Go(func() {
+		for key, pace := 0, time.Tick(20*time.Millisecond); f.check(key); key = (key + 1) % keys {
+			ctx, cancel := context.WithTimeout(context.Background(), ringtest.Patience)
+			err := f.kv.Put(ctx, strconv.Itoa(key), []byte(strconv.Itoa(f.written[key]+1)))
+			if cancel(); !assert.NoError(f.t, err) {
+				return
+			}
+			f.written[key]++
+			f.acknowledged.Add(1)
+			select {
+			case <-pace:
+			case <-stop:
+				return
+			}
+		}
+	})
+	f.stopTraffic = sync.OnceFunc(func() { close(stop); running.Wait() })
+	f.t.Cleanup(f.stopTraffic)
+}
+
+func (f *fleet) check(key int) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), ringtest.Patience)
+	defer cancel()
+	value, _, err := f.kv.Get(ctx, strconv.Itoa(key))
+	return assert.NoError(f.t, err) && assert.Equal(f.t, strconv.Itoa(f.written[key]), string(value), "key %d", key)
+}
+
+func (f *fleet) requireData() {
+	f.stopTraffic()
+	for key := range keys {
+		require.True(f.t, f.check(key))
+	}
+}
+
+// audit requires every write to be there, history to be what the clients saw,
+// and nothing to have moved but by the test's own joins.
+func (f *fleet) audit() {
+	f.requireData()
+	history := retry(f.t, func(ctx context.Context) (wire.Epochs, error) {
+		return f.admin.Epochs(ctx, name, change.Filter{Limit: wire.MaxPage})
+	})
+	transitions, downs := 0, 0
+	for _, entry := range history.Epochs {
+		f.observe(retry(f.t, func(ctx context.Context) (*ring.Ring, error) {
+			return f.admin.Snapshot(ctx, name, admin.When{Epoch: entry.Epoch})
+		}))
+		require.Empty(f.t, entry.Aborted)
+		if entry.Began == entry.Epoch && entry.Phase == ring.Announce {
+			transitions++
+		} else if strings.HasSuffix(entry.Summary, " down") {
+			downs++
+		}
+	}
+	require.Len(f.t, history.Epochs, int(history.Epochs[0].Epoch))
+	require.Equal(f.t, f.joins-1, transitions, "the first members have nothing to copy")
+	for _, c := range retry(f.t, func(ctx context.Context) ([]change.Status, error) { return f.admin.Changes(ctx, name, 100) }) {
+		require.Equal(f.t, change.Done, c.State)
+		require.NotEqual(f.t, transition.Coordinator, c.By, c.Summary)
+	}
+	f.t.Logf("%d writes and %d epochs, of which %d showed a node as down", f.acknowledged.Load(), len(history.Epochs), downs)
+}
