@@ -74,7 +74,10 @@ func pack(report *wire.LoadReport, r *ring.Ring) *transition.LoadReport {
 	return &transition.LoadReport{
 		Reporter: report.Reporter, Grain: report.Grain, Keys: hottestKeys(keys),
 		Rates: transition.PackRates(func(yield func(int, float64) bool) {
-			for i := 0; i < len(report.Partitions) && yield(report.Partitions[i].Partition, report.Partitions[i].Rate); i++ {
+			for _, p := range report.Partitions {
+				if !yield(p.Partition, p.Rate) {
+					return
+				}
 			}
 		}),
 	}

@@ -3,6 +3,7 @@ package load_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -23,15 +24,15 @@ const period = 200 * time.Millisecond
 
 func TestMain(m *testing.M) { etcdtest.Main(m) }
 
-// skewed returns a key for each partition, and five times each for six that one node leads.
-func skewed(r *ring.Ring, busy string) (keys []string) {
+// skewed returns a key for each partition, and many times over for six that one node leads.
+func skewed(r *ring.Ring, busy string, times int) (keys []string) {
 	partitions, seen, hot := r.Settings().Partitions, map[int]bool{}, 0
 	for i := 0; len(seen) < partitions; i++ {
 		key := fmt.Sprint("user:", i)
 		if p := ring.Partition(r.Hash(key), partitions); !seen[p] {
 			seen[p], keys = true, append(keys, key)
 			if owner, _ := r.Owner(key); owner.ID == busy && hot < 6 {
-				hot, keys = hot+1, append(keys, key, key, key, key)
+				hot, keys = hot+1, append(keys, slices.Repeat([]string{key}, times-1)...)
 			}
 		}
 	}
@@ -50,7 +51,7 @@ func TestClientsOfTwoCoordinatorsBringAboutOneRebalance(t *testing.T) {
 	ringtest.Create(t, servers[0].Admin, "cache", settings, "a", "b", "c", "d")
 	c := ringtest.Dial(t, client.Config{Endpoints: []string{servers[1].URL}, Ring: "cache"})
 	before := c.Ring()
-	keys := skewed(before, "a")
+	keys := skewed(before, "a", 5)
 
 	var reporters []*load.Reporter
 	for _, s := range servers {

@@ -60,28 +60,30 @@ func (f *fleet) join(id string) change.Batch {
 	return change.Batch{Join: []change.Member{{ID: id, Fields: change.Fields{Addr: f.addrs[id]}}}}
 }
 
-func (f *fleet) until(what string, done func(*view) bool) {
-	f.t.Helper()
-	require.Eventually(f.t, func() bool { return done(f.cache.view.Load()) }, ringtest.Patience, time.Millisecond, what)
-}
-
 func (f *fleet) run(batch change.Batch) {
 	epoch := ringtest.Run(f.t, f.Admin, "cache", batch).Epoch
-	f.until("the change", func(v *view) bool { return v.Epoch() >= epoch })
+	require.Eventually(f.t, func() bool { return f.cache.view.Load().Epoch() >= epoch }, ringtest.Patience, time.Millisecond)
 }
 
-func (f *fleet) overlap(d time.Duration) {
-	f.run(change.Batch{Settings: &change.Tuning{Overlap: new(ring.Duration(d))}})
-}
-
-// cutover joins b, and holds the ring in cutover.
-func (f *fleet) cutover() {
-	f.overlap(time.Second)
-	_, err := f.Admin.Submit(ringtest.Context(f.t), "cache", f.join("b"), 0)
-	require.NoError(f.t, err)
-	f.until("cutover", func(v *view) bool { return v.Phase() == ring.Cutover })
-	if f.overlap(time.Hour); f.cache.view.Load().Phase() != ring.Cutover {
-		f.t.Skip("the machine stalled for the whole of cutover")
+// slowJoin joins b, and returns a function that shows the cache the epochs of
+// that join up to a phase, as if the overlap were an hour.
+func (f *fleet) slowJoin() func(until ring.Phase) {
+	require.NoError(f.t, f.cache.client.Close())
+	epochs, config := make(chan *ring.Ring, 8), f.config()
+	config.Observe = func(r *ring.Ring) { epochs <- r }
+	ringtest.Dial(f.t, config)
+	<-epochs
+	ringtest.Run(f.t, f.Admin, "cache", f.join("b"))
+	return func(until ring.Phase) {
+		for r := range epochs {
+			whole, settings := r.Snapshot(), r.Settings()
+			settings.Overlap, whole.Settings = ring.Duration(time.Hour), &settings
+			slow, err := ring.Build(whole)
+			require.NoError(f.t, err)
+			if f.cache.observe(slow); r.Phase() == until {
+				return
+			}
+		}
 	}
 }
 
@@ -141,7 +143,8 @@ func TestTheSelectorSendsEachKeyToItsOwner(t *testing.T) {
 func TestAJoinKeepsItsHitsAndDeletesReachBothOwners(t *testing.T) {
 	f := start(t, ring.Balanced)
 	f.set("v1")
-	f.cutover()
+	advance := f.slowJoin()
+	advance(ring.Cutover)
 	assert.Equal(t, map[string]int{"v1": 100}, f.read(f.cache), "from the old owner")
 
 	moved := f.ownedBy("b")[0]
@@ -150,14 +153,13 @@ func TestAJoinKeepsItsHitsAndDeletesReachBothOwners(t *testing.T) {
 		_, err := f.direct(id).Get(moved)
 		assert.ErrorIs(t, err, gomemcache.ErrCacheMiss, id)
 	}
-	f.overlap(0)
-	f.until("the end", func(v *view) bool { return v.Phase() == ring.Stable })
+	advance(ring.Stable)
 	assert.Equal(t, map[string]int{"v1": 99, "": 1}, f.read(f.cache), "from the copies")
 }
 
 func TestAFallBackReadNeverBringsBackWhatWasDeleted(t *testing.T) {
 	f := start(t, ring.Balanced)
-	f.cutover()
+	f.slowJoin()(ring.Cutover)
 	key, v, old := f.ownedBy("b")[0], f.cache.view.Load(), f.direct("a")
 	var readers sync.WaitGroup
 	var done atomic.Bool
@@ -195,7 +197,7 @@ func TestARangeThatReturnsServesNothingFromBefore(t *testing.T) {
 			assert.Equal(t, map[string]int{"v2": 100 - len(returning), "": len(returning)}, f.read(f.cache))
 			assert.Zero(t, f.read(f.dial())["v1"], "a client that has just started")
 			away := new(Cache)
-			away.view.Store(before.next(f.cache.view.Load().Ring, 0))
+			away.view.Store(before.next(f.cache.view.Load().Ring, ringtest.Patience))
 			assert.Zero(t, f.read(away)["v1"], "a client that missed both moves")
 		})
 	}
