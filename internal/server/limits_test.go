@@ -59,7 +59,7 @@ func TestHostileBodiesCostLittle(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		assert.Contains(t, got.body, c.want)
 		assert.Less(t, len(got.body), 1000)
-		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(3*wire.MaxBody), "%.30s", c.body)
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(6*wire.MaxBody), "%.30s", c.body) // reading takes two, or four under -race
 	}
 	text := strings.Repeat(`[{,\"`, 20_000) + `\\`
 	assert.Equal(t, 200, s.call("", "POST /v1/rings/r/lookup", list("keys", `"`+text+`"`, 2)).status, "what is in a string is not counted")
