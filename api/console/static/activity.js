@@ -1,6 +1,5 @@
 // The running transition and the open changes; or, in the past, what made the epoch in view.
 
-import { now } from "./api.js";
 import { $, h, show } from "./dom.js";
 import { count, duration, percent, sentence, took, when } from "./format.js";
 import { badge, bar, cause, nodeLink, waits } from "./parts.js";
@@ -52,7 +51,7 @@ function transition(following, running, mayChange) {
   const waitingOn = running[0]?.waiting_on ?? [];
   return [
     h("h2", {}, "Transition"),
-    steps(ring.phase, entry, `for ${duration(now() - phaseBegan(following))}`),
+    steps(ring.phase, entry, `for ${duration(following.asOf - phaseBegan(following))}`),
     waitingOn.length > 0 && [h("h3", {}, "Waiting on"), waits(waitingOn)],
     changes(running, mayChange),
     mayChange && ring.phase === "cutover" && h("p", { class: "quiet" }, "From cutover a transition only goes forward. To undo it, let it finish and roll back."),

@@ -25,6 +25,7 @@ class Following {
   load = null;
   route = null; // of the key in view
   owners = null; // all that it has had
+  asOf = 0; // when all this was fetched: the page's clocks stop while it is out of contact
   progressed = 0; // when waiting_on was last seen to change
   stale = true;
   #asked = {};
@@ -64,6 +65,7 @@ class Following {
       this.#once("route", [uid, sought, epoch || present], () => sought && this.#get("lookup", { ...sought, epoch }).catch(orRefusal)),
       this.#once("owners", [uid, sought, present], () => sought && this.#get("tenures", sought).catch(orRefusal)),
     ]);
+    this.asOf = now();
   }
 
   async #refreshLive(node) {

@@ -31,11 +31,12 @@ function batch() {
 
 function offer(next) {
   previewed = next;
+  const risky = Boolean(next?.force || next?.resume);
   fields.consent.checked = fields.reason.required = false;
-  $("consent").hidden = !(fields.consent.required = Boolean(next?.force));
+  $("consent").hidden = !(fields.consent.required = risky);
   $("preview").hidden = Boolean(next);
   $("run").hidden = !next;
-  $("run").className = next?.force ? "danger" : "primary";
+  $("run").className = risky ? "danger" : "primary";
   show($("run"), next?.force ? "Force" : next && !next.if_epoch ? "Queue" : "Run");
 }
 
@@ -45,6 +46,7 @@ function edited() {
     label.hidden = label.control.disabled = !label.dataset.for.split(" ").includes(fields.kind.value);
   }
   fields.weight.required = fields.kind.value === "reweight";
+  $("resume-warning").hidden = fields.kind.value !== "resume";
   offer(null);
   show($("plan"));
   show($("propose-error"));
@@ -83,7 +85,7 @@ async function run() {
     refresh();
   } catch (error) {
     if (error.status === 409) await preview();
-    complain(error.status === 0 ? new Error("the server did not answer, so the change may or may not be stored: running it again is harmless") : error);
+    complain(error.status === 0 ? new Error("the server did not answer, so the change may or may not be stored: look before you run it again") : error);
   } finally {
     $("run").disabled = false;
   }

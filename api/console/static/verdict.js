@@ -1,6 +1,5 @@
 // The first thing to read: what is moving, what holds it up, and what else is wrong.
 
-import { now } from "./api.js";
 import { $, h, show } from "./dom.js";
 import { count, duration, moment, percent, sentence, some } from "./format.js";
 import { link, view } from "./view.js";
@@ -17,8 +16,8 @@ const onDownNode = ({ nodes }, waits) => waits.find(({ node }) => nodes.some(({ 
 function heldUp(following, change) {
   const { ring } = following.live;
   if (onDownNode(ring, change.waiting_on)) return true;
-  if (change.state === "pending") return now() - Date.parse(change.asked) > tolerance;
-  return ring.handoff !== "timed" && now() - Math.max(phaseBegan(following), following.progressed) > tolerance;
+  if (change.state === "pending") return following.asOf - Date.parse(change.asked) > tolerance;
+  return ring.handoff !== "timed" && following.asOf - Math.max(phaseBegan(following), following.progressed) > tolerance;
 }
 
 function present(following) {
@@ -36,7 +35,7 @@ function present(following) {
   if (open.length) return { tone: "busy", title: `Waiting to start: ${what}`, why };
   if (!ring.nodes.length) return { tone: "", title: "This ring has no nodes yet" };
   if (faults(ring, following.load).length) return { tone: "warn", title: "Nothing is moving, but the ring needs attention" };
-  return { tone: "good", title: "Stable", why: `${ring.nodes.length === 1 ? "The node is" : `All ${count(ring.nodes.length, "node")} are`} up and nothing has changed for ${duration(now() - Date.parse(ring.time))}.` };
+  return { tone: "good", title: "Stable", why: `${ring.nodes.length === 1 ? "The node is" : `All ${count(ring.nodes.length, "node")} are`} up and nothing has changed for ${duration(following.asOf - Date.parse(ring.time))}.` };
 }
 
 function faults(ring, load) {
