@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"strconv"
@@ -140,7 +141,7 @@ func TestWritesAfterTheCopyAreForwarded(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, exclusive())
 	a := f.join("a")[0]
-	a.store.exporting.Store(new(func(context.Context) error { f.fill(); return nil }))
+	a.store.exporting.Store(new(func(ctx context.Context) error { f.fill(); return ctx.Err() }))
 	b := f.join("b")[0]
 	require.NotEmpty(t, b.store.all())
 	f.audit()
@@ -164,7 +165,10 @@ func TestCutoverEndsAlthoughTheIncomingNodeIsUnreachable(t *testing.T) {
 	request := <-admitted
 	f.until("cutover", func(r *ring.Ring) bool { return r.Phase() == ring.Cutover })
 	b.server.Close()
-	require.ErrorIs(t, request.Commit(f.ctx, []byte("{}")), guard.ErrUnknown)
+	write, err := json.Marshal(record{Key: []byte(request.Key), Hash: request.Hash, Stamp: request.Stamp()})
+	require.NoError(t, err)
+	require.ErrorIs(t, request.Commit(f.ctx, write), guard.ErrUnknown)
+	require.Empty(t, a.store.all(), "what the next owner lacks must not be readable here")
 	require.NoError(t, request.Done())
 	require.NoError(t, b.Ready(f.ctx))
 }

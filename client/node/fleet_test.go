@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -30,6 +31,12 @@ import (
 )
 
 const name = "test"
+
+// These tests mostly wait for leases, so more of them can run than there are cores.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "12")
+	m.Run()
+}
 
 type record struct {
 	Key   []byte
@@ -225,8 +232,8 @@ func (f *fleet) traffic() (stop func()) {
 	return stop
 }
 
-func (f *fleet) until(what string, done func(*ring.Ring) bool) *ring.Ring {
-	return ringtest.Until(f.t, f.client, what, done)
+func (f *fleet) until(what string, done func(*ring.Ring) bool) {
+	ringtest.Until(f.t, f.client, what, done)
 }
 
 func (f *fleet) untilDown(ids ...string) {
@@ -252,7 +259,8 @@ type member struct {
 	store  *memory
 	server *httptest.Server
 	// cut keeps its calls from the coordinator.
-	cut atomic.Bool
+	cut      atomic.Bool
+	admitted atomic.Int64
 	// handling, if set, runs in each admitted request.
 	handling atomic.Pointer[func(*http.Request)]
 }
@@ -266,6 +274,7 @@ func (m *member) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request := node.RequestOf(r)
+	m.admitted.Add(1)
 	var written record
 	body, err := io.ReadAll(r.Body)
 	if hook := m.handling.Load(); hook != nil {

@@ -111,7 +111,7 @@ func (r *Request) running() *handoff.Term {
 func (r *Request) Commit(ctx context.Context, record []byte) error {
 	n, term := r.node, r.running()
 	if r.Op != guard.Write || n.config.Store == nil {
-		return errors.New("Commit needs a request that was sent as a write, and a node with a Store") //nolint:staticcheck // it names the method
+		return errors.New("only a request that was sent as a write can be committed, and only on a node with a Store")
 	}
 	// Were it applied here first, a read could see a write that a crash then keeps
 	// from the next owner.

@@ -170,7 +170,7 @@ func TestACopyThatNeverEndsIsNamedAndAborted(t *testing.T) {
 	f := newFleet(t, settings)
 	a := f.join("a")[0]
 	f.fill()
-	a.store.exporting.Store(new(func(ctx context.Context) error { <-ctx.Done(); return nil }))
+	a.store.exporting.Store(new(func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }))
 	b := f.start(f.config("b"))
 	require.ErrorContains(t, b.Ready(f.ctx), "transfer made no progress for 3s: node b has not finished copying")
 	f.audit()
@@ -206,16 +206,14 @@ func TestAStalledCallerDoesNotHoldAHandoffUp(t *testing.T) {
 	ticket := guard.NewTicket(f.latest(), ring.Owner{ID: "a", Addr: a.server.URL}, "key", guard.Write)
 	request, err := ticket.NewRequest(f.ctx, http.MethodPost, "/kv", io.MultiReader(strings.NewReader("{"), body))
 	require.NoError(t, err)
-	gaveUp := make(chan struct{})
-	a.handling.Store(new(func(*http.Request) { close(gaveUp) }))
 	var caller sync.WaitGroup
 	caller.Go(func() {
 		if reply, err := ticket.Do(f.http, request); err == nil {
 			reply.Body.Close()
 		}
 	})
+	eventually(t, "the request is admitted", func() bool { return a.admitted.Load() == 1 })
 	f.join("b")
-	<-gaveUp
 	require.NoError(t, sender.Close())
 	caller.Wait()
 }

@@ -143,6 +143,13 @@ func atRisk(r *ring.Ring, k *key) bool {
 		len(rg.Next) != len(rg.Owners) && up(rg.Next, false) < lease.Majority(len(rg.Next)))
 }
 
+// checkReport checks that what a barrier will count is true of the lease's holder.
+func (w *world) checkReport(id string, l lease.Lease) {
+	if slices.ContainsFunc(w.disks, func(d *disk) bool { return d.storage == l.Claim.Storage && d.acknowledged < l.Report.Ack }) {
+		w.fail("false acknowledgement: epoch %d counts for %s on %s, which has not reached it", l.Report.Ack, id, l.Claim.Storage)
+	}
+}
+
 // starting checks a job as the core hands it out.
 func (p *process) starting(j *handoff.Job) {
 	r := p.core.Ring()

@@ -208,6 +208,7 @@ func (c *coordinator) renew(id string, leaseID int64, report lease.Report) (leas
 	c.expiries[l.ID] = max(c.expiries[l.ID], c.now+ttl)
 	if merged, matters := c.state.Merge(id, l.Report, report); matters {
 		l.Report = merged
+		c.checkReport(id, l)
 		c.setLease(id, &l)
 	}
 	return l, true

@@ -23,6 +23,8 @@ type disk struct {
 	handoff.Disk
 	records   [4]record // by key
 	destroyed bool
+	// acknowledged is the highest epoch that a process on this disk has reported.
+	acknowledged uint64
 }
 
 func (d *disk) merge(k *key, r record) {
@@ -37,7 +39,7 @@ type machine struct {
 	disk      *disk
 	process   *process
 	awaitJoin bool
-	// enforced is the highest epoch that the node has acknowledged.
+	// enforced is the highest epoch that the node has acknowledged, on any disk.
 	enforced uint64
 }
 
@@ -131,6 +133,7 @@ func (p *process) step() {
 	call, l := p.core.Call()
 	report := p.core.Report()
 	p.machine.enforced = max(p.machine.enforced, report.Ack)
+	p.disk.acknowledged = max(p.disk.acknowledged, report.Ack)
 	if call == handoff.Exit {
 		if p.kill(); p.closing {
 			p.after(p.delay(300), nil, func() { p.start(p.machine) })

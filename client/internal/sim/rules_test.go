@@ -37,7 +37,7 @@ var removals = []removal{
 	{"9a a fence has the grant's revision", core + "own.go", ", Revision: c.lease.revision}", "}"},
 	{"9b a lapsed lease is abandoned", core + "lease.go", "!c.lease.inForce(c.now) {\n\t\tc.abandon()", "!c.lease.inForce(c.now) {\n\t\tc.lease.deadline.Store(0)\nc.stale = true\nc.endOwnership(nil)"},
 	{"10 merge by stamp", here + "process_test.go", "if r.stamp.After(d.records[k.index].stamp) {", "if !r.stamp.IsZero() {"},
-	{"11a a report counts for its epoch", "transition/barrier.go", "l.Report.Copied < b.s.Active.Entered", "l.Report.Copied == 0"},
+	{"11a a report counts for its epoch", "transition/barrier.go", "l.Report.Copied >= b.s.Active.Entered", "l.Report.Copied != 0"},
 	{"11b a report counts for its lease", here + "coordinator_test.go", "if l.ID != leaseID {\n\t\treturn l, false", "if l.ID == 0 {\n\t\treturn l, false"},
 	{"12 a wiped disk serves nothing", "ring/lease/lease.go", "c.Stateless == member.Stateless && c.Storage == member.Storage", "c.Stateless == member.Stateless"},
 	{"13a drop only once a majority knows", "transition/duties.go", "if count < lease.Majority(len(rg.Owners)) {", "if count < 0 {"},
@@ -76,7 +76,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)

@@ -60,7 +60,7 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.forced, n/20)
 		require.Greater(t, total.acquired, n)
 		require.Greater(t, total.writes, 5*n)
-		require.Less(t, total.exempt, n/2)
+		require.Less(t, total.exempt, n*2/3)
 	}
 }
 

@@ -199,11 +199,12 @@ func (p *process) forward(term *handoff.Term, k *key, write record, done func(er
 		p.after(p.delay(p.slowRequest), p, func() { done(nil) })
 	default:
 		p.request(p, ticket, k, write, func(_ record, err error) {
-			if err == nil {
+			switch {
+			case err == nil:
 				p.after(p.delay(p.slowRequest), p, func() { done(nil) })
-			} else if last {
+			case last:
 				p.after(0, p, func() { done(guard.ErrUnknown) })
-			} else {
+			default:
 				p.after(20*ms, p, func() { p.forward(term, k, write, done) })
 			}
 		})
