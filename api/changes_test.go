@@ -19,19 +19,19 @@ func TestRepeatsAreHarmlessAndAnEmptiedRingKeepsNoTrace(t *testing.T) {
 	c.timed()
 	c.must(200, "PUT r/nodes/a?wait=30s", `{"addr":"a"}`)
 	c.must(200, "PUT r/nodes/b?wait=30s", `{"addr":"b"}`)
-	before := c.ring("r")
+	before := c.ring()
 	again := fetch[change.Status](c, 200, "PUT r/nodes/a", `{"addr":"a"}`)
 	assert.Equal(t, change.Done, again.State)
 	assert.Equal(t, again.ID, fetch[change.Status](c, 200, "PUT r/nodes/a", `{"addr":"a"}`).ID, "a repeat stores nothing more")
-	assert.Equal(t, before, c.ring("r"))
+	assert.Equal(t, before, c.ring())
 
 	for _, id := range []string{"a", "a", "b"} {
 		assert.Equal(t, change.Done, fetch[change.Status](c, 200, "DELETE r/nodes/"+id+"?wait=30s", "").State)
 	}
-	assert.Empty(t, c.ring("r").Nodes)
+	assert.Empty(t, c.ring().Nodes)
 	c.refuses(409, "GET r/lookup?key=k", "", "no members")
 	c.must(200, "PUT r/nodes/c?wait=30s", `{"addr":"c"}`)
-	assert.Equal(t, map[string]float64{"c": 1}, sharesOf(c.ring("r")))
+	assert.Equal(t, map[string]float64{"c": 1}, sharesOf(c.ring()))
 }
 
 func TestNewAddressMovesNothing(t *testing.T) {
@@ -42,7 +42,7 @@ func TestNewAddressMovesNothing(t *testing.T) {
 	c.must(200, "PUT r/nodes/n1?wait=30s", `{"addr":"new:1"}`)
 	assert.Equal(t, "new:1", fetch[wire.Route](c, 200, "GET r/lookup?key=k", "").Addrs["n1"])
 	assert.Equal(t, before.Ranges, fetch[wire.Ranges](c, 200, "GET r/ranges", "").Ranges)
-	assert.Equal(t, 3.0, c.ring("r").Nodes[0].Weight, "an omitted field keeps its value")
+	assert.Equal(t, 3.0, c.ring().Nodes[0].Weight, "an omitted field keeps its value")
 }
 
 func TestPlanStoresNothingAndIsWhatHappens(t *testing.T) {
@@ -50,7 +50,7 @@ func TestPlanStoresNothingAndIsWhatHappens(t *testing.T) {
 	c.timed("a", "b", "c")
 	batch := `{"join":[{"id":"d","addr":"d","weight":3}],"leave":["a"]%s}`
 	plan := fetch[change.Plan](c, 200, "POST r/changes?dry_run=true", fmt.Sprintf(batch, ""))
-	assert.Equal(t, plan.Epoch, c.ring("r").Epoch)
+	assert.Equal(t, plan.Epoch, c.ring().Epoch)
 	assert.Len(t, fetch[wire.Changes](c, 200, "GET r/changes", "").Changes, 1)
 
 	c.must(200, "POST r/changes?wait=30s", fmt.Sprintf(batch, fmt.Sprintf(`,"if_epoch":%d`, plan.Epoch)))
@@ -82,7 +82,7 @@ func TestAbortRestoresTheOwnersAndOthersGoOn(t *testing.T) {
 	}
 	c.must(200, "PUT r", `{"overlap":"0s"}`)
 	assert.Equal(t, change.Done, fetch[change.Status](c, 200, fmt.Sprintf("GET r/changes/%d?wait=30s", next.ID), "").State)
-	assert.Equal(t, map[string]float64{"a": 0.5, "c": 0.5}, sharesOf(c.ring("r")))
+	assert.Equal(t, map[string]float64{"a": 0.5, "c": 0.5}, sharesOf(c.ring()))
 }
 
 func TestTenThousandNodesJoinAndLeaveInOneBatch(t *testing.T) {
@@ -97,10 +97,10 @@ func TestTenThousandNodesJoinAndLeaveInOneBatch(t *testing.T) {
 	c.run(join)
 	c.refuses(422, "PUT r/nodes/one-more", `{"addr":"x"}`, "10000")
 	c.Restart()
-	assert.Len(t, c.ring("r").Nodes, ring.MaxNodes)
+	assert.Len(t, c.ring().Nodes, ring.MaxNodes)
 	leave.Leave = leave.Leave[1:]
 	c.run(leave)
-	assert.Len(t, c.ring("r").Nodes, 1)
+	assert.Len(t, c.ring().Nodes, 1)
 }
 
 func TestReplacementTakesExactlyTheOldNodesRanges(t *testing.T) {
@@ -132,6 +132,9 @@ func TestNginxRingFollowsANewAddress(t *testing.T) {
 		c.must(200, "POST "+name+"/changes?wait=30s", `{"join":[{"id":"a","addr":"10.0.0.1:80"},{"id":"b","addr":"`+addr+`"}]}`)
 	}
 	require.NotEqual(t, owners("fresh"), owners("moved"))
-	c.must(200, "PUT moved/nodes/b?wait=30s", `{"addr":"10.0.0.9:80"}`)
+	c.must(202, "PUT moved/nodes/b", `{"addr":"10.0.0.9:80"}`)
+	c.reaches("moved", ring.Transfer) // keys move between nodes that are up, so the overlap holds
+	c.must(200, "PUT moved", `{"overlap":"0s"}`)
+	c.reaches("moved", ring.Stable)
 	assert.Equal(t, owners("fresh"), owners("moved"))
 }

@@ -89,6 +89,6 @@ func TestRollbackReturnsUnderNewEpochs(t *testing.T) {
 	diff := fetch[wire.Diff](c, 200, fmt.Sprint("GET r/diff?from=", then), "")
 	assert.Empty(t, diff.Ranges)
 	assert.Empty(t, append(diff.Joined, diff.Left...))
-	assert.Equal(t, 1.0, c.ring("r").Nodes[1].Weight)
-	assert.Equal(t, 1, c.ring("r").Replicas)
+	assert.Equal(t, 1.0, c.ring().Nodes[1].Weight)
+	assert.Equal(t, 1, c.ring().Replicas)
 }

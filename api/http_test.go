@@ -73,9 +73,10 @@ func fetch[T any](c curl, status int, call, body string) (out T) {
 	return out
 }
 
-func (c curl) ring(name string) wire.Ring {
+// ring returns ring r.
+func (c curl) ring() wire.Ring {
 	c.t.Helper()
-	return fetch[wire.Ring](c, 200, "GET "+name, "")
+	return fetch[wire.Ring](c, 200, "GET r", "")
 }
 
 // timed creates ring r with no overlap and these members.

@@ -27,9 +27,9 @@ func (c curl) grant(id string) *byHand {
 
 func (n *byHand) path() string { return "r/nodes/" + n.id + "/lease/" + n.ID }
 
-func (n *byHand) report(format string, args ...any) {
+func (n *byHand) report(body string) {
 	n.c.t.Helper()
-	n.Lease = fetch[wire.Lease](n.c, 200, "PUT "+n.path(), fmt.Sprintf(format, args...))
+	n.Lease = fetch[wire.Lease](n.c, 200, "PUT "+n.path(), body)
 }
 
 // await renews, reporting nothing new, until the duties are of this epoch.
@@ -86,7 +86,7 @@ func TestNodesInAnyLanguageHandARangeOver(t *testing.T) {
 
 	idle := fetch[wire.Lease](c, 200, "PUT "+a.path()+"?seen="+a.Tag, `{"ack":6}`)
 	assert.True(t, idle.Unchanged)
-	assert.EqualValues(t, 6, c.ring("r").Epoch, "renewals and reports make no epoch")
+	assert.EqualValues(t, 6, c.ring().Epoch, "renewals and reports make no epoch")
 }
 
 func TestOneLeaseAtATime(t *testing.T) {

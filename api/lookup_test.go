@@ -45,7 +45,7 @@ func TestRESTAndTheClientAgreeWhileRangesMove(t *testing.T) {
 			assert.Equal(t, route, fetch[wire.Route](c, 200, "GET r/lookup?key="+url.QueryEscape(keys[i]), ""))
 		}
 	}
-	assert.InDelta(t, c.ring("r").Moving, float64(moving)/float64(len(keys)), 0.03)
+	assert.InDelta(t, c.ring().Moving, float64(moving)/float64(len(keys)), 0.03)
 }
 
 func TestOnePartitionOneNode(t *testing.T) {

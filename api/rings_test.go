@@ -41,7 +41,7 @@ func TestNodeIDsStayText(t *testing.T) {
 		c.must(200, "PUT r/nodes/"+url.PathEscape(id)+"?wait=30s", `{"addr":"<\"\\>"}`)
 	}
 	c.Restart()
-	shares := sharesOf(c.ring("r"))
+	shares := sharesOf(c.ring())
 	for _, id := range ids {
 		assert.InDelta(t, 1.0/8, shares[id], 1e-9, id)
 	}
@@ -57,9 +57,9 @@ func TestShortOfReplicasUntilTheThirdJoin(t *testing.T) {
 	c.must(201, "PUT r", `{"handoff":"timed","overlap":"0s","replicas":3}`)
 	c.must(200, "POST r/changes?wait=30s", `{"join":[{"id":"a","addr":"a"},{"id":"b","addr":"b"}]}`)
 	assert.ElementsMatch(t, []string{"a", "b"}, fetch[wire.Route](c, 200, "GET r/lookup?key=k", "").Write)
-	assert.InDelta(t, 1, c.ring("r").ShortOfReplicas, 1e-9)
+	assert.InDelta(t, 1, c.ring().ShortOfReplicas, 1e-9)
 
 	c.must(200, "PUT r/nodes/c?wait=30s", `{"addr":"c"}`)
 	assert.ElementsMatch(t, []string{"a", "b", "c"}, fetch[wire.Route](c, 200, "GET r/lookup?key=k", "").Write)
-	assert.Zero(t, c.ring("r").ShortOfReplicas)
+	assert.Zero(t, c.ring().ShortOfReplicas)
 }

@@ -217,5 +217,5 @@ func (s *State) hurried(b *change.Batch) bool {
 	rest.Leave, rest.Replace, rest.Update = nil, nil, nil
 	return rest.Empty() &&
 		!slices.ContainsFunc(b.Removals(), func(id string) bool { n, _ := s.Ring.Node(id); return n.Up }) &&
-		!slices.ContainsFunc(b.Update, func(m change.Member) bool { return m.Placing() })
+		!slices.ContainsFunc(b.Update, func(m change.Member) bool { return m.Placing() || m.Addr != "" })
 }
