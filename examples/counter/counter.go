@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/ringward/ringward/client/call"
+	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/ring"
+)
+
+const maxKey = 4 << 10
+
+type counter struct {
+	id   string
+	node *node.Node
+
+	mu     sync.Mutex
+	counts map[string]tally
+}
+
+type tally struct{ hash, count uint64 }
+
+// number is the answer to a request.
+type number struct {
+	Fence guard.Fence `json:"fence"`
+	Count uint64      `json:"count"`
+	Node  string      `json:"node"`
+	Time  time.Time   `json:"time"`
+}
+
+// acquire is where a real service would load its state, or start its consumers.
+func (c *counter) acquire(_ context.Context, owned []node.Ownership) error {
+	slog.Info("acquired", "node", c.id, "share", spansOf(owned).Fraction())
+	return nil
+}
+
+func (c *counter) release(lost []node.Ownership) {
+	spans := spansOf(lost)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.counts, func(_ string, t tally) bool { return spans.Contains(t.hash) })
+	slog.Info("released", "node", c.id, "share", spans.Fraction())
+}
+
+func spansOf(list []node.Ownership) (spans ring.Spans) {
+	for _, o := range list {
+		spans = append(spans, o.Span)
+	}
+	return spans.Union(nil)
+}
+
+func (c *counter) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST /count", c.node.Guard(http.HandlerFunc(c.count)))
+	mux.HandleFunc("POST /next/{key...}", c.next)
+	return mux
+}
+
+// count runs only on the key's owner.
+func (c *counter) count(w http.ResponseWriter, r *http.Request) {
+	request := node.RequestOf(r)
+	c.mu.Lock()
+	n := number{Fence: request.Ownership().Fence, Count: c.counts[request.Key].count + 1, Node: c.id, Time: time.Now()}
+	c.counts[request.Key] = tally{request.Hash, n.Count}
+	c.mu.Unlock()
+	_ = json.NewEncoder(w).Encode(n)
+}
+
+// next takes any key, and asks its owner as a client would.
+func (c *counter) next(w http.ResponseWriter, r *http.Request) {
+	key := r.PathValue("key")
+	if len(key) > maxKey {
+		http.Error(w, fmt.Sprintf("the key is too long: it may have %d bytes", maxKey), http.StatusBadRequest)
+		return
+	}
+	var answer []byte
+	err := call.Owner(r.Context(), c.node.Client(), key, guard.Write, func(ctx context.Context, ticket guard.Ticket) error {
+		request, err := ticket.NewRequest(ctx, http.MethodPost, "/count", nil)
+		if err != nil {
+			return err
+		}
+		reply, err := ticket.Do(nil, request)
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		if reply.StatusCode != http.StatusOK {
+			return fmt.Errorf("node %s answered %s", ticket.Node, reply.Status)
+		}
+		answer, err = io.ReadAll(reply.Body)
+		return err
+	})
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(answer)
+}

@@ -1,0 +1,74 @@
+// Command counter hands out numbers for each key, on an exclusive ring of nodes
+// that keep no data. A count lives in its owner's memory and starts again with
+// the next owner, but under a higher fence. So the pair (fence, count) only
+// rises, and no pair is given out twice.
+//
+//	ringward serve &
+//	ringward ring create counter --handoff exclusive
+//	counter --id a --listen 127.0.0.1:8001 &
+//	counter --id b --listen 127.0.0.1:8002 &
+//	curl -X POST 127.0.0.1:8001/next/invoices
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/ringward/ringward/client/node"
+)
+
+func main() {
+	config := node.Config{Stateless: true, Token: os.Getenv("RINGWARD_TOKEN")}
+	server := flag.String("server", cmp.Or(os.Getenv("RINGWARD_SERVER"), "http://127.0.0.1:7400"), "the coordinators' `URL,URL`")
+	listen := flag.String("listen", "127.0.0.1:0", "`HOST:PORT` to serve on, which others must be able to reach")
+	flag.StringVar(&config.Ring, "ring", "counter", "the ring's `NAME`")
+	flag.StringVar(&config.ID, "id", "", "this node's `ID`")
+	flag.BoolVar(&config.AwaitJoin, "await-join", false, "wait for ringward join or replace to add this node")
+	flag.Parse()
+	if config.ID == "" || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "counter needs --id, and takes no arguments")
+		flag.Usage()
+		os.Exit(2)
+	}
+	config.Endpoints = strings.Split(*server, ",")
+	if err := run(*listen, config); err != nil {
+		fmt.Fprintln(os.Stderr, "counter:", err)
+		os.Exit(1)
+	}
+}
+
+func run(listen string, config node.Config) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	listener, err := net.Listen("tcp", listen)
+	if err != nil {
+		return err
+	}
+	c := &counter{id: config.ID, counts: map[string]tally{}}
+	config.Addr, config.Acquire, config.Release = listener.Addr().String(), c.acquire, c.release
+	slog.Info("starting", "node", config.ID, "server", config.Endpoints)
+	if c.node, err = node.Start(ctx, config); err != nil {
+		return err
+	}
+	server := &http.Server{Handler: c.routes(), ReadHeaderTimeout: 10 * time.Second}
+	go server.Serve(listener) //nolint:errcheck // it ends with Shutdown
+	slog.Info("serving", "node", config.ID, "addr", config.Addr)
+	<-ctx.Done()
+
+	// With nothing to come back to, it is best to hand the keys over at once.
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	stop()
+	return errors.Join(c.node.Leave(ctx), c.node.Close(), server.Shutdown(ctx))
+}
