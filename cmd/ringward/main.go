@@ -28,6 +28,7 @@ func rootCommand() *cobra.Command {
   ringward lookup cache user:42`,
 	}
 	group(root, "Run:",
+		demoCommand(),
 		serveCommand(),
 	)
 	group(root, "Change:",
