@@ -1,0 +1,164 @@
+//go:build unix
+
+// Package chaos_test runs the examples as real processes under traffic, while it
+// changes their ring and kills and pauses them and their coordinator.
+package chaos_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/examples/kv"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/internal/workload"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+const (
+	name = "chaos"
+
+	kvProgram      = "github.com/ringward/ringward/examples/kv/cmd/kv"
+	counterProgram = "github.com/ringward/ringward/examples/counter"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait for leases to end
+	// A killed node may leave a temporary file.
+	dir, err := os.MkdirTemp("", "ringward-chaos")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	_ = os.Setenv("TMPDIR", dir)
+	ringtest.Main(m)
+}
+
+// fleet is a coordinator and the nodes of one ring, each in a process.
+type fleet struct {
+	t           testing.TB
+	program     string
+	coordinator *ringtest.Coordinator
+	admin       *admin.Client
+	client      *client.Client
+	dir         string
+	nodes       map[string]*member
+}
+
+type member struct {
+	*ringtest.Process
+	addr string
+}
+
+func newFleet(t testing.TB, program string, ttl time.Duration, settings change.Settings) *fleet {
+	f := &fleet{t: t, program: program, dir: t.TempDir(), coordinator: ringtest.Serve(t), nodes: map[string]*member{}}
+	f.admin, settings.LeaseTTL = ringtest.Admin(t, f.coordinator.URL), new(ring.Duration(ttl))
+	ringtest.Create(t, f.admin, name, settings)
+	f.client = f.dial(nil)
+	return f
+}
+
+func (f *fleet) dial(observe func(*ring.Ring)) *client.Client {
+	return ringtest.Dial(f.t, client.Config{Endpoints: []string{f.coordinator.URL}, Ring: name, Observe: observe})
+}
+
+// laggard returns a client that hears of each epoch late.
+func (f *fleet) laggard() *client.Client {
+	return f.dial(func(r *ring.Ring) { time.Sleep(time.Until(r.Time().Add(500 * time.Millisecond))) })
+}
+
+func (f *fleet) store(c *client.Client) *kv.Client {
+	store, err := kv.NewClient(c)
+	require.NoError(f.t, err)
+	f.t.Cleanup(func() { _ = store.Close() })
+	return store
+}
+
+// traffic starts a workload on keys of its own.
+func (f *fleet) traffic(c *client.Client, prefix string, timeout time.Duration) *workload.Workload {
+	w := workload.Start(f.t.Context(), f.store(c), workload.Config{Key: skewed(prefix), Workers: 8, Pause: 40 * time.Millisecond, Timeout: timeout})
+	f.t.Cleanup(w.Stop)
+	return w
+}
+
+func (f *fleet) audit(w *workload.Workload) workload.Stats {
+	f.t.Helper()
+	ctx, cancel := context.WithTimeout(f.t.Context(), 5*ringtest.Patience)
+	defer cancel()
+	stats, err := w.Audit(ctx)
+	require.NoError(f.t, err)
+	f.t.Logf("%d writes to %d keys and %d reads: none lost or stale, and %d requests failed", stats.Writes, stats.Keys, stats.Reads, stats.Failed)
+	return stats
+}
+
+// written waits for some more writes to be acknowledged.
+func (f *fleet) written(w *workload.Workload) {
+	f.t.Helper()
+	want := w.Stats().Writes + 20
+	require.Eventually(f.t, func() bool { return w.Stats().Writes >= want }, ringtest.Patience, 5*time.Millisecond)
+}
+
+// start starts a node that waits to be added, or starts one again at its address.
+func (f *fleet) start(id string) change.Member {
+	f.t.Helper()
+	listen := ringtest.Loopback()
+	if m := f.nodes[id]; m != nil {
+		listen = m.addr
+	}
+	args := []string{"--server", f.coordinator.URL, "--ring", name, "--id", id, "--listen", listen, "--await-join"}
+	if f.program == kvProgram {
+		args = append(args, "--dir", f.disk(id))
+	}
+	p := ringtest.Spawn(f.t, ringtest.Build(f.t, f.program), args...)
+	f.nodes[id] = &member{p, p.Expect(`serving .*addr=(\S+)\n`)[1]}
+	return change.Member{ID: id, Fields: change.Fields{Addr: f.nodes[id].addr}}
+}
+
+func (f *fleet) disk(id string) string { return filepath.Join(f.dir, id) }
+
+// fresh starts nodes with ids that have not been used.
+func (f *fleet) fresh(count int) (members []change.Member) {
+	for range count {
+		members = append(members, f.start(fmt.Sprintf("n%d", len(f.nodes)+1)))
+	}
+	return members
+}
+
+// run asks for a change until it is done, and returns how often it was aborted.
+func (f *fleet) run(batch change.Batch) (aborts int) {
+	f.t.Helper()
+	for ctx := ringtest.Context(f.t); ; aborts++ {
+		status, err := f.admin.Run(ctx, name, batch)
+		if status.State != change.Aborted {
+			require.NoError(f.t, err, "%s, waiting on %v", batch.Summary(), status.WaitingOn)
+			require.NoError(f.t, f.client.WaitFor(ctx, status.Epoch))
+			return aborts
+		}
+	}
+}
+
+func (f *fleet) untilDown(id string) {
+	f.t.Helper()
+	ringtest.Until(f.t, f.client, id+" to be down", func(r *ring.Ring) bool { n, _ := r.Node(id); return !n.Up })
+}
+
+func (f *fleet) untilUp(id string) {
+	f.t.Helper()
+	ringtest.Until(f.t, f.client, id+" to be up", func(r *ring.Ring) bool { n, _ := r.Node(id); return n.Up })
+}
+
+// skewed chooses among a few hot keys, where a stale read would show, and many
+// that are seldom overwritten, where a loss stays to be found.
+func skewed(prefix string) func(*rand.Rand) string {
+	return func(r *rand.Rand) string { return prefix + workload.Uniform([]int{16, 5000}[r.IntN(2)])(r) }
+}

@@ -1,0 +1,84 @@
+//go:build unix
+
+package chaos_test
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+	"github.com/stretchr/testify/require"
+)
+
+// history is what callers saw, by key. Each key is checked on its own.
+type history struct {
+	began   time.Time
+	running context.Context
+	end     context.CancelFunc
+	callers sync.WaitGroup
+
+	mu    sync.Mutex
+	byKey map[string][]porcupine.Operation
+}
+
+func newHistory(t *testing.T) *history {
+	h := &history{began: time.Now(), byKey: map[string][]porcupine.Operation{}}
+	h.running, h.end = context.WithCancel(t.Context())
+	t.Cleanup(h.stop)
+	return h
+}
+
+func (h *history) now() int64 { return int64(time.Since(h.began)) }
+
+func (h *history) add(key string, op porcupine.Operation) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.byKey[key] = append(h.byKey[key], op)
+}
+
+// every starts a request at each tick, whether or not the last has ended, so that
+// a node that is paused wakes to requests of every age.
+func (h *history) every(tick time.Duration, request func(ctx context.Context, key string)) {
+	h.callers.Go(func() {
+		for ticks := time.Tick(tick); ; {
+			select {
+			case <-h.running.Done():
+				return
+			case <-ticks:
+			}
+			h.callers.Go(func() {
+				ctx, cancel := context.WithTimeout(h.running, 3*stormTTL)
+				defer cancel()
+				request(ctx, "hot-"+strconv.Itoa(rand.N(24)))
+			})
+		}
+	})
+}
+
+func (h *history) stop() {
+	h.end()
+	h.callers.Wait()
+}
+
+// check requires that each key's history is linearizable, once prepare has dealt
+// with the requests that got no answer, and that it no longer is once spoiled.
+func (h *history) check(t *testing.T, model porcupine.Model, prepare func([]porcupine.Operation) []porcupine.Operation, spoil func([]porcupine.Operation) bool) {
+	h.stop()
+	total, spoiled := 0, 0
+	for _, key := range slices.Sorted(maps.Keys(h.byKey)) {
+		ops := prepare(h.byKey[key])
+		require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(model, ops, 5*time.Minute), "key %s: %v", key, ops)
+		if total += len(ops); spoil(ops) {
+			spoiled++
+			require.Equal(t, porcupine.Illegal, porcupine.CheckOperationsTimeout(model, ops, 5*time.Minute), "key %s passes when spoiled", key)
+		}
+	}
+	require.Positive(t, spoiled, "the histories are too short to show anything")
+	t.Logf("%d operations on %d keys are linearizable", total, len(h.byKey))
+}
