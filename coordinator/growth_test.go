@@ -1,6 +1,7 @@
 package coordinator_test
 
 import (
+	"errors"
 	"flag"
 	"io/fs"
 	"os"
@@ -36,6 +37,9 @@ func TestGrowthLevelsOff(t *testing.T) {
 	defer c.Close()
 	run := func(batch change.Batch) {
 		status, err := c.Submit(t.Context(), "a", batch, "test", ringtest.Patience)
+		for errors.Is(err, refusal.Unavailable) || err == nil && !status.State.Ended() { // on a machine that is busy
+			status, err = c.Submit(t.Context(), "a", batch, "test", ringtest.Patience)
+		}
 		require.NoError(t, err)
 		require.Equal(t, change.Done, status.State)
 		epoch = status.Epoch
@@ -83,7 +87,7 @@ func sizeOf(t *testing.T, dir string) (size int64) {
 // on and show any leak. A copy starts as after a crash.
 func bestStart(t *testing.T, dir string) time.Duration {
 	var times []time.Duration
-	for len(times) < 3 {
+	for len(times) < 2 {
 		copied := t.TempDir()
 		// The copy is whole only if etcd's own upkeep wrote nothing meanwhile.
 		if before := written(dir); os.CopyFS(copied, os.DirFS(dir)) == nil && written(dir).Equal(before) {

@@ -42,22 +42,39 @@ func (s *Store) dial(ctx context.Context, config Config) (err error) {
 	// gRPC would wait up to two minutes before it noticed the end of an outage.
 	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: patience}
 	reconnect.Backoff.BaseDelay, reconnect.Backoff.MaxDelay = 100*time.Millisecond, time.Second
-	s.etcd, err = clientv3.New(clientv3.Config{
-		Endpoints: config.Endpoints, TLS: config.TLS, Username: config.Username, Password: config.Password,
+	settings := clientv3.Config{
+		Endpoints: config.Endpoints, TLS: config.TLS,
 		DialTimeout: patience, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect)}, Logger: zap.NewNop(),
-	})
-	if errors.Is(err, context.DeadlineExceeded) && config.Username != "" {
-		// Logging in hides why the connection failed.
-		config.Username, config.Password = "", ""
-		if cause := s.dial(ctx, config); cause != nil {
-			return cause
-		}
 	}
-	if err != nil {
+	if s.etcd, err = clientv3.New(settings); err != nil {
 		return err
 	}
-	for _, endpoint := range config.Endpoints {
+	// This comes before logging in, which would hide why a connection fails.
+	if err := s.awaitMembers(ctx, config.Endpoints); err != nil || config.Username == "" {
+		return err
+	}
+	s.closeMembers()
+	s.login, settings.Username, settings.Password = s.etcd, config.Username, config.Password
+	settings.Endpoints = s.login.Endpoints()
+	if s.etcd, err = clientv3.New(settings); err != nil {
+		return err
+	}
+	// The client would send its old token along when it logs in again, for which
+	// etcd 3.4 refuses it, for ever.
+	s.etcd.Auth = s.login.Auth
+	return s.awaitMembers(ctx, config.Endpoints)
+}
+
+func (s *Store) closeMembers() {
+	for _, m := range s.members {
+		_ = m.conn.Close()
+	}
+	s.members = nil
+}
+
+func (s *Store) awaitMembers(ctx context.Context, endpoints []string) (err error) {
+	for _, endpoint := range endpoints {
 		conn, err := s.etcd.Dial(endpoint)
 		if err != nil {
 			return err
@@ -75,8 +92,8 @@ func (s *Store) dial(ctx context.Context, config Config) (err error) {
 	return ctx.Err()
 }
 
-// checkVersion refuses an etcd that would ignore nested transactions and
-// compares on ranges. A user who may not ask for the version is trusted.
+// checkVersion refuses an etcd older than those that are tested; before 3.3 it
+// would ignore nested transactions. One that does not tell its version is trusted.
 func (s *Store) checkVersion(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -114,7 +131,9 @@ func (s *Store) chooseMembers(ctx context.Context) error {
 		}
 	}
 	if before := s.etcd.Endpoints(); !slices.Equal(before, chosen) {
-		s.etcd.SetEndpoints(chosen...)
+		if s.etcd.SetEndpoints(chosen...); s.login != nil {
+			s.login.SetEndpoints(chosen...)
+		}
 		if slices.ContainsFunc(before, func(endpoint string) bool { return !slices.Contains(chosen, endpoint) }) {
 			s.log.Warn("leaving out etcd members that do not answer", "error", errors.Join(errs...))
 			s.restartWatch(errMembers)

@@ -64,9 +64,11 @@ func (t *Target) survey(ctx context.Context) error {
 		found, err := t.s.get(ctx, leaderKey)
 		if err != nil {
 			return err
-		} else if len(found.Kvs) == 0 {
+		}
+		if len(found.Kvs) == 0 {
 			break
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			return errInUse
 		}
 	}

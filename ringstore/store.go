@@ -58,6 +58,8 @@ type Store struct {
 	// mirror is never behind anything that has been answered.
 	embedded *embedded
 	members  []member
+	// login is a client with no user, through which one that has a user logs in.
+	login    *clientv3.Client
 	renewals renewals
 	// id tells this store from other coordinators' in the election.
 	id, prefix string
@@ -133,11 +135,11 @@ func (s *Store) connect(ctx context.Context, config Config) error {
 func (s *Store) Close() {
 	s.stop()
 	s.tasks.Wait()
-	for _, m := range s.members {
-		_ = m.conn.Close()
-	}
-	if s.etcd != nil {
-		_ = s.etcd.Close() // an embedded client reports "context canceled" on success
+	s.closeMembers()
+	for _, client := range []*clientv3.Client{s.etcd, s.login} {
+		if client != nil {
+			_ = client.Close() // an embedded client reports "context canceled" on success
+		}
 	}
 	if s.embedded != nil {
 		s.embedded.close()

@@ -223,6 +223,7 @@ func TestEmptiedEtcdIsNoticed(t *testing.T) {
 	require.NoError(t, err)
 	require.Nil(t, s.now("a"))
 	s.create("b")
+	require.NotNil(t, s.now("b"))
 }
 
 func TestOpenSaysWhatIsWrong(t *testing.T) {
