@@ -31,7 +31,7 @@ var closeBrowser = func() {}
 
 func TestMain(m *testing.M) {
 	defer func() { closeBrowser() }()
-	m.Run()
+	ringtest.Main(m)
 }
 
 var browser = sync.OnceValues(func() (context.Context, error) {

@@ -70,7 +70,7 @@ func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
 	f.report("n7", lease.Report{Ack: epoch, Progress: 30, Total: 120})
 	p.see("#activity", "node n7 has not finished copying (progress 30 of 120)", "more room for the sale", "n1 → n7", "n4 → n7")
 	p.see("[aria-current=step]", "transfer")
-	p.see("#headline", "Moving 33.3% of the keys: join n7")
+	p.see("#headline", "Moving replicas of 33.3% of the keys: join n7")
 	p.see("#nodes", "joining 1 0% → 33.3% 33.3%")
 	assert.Equal(t, 1, p.count("#ring path.moving"))
 	assert.Equal(t, 1, p.count(`.waits rect.moving[width="25.0%"]`))

@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 func ringOf(t *testing.T, s *ringtest.Server) *ring.Ring {
@@ -19,10 +19,10 @@ func ringOf(t *testing.T, s *ringtest.Server) *ring.Ring {
 }
 
 // reportHot reports these keys as all the load of ring "cache", and goes on doing so, since reports fade.
-func reportHot(t *testing.T, s *ringtest.Server, keys ...wire.KeyRate) {
-	report := wire.LoadReport{Reporter: "test", Keys: keys}
+func reportHot(t *testing.T, s *ringtest.Server, keys ...traffic.KeyRate) {
+	report := traffic.LoadReport{Reporter: "test", Keys: keys}
 	for _, key := range keys {
-		report.Partitions = append(report.Partitions, wire.PartitionRate{Partition: ring.Partition(uint64(*key.Hash), ring.Defaults().Partitions), Rate: key.Rate})
+		report.Partitions = append(report.Partitions, traffic.PartitionRate{Partition: ring.Partition(uint64(*key.Hash), ring.Defaults().Partitions), Rate: key.Rate})
 	}
 	_, err := s.Admin.ReportLoad(ringtest.Context(t), "cache", report)
 	require.NoError(t, err)
@@ -47,10 +47,10 @@ func TestLoadAndHotKeys(t *testing.T) {
 	p.see("#load", "No node or client is reporting")
 
 	r := ringOf(t, s)
-	named := func(key string, rate float64) wire.KeyRate {
-		return wire.KeyRate{Key: key, Hash: new(ring.Token(r.Hash(key))), Rate: rate}
+	named := func(key string, rate float64) traffic.KeyRate {
+		return traffic.KeyRate{Key: key, Hash: new(ring.Token(r.Hash(key))), Rate: rate}
 	}
-	unnamed := wire.KeyRate{Hash: new(ring.Token(12345678901234567890)), Rate: 100}
+	unnamed := traffic.KeyRate{Hash: new(ring.Token(12345678901234567890)), Rate: 100}
 	reportHot(t, s, named("celebrity", 800), named("home", 100), unnamed)
 	owner, _ := r.Owner("celebrity")
 	p.see("#load", "celebrity alone exceeds a node's fair share", "celebrity too hot "+owner.ID, "80%", "hash 12345678…")

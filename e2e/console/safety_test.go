@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/internal/server"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 func TestReaderCannotChangeAnything(t *testing.T) {
@@ -78,7 +78,7 @@ func TestMarkupStaysText(t *testing.T) {
 	join.Reason = reason
 	ringtest.Run(t, s.Admin, "cache", join)
 	hash := ring.Token(ringOf(t, s).Hash(key))
-	reportHot(t, s, wire.KeyRate{Key: key, Hash: &hash, Rate: 900})
+	reportHot(t, s, traffic.KeyRate{Key: key, Hash: &hash, Rate: 900})
 
 	p := open(t, s.URL, "")
 	p.see("#nodes", id, addr, zone)

@@ -75,7 +75,7 @@ export function renderRing(overview, colours, route) {
   const label = `Ring ${ring.name} in epoch ${ring.epoch}: ${count(ring.nodes.length, "node")}, ${percent(ring.moving)} of the hash space moving.`;
   show($("ring"), svg("svg", { viewBox: "-198 -198 396 396", role: "img", "aria-label": label, class: node && "choosing" },
     tracks(overview, colours),
-    marks(sectors, "chosen", inner, outer - inner), marks(sectors, "moving", outer + 4, 18), marks(sectors, "down", inner - 4, -10),
+    marks(sectors, "chosen", inner, outer - inner), marks(sectors, "moving", outer + 5, 13), marks(sectors, "down", inner - 4, -10),
     route?.hash && pin(route.hash), centre(overview)));
 
   const item = (colour, ...words) => h("li", {}, swatch(colour), words);
@@ -83,6 +83,7 @@ export function renderRing(overview, colours, route) {
     colours.legend.map(([name, colour]) => item(colour, colours.by === "id" ? nodeLink(name) : h("bdi", {}, name || "no zone"))),
     ring.moving > 0 && item("moving", "moving"),
     sectors.some(({ down }) => down) && item("down", "an owner is down"),
+    route?.hash && h("li", {}, svg("svg", { class: "swatch pin", "aria-hidden": "true" }, svg("circle", { cx: 5, cy: 5, r: 4 })), "the key"),
     node && item("chosen", "on ", h("bdi", {}, node), " ", h("a", { href: link({ node: "" }) }, "(clear)"))));
 }
 

@@ -29,9 +29,10 @@ function present(following) {
   const waits = (stuck ?? changes[0])?.waiting_on ?? [];
   const worst = onDownNode(ring, waits) ?? waits[0];
   const why = worst && `${sentence(worst.why)}.${waits.length > 1 ? " More is listed below." : ""}`;
+  const amount = `${ring.replicas > 1 ? "replicas of " : ""}${percent(ring.moving)} of the keys`;
   if (stuck && running.length) return { tone: "bad", title: `Held up in ${ring.phase}: ${what}`, why };
   if (stuck) return { tone: "bad", title: `Cannot start: ${stuck.summary}`, why };
-  if (ring.phase !== "stable") return { tone: "busy", title: `Moving ${percent(ring.moving)} of the keys${what && `: ${what}`}`, why };
+  if (ring.phase !== "stable") return { tone: "busy", title: `Moving ${amount}${what && `: ${what}`}`, why };
   if (open.length) return { tone: "busy", title: `Waiting to start: ${what}`, why };
   if (!ring.nodes.length) return { tone: "", title: "This ring has no nodes yet" };
   if (faults(ring, following.load).length) return { tone: "warn", title: "Nothing is moving, but the ring needs attention" };
