@@ -36,8 +36,8 @@ var past = map[archive.Kind]func(ring string) series{
 // Backup writes every ring, with its history, as of one revision. It writes
 // nothing before it has read the rings.
 func (s *Store) Backup(ctx context.Context, to io.Writer) error {
-	s.backups.Add(1)
-	defer s.backups.Add(-1)
+	s.longReads.Add(1)
+	defer s.longReads.Add(-1)
 	v := s.at(0)
 	rings, err := v.rings(ctx)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 	"testing"
+	"time"
 )
 
 // BreakWatch ends the mirror's watch as a lost etcd member does.
@@ -20,4 +21,11 @@ func SetDiskReserve(t *testing.T, bytes uint64) {
 	old := diskReserve
 	diskReserve = bytes
 	t.Cleanup(func() { diskReserve = old })
+}
+
+// SetKeep sets how long etcd's revisions are kept, as SetDiskReserve does.
+func SetKeep(t *testing.T, keep time.Duration) {
+	embedded, external := keepEmbedded, keepExternal
+	keepEmbedded, keepExternal = keep, keep
+	t.Cleanup(func() { keepEmbedded, keepExternal = embedded, external })
 }

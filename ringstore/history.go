@@ -47,6 +47,8 @@ func (v *view) replay(ctx context.Context, name string, epoch uint64) (*ring.Rin
 // Deltas yields the oldest epoch that is kept, as a snapshot, and then every delta after it.
 func (s *Store) Deltas(ctx context.Context, name string) iter.Seq2[ring.Delta, error] {
 	return func(yield func(ring.Delta, error) bool) {
+		s.longReads.Add(1)
+		defer s.longReads.Add(-1)
 		v := s.at(0)
 		found, err := v.get(ctx, checkpoints(name).prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 
 // How long etcd's old revisions are kept, at least. Only reads that are under
 // way need them; on an external etcd those may be another coordinator's backup.
-const (
+var (
 	keepEmbedded = 10 * time.Second
 	keepExternal = 5 * time.Minute
 )
@@ -29,7 +29,7 @@ var diskReserve uint64 = 4 * walSegment
 func (s *Store) compact(ctx context.Context, keep time.Duration) {
 	var old, done int64
 	for range every(ctx, keep) {
-		if old > done && s.backups.Load() == 0 {
+		if old > done && s.longReads.Load() == 0 {
 			if err := s.compactTo(ctx, old); err == nil {
 				done = old
 			} else if ctx.Err() == nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/internal/etcdtest"
@@ -142,4 +143,36 @@ func TestNearlyFullDiskRefusesWrites(t *testing.T) {
 		require.ErrorContains(t, err, "a new store needs")
 	})
 	require.EqualValues(t, 2, open(t, config).advance(ringstore.Term{}, "a", 1).Epoch())
+}
+
+// slowly lets the store commit, and compaction come round, before each write.
+type slowly func()
+
+func (s slowly) Write(data []byte) (int, error) {
+	s()
+	return len(data), nil
+}
+
+func TestCompactsOnlyWhenAskedAndNeverUnderABackup(t *testing.T) {
+	const keep = 20 * time.Millisecond
+	ringstore.SetKeep(t, keep)
+	m := etcdtest.Lone(t)
+	etcd, config := m.Client(), on(m)
+	compacted := func() bool {
+		_, err := etcd.Get(t.Context(), "theirs", clientv3.WithRev(1))
+		return errors.Is(err, rpctypes.ErrCompacted)
+	}
+	s := open(t, config)
+	s.create("a")
+	snap := s.Snapshot("a")
+	require.NoError(t, s.Commit(t.Context(), ringstore.Term{}, snap, next(t, snap, 500, 200)))
+	require.Never(t, compacted, 10*keep, keep)
+
+	config.Compact = true
+	s = open(t, config)
+	eventually(t, "a compaction", compacted)
+	require.NoError(t, s.Backup(t.Context(), slowly(func() {
+		s.advance(ringstore.Term{}, "a", 1)
+		time.Sleep(5 * keep)
+	})))
 }

@@ -67,8 +67,8 @@ type Store struct {
 
 	// claimed is the revision at which the format key was written.
 	claimed atomic.Int64
-	// backups counts those under way, for which compaction waits.
-	backups atomic.Int64
+	// longReads counts those under way that may cover a whole history. Compaction waits for them.
+	longReads atomic.Int64
 
 	mirror  mirror
 	contact contact

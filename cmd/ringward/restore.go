@@ -4,12 +4,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"os"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
@@ -82,19 +80,4 @@ func printRestored(w io.Writer, done coordinator.Restored) {
 	if done.Aside != "" {
 		say(w, "The old data is in %s: delete it once all is well.", done.Aside)
 	}
-}
-
-// byteSize is a flag such as 8GiB.
-type byteSize int64
-
-func (b *byteSize) Type() string   { return "size" }
-func (b *byteSize) String() string { return humanize.IBytes(uint64(*b)) }
-
-func (b *byteSize) Set(text string) error {
-	n, err := humanize.ParseBytes(text)
-	if err != nil || n < ringstore.MinQuota || n > math.MaxInt64 {
-		return fmt.Errorf("give a size such as 8GiB, of at least %s", humanize.IBytes(ringstore.MinQuota))
-	}
-	*b = byteSize(n)
-	return nil
 }
