@@ -77,8 +77,7 @@ var counter = porcupine.Model{
 
 func TestAKeyHasOneOwnerAtATimeUnderFaults(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, counterProgram, stormTTL, change.Settings{Handoff: ring.Exclusive, Partitions: 256})
-	f.run(change.Batch{Join: f.fresh(5)})
+	f := newStormFleet(t, counterProgram, change.Settings{Handoff: ring.Exclusive})
 	var recent [16]atomic.Pointer[ring.Ring]
 	newest := f.dial(func(r *ring.Ring) { recent[r.Epoch()%16].Store(r) })
 	var answers atomic.Int64

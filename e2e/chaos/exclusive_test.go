@@ -36,8 +36,7 @@ const never = math.MaxInt64
 
 func TestAnExclusiveStoreIsLinearizableUnderFaults(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, kvProgram, stormTTL, change.Settings{Handoff: ring.Exclusive, Partitions: 256})
-	f.run(change.Batch{Join: f.fresh(5)})
+	f := newStormFleet(t, kvProgram, change.Settings{Handoff: ring.Exclusive})
 	h, w := newHistory(t), f.traffic(f.client, "", time.Second)
 	var serial atomic.Int64
 	for _, store := range []*kv.Client{f.store(f.client), f.store(f.laggard())} {

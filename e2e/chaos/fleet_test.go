@@ -1,7 +1,7 @@
 //go:build unix
 
 // Package chaos_test runs the examples as real processes under traffic, while it
-// changes their ring and kills and pauses them and their coordinator.
+// changes their ring and kills, pauses and cuts off them and their coordinator.
 package chaos_test
 
 import (
@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/examples/kv"
+	"github.com/ringward/ringward/internal/etcdtest"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/internal/workload"
 	"github.com/ringward/ringward/ring"
@@ -53,6 +55,8 @@ type fleet struct {
 	client      *client.Client
 	dir         string
 	nodes       map[string]*member
+	// links, unless nil, gives each node a way to the coordinator that can be cut.
+	links map[string]*etcdtest.Link
 }
 
 type member struct {
@@ -115,7 +119,14 @@ func (f *fleet) start(id string) change.Member {
 	if m := f.nodes[id]; m != nil {
 		listen = m.addr
 	}
-	args := []string{"--server", f.coordinator.URL, "--ring", name, "--id", id, "--listen", listen, "--await-join"}
+	server := f.coordinator.URL
+	if f.links != nil {
+		if f.links[id] == nil {
+			f.links[id] = etcdtest.NewLink(f.t, strings.TrimPrefix(server, "http://"))
+		}
+		server = f.links[id].URL
+	}
+	args := []string{"--server", server, "--ring", name, "--id", id, "--listen", listen, "--await-join"}
 	if f.program == kvProgram {
 		args = append(args, "--dir", f.disk(id))
 	}

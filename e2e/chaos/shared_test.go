@@ -15,8 +15,7 @@ import (
 
 func TestSharedLosesNoWriteUnderFaults(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, kvProgram, stormTTL, change.Settings{Replicas: 3, Partitions: 256})
-	f.run(change.Batch{Join: f.fresh(5)})
+	f := newStormFleet(t, kvProgram, change.Settings{Replicas: 3})
 	prompt, late := f.traffic(f.client, "prompt-", 0), f.traffic(f.laggard(), "late-", 0)
 	f.rage(func() { f.written(prompt) }, passing, lasting, wiping)
 	late.Stop()
@@ -27,8 +26,7 @@ func TestSharedLosesNoWriteUnderFaults(t *testing.T) {
 // With one replica, no other copy can hide a write that a handoff dropped.
 func TestASingleReplicaLosesNoWriteUnderFaults(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, kvProgram, stormTTL, change.Settings{Partitions: 256})
-	f.run(change.Batch{Join: f.fresh(5)})
+	f := newStormFleet(t, kvProgram, change.Settings{})
 	prompt, late := f.traffic(f.client, "prompt-", time.Second), f.traffic(f.laggard(), "late-", time.Second)
 	f.rage(func() { f.written(prompt) }, passing)
 	late.Stop()

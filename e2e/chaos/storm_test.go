@@ -10,10 +10,12 @@ import (
 	"os"
 	"slices"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/internal/etcdtest"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -26,10 +28,20 @@ var (
 
 const stormTTL = 2 * time.Second
 
+// newStormFleet returns five members, each of which can be cut off.
+func newStormFleet(t *testing.T, program string, settings change.Settings) *fleet {
+	settings.Partitions = 256
+	f := newFleet(t, program, stormTTL, settings)
+	f.links = map[string]*etcdtest.Link{}
+	f.run(change.Batch{Join: f.fresh(5)})
+	return f
+}
+
 // storm makes membership changes, and strikes each with a fault as it reaches a
-// phase. It keeps four to six nodes.
+// phase. It keeps about five nodes.
 type storm struct {
 	*fleet
+	served func()
 	random *rand.Rand
 	batch  change.Batch
 	status change.Status
@@ -47,6 +59,7 @@ var passing = map[string]fault{
 	"outpause a lease":      func(s *storm) { id := s.bystander(); s.pause(s.nodes[id].Process, func() { s.untilDown(id) }) },
 	"kill the coordinator":  func(s *storm) { s.coordinator.Restart() },
 	"pause the coordinator": func(s *storm) { s.pause(s.coordinator.Process, s.aWhile) },
+	"cut a node off":        func(s *storm) { id := s.bystander(); s.cut(id, func() { s.untilDown(id) }) },
 	"kill both": func(s *storm) {
 		id := s.anyNode()
 		s.nodes[id].Kill()
@@ -62,7 +75,12 @@ var lasting = map[string]fault{
 	// It wakes up believing that it owns what others now do.
 	"remove a paused node": func(s *storm) {
 		id := s.bystander()
-		s.pause(s.nodes[id].Process, func() { s.evict(id); s.aWhile() })
+		s.pause(s.nodes[id].Process, func() { s.evict(id); s.served() })
+	},
+	// It runs all along, and only its own clock tells it to stop.
+	"remove a node that is cut off": func(s *storm) {
+		id := s.bystander()
+		s.cut(id, func() { s.evict(id); s.served(); s.served() })
 	},
 }
 
@@ -87,9 +105,13 @@ func (f *fleet) rage(served func(), kinds ...map[string]fault) {
 	for _, kind := range kinds {
 		maps.Copy(faults, kind)
 	}
-	s := &storm{fleet: f, random: rand.New(rand.NewPCG(*seed, 0))}
+	s := &storm{fleet: f, served: served, random: rand.New(rand.NewPCG(*seed, 0))}
 	struck, phases := map[string]int{}, map[ring.Phase]int{}
 	for s.done < *changes || len(struck) < len(faults) {
+		if deadline, has := f.t.(*testing.T).Deadline(); has && s.done > 0 && time.Until(deadline) < 3*time.Minute {
+			f.t.Error("stopping early, to check what there is before -timeout ends the test")
+			break
+		}
 		deck := slices.Sorted(maps.Keys(faults))
 		s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		for _, fault := range deck {
@@ -129,6 +151,13 @@ func (s *storm) aWhile() { time.Sleep(time.Duration(s.random.Int64N(int64(stormT
 func (s *storm) pause(p *ringtest.Process, during func()) {
 	p.Signal(syscall.SIGSTOP)
 	defer p.Signal(syscall.SIGCONT)
+	during()
+}
+
+// cut keeps a node from the coordinator, but not from callers or other nodes.
+func (s *storm) cut(id string, during func()) {
+	s.links[id].Silence()
+	defer s.links[id].Mend()
 	during()
 }
 
