@@ -13,13 +13,14 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 // Decoding and faulting a value costs hundreds of times the two bytes that it can
 // be sent in, so the size of a body is not enough of a limit.
 const (
 	maxDepth  = 16
-	maxValues = 3*wire.MaxLoadPartitions + 20_000 // the fullest load report is the largest real request
+	maxValues = 3*traffic.MaxLoadPartitions + 20_000 // the fullest load report is the largest real request
 )
 
 var errTooLarge = problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d MiB: split the request", wire.MaxBody>>20))

@@ -14,6 +14,7 @@ import (
 	"github.com/ringward/ringward/internal/server"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 const loadPartitions = 256
@@ -28,24 +29,24 @@ func serveByLoad(t *testing.T, period time.Duration) curl {
 	return c
 }
 
-func (c curl) load() wire.Load { return fetch[wire.Load](c, 200, "GET r/load", "") }
+func (c curl) load() traffic.Load { return fetch[traffic.Load](c, 200, "GET r/load", "") }
 
 // skew returns a report in which a few of a node's partitions are hot.
-func (c curl) skew(id string) wire.LoadReport {
-	report, hot := wire.LoadReport{Reporter: "app"}, 0
+func (c curl) skew(id string) traffic.LoadReport {
+	report, hot := traffic.LoadReport{Reporter: "app"}, 0
 	for _, rg := range fetch[wire.Ranges](c, 200, "GET r/ranges", "").Ranges {
 		for p := ring.Partition(rg.First, loadPartitions); p <= ring.Partition(rg.Last, loadPartitions); p++ {
 			rate := 1.0
 			if rg.Owners[0] == id && hot < 6 {
 				rate, hot = 10, hot+1
 			}
-			report.Partitions = append(report.Partitions, wire.PartitionRate{Partition: p, Rate: rate})
+			report.Partitions = append(report.Partitions, traffic.PartitionRate{Partition: p, Rate: rate})
 		}
 	}
 	return report
 }
 
-func (c curl) reportLoad(report wire.LoadReport) {
+func (c curl) reportLoad(report traffic.LoadReport) {
 	_, err := c.Admin.ReportLoad(c.t.Context(), "r", report)
 	require.NoError(c.t, err)
 }
@@ -53,7 +54,7 @@ func (c curl) reportLoad(report wire.LoadReport) {
 func TestLoadReportsAddUpAndReplaceEachOther(t *testing.T) {
 	c := serveByLoad(t, time.Hour)
 	assert.Contains(t, string(c.must(200, "GET r/load", "")), `"partitions":[],"keys":[]`)
-	epoch, route := c.ring("r").Epoch, fetch[wire.Route](c, 200, "GET r/lookup?key=hot", "")
+	epoch, route := c.ring().Epoch, fetch[wire.Route](c, 200, "GET r/lookup?key=hot", "")
 	p := ring.Partition(route.Hash, loadPartitions)
 	c.must(200, "POST r/load", `{"reporter": "x", "partitions": [{"partition": 0, "rate": 999}]}`)
 	c.must(200, "POST r/load", fmt.Sprintf(`{"reporter": "x", "partitions": [{"partition": %d, "rate": 60}, {"partition": 1, "rate": 0.1}],
@@ -65,9 +66,9 @@ func TestLoadReportsAddUpAndReplaceEachOther(t *testing.T) {
 	assert.Equal(t, 2, load.Reporters)
 	assert.Equal(t, 100.1, load.Rate)
 	require.Len(t, load.Partitions, 2)
-	assert.Equal(t, wire.HotPartition{Partition: p, Rate: 100, Owner: route.Owner}, load.Partitions[0])
+	assert.Equal(t, traffic.HotPartition{Partition: p, Rate: 100, Owner: route.Owner}, load.Partitions[0])
 	require.Len(t, load.Keys, 2)
-	assert.Equal(t, wire.HotKey{Key: "hot", Hash: route.Hash, Partition: p, Rate: 80, Owner: route.Owner, TooHot: true}, load.Keys[0])
+	assert.Equal(t, traffic.HotKey{Key: "hot", Hash: route.Hash, Partition: p, Rate: 80, Owner: route.Owner, TooHot: true}, load.Keys[0])
 	assert.False(t, load.Keys[1].TooHot)
 	for _, n := range load.Nodes {
 		assert.Equal(t, 25.025, n.Fair)
@@ -88,13 +89,13 @@ func TestLoadReportsThatAreWrongChangeNothing(t *testing.T) {
 		`{"reporter": "x", "rates": []}`:  "unknown field",
 		`{"reporter": "x", "grain": -1}`:  "grain",
 		`{"reporter": "x", "keys": [{}]}`: "needs a key or a hash",
-		`{"reporter": "x", "keys": [{"key": "k", "rate": -1}]}`:                                "rate of keys[0]",
-		`{"reporter": "x", "keys": [{"key": "` + strings.Repeat("k", 256) + `"}]}`:             "send its hash",
-		`{"reporter": "x", "partitions": [{"partition": 256, "rate": 1}]}`:                     "0 to 255",
-		`{"reporter": "x", "partitions": [{"partition": -1, "rate": 1}]}`:                      "0 to 255",
-		`{"reporter": "x", "partitions": [{"partition": 1, "rate": 1e300}]}`:                   "rate of partition 1",
-		`{"reporter": "x", "partitions": [{"partition": 1}, {}, {"partition": 1}]}`:            "named twice",
-		`{"reporter": "x", "keys": [` + strings.Repeat("{},", wire.MaxLoadPartitions) + `{}]}`: "over the limit",
+		`{"reporter": "x", "keys": [{"key": "k", "rate": -1}]}`:                                   "rate of keys[0]",
+		`{"reporter": "x", "keys": [{"key": "` + strings.Repeat("k", 256) + `"}]}`:                "send its hash",
+		`{"reporter": "x", "partitions": [{"partition": 256, "rate": 1}]}`:                        "0 to 255",
+		`{"reporter": "x", "partitions": [{"partition": -1, "rate": 1}]}`:                         "0 to 255",
+		`{"reporter": "x", "partitions": [{"partition": 1, "rate": 1e300}]}`:                      "rate of partition 1",
+		`{"reporter": "x", "partitions": [{"partition": 1}, {}, {"partition": 1}]}`:               "named twice",
+		`{"reporter": "x", "keys": [` + strings.Repeat("{},", traffic.MaxLoadPartitions) + `{}]}`: "over the limit",
 	} {
 		c.refuses(422, "POST r/load", body, words)
 	}
@@ -133,7 +134,7 @@ func TestLoadThatDriftsDoesNotAlterAPlan(t *testing.T) {
 		c.reportLoad(c.skew(map[bool]string{false: "a", true: "b"}[batch.Rebalance]))
 		batch.IfEpoch = plan.Epoch
 		ringtest.Run(t, c.Admin, "r", batch)
-		shares := sharesOf(c.ring("r"))
+		shares := sharesOf(c.ring())
 		for _, n := range plan.Nodes {
 			assert.InDelta(t, n.After, shares[n.ID], 1e-9, n.ID)
 		}

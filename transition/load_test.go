@@ -122,9 +122,9 @@ func (l *loaded) run(d time.Duration) int {
 }
 
 func TestLoadOverASimulatedDay(t *testing.T) {
-	for _, replicas := range []int{1, 3} {
-		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
-			l := newLoaded(t, ring.Timed, 20, 512, replicas)
+	for _, c := range []change.Settings{{Handoff: ring.Timed, Replicas: 1}, {Handoff: ring.Timed, Replicas: 3}, {Handoff: ring.Shared, Replicas: 3}} {
+		t.Run(fmt.Sprintf("%s, %d replicas", c.Handoff, c.Replicas), func(t *testing.T) {
+			l := newLoaded(t, c.Handoff, 20, 512, c.Replicas)
 			random, noisy := rand.New(rand.NewPCG(2, 2)), make([]float64, len(l.traffic))
 			l.reports = func() []*transition.LoadReport {
 				// Days are three times as busy as nights, and each rate is up to a fifth off.
@@ -134,7 +134,7 @@ func TestLoadOverASimulatedDay(t *testing.T) {
 				}
 				return []*transition.LoadReport{reportOf("client", noisy)}
 			}
-			require.Greater(t, l.imbalance(), 1.3)
+			require.Greater(t, l.imbalance(), 1.15)
 			assert.Zero(t, l.run(55*time.Second), "the imbalance must last")
 			assert.InDelta(t, 2, l.run(30*time.Minute), 1)
 			assert.Less(t, l.imbalance(), 1.06)
@@ -142,7 +142,7 @@ func TestLoadOverASimulatedDay(t *testing.T) {
 
 			for _, id := range []string{"n3", "n7"} {
 				l.heat(id, 2)
-				require.Greater(t, l.imbalance(), 1.2)
+				require.Greater(t, l.imbalance(), 1.15)
 				assert.Positive(t, l.run(90*time.Second), "a hot spot that shifts")
 				l.run(30 * time.Minute)
 				assert.Less(t, l.imbalance(), 1.07)

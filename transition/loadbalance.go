@@ -124,8 +124,8 @@ func (s *State) Overloaded(sample LoadSample) (excess map[string]float64, why st
 		return nil, "waiting for node " + change.Some(silent) + " to report its load"
 	}
 	loads, excess := placement.MeasureLoad(s.Ring, sample.Rates), map[string]float64{}
-	for _, n := range loads.Nodes {
-		if over := n.Load - placement.LoadTolerance*max(n.Fair, loads.Hottest); over > 4*chance(n.Load, sample.grain) {
+	for v, n := range loads.Nodes {
+		if over := n.Load - placement.LoadTolerance*loads.Limit(v); over > 4*chance(n.Load, sample.grain) {
 			excess[n.ID] = over
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/placement"
 )
 
 // Rates are partitions' rates, packed: for each one that is not zero, its
@@ -84,8 +85,11 @@ func (r *LoadReport) Differs(earlier *LoadReport, on *ring.Ring) bool {
 	for i, report := range []*LoadReport{earlier, r} {
 		add := func(to pair, rate float64) pair { to[i] += rate; return to }
 		for p, rate := range report.Rates.below(count) {
-			owner, _ := on.OwnerOfHash(ring.PartitionSpan(p, count).First)
-			total, nodes[owner.ID], partitions[p] = add(total, rate), add(nodes[owner.ID], rate), add(partitions[p], rate)
+			total, partitions[p] = add(total, rate), add(partitions[p], rate)
+			ids := placement.Serving(on, on.RangeOf(ring.PartitionSpan(p, count).First))
+			for _, id := range ids {
+				nodes[id] = add(nodes[id], rate/float64(len(ids)))
+			}
 		}
 		for _, key := range report.Keys {
 			keys[key.Hash], named[i] = add(keys[key.Hash], key.Rate), named[i] || key.Key != ""

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 func keyOf(rank uint64) string { return "user:" + strconv.FormatUint(rank, 10) }
@@ -24,7 +24,7 @@ func count(m *meter, key string, times int) {
 	}
 }
 
-func total(report wire.LoadReport) (sum float64) {
+func total(report traffic.LoadReport) (sum float64) {
 	for _, p := range report.Partitions {
 		sum += p.Rate
 	}
@@ -42,7 +42,7 @@ func TestTheTenHottestOfAMillionKeysAreFound(t *testing.T) {
 		}
 	}
 	report := m.report(time.Second)
-	require.Len(t, report.Keys, wire.MaxLoadKeys)
+	require.Len(t, report.Keys, traffic.MaxLoadKeys)
 	found := map[string]float64{}
 	for _, key := range report.Keys {
 		found[key.Key] = key.Rate
@@ -58,7 +58,7 @@ func TestFewRequestsAreCountedExactlyAndOnlyHashesAreSent(t *testing.T) {
 	m := newMeter(8, false)
 	count(m, "secret", 1000)
 	report, hash := m.report(2*time.Second), xxhash.Sum64String("secret")
-	assert.Equal(t, []wire.PartitionRate{{Partition: ring.Partition(hash, 8), Rate: 500}}, report.Partitions)
+	assert.Equal(t, []traffic.PartitionRate{{Partition: ring.Partition(hash, 8), Rate: 500}}, report.Partitions)
 	require.Len(t, report.Keys, 1)
 	assert.Empty(t, report.Keys[0].Key)
 	assert.Equal(t, ring.Token(hash), *report.Keys[0].Hash)
@@ -85,12 +85,12 @@ func TestAnyKeyMakesAReportThatIsAccepted(t *testing.T) {
 	count(m, "\xff"+strings.Repeat("é", 1000), 100)
 	text := m.report(time.Second).Keys[0].Key
 	assert.Equal(t, "?"+strings.Repeat("é", 127), text)
-	assert.LessOrEqual(t, len(text), wire.MaxLoadKey)
+	assert.LessOrEqual(t, len(text), traffic.MaxLoadKey)
 }
 
 func TestRatesFollowTrafficAndEndWithIt(t *testing.T) {
 	m := newMeter(1024, true)
-	var report wire.LoadReport
+	var report traffic.LoadReport
 	for _, key := range []string{"old", "new"} {
 		for range 12 {
 			count(m, key, 1000)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 	// forgotten is the fraction of a request at which a partition has no load.
 	forgotten = 0.25
 	// candidates is how many keys are followed from period to period.
-	candidates = 8 * wire.MaxLoadKeys
+	candidates = 8 * traffic.MaxLoadKeys
 )
 
 // meter turns counts into rates, averaged over the last few periods. It reads no clock.
@@ -34,7 +34,7 @@ func newMeter(partitions int, names bool) *meter {
 }
 
 // report ends a period.
-func (m *meter) report(lasted time.Duration) wire.LoadReport {
+func (m *meter) report(lasted time.Duration) traffic.LoadReport {
 	t := m.take(func(p int, requests uint64) {
 		if m.requests[p] = memory*m.requests[p] + float64(requests); m.requests[p] < forgotten {
 			m.requests[p] = 0
@@ -49,18 +49,18 @@ func (m *meter) report(lasted time.Duration) wire.LoadReport {
 	m.seconds, m.squares = memory*m.seconds+lasted.Seconds(), memory*memory*m.squares+lasted.Seconds()
 	m.follow(t.keys)
 
-	report := wire.LoadReport{Grain: float64(t.weight) * m.squares / (m.seconds * m.seconds)}
+	report := traffic.LoadReport{Grain: float64(t.weight) * m.squares / (m.seconds * m.seconds)}
 	for p, requests := range m.requests {
 		if requests > 0 {
-			report.Partitions = append(report.Partitions, wire.PartitionRate{Partition: p, Rate: requests / m.seconds})
+			report.Partitions = append(report.Partitions, traffic.PartitionRate{Partition: p, Rate: requests / m.seconds})
 		}
 	}
-	if len(report.Partitions) > wire.MaxLoadPartitions {
-		slices.SortFunc(report.Partitions, func(a, b wire.PartitionRate) int { return cmp.Compare(b.Rate, a.Rate) })
-		report.Partitions = report.Partitions[:wire.MaxLoadPartitions]
+	if len(report.Partitions) > traffic.MaxLoadPartitions {
+		slices.SortFunc(report.Partitions, func(a, b traffic.PartitionRate) int { return cmp.Compare(b.Rate, a.Rate) })
+		report.Partitions = report.Partitions[:traffic.MaxLoadPartitions]
 	}
-	for _, h := range m.keys[:min(len(m.keys), wire.MaxLoadKeys)] {
-		report.Keys = append(report.Keys, wire.KeyRate{Key: h.key, Hash: new(ring.Token(h.hash)), Rate: h.requests / m.seconds})
+	for _, h := range m.keys[:min(len(m.keys), traffic.MaxLoadKeys)] {
+		report.Keys = append(report.Keys, traffic.KeyRate{Key: h.key, Hash: new(ring.Token(h.hash)), Rate: h.requests / m.seconds})
 	}
 	return report
 }

@@ -3,7 +3,7 @@ package load
 import (
 	"strings"
 
-	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 const (
@@ -28,7 +28,7 @@ type slot struct {
 
 type name struct {
 	size uint8
-	text [wire.MaxLoadKey]byte
+	text [traffic.MaxLoadKey]byte
 }
 
 // heavy is a key with its requests.

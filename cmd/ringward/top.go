@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 func topCommand() *cobra.Command {
@@ -24,8 +24,8 @@ hash unless they send its text; 'ringward lookup --json' gives any key's hash.`,
 	}
 	cmd.Flags().IntVar(&limit, "keys", 10, "show the `N` hottest keys")
 	return calling(cmd, func(c *call, args []string) error {
-		if limit < 0 || limit > wire.MaxLoadKeys {
-			return usagef("--keys must be from 0 to %d", wire.MaxLoadKeys)
+		if limit < 0 || limit > traffic.MaxLoadKeys {
+			return usagef("--keys must be from 0 to %d", traffic.MaxLoadKeys)
 		}
 		load, err := c.Load(cmd.Context(), args[0])
 		if err != nil {
@@ -39,7 +39,7 @@ hash unless they send its text; 'ringward lookup --json' gives any key's hash.`,
 	})
 }
 
-func printLoad(w io.Writer, name string, load wire.Load) error {
+func printLoad(w io.Writer, name string, load traffic.Load) error {
 	if load.Rate == 0 && len(load.Keys) == 0 {
 		say(w, "No load is reported on ring %s. Nodes on client/node report once they serve requests; on a timed ring, clients use client/load.", name)
 		return nil
@@ -48,7 +48,7 @@ func printLoad(w io.Writer, name string, load wire.Load) error {
 	say(w, "Balancing: %s", load.Balancing)
 	if load.Rate > 0 {
 		say(w, "")
-		slices.SortStableFunc(load.Nodes, func(a, b wire.NodeLoad) int { return cmp.Compare(b.Rate/b.Fair, a.Rate/a.Fair) })
+		slices.SortStableFunc(load.Nodes, func(a, b traffic.NodeLoad) int { return cmp.Compare(b.Rate/b.Fair, a.Rate/a.Fair) })
 		nodes := newTable(w, "NODE", "RATE", "OF ALL", "OF FAIR SHARE")
 		for _, n := range load.Nodes {
 			nodes.row(n.ID, loadRate(n.Rate), percent(n.Rate/load.Rate), percent(n.Rate/n.Fair))
@@ -60,7 +60,7 @@ func printLoad(w io.Writer, name string, load wire.Load) error {
 	return printHotKeys(w, load.Keys)
 }
 
-func printHotKeys(w io.Writer, hot []wire.HotKey) error {
+func printHotKeys(w io.Writer, hot []traffic.HotKey) error {
 	if len(hot) == 0 {
 		return nil
 	}

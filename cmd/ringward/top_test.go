@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 func TestTop(t *testing.T) {
@@ -28,10 +28,10 @@ func TestTop(t *testing.T) {
 	assert.Contains(t, top(exitDone), "No load is reported")
 	assert.Contains(t, top(exitUsage, "--keys", "-1"), "--keys must be")
 
-	_, err := s.Admin.ReportLoad(t.Context(), "cache", wire.LoadReport{
+	_, err := s.Admin.ReportLoad(t.Context(), "cache", traffic.LoadReport{
 		Reporter:   "app",
-		Partitions: []wire.PartitionRate{{Partition: 0, Rate: 100}, {Partition: 1, Rate: 900}},
-		Keys:       []wire.KeyRate{{Key: "star\x1b[2J", Hash: new(ring.Token(1 << 63)), Rate: 800}, {Hash: new(ring.Token(7)), Rate: 2.5}},
+		Partitions: []traffic.PartitionRate{{Partition: 0, Rate: 100}, {Partition: 1, Rate: 900}},
+		Keys:       []traffic.KeyRate{{Key: "star\x1b[2J", Hash: new(ring.Token(1 << 63)), Rate: 800}, {Hash: new(ring.Token(7)), Rate: 2.5}},
 	})
 	require.NoError(t, err)
 	assert.Equal(t, `Ring cache: 1000 a second from 1 reporter, imbalance 1.00

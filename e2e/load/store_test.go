@@ -19,6 +19,7 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/placement"
+	"github.com/ringward/ringward/ring/traffic"
 )
 
 func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {
@@ -29,9 +30,10 @@ func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {
 			s := ringtest.Start(t, func(config *server.Config) { config.Coordinator.LoadPeriod = period })
 			settings.Partitions, settings.BalanceBy = 64, ring.ByLoad
 			ringtest.Create(t, s.Admin, "kv", settings)
+			counted := overhear(t, s.URL)
 			for _, id := range ringtest.IDs(6) {
 				n, err := kv.Start(ctx, "127.0.0.1:0", node.Config{
-					Endpoints: []string{s.URL}, Ring: "kv", ID: id, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler),
+					Endpoints: []string{counted.URL}, Ring: "kv", ID: id, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler),
 					SendKeys: settings.Handoff == ring.Exclusive,
 				})
 				require.NoError(t, err)
@@ -44,32 +46,41 @@ func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {
 			defer store.Close()
 
 			before := c.Ring()
-			keys, rates := skewed(before, "n1", 15), make([]float64, settings.Partitions)
+			keys, rates := skewed(before, "n1", 40), make([]float64, settings.Partitions)
 			for _, key := range keys {
 				rates[ring.Partition(before.Hash(key), len(rates))]++
 			}
-			traffic := workload.Start(ctx, store, workload.Config{
+			work := workload.Start(ctx, store, workload.Config{
 				Key: func(r *rand.Rand) string { return keys[r.IntN(len(keys))] }, Pause: 10 * time.Millisecond,
 			})
-			defer traffic.Stop()
-			require.Greater(t, placement.MeasureLoad(before, rates).Imbalance, 3.5)
+			defer work.Stop()
+			was := placement.MeasureLoad(before, rates).Imbalance
+			require.Greater(t, was, 1.7)
 			after := ringtest.Until(t, c, "a rebalance", func(r *ring.Ring) bool {
-				return r.Phase() == ring.Stable && placement.MeasureLoad(r, rates).Imbalance < 2.5
+				return r.Phase() == ring.Stable && placement.MeasureLoad(r, rates).Imbalance < 0.8*was
 			})
-			seen, err := s.Admin.Load(ctx, "kv")
-			require.NoError(t, err)
+			var seen traffic.Load
+			require.EventuallyWithT(t, func(t *assert.CollectT) {
+				seen, err = s.Admin.Load(ctx, "kv")
+				require.NoError(t, err)
+				served := counted.shares()
+				for _, n := range seen.Nodes {
+					assert.InDelta(t, served[n.ID], n.Rate/seen.Rate, 0.03, "%s is shown with what it serves", n.ID)
+					assert.Less(t, 6*served[n.ID], 0.85*was, "%s serves less than n1 did", n.ID)
+				}
+			}, ringtest.Patience, period)
 
-			stats, err := traffic.Audit(ctx)
+			stats, err := work.Audit(ctx)
 			require.NoError(t, err)
 			assert.Zero(t, stats.Failed, stats.Failure)
-			t.Logf("imbalance %.2f to %.2f; %+v", placement.MeasureLoad(before, rates).Imbalance, placement.MeasureLoad(after, rates).Imbalance, stats)
+			t.Logf("imbalance %.2f to %.2f; %+v", was, placement.MeasureLoad(after, rates).Imbalance, stats)
 
 			changes, err := s.Admin.Changes(ctx, "kv", 1)
 			require.NoError(t, err)
 			assert.Equal(t, "ringward", changes[0].By)
 			require.NotEmpty(t, seen.Keys)
-			was, _ := before.OwnerOfHash(seen.Keys[0].Hash)
-			assert.Equal(t, "n1", was.ID)
+			owner, _ := before.OwnerOfHash(seen.Keys[0].Hash)
+			assert.Equal(t, "n1", owner.ID)
 			assert.Equal(t, settings.Handoff == ring.Exclusive, seen.Keys[0].Key != "", "a key's text is sent only on request")
 		})
 	}

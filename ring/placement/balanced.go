@@ -39,7 +39,7 @@ func placeBalanced(req Request, f *fleet, careful bool) Target {
 	}
 	target := Target{Notes: p.weightNotes(fair)}
 	if byLoad && req.Load != nil && !stranded {
-		target.Notes = append(target.Notes, p.balanceLoad(req.Load, fair)...)
+		target.Notes = append(target.Notes, p.balanceLoad(req, fair)...)
 	}
 	target.Ranges = p.ranges()
 	if sum(p.count) > 0 && len(p.blocks[0].was) > 0 {

@@ -1,12 +1,30 @@
 package placement
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/ring"
 )
+
+func BenchmarkRebalance(b *testing.B) {
+	for _, c := range []struct{ partitions, nodes, replicas int }{{16384, 100, 1}, {16384, 20, 3}, {ring.MaxRanges, 20, 3}, {ring.MaxRanges, 10000, 3}} {
+		b.Run(fmt.Sprintf("%dx%d/%d", c.nodes, c.replicas, c.partitions), func(b *testing.B) {
+			h := loadHistory(b, ring.Shared, c.partitions, c.replicas).grow(c.nodes, 3)
+			h.place()
+			h.load = zipf(1, c.partitions, 0.5)
+			for p := range c.partitions / 2 { // more than one rebalance can even out, so that every aim is tried
+				h.load[p] += 0.01
+			}
+			for b.Loop() {
+				_, err := Place(h.request())
+				require.NoError(b, err)
+			}
+		})
+	}
+}
 
 func BenchmarkPlace(b *testing.B) {
 	join := func(zones int) func(*history) { return func(h *history) { h.grow(1, zones) } }

@@ -11,11 +11,12 @@ import (
 // LoadTolerance is the imbalance up to which load moves nothing.
 const LoadTolerance = 1.05
 
-// NodeLoad is the load on the partitions of which a node is the primary.
+// NodeLoad is the load that a node serves.
 type NodeLoad struct {
 	ID   string
 	Load float64
-	// Fair is the node's share of all load, by weight.
+	// Fair is the node's share of all load, by weight. Where every owner serves,
+	// zones and replicas limit it as they do the node's quota.
 	Fair float64
 }
 
@@ -23,53 +24,81 @@ type NodeLoad struct {
 type Loads struct {
 	// Nodes are sorted by id.
 	Nodes []NodeLoad
-	// Hottest is the highest rate of one partition, which no placement can split.
+	// Serving is how many owners share a partition's rate.
+	Serving int
+	// Hottest is what one owner serves of the hottest partition, which no placement can split.
 	Hottest float64
-	// Imbalance is the highest ratio of a node's load to the larger of its Fair
-	// and Hottest. It is 0 without load.
+	// Imbalance is the highest ratio of a node's load to its Limit. It is 0 without load.
 	Imbalance float64
 }
 
-// MeasureLoad adds up the rates of equal partitions by primary. A partition that
-// several ranges share, as on a tokens ring, counts for each by its part.
-func MeasureLoad(r *ring.Ring, rates []float64) Loads {
-	f := newFleet(r.Nodes())
-	carried := make([]float64, len(f.nodes))
-	for rg := range r.All() {
-		readers := rg.Readers(r.Phase())
-		if len(readers) == 0 || len(rates) == 0 {
-			continue
-		}
-		v := f.index[readers[0]]
-		first, last := ring.Partition(rg.First, len(rates)), ring.Partition(rg.Last, len(rates))
-		for p := first; p <= last; p++ {
-			part := 1.0
-			if p == first || p == last {
-				whole := ring.PartitionSpan(p, len(rates))
-				part = ring.Span{First: max(whole.First, rg.First), Last: min(whole.Last, rg.Last)}.Fraction() / whole.Fraction()
-			}
-			carried[v] += float64(part * rates[p])
-		}
-	}
-	return f.loads(carried, rates)
+// Limit is the load that Nodes[v] should stay within.
+func (l Loads) Limit(v int) float64 { return max(l.Nodes[v].Fair, l.Hottest) }
+
+// Serving returns the nodes that each serve an equal part of a range's load.
+func Serving(r *ring.Ring, rg ring.Range) []string {
+	readers := rg.Readers(r.Phase())
+	return readers[:serving(r, len(readers))]
 }
 
-func (f *fleet) loads(carried, rates []float64) Loads {
-	loads := Loads{Nodes: make([]NodeLoad, len(f.nodes))}
-	for _, rate := range rates {
-		loads.Hottest = max(loads.Hottest, rate)
+// serving is how many of a range's owners are asked. On a shared ring a caller
+// asks them all, and each counts the request. Elsewhere it asks the first.
+func serving(r *ring.Ring, owners int) int {
+	if r.Settings().Handoff == ring.Shared {
+		return owners
 	}
-	total, weight := sum(rates), sum(f.weights())
+	return min(owners, 1)
+}
+
+// MeasureLoad adds up the rates of equal partitions by the nodes that serve them.
+// A partition that several ranges share, as on a tokens ring, counts for each by its part.
+func MeasureLoad(r *ring.Ring, rates []float64) Loads {
+	f := newFleet(r.Nodes())
+	carried, most := make([]float64, len(f.nodes)), 1
+	for rg := range r.All() {
+		ids, rate := Serving(r, rg), rateOf(rg.Span, rates)
+		for _, id := range ids {
+			carried[f.index[id]] += rate / float64(len(ids))
+		}
+		most = max(most, len(ids))
+	}
+	return f.loads(carried, rates, most)
+}
+
+func rateOf(span ring.Span, rates []float64) (rate float64) {
+	if len(rates) == 0 {
+		return 0
+	}
+	first, last := ring.Partition(span.First, len(rates)), ring.Partition(span.Last, len(rates))
+	for p := first; p <= last; p++ {
+		part := 1.0
+		if p == first || p == last {
+			whole := ring.PartitionSpan(p, len(rates))
+			part = ring.Span{First: max(whole.First, span.First), Last: min(whole.Last, span.Last)}.Fraction() / whole.Fraction()
+		}
+		rate += float64(part * rates[p])
+	}
+	return rate
+}
+
+func (f *fleet) loads(carried, rates []float64, serving int) Loads {
+	loads := Loads{Nodes: make([]NodeLoad, len(f.nodes)), Serving: serving}
+	if len(rates) > 0 {
+		loads.Hottest = slices.Max(rates) / float64(serving)
+	}
+	shares := f.weights()
+	if serving > 1 {
+		shares = f.fairQuotas(1, serving)
+	}
+	total, all := sum(rates), sum(shares)
 	for v := range f.nodes {
-		loads.Nodes[v] = NodeLoad{f.nodes[v].ID, carried[v], total * (f.nodes[v].Weight / weight)}
+		loads.Nodes[v] = NodeLoad{f.nodes[v].ID, carried[v], total * (shares[v] / all)}
 		if carried[v] > 0 {
-			loads.Imbalance = max(loads.Imbalance, carried[v]/loads.limit(v))
+			loads.Imbalance = max(loads.Imbalance, carried[v]/loads.Limit(v))
 		}
 	}
 	return loads
 }
-
-func (l Loads) limit(v int) float64 { return max(l.Nodes[v].Fair, l.Hottest) }
 
 func checkLoad(rates []float64, partitions int) error {
 	if len(rates) != partitions {
@@ -122,47 +151,16 @@ func (p *plan) inheritedQuotas(req Request, fair []float64) (quotas, lean []floa
 }
 
 // balanceLoad relieves the busiest nodes, and says so if that was not enough.
-func (p *plan) balanceLoad(rates, fair []float64) (notes []string) {
-	carried := make([]float64, len(p.nodes))
-	for first, b := range p.inOrder {
-		if len(b.owners) > 0 {
-			carried[b.owners[0]] += sum(rates[first:][:b.size])
-		}
-	}
-	before := p.loads(carried, rates)
-	if before.Imbalance <= LoadTolerance {
+func (p *plan) balanceLoad(req Request, fair []float64) (notes []string) {
+	b := p.newBurden(req.Load, serving(req.Ring, p.replicas), fair)
+	if b.before.Imbalance <= LoadTolerance {
 		return nil
 	}
-	// Reordering may spend the budget on cold partitions where moving a few hot
-	// ones would have done.
-	var best []shift
-	after := before
-	for _, reorderFirst := range []bool{true, false} {
-		shifts, loads := p.newRelief(rates, fair, before).run(reorderFirst)
-		if worthwhile(before, loads) && (best == nil || loads.Imbalance < after.Imbalance) {
-			best, after = shifts, loads
-		}
-		if after.Imbalance <= LoadTolerance || p.replicas == 1 {
-			break
-		}
-	}
-	p.apply(best)
+	shifts, after := b.bestRelief()
+	p.apply(shifts)
 	if after.Imbalance > LoadTolerance {
 		notes = append(notes, fmt.Sprintf("the busiest node keeps %.2f times the load that it should: "+
 			"one rebalance changes under a tenth of the partitions, and gives no node more than twice its share of them", after.Imbalance))
 	}
 	return notes
-}
-
-// worthwhile reports whether an overloaded node gains enough to justify a
-// transition, and the busiest gets no worse.
-func worthwhile(before, after Loads) bool {
-	const gain = 0.01
-	for v := range before.Nodes {
-		was, is := before.Nodes[v].Load/before.limit(v), after.Nodes[v].Load/before.limit(v)
-		if was > LoadTolerance && is <= max(was-gain, LoadTolerance) {
-			return after.Imbalance <= before.Imbalance
-		}
-	}
-	return false
 }

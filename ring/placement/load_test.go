@@ -13,8 +13,10 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-func loadHistory(t testing.TB, partitions, replicas int) *history {
-	return newHistory(t, func(s *ring.Settings) { s.Partitions, s.Replicas, s.BalanceBy = partitions, replicas, ring.ByLoad })
+func loadHistory(t testing.TB, handoff ring.Handoff, partitions, replicas int) *history {
+	return newHistory(t, func(s *ring.Settings) {
+		s.Handoff, s.Partitions, s.Replicas, s.BalanceBy = handoff, partitions, replicas, ring.ByLoad
+	})
 }
 
 // zipf returns the rates of partitions over which 100,000 keys are scattered.
@@ -51,11 +53,14 @@ func (h *history) requireShareCap() {
 
 func TestOneRebalanceEvensOutZipfLoad(t *testing.T) {
 	for _, exponent := range []float64{0.7, 0.9, 0.99, 1.2} {
-		for _, c := range []struct{ nodes, replicas, zones int }{{20, 1, 0}, {100, 1, 0}, {20, 3, 3}, {100, 3, 3}} {
+		for _, c := range []struct {
+			handoff                ring.Handoff
+			nodes, replicas, zones int
+		}{{ring.Shared, 20, 1, 0}, {ring.Shared, 100, 1, 0}, {ring.Shared, 20, 3, 3}, {ring.Shared, 100, 3, 3}, {ring.Timed, 20, 3, 3}, {ring.Timed, 100, 3, 3}} {
 			var bySpace, byLoad, changed, copied float64
 			for seed := range uint64(3) {
 				rates := zipf(seed, 16384, exponent)
-				h := loadHistory(t, 16384, c.replicas).grow(c.nodes, c.zones)
+				h := loadHistory(t, c.handoff, 16384, c.replicas).grow(c.nodes, c.zones)
 				h.place()
 				bySpace = max(bySpace, h.imbalance(rates))
 				s := h.placeWith(rates)
@@ -74,7 +79,7 @@ func TestOneRebalanceEvensOutZipfLoad(t *testing.T) {
 }
 
 func TestNoiseMovesNothingAndAShiftIsFollowed(t *testing.T) {
-	h := loadHistory(t, 4096, 1).grow(20, 0)
+	h := loadHistory(t, ring.Shared, 4096, 1).grow(20, 0)
 	h.place()
 	rates := zipf(1, 4096, 0.8)
 	require.NotEmpty(t, h.placeWith(rates).moves)
@@ -93,7 +98,7 @@ func TestNoiseMovesNothingAndAShiftIsFollowed(t *testing.T) {
 }
 
 func TestReorderingComesBeforeCopying(t *testing.T) {
-	h := loadHistory(t, 4096, 3).grow(12, 3)
+	h := loadHistory(t, ring.Timed, 4096, 3).grow(12, 3)
 	h.place()
 	rates := zipf(3, 4096, 0.7)
 	s := h.placeWith(rates)
@@ -103,7 +108,7 @@ func TestReorderingComesBeforeCopying(t *testing.T) {
 }
 
 func TestTwoHotPartitionsArePulledApart(t *testing.T) {
-	h := loadHistory(t, 4000, 1).grow(20, 0)
+	h := loadHistory(t, ring.Shared, 4000, 1).grow(20, 0)
 	h.place()
 	rates := slices.Repeat([]float64{1}, 4000)
 	rates[0], rates[1] = 150, 150
@@ -113,7 +118,7 @@ func TestTwoHotPartitionsArePulledApart(t *testing.T) {
 }
 
 func TestLoadFollowsWeights(t *testing.T) {
-	h := loadHistory(t, 4096, 1).grow(10, 0)
+	h := loadHistory(t, ring.Shared, 4096, 1).grow(10, 0)
 	heavy := h.join("", 3)
 	h.place()
 	rates := zipf(4, 4096, 0.8)
@@ -125,7 +130,7 @@ func TestLoadFollowsWeights(t *testing.T) {
 }
 
 func TestBudgetAndShareCapHoldUnderExtremeLoad(t *testing.T) {
-	h := loadHistory(t, 1000, 1).grow(10, 0)
+	h := loadHistory(t, ring.Shared, 1000, 1).grow(10, 0)
 	h.place()
 	rates := make([]float64, 1000)
 	for p := range 500 {
@@ -139,7 +144,7 @@ func TestBudgetAndShareCapHoldUnderExtremeLoad(t *testing.T) {
 	assert.LessOrEqual(t, h.imbalance(rates), LoadTolerance)
 
 	// All that is cold would go to the one node that has no hot partition.
-	h = loadHistory(t, 1000, 1).grow(10, 0)
+	h = loadHistory(t, ring.Shared, 1000, 1).grow(10, 0)
 	h.place()
 	rates = slices.Repeat([]float64{1}, 1000)
 	for p := 0; p < 900; p += 100 {
@@ -155,7 +160,7 @@ func TestBudgetAndShareCapHoldUnderExtremeLoad(t *testing.T) {
 
 func TestMembershipKeepsLoadMoves(t *testing.T) {
 	for _, replicas := range []int{1, 3} {
-		h := loadHistory(t, 4096, replicas).grow(20, 0)
+		h := loadHistory(t, ring.Shared, 4096, replicas).grow(20, 0)
 		h.place()
 		rates := zipf(5, 4096, 0.9)
 		h.placeWith(rates)
@@ -188,7 +193,7 @@ func TestLoadHistoriesSettle(t *testing.T) {
 	for seed := range uint64(12) {
 		rnd := rand.New(rand.NewPCG(seed, 2))
 		partitions, zones := []int{7, 64, 500}[seed%3], rnd.IntN(5)
-		h := loadHistory(t, partitions, 1+rnd.IntN(3)).grow(6, zones)
+		h := loadHistory(t, []ring.Handoff{ring.Shared, ring.Timed}[seed%2], partitions, 1+rnd.IntN(3)).grow(6, zones)
 		for range 15 {
 			rates := make([]float64, partitions)
 			for p := range rates {
@@ -217,11 +222,48 @@ func TestMeasureLoad(t *testing.T) {
 	h.add("b", "", 3, math.MaxUint64)
 	h.place()
 	assert.Zero(t, h.imbalance(nil))
-	assert.Equal(t, Loads{Nodes: []NodeLoad{{"a", 10, 3}, {"b", 2, 9}}, Hottest: 8, Imbalance: 1.25}, MeasureLoad(h.ring, []float64{8, 4}))
+	assert.Equal(t, Loads{Nodes: []NodeLoad{{"a", 10, 3}, {"b", 2, 9}}, Serving: 1, Hottest: 8, Imbalance: 1.25}, MeasureLoad(h.ring, []float64{8, 4}))
+}
+
+func TestEveryOwnerOfASharedRingIsCharged(t *testing.T) {
+	measure := func(handoff ring.Handoff) Loads {
+		h := loadHistory(t, handoff, 2, 2)
+		h.add("a", "alone", 1)
+		h.add("b", "pair", 1)
+		h.add("c", "pair", 1)
+		h.set([]ring.Range{
+			{Span: ring.PartitionSpan(0, 2), Owners: []string{"a", "b"}},
+			{Span: ring.PartitionSpan(1, 2), Owners: []string{"c", "a"}},
+		})
+		return MeasureLoad(h.ring, []float64{8, 4})
+	}
+	assert.Equal(t, Loads{Nodes: []NodeLoad{{"a", 6, 6}, {"b", 4, 3}, {"c", 2, 3}}, Serving: 2, Hottest: 4, Imbalance: 1}, measure(ring.Shared),
+		"a is alone in its zone, so half of all load is fair")
+	assert.Equal(t, Loads{Nodes: []NodeLoad{{"a", 8, 4}, {"b", 0, 4}, {"c", 4, 4}}, Serving: 1, Hottest: 8, Imbalance: 1}, measure(ring.Timed))
+}
+
+func TestASharedRingIsRelievedByMovesAndNotByReordering(t *testing.T) {
+	h := loadHistory(t, ring.Shared, 4096, 3).grow(12, 3)
+	h.place()
+	rates := zipf(3, 4096, 1)
+	s := h.placeWith(rates)
+	require.NotEmpty(t, s.moves)
+	for _, m := range s.moves {
+		assert.NotElementsMatch(t, m.From, m.To)
+	}
+	served := map[string]float64{}
+	for p, rate := range rates {
+		for _, id := range h.ring.RangeOf(ring.PartitionSpan(p, len(rates)).First).Owners {
+			served[id] += rate
+		}
+	}
+	for id, rate := range served {
+		assert.LessOrEqual(t, rate, LoadTolerance*3*sum(rates)/12, id)
+	}
 }
 
 func TestMalformedLoadIsRefused(t *testing.T) {
-	h := loadHistory(t, 2, 1).grow(2, 0)
+	h := loadHistory(t, ring.Shared, 2, 1).grow(2, 0)
 	for _, h.load = range [][]float64{{1}, {1, -1}, {1, math.NaN()}, {1, math.Inf(1)}} {
 		_, err := Place(h.request())
 		assert.ErrorContains(t, err, "rates")

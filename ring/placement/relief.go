@@ -1,191 +1,201 @@
 package placement
 
-import (
-	"cmp"
-	"slices"
+import "slices"
+
+// means are what an attempt at relief may do.
+type means int
+
+const (
+	// reordering only changes which owner is the primary, which copies nothing.
+	reordering means = iota
+	// moving also moves partitions to nodes that have room for them.
+	moving
+	// exchanging also moves them to nodes that must then give up colder ones.
+	exchanging
 )
 
-// loadAim is where a rebalance leaves the busiest nodes. It is below
-// LoadTolerance, so that noise does not set off the next one.
-const loadAim = 1.02
-
-// partition is one of those that a node leads.
-type partition struct {
-	number int
-	rate   float64
-	owners []int32
-}
-
-// shift gives a partition a new primary.
+// shift hands a task from one node to another. Its owners are the new ones.
 type shift struct {
-	partition
-	to []int32
+	task
+	from, to int32
 }
 
-// relief takes the hottest partitions off the busiest node, one at a time. No
-// partition shifts twice.
+// relief is one attempt to bring every node within an aim. It takes the hottest
+// tasks off the busiest node, one at a time. No task shifts twice.
 type relief struct {
-	*plan
-	rates  []float64
-	before Loads
+	*burden
+	aim    float64
+	means  means
+	load   []float64
+	queues []queue
+	space  []int
 	shifts []shift
-	// load is what a node carries, and fixed the part that will not shift.
-	load, fixed []float64
-	// queue has the partitions that a node might yet give up, hottest first.
-	queue [][]partition
-	// space is how many more partitions a node may hold.
-	space []int
-	// busiest ranks the nodes to relieve. roomiest ranks nodes by the load that
-	// they can take as they are, and clearest by what they could make room for.
-	busiest, roomiest, clearest *picker
-	// strain sums the squared overloads. It was lowest after keep shifts.
-	strain, lowest float64
-	keep           int
+	// changed has the new owners of the partitions that have shifted.
+	changed map[int][]int32
+	// peak ranks all nodes by load, and busiest those that can yet be relieved.
+	// roomiest ranks nodes by the load that they can take.
+	peak, busiest, roomiest *picker
+	// strain is the change in the sum of squared overloads.
+	strain float64
+	// turn is the node that was last considered for an exchange.
+	turn int32
 }
 
-func (p *plan) newRelief(rates, fair []float64, before Loads) *relief {
-	n := len(p.nodes)
-	r := &relief{
-		plan: p, rates: rates, before: before,
-		load: make([]float64, n), fixed: make([]float64, n), queue: make([][]partition, n), space: make([]int, n),
-	}
-	for v := range n {
-		r.load[v], r.space[v] = before.Nodes[v].Load, shareCap(fair[v])-p.count[v]
-	}
-	for first, b := range p.inOrder {
-		for i, rate := range rates[first:][:b.size] {
-			switch {
-			case rate == 0 || len(b.owners) == 0:
-			case b.pinned:
-				r.fixed[b.owners[0]] += rate
-			default:
-				r.queue[b.owners[0]] = append(r.queue[b.owners[0]], partition{first + i, rate, b.owners})
-			}
-		}
-	}
-	for _, queue := range r.queue {
-		slices.SortFunc(queue, func(a, b partition) int { return cmp.Or(cmp.Compare(b.rate, a.rate), a.number-b.number) })
-	}
+// relieve returns the shifts that are worth keeping, and the loads after them.
+func (b *burden) relieve(aim float64, allowed means) ([]shift, Loads) {
 	unranked := func(int32) float64 { return never }
-	r.busiest, r.roomiest, r.clearest = p.newPicker(unranked), p.newPicker(unranked), p.newPicker(unranked)
-	return r
-}
-
-// run returns the shifts that are worth keeping, and the loads after them.
-func (r *relief) run(reorderFirst bool) ([]shift, Loads) {
-	if reorderFirst && r.replicas > 1 {
-		passed := make([][]partition, len(r.nodes))
-		r.relieve(func(u int32, part partition) {
-			if !r.reorder(part, r.room) {
-				passed[u] = append(passed[u], part)
-			}
-		})
-		for v := range r.queue {
-			r.queue[v] = append(passed[v], r.queue[v]...)
-		}
+	r := &relief{
+		burden: b, aim: aim, means: allowed, changed: map[int][]int32{},
+		load: b.carried(nil), queues: slices.Clone(b.queues), space: slices.Clone(b.space),
+		peak: b.newPicker(unranked), busiest: b.newPicker(unranked), roomiest: b.newPicker(unranked),
 	}
-	r.relieve(func(u int32, part partition) {
-		if r.reorder(part, r.room) || r.move(part, r.roomiest) {
-			return
-		}
-		// Two hot partitions on one node fit nowhere else as things are. One goes
-		// to a node that then gives up its colder ones.
-		crowded := r.fixed[u]+part.rate > r.goal(u)
-		if !crowded || !r.reorder(part, r.clearance) && !r.move(part, r.clearest) {
-			r.fixed[u] += part.rate
-		}
-	})
-
-	for v := range r.load {
-		r.load[v] = r.before.Nodes[v].Load
-	}
-	for _, s := range r.shifts[:r.keep] {
-		r.load[s.owners[0]] -= s.rate
-		r.load[s.to[0]] += s.rate
-	}
-	return r.shifts[:r.keep], r.loads(r.load, r.rates)
-}
-
-// relieve offers try the busiest node's next partition, while the budget lasts.
-func (r *relief) relieve(try func(u int32, part partition)) {
 	for v := range r.nodes {
 		r.rank(int32(v))
 	}
+	// An exchange makes things worse until it is complete, so only the shifts up to the best state are kept.
+	keep, peak, strain := 0, -r.peak.lowest(), 0.0
 	budget := max((r.partitions-1)/10, 1)
-	for u := r.busiest.first(); u != nobody && len(r.shifts) < budget; u = r.busiest.first() {
-		part := r.queue[u][0]
-		r.queue[u] = r.queue[u][1:]
-		try(u, part)
+	for u := r.busiest.first(); u != nobody; u = r.busiest.first() {
+		t := r.queues[u][0]
+		r.queues[u] = r.queues[u][1:]
+		owners, again := r.changed[t.partition]
+		if again {
+			t.owners = owners // another of its owners shifted, so the budget has paid for it
+		}
+		if again || len(r.changed) < budget {
+			r.offer(t, u)
+		} else {
+			r.queues[u] = nil
+		}
 		r.rank(u)
+		if now := -r.peak.lowest(); now < peak || now == peak && r.strain < strain {
+			keep, peak, strain = len(r.shifts), now, r.strain
+		}
 	}
+	return r.shifts[:keep], b.loads(b.carried(r.shifts[:keep]), b.rates, b.before.Serving)
 }
 
-func (r *relief) goal(v int32) float64 { return float64(loadAim * r.before.limit(int(v))) }
+// carried returns each node's load after some shifts.
+func (b *burden) carried(shifts []shift) []float64 {
+	load := make([]float64, len(b.nodes))
+	for v := range load {
+		load[v] = b.before.Nodes[v].Load
+	}
+	for _, s := range shifts {
+		load[s.from] -= s.rate
+		load[s.to] += s.rate
+	}
+	return load
+}
+
+func (r *relief) goal(v int32) float64 { return float64(r.aim * r.before.Limit(int(v))) }
 
 func (r *relief) room(v int32) float64 { return r.goal(v) - r.load[v] }
 
-func (r *relief) clearance(v int32) float64 {
-	if len(r.queue[v]) == 0 {
-		return r.room(v)
-	}
-	return r.goal(v) - r.fixed[v] - r.queue[v][0].rate
-}
-
 func (r *relief) rank(v int32) {
-	busy, room, clearance := never, never, never
-	if r.room(v) < 0 && len(r.queue[v]) > 0 {
-		busy = -r.load[v] / r.goal(v)
+	ratio, busy, room := r.load[v]/r.goal(v), never, never
+	if r.room(v) < 0 && len(r.queues[v]) > 0 {
+		busy = -ratio
 	}
 	if r.open[v] && r.space[v] > 0 {
-		room, clearance = -r.room(v), -r.clearance(v)
+		room = -r.room(v)
 	}
+	r.peak.set(v, -ratio)
 	r.busiest.set(v, busy)
 	r.roomiest.set(v, room)
-	r.clearest.set(v, clearance)
 }
 
-// reorder makes the owner with the most room the primary, if it has enough.
-func (r *relief) reorder(part partition, room func(v int32) float64) bool {
-	best, most := nobody, part.rate
-	for _, v := range part.owners[1:] {
-		if r.open[v] && room(v) > most {
-			best, most = v, room(v)
+// offer hands a task of u to another node, if one will do.
+func (r *relief) offer(t task, u int32) {
+	v := r.withRoom(t, u)
+	if v == nobody && r.means == exchanging {
+		v = r.makingRoom(t, u)
+	}
+	if v == nobody {
+		return
+	}
+	out := r.seatFor(t, u, v)
+	if out != v {
+		r.space[v]--
+		r.space[out]++
+		r.rank(out)
+		t.owners = handOver(t.owners, out, v)
+	}
+	if out != u {
+		t.owners = handOver(t.owners, u, v)
+	}
+	r.changed[t.partition] = t.owners
+	r.shifts = append(r.shifts, shift{t, u, v})
+	r.carry(u, -t.rate)
+	r.carry(v, t.rate)
+}
+
+// idle returns the owners that serve nothing of a partition.
+func (r *relief) idle(t task) []int32 { return t.owners[min(r.before.Serving, len(t.owners)):] }
+
+// seatFor returns the owner whose place v needs in order to serve a task of u.
+// That is v itself if it is an idle owner, and nobody if v cannot serve it.
+func (r *relief) seatFor(t task, u, v int32) int32 {
+	switch {
+	case !r.open[v]:
+		return nobody
+	case slices.Contains(r.idle(t), v):
+		return v
+	case r.space[v] <= 0:
+		return nobody
+	case r.fits(r.seatOf(t.owners, u), v):
+		return u
+	}
+	for _, out := range r.idle(t) {
+		if r.fits(r.seatOf(t.owners, out), v) {
+			return out
 		}
 	}
-	if best != nobody {
-		r.shift(part, handOver(part.owners, part.owners[0], best))
-	}
-	return best != nobody
+	return nobody
 }
 
-// move makes the node with the most room the primary, if it has enough, in place
-// of whichever owner its zone can stand in for.
-func (r *relief) move(part partition, rooms *picker) bool {
-	best, out, limit := nobody, nobody, -part.rate
-	for _, u := range part.owners {
-		if v := rooms.pick(r.seatOf(part.owners, u), limit); v != nobody {
-			best, out, limit = v, u, rooms.key[v]
+// withRoom returns the node with the most room for a task, if it has enough. An
+// idle owner comes first, since it needs no copy.
+func (r *relief) withRoom(t task, u int32) int32 {
+	best, most := nobody, t.rate
+	for _, v := range r.idle(t) {
+		if r.open[v] && r.room(v) > most {
+			best, most = v, r.room(v)
 		}
 	}
-	if best == nobody {
-		return false
+	if best != nobody || r.means == reordering {
+		return best
 	}
-	r.space[best]--
-	r.space[out]++
-	r.rank(out)
-	to := handOver(part.owners, out, best)
-	r.shift(part, handOver(to, to[0], best))
-	return true
+	for _, out := range append([]int32{u}, r.idle(t)...) {
+		if v := r.roomiest.pick(r.seatOf(t.owners, out), -most); v != nobody {
+			best, most = v, r.room(v)
+		}
+	}
+	return best
 }
 
-func (r *relief) shift(part partition, to []int32) {
-	r.shifts = append(r.shifts, shift{part, to})
-	r.fixed[to[0]] += part.rate
-	r.carry(part.owners[0], -part.rate)
-	r.carry(to[0], part.rate)
-	if r.strain < r.lowest {
-		r.lowest, r.keep = r.strain, len(r.shifts)
+// makingRoom returns a node for a task that fits nowhere, if giving up colder
+// ones for it takes fewer shifts than u needs while it keeps the task.
+func (r *relief) makingRoom(t task, u int32) int32 {
+	// The limits keep the search short. Smaller tasks fit in the slack of the aim.
+	const candidates, smallest = 64, loadAim - 1
+	if t.rate < smallest*r.goal(u) {
+		return nobody
 	}
+	excess, room := -r.room(u), -r.roomiest.lowest()
+	best, fewest := nobody, r.queues[u].shed(excess, min(room, t.rate))
+	own := 1 + r.queues[u].shed(excess-t.rate, t.rate)
+	for i := 0; i < min(candidates, len(r.nodes)) && own+1 < fewest; i++ {
+		r.turn = (r.turn + 1) % int32(len(r.nodes))
+		v := r.turn
+		if r.seatFor(t, u, v) == nobody {
+			continue
+		}
+		if shifts := own + r.queues[v].shed(t.rate-r.room(v), max(room, t.rate-excess)); shifts < fewest {
+			best, fewest = v, shifts
+		}
+	}
+	return best
 }
 
 func (r *relief) carry(v int32, rate float64) {
@@ -194,19 +204,4 @@ func (r *relief) carry(v int32, rate float64) {
 	after := min(r.room(v), 0) / r.goal(v)
 	r.strain += float64(after*after) - float64(before*before)
 	r.rank(v)
-}
-
-// apply makes the shifts.
-func (p *plan) apply(shifts []shift) {
-	slices.SortFunc(shifts, func(a, b shift) int { return a.number - b.number })
-	for i, end := int32(0), 0; len(shifts) > 0; i = p.blocks[i].next {
-		end += int(p.blocks[i].size)
-		if s := shifts[0]; s.number < end {
-			shifts = shifts[1:]
-			rest := end - s.number - 1
-			p.carve(i, rest, p.blocks[i].owners)
-			i = p.carve(i, 1, s.to)
-			end -= rest
-		}
-	}
 }

@@ -1,4 +1,6 @@
-package wire
+// Package traffic is the vocabulary of load: what reporters send, and the sum
+// that readers get. The server and its clients share it. It does no I/O.
+package traffic
 
 import (
 	"time"
@@ -54,7 +56,7 @@ type Load struct {
 	Reporters int            `json:"reporters" doc:"How many reports are added up. With none, all rates are 0."`
 	Time      time.Time      `json:"time,omitzero" doc:"When the newest report was stored."`
 	Rate      float64        `json:"rate" doc:"All load."`
-	Imbalance float64        `json:"imbalance" doc:"The highest ratio of a node's rate to its fair share, or to the hottest partition where that is larger. Above 1.05, a rebalance may help."`
+	Imbalance float64        `json:"imbalance" doc:"The highest ratio of a node's rate to its fair share, or to what one owner serves of the hottest partition where that is larger. Above 1.05, a rebalance may help."`
 	Balancing string         `json:"balancing,omitempty" doc:"In words, what the coordinator does about the imbalance, or why it waits."`
 
 	Nodes      []NodeLoad     `json:"nodes" doc:"By id."`
@@ -62,11 +64,11 @@ type Load struct {
 	Keys       []HotKey       `json:"keys" doc:"The hottest first, at most 32."`
 }
 
-// NodeLoad is the load on the ranges of which a node is the first owner.
+// NodeLoad is the load that a node serves.
 type NodeLoad struct {
 	ID   string  `json:"id"`
-	Rate float64 `json:"rate"`
-	Fair float64 `json:"fair" doc:"The node's share of all load, by weight."`
+	Rate float64 `json:"rate" doc:"On a shared ring, each owner serves an equal part of a partition's rate. On others, the first owner serves it all."`
+	Fair float64 `json:"fair" doc:"The node's share of all load, by weight. On a shared ring, zones and replicas limit it as they do the node's share of the space."`
 }
 
 // HotPartition is one of the busiest partitions.
@@ -83,5 +85,5 @@ type HotKey struct {
 	Partition int     `json:"partition"`
 	Rate      float64 `json:"rate"`
 	Owner     string  `json:"owner,omitempty"`
-	TooHot    bool    `json:"too_hot" doc:"The key alone exceeds any node's fair share, so moving it would not help."`
+	TooHot    bool    `json:"too_hot" doc:"What one owner serves of this key alone exceeds any node's fair share, so moving it would not help."`
 }
