@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -184,7 +183,6 @@ func TestACountStartsAgainOnlyWhenItsKeyMoves(t *testing.T) {
 	f.run(change.Batch{Join: f.fresh(1)})
 	moved := round()
 	require.True(t, 0 < moved && moved < len(last), moved)
-	f.nodes["n3"].Signal(syscall.SIGTERM)
-	require.Zero(t, f.nodes["n3"].Wait())
-	require.Equal(t, moved, round(), "a node that is stopped hands its keys over")
+	f.run(change.Batch{Leave: []string{"n3"}})
+	require.Equal(t, moved, round())
 }

@@ -8,6 +8,8 @@
 //	counter --id a --listen 127.0.0.1:8001 &
 //	counter --id b --listen 127.0.0.1:8002 &
 //	curl -X POST 127.0.0.1:8001/next/invoices
+//
+// A node that is stopped keeps its keys. To hand them over: ringward leave counter a.
 package main
 
 import (
@@ -64,11 +66,10 @@ func run(listen string, config node.Config) error {
 	server := &http.Server{Handler: c.routes(), ReadHeaderTimeout: 10 * time.Second}
 	go server.Serve(listener) //nolint:errcheck // it ends with Shutdown
 	slog.Info("serving", "node", config.ID, "addr", config.Addr)
+	if err := c.node.Ready(ctx); err != nil && ctx.Err() == nil {
+		slog.Warn("not a member", "node", config.ID, "error", err)
+	}
 	<-ctx.Done()
-
-	// With nothing to come back to, it is best to hand the keys over at once.
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
 	stop()
-	return errors.Join(c.node.Leave(ctx), c.node.Close(), server.Shutdown(ctx))
+	return errors.Join(c.node.Close(), server.Shutdown(context.Background()))
 }
