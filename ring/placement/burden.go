@@ -96,7 +96,7 @@ func (b *burden) bestRelief() (best []shift, after Loads) {
 	// An aim that is out of reach misleads: hot partitions that nearly fit stay,
 	// and the budget goes on cold ones. So this looks for the lowest that is met.
 	for low, high, aim := loadAim, never, loadAim; high-low > precision*low; aim = (low + high) / 2 {
-		if try(aim, exchanging) || try(aim, moving) {
+		if try(aim, moving) {
 			high = aim
 		} else {
 			low = aim

@@ -8,10 +8,8 @@ type means int
 const (
 	// reordering only changes which owner is the primary, which copies nothing.
 	reordering means = iota
-	// moving also moves partitions to nodes that have room for them.
+	// moving also gives partitions new owners.
 	moving
-	// exchanging also moves them to nodes that must then give up colder ones.
-	exchanging
 )
 
 // shift hands a task from one node to another. Its owners are the new ones.
@@ -108,7 +106,7 @@ func (r *relief) rank(v int32) {
 // offer hands a task of u to another node, if one will do.
 func (r *relief) offer(t task, u int32) {
 	v := r.withRoom(t, u)
-	if v == nobody && r.means == exchanging {
+	if v == nobody && r.means == moving {
 		v = r.makingRoom(t, u)
 	}
 	if v == nobody {
@@ -174,8 +172,8 @@ func (r *relief) withRoom(t task, u int32) int32 {
 	return best
 }
 
-// makingRoom returns a node for a task that fits nowhere, if giving up colder
-// ones for it takes fewer shifts than u needs while it keeps the task.
+// makingRoom returns a node for a task that fits nowhere, if that node's giving up
+// colder ones in exchange takes fewer shifts than u needs while it keeps the task.
 func (r *relief) makingRoom(t task, u int32) int32 {
 	// The limits keep the search short. Smaller tasks fit in the slack of the aim.
 	const candidates, smallest = 64, loadAim - 1

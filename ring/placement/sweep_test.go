@@ -23,8 +23,8 @@ func randomShape(t testing.TB, seed uint64) (h *history, rates []float64, name s
 	replicas, zones, weighted := 1+rnd.IntN(3), rnd.IntN(5), rnd.IntN(3) == 0
 	handoff := []ring.Handoff{ring.Timed, ring.Shared}[rnd.IntN(2)]
 	h = loadHistory(t, handoff, partitions, replicas).grow(nodes, zones)
-	for v := range h.nodes {
-		if weighted {
+	if weighted {
+		for v := range h.nodes {
 			h.nodes[v].Weight = []float64{0.5, 1, 2, 3}[rnd.IntN(4)]
 		}
 	}
