@@ -17,7 +17,7 @@ func TestOverviewSumsUpATransition(t *testing.T) {
 	ringtest.Create(t, c.Admin, "r", ringtest.Timed(time.Hour), "a", "b")
 	c.must(200, "PUT r/nodes/b?wait=30s", `{"up":false}`)
 	c.must(202, "POST r/changes", `{"leave":["a"],"join":[{"id":"c","addr":"c:1"}]}`)
-	require.Eventually(t, func() bool { return c.ring("r").Moving > 0 }, ringtest.Patience, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return c.ring().Moving > 0 }, ringtest.Patience, 10*time.Millisecond)
 
 	o := fetch[wire.Overview](c, 200, "GET r/overview?node=c", "")
 	assert.Equal(t, []wire.Flow{{From: "a", To: "c", Share: 0.5}}, o.Flows)
