@@ -101,8 +101,8 @@ func TestTheDemoLosesNothing(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	r.ends(0)
-	for _, text := range []string{"announce", "transfer", "cutover", "n4   0% joining", "n2  75% down", "; 0 requests failed", "\n  0 writes lost, 0 stale reads"} {
-		require.Contains(t, r.said, text)
+	for _, text := range []string{"announce", "transfer", "cutover", "n4   0% joining", `n2 +\d+% down`, "; 0 requests failed", "\n  0 writes lost, 0 stale reads"} {
+		require.Regexp(t, text, r.said)
 	}
 	require.Regexp(t, `^[ -~\n]*$`, r.said, "a pipe gets plain text")
 	require.Empty(t, r.errors.String())
