@@ -31,7 +31,9 @@ func (s *State) Admit(b change.Batch) (Admission, error) {
 		return Admission{}, err
 	}
 	w := s.eventual()
-	if s.instant(&b) {
+	// A node that a change waits to remove can still be reached, and rebuilt:
+	// that change may be waiting for just this.
+	if s.instant(&b) || len(b.Nodes()) == 1 && b.Rebuilds(b.Nodes()[0]) && s.wiped(b.Nodes()[0]) {
 		w.nodes = s.reachable()
 	}
 	rest, err := s.remaining(w, b)
@@ -118,7 +120,7 @@ func (s *State) remaining(w *wanted, b change.Batch) (change.Batch, error) {
 		keep(m, &rest.Update)
 	}
 	// Force is news even for a node that is on its way out already.
-	forced, removing := s.forcedOut(), s.removing(func(*change.Batch, string) bool { return true })
+	forced, rebuilding := s.forcedOut(), s.removing((*change.Batch).Rebuilds)
 	for _, id := range b.Leave {
 		_, eventually := w.nodes[id]
 		if _, now := s.Ring.Node(id); eventually || now && b.Force && !forced[id] {
@@ -132,7 +134,7 @@ func (s *State) remaining(w *wanted, b change.Batch) (change.Batch, error) {
 		switch {
 		case r.Rebuilds() && oldStays && !s.wiped(r.Old):
 			keep(r.New, &rest.Update)
-		case r.Rebuilds() && w.foresees && oldStays && removing[r.Old] && (forced[r.Old] || !b.Force):
+		case r.Rebuilds() && w.foresees && oldStays && rebuilding[r.Old] && (forced[r.Old] || !b.Force):
 			keep(r.New, &rest.Update)
 		case !oldStays && newComes && oldNow && b.Force && !forced[r.Old]:
 			if id := s.doing(&b); s.Abortable(id) {

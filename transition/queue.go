@@ -87,7 +87,7 @@ func (s *State) classify(v *survey, c *Change, named map[string]uint64, added ma
 		behind = max(behind, named[id])
 	}
 	for _, id := range b.Removals() {
-		if join := added[id]; join != nil {
+		if join := added[id]; join != nil && !b.Rebuilds(id) {
 			behind = max(behind, join.ID)
 			if len(v.waits[join.ID]) > 0 && v.withdrawn == nil {
 				v.withdrawn, v.withdraws = join, c.ID

@@ -35,10 +35,12 @@ func (m *Machine) Upkeep(s *State) *change.Batch {
 	if s.Ring.Held() != 0 || len(down)+len(s.Skewed) == 0 {
 		return nil
 	}
-	busy := map[string]bool{}
+	// A removal that waits does not spare a wiped node its rebuild, since it may
+	// be waiting behind a change that needs the node.
+	removing, busy, waits := map[string]bool{}, map[string]bool{}, s.survey().waits
 	for _, c := range s.Open {
 		for _, id := range c.Batch.Removals() {
-			busy[id] = true
+			removing[id], busy[id] = true, busy[id] || len(waits[c.ID]) == 0 || c.Batch.Rebuilds(id)
 		}
 	}
 	for _, id := range down {
@@ -47,7 +49,7 @@ func (m *Machine) Upkeep(s *State) *change.Batch {
 		case busy[id]:
 		case s.wiped(id):
 			b = &change.Batch{Replace: []change.Replacement{{Old: id, New: change.Member{ID: id}}}, Reason: "the node came back with another disk"}
-		case !leased && m.overdue(s, id, len(down)):
+		case !removing[id] && !leased && m.overdue(s, id, len(down)):
 			b = &change.Batch{Leave: []string{id}, Reason: fmt.Sprintf("down for longer than evict_after (%s)", s.Ring.Settings().EvictAfter)}
 		}
 		if b != nil && m.fresh(b) {
@@ -85,10 +87,15 @@ func (m *Machine) fresh(b *change.Batch) bool {
 	return true
 }
 
-// obsolete says why a pending eviction should not run after all.
+// obsolete says why a pending eviction or rebuild should not run after all.
 func (s *State) obsolete(c *Change, outage bool) string {
 	if c.By != Coordinator {
 		return ""
+	}
+	for _, r := range c.Batch.Replace {
+		if _, member := s.Ring.Node(r.Old); !member {
+			return "node " + r.Old + " was removed before it was rebuilt"
+		}
 	}
 	for _, id := range c.Batch.Leave {
 		if n, _ := s.Ring.Node(id); n.Up {

@@ -93,6 +93,11 @@ func (b *Batch) Removals() []string {
 	return ids
 }
 
+// Rebuilds reports whether the batch has a node replace itself.
+func (b *Batch) Rebuilds(id string) bool {
+	return slices.ContainsFunc(b.Replace, func(r Replacement) bool { return r.Old == id && r.Rebuilds() })
+}
+
 // Nodes returns every id that the batch names.
 func (b *Batch) Nodes() []string {
 	ids := append(b.Arrivals(), b.Removals()...)
