@@ -103,13 +103,21 @@ func rebalanceCommand() *cobra.Command {
 }
 
 func resumeCommand() *cobra.Command {
-	return changing(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "resume RING",
 		Short: "Let a ring that is held after a restore go on",
 		Long: `Let a ring that is held after a restore go on as it is.
 Nodes then drop what the restored ring does not give them, so look at 'ringward status' first.`,
 		Example: `  ringward resume store --reason "n3 is gone for good"`,
-	}, func(*call, []string) (change.Batch, error) { return change.Batch{Resume: true}, nil })
+	}
+	withYes(cmd)
+	return changing(cmd, func(c *call, args []string) (change.Batch, error) {
+		r, err := c.Ring(c.ctx(), args[0])
+		if dry, _ := cmd.Flags().GetBool("dry-run"); err == nil && r.Held != 0 && !dry {
+			err = confirm(cmd, "resume ring "+r.Name+" as restored, and lose whatever was written to ranges that moved after the backup")
+		}
+		return change.Batch{Resume: true}, err
+	})
 }
 
 func rollbackCommand() *cobra.Command {
