@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/google/renameio/v2/maybe"
 
@@ -53,7 +54,7 @@ func (c *Client) readFile() (*ring.Ring, error) {
 	return r, nil
 }
 
-// keepFile writes each newest epoch, off the path by which epochs arrive, and
+// keepFile writes the newest epoch, off the path by which epochs arrive, and
 // the last one as the client closes.
 func (c *Client) keepFile(written *ring.Ring) {
 	for closing := false; !closing; {
@@ -72,6 +73,14 @@ func (c *Client) keepFile(written *ring.Ring) {
 		select {
 		case <-changed:
 		case <-c.life.Done():
+		}
+		// A transition's phases can be milliseconds apart, and a node's own disk
+		// writes, which they wait for, should not queue behind this one.
+		if written != nil {
+			select {
+			case <-time.After(250 * time.Millisecond):
+			case <-c.life.Done():
+			}
 		}
 	}
 }
