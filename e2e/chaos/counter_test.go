@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -161,13 +162,15 @@ func TestACountStartsAgainOnlyWhenItsKeyMoves(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, counterProgram, time.Minute, change.Settings{Handoff: ring.Exclusive})
 	f.run(change.Batch{Join: f.fresh(2)})
+	f.nodes["n1"].Expect("acquired") // until then, it may not have heard that the ring has members
 	client, last := keepAlive(t), make([]number, 40)
 	round := func() (moved int) {
 		t.Helper()
 		for i, was := range last {
 			reply, err := client.Post("http://"+f.nodes["n1"].addr+"/next/k"+strconv.Itoa(i), "", nil)
 			require.NoError(t, err)
-			require.NoError(t, errors.Join(json.NewDecoder(reply.Body).Decode(&last[i]), reply.Body.Close()))
+			body, err := io.ReadAll(reply.Body)
+			require.NoError(t, errors.Join(err, reply.Body.Close(), json.Unmarshal(body, &last[i])), "%s", body)
 			if is := last[i]; is.Node == was.Node {
 				require.Equal(t, number{was.Fence, was.Count + 1, was.Node, is.Time}, is)
 			} else {

@@ -25,6 +25,9 @@ func TestSharedLosesNoWriteUnderFaults(t *testing.T) {
 
 // With one replica, no other copy can hide a write that a handoff dropped.
 func TestASingleReplicaLosesNoWriteUnderFaults(t *testing.T) {
+	if *changes == 0 {
+		t.Skip("it runs with -changes")
+	}
 	t.Parallel()
 	f := newStormFleet(t, kvProgram, change.Settings{})
 	prompt, late := f.traffic(f.client, "prompt-", time.Second), f.traffic(f.laggard(), "late-", time.Second)
@@ -53,7 +56,6 @@ func TestPlannedChangesFailNoRequest(t *testing.T) {
 	for _, id := range ringtest.IDs(4) {
 		f.nodes[id].Signal(syscall.SIGTERM)
 		require.Zero(t, f.nodes[id].Wait())
-		f.untilDown(id)
 		f.written(w)
 		f.start(id)
 		f.untilUp(id)
