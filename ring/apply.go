@@ -13,7 +13,7 @@ func (r *Ring) apply(d *Delta) (*Ring, error) {
 		return nil, fmt.Errorf("it follows epoch %d, not %d", d.Prev, r.epoch)
 	}
 	next := &Ring{
-		index: r.index, name: r.name, uid: r.uid, settings: r.settings, members: r.members,
+		index: r.index, name: r.name, uid: r.uid, settings: r.settings, members: r.members, numbered: r.numbered,
 		epoch: d.Epoch, time: d.Time.UTC(), phase: d.Phase, held: d.Held,
 	}
 	if err := next.applyHeader(d); err != nil {
@@ -65,25 +65,33 @@ func (r *Ring) applyNodes(d *Delta) (stale uint64, err error) {
 		return 0, errTooManyNodes
 	}
 	r.members = append(make([]member, 0, len(r.members)+len(d.Nodes)), r.members...)
+	r.numbered = append(make([]Owner, 0, len(r.numbered)+len(d.Nodes)+1), r.numbered...)
 	var added []member
+	free := 0
 	for _, n := range d.Nodes {
 		if err := n.Validate(); err != nil {
 			return 0, err
 		}
 		switch m := r.member(n.ID); {
 		case m == nil:
-			added = append(added, newMember(n))
+			for free++; free < len(r.numbered) && r.numbered[free].ID != ""; {
+				free++
+			}
+			r.numbered = r.numbered[:max(len(r.numbered), free+1)]
+			r.numbered[free] = Owner{n.ID, n.Addr}
+			added = append(added, newMember(n, uint16(free)))
 		case m.Addr == n.Addr:
 			m.Node, m.sum = n, sumNode(&n)
 		default:
-			*m = newMember(n)
+			*m = newMember(n, m.alone.number)
+			r.numbered[m.alone.number] = m.alone.first
 			stale |= m.alone.mask
 		}
 	}
 	for _, id := range d.Gone {
-		if m := r.member(id); m != nil {
-			stale |= nodeBit(id)
-			m.alone = nil
+		if m := r.member(id); m != nil && m.alone != nil {
+			stale |= m.alone.mask
+			r.numbered[m.alone.number], m.alone = Owner{}, nil
 		}
 	}
 	if len(d.Gone) > 0 {

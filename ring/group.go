@@ -9,15 +9,15 @@ import (
 type member struct {
 	Node
 	sum uint64
-	// alone is shared by every range that has this node as its only owner,
-	// which keeps lookups on a ring with one replica in a few cache lines.
+	// alone is shared by every range that has this node as its only owner.
 	alone *group
 }
 
 // group is a list of owners with their addresses, ready to be answered. Ranges
 // and epochs that have the same owners share one.
 type group struct {
-	first  Owner // read[0], without the extra load
+	first  Owner  // read[0], without the extra load
+	number uint16 // first's place in Ring.numbered
 	read   []Owner
 	move   *move
 	owners []string
@@ -47,10 +47,10 @@ func (g *group) equal(other *group) bool {
 	return g.holds(Range{Owners: other.owners, Next: other.move.next, Moving: true})
 }
 
-func newMember(n Node) member {
+func newMember(n Node, number uint16) member {
 	m := member{Node: n, sum: sumNode(&n)}
 	owner, ids := Owner{n.ID, n.Addr}, []string{n.ID}
-	m.alone = &group{first: owner, read: []Owner{owner}, owners: ids, sum: sumOwners(Range{Owners: ids}), mask: nodeBit(n.ID)}
+	m.alone = &group{first: owner, number: number, read: []Owner{owner}, owners: ids, sum: sumOwners(Range{Owners: ids}), mask: nodeBit(n.ID)}
 	return m
 }
 
@@ -86,6 +86,7 @@ func (gs *groups) build(rg Range) (*group, error) {
 		size *= 2
 	}
 	g, ids, all := new(group), make([]string, both), make([]Owner, both, size)
+	readers := rg.Readers(gs.ring.phase)
 	for i := range ids {
 		id, earlier := "", ids[:i]
 		if i < old {
@@ -101,7 +102,9 @@ func (gs *groups) build(rg Range) (*group, error) {
 			return nil, fmt.Errorf("owner %q is not a member", id)
 		}
 		ids[i], all[i] = m.ID, m.alone.first
-		g.mask |= m.alone.mask
+		if g.mask |= m.alone.mask; len(readers) > 0 && id == readers[0] {
+			g.first, g.number = m.alone.first, m.alone.number
+		}
 	}
 	if g.read = all[:old:old]; old > 0 {
 		g.owners = ids[:old:old]
@@ -115,10 +118,7 @@ func (gs *groups) build(rg Range) (*group, error) {
 			m.write = append(m.write, all[slices.Index(ids, id)])
 		}
 		m.write = slices.Clip(m.write)
-		g.move, g.read = m, slices.Clip(m.write[:len(rg.Readers(m.phase))])
-	}
-	if len(g.read) > 0 {
-		g.first = g.read[0]
+		g.move, g.read = m, slices.Clip(m.write[:len(readers)])
 	}
 	return g, nil
 }

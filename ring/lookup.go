@@ -30,20 +30,18 @@ func (r *Ring) Owner(key string) (Owner, bool) {
 	} else {
 		hash = r.Hash(key)
 	}
-	e := r.find(hash)
-	if hash > e.last {
-		return r.OwnerOfHash(hash)
+	if n := r.firstOf(hash); n != 0 {
+		return r.numbered[n], true
 	}
-	return e.group.first, e.group.first.ID != ""
+	return r.RouteOfHash(hash).Owner()
 }
 
 // OwnerOfHash is Owner for a key that is already hashed.
 func (r *Ring) OwnerOfHash(hash uint64) (Owner, bool) {
-	e := r.find(hash)
-	if hash > e.last {
-		e = &r.entries[r.position(hash)]
+	if n := r.firstOf(hash); n != 0 {
+		return r.numbered[n], true
 	}
-	return e.group.first, e.group.first.ID != ""
+	return r.RouteOfHash(hash).Owner()
 }
 
 // Route says where a key's reads and writes go.

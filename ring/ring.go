@@ -29,6 +29,9 @@ type Ring struct {
 	index
 	// plain says that a key's position is XXH64 of all its bytes.
 	plain bool
+	// numbered holds each member at a number that it keeps while it is one, so
+	// that groups carry over between epochs. Zero is nobody's.
+	numbered []Owner
 
 	name, uid string
 	epoch     uint64
