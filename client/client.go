@@ -34,6 +34,7 @@ type Config struct {
 	// HTTPClient is for TLS settings. It must have no Timeout.
 	HTTPClient *http.Client
 	// File, if set, keeps the last ring, so that Dial succeeds during an outage.
+	// A ring that a restore displaces is kept in File + ".before-restore".
 	File string
 	// Silence is how long a connection may say nothing before the client takes
 	// it for dead. The default is 12 s; a coordinator speaks every 5 s.
@@ -56,6 +57,8 @@ type Client struct {
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced with each epoch
 	status  Status
+	// displaced is the last ring that a restore of an older backup replaced.
+	displaced *ring.Ring
 }
 
 // Dial returns once it has the ring; ctx bounds only that wait. It keeps trying
@@ -174,7 +177,9 @@ func (c *Client) Watch(ctx context.Context) <-chan *ring.Ring {
 
 func (c *Client) publish(r *ring.Ring) {
 	c.mu.Lock()
-	c.ring.Store(r)
+	if have := c.ring.Swap(r); displaces(r, have) {
+		c.displaced = have
+	}
 	close(c.changed)
 	c.changed = make(chan struct{})
 	c.mu.Unlock()

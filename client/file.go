@@ -6,11 +6,18 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
 	"time"
 
-	"github.com/google/renameio/v2/maybe"
-
 	"github.com/ringward/ringward/ring"
+)
+
+// Beside Config.File lie the ring that a restore displaced, and files being written.
+const (
+	beforeRestore = ".before-restore"
+	staging       = ".staging-"
 )
 
 // ReadFile reads a ring that a client kept in Config.File. The file is a
@@ -57,15 +64,20 @@ func (c *Client) readFile() (*ring.Ring, error) {
 // keepFile writes the newest epoch, off the path by which epochs arrive, and
 // the last one as the client closes.
 func (c *Client) keepFile(written *ring.Ring) {
+	c.sweep()
+	var saved *ring.Ring
 	for closing := false; !closing; {
 		closing = c.life.Err() != nil
 		c.mu.Lock()
-		r, changed := c.Ring(), c.changed
+		r, displaced, changed := c.Ring(), c.displaced, c.changed
 		c.mu.Unlock()
 		if r != written {
-			data, err := json.Marshal(r.Snapshot())
+			var err error
+			if displaced != saved {
+				err = c.setAside(displaced)
+			}
 			if err == nil {
-				err = maybe.WriteFile(c.config.File, data, 0o600)
+				saved, err = displaced, c.writeFile(c.config.File, r)
 			}
 			c.note(func(s *Status) { s.FileErr = err })
 			written = r
@@ -81,6 +93,63 @@ func (c *Client) keepFile(written *ring.Ring) {
 			case <-time.After(250 * time.Millisecond):
 			case <-c.life.Done():
 			}
+		}
+	}
+}
+
+// displaces reports whether next was restored from a backup that is older than
+// have, which may then be the only record of where the data is.
+func displaces(next, have *ring.Ring) bool {
+	return have != nil && have.Held() == 0 && next.Held() != 0 && have.Epoch() > next.Held()
+}
+
+// setAside keeps a displaced ring durably. Config.File must not change until it has.
+func (c *Client) setAside(r *ring.Ring) error {
+	path := c.config.File + beforeRestore
+	// A client that crashed just after this starts from a file that may be older.
+	if there, err := ReadFile(path); err != nil || there.UID() != r.UID() || there.Epoch() < r.Epoch() {
+		if err := c.writeFile(path, r); err != nil {
+			return err
+		}
+	}
+	if runtime.GOOS == "windows" { // which cannot sync a directory
+		return nil
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// writeFile replaces a file in one step. Each write is staged under a name of its
+// own, so processes that share Config.File cannot mix their bytes.
+func (c *Client) writeFile(path string, r *ring.Ring) error {
+	data, err := json.Marshal(r.Snapshot())
+	if err != nil {
+		return err
+	}
+	staged, err := os.CreateTemp(filepath.Dir(c.config.File), filepath.Base(c.config.File)+staging)
+	if err != nil {
+		return err
+	}
+	_, err = staged.Write(data)
+	if err = errors.Join(err, staged.Sync(), staged.Close()); err == nil {
+		err = os.Rename(staged.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(staged.Name())
+	}
+	return err
+}
+
+// sweep removes what a killed process was writing.
+func (c *Client) sweep() {
+	dir := filepath.Dir(c.config.File)
+	entries, _ := os.ReadDir(dir) // the first write reports a bad directory
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), filepath.Base(c.config.File)+staging) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}
 }

@@ -91,7 +91,7 @@ func newestKept(b *ringstore.Backup, kept []*ring.Ring) (map[string]*ring.Ring, 
 		case knows(r) < knows(saved):
 			return nil, fmt.Errorf("a ring file has ring %s as of epoch %d, which is older than the backup's %d: leave it out", r.Name(), knows(r), knows(saved))
 		case r.Held() != 0 && knows(r) == knows(saved) && saved.Held() == 0:
-			return nil, fmt.Errorf("a ring file has ring %s as an earlier restore of this backup left it: use a copy from before that restore", r.Name())
+			return nil, fmt.Errorf("a ring file has ring %s as an earlier restore of this backup left it: use the file beside it whose name ends in .before-restore", r.Name())
 		case r.Epoch() > saved.Epoch() && (other == nil || knows(r) > knows(other)):
 			newest[r.Name()] = r
 		}
