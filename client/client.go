@@ -54,6 +54,8 @@ type Client struct {
 	stop   context.CancelFunc
 	tasks  sync.WaitGroup
 
+	watchdog watchdog
+
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced with each epoch
 	status  Status
@@ -71,8 +73,8 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Silence = cmp.Or(config.Silence, wire.KeepAlive*12/5)
 	c := &Client{config: config, rest: caller, changed: make(chan struct{})}
+	c.watchdog.silence = cmp.Or(config.Silence, wire.KeepAlive*12/5)
 	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := c.start(ctx); err != nil {
 		c.Close()
@@ -176,6 +178,7 @@ func (c *Client) Watch(ctx context.Context) <-chan *ring.Ring {
 }
 
 func (c *Client) publish(r *ring.Ring) {
+	c.watchdog.reached(r.Epoch())
 	c.mu.Lock()
 	if have := c.ring.Swap(r); displaces(r, have) {
 		c.displaced = have

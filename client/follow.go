@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 
@@ -102,8 +101,8 @@ var (
 func (c *Client) watch(endpoint string, resume bool, heard func()) error {
 	ctx, cancel := context.WithCancelCause(c.life)
 	defer cancel(nil)
-	silence := time.AfterFunc(c.config.Silence, func() { cancel(errSilent) })
-	defer silence.Stop()
+	c.watchdog.guard(func() { cancel(errSilent) })
+	defer c.watchdog.rest()
 
 	request := rest.Request{Method: http.MethodGet, Path: rest.RingPath(c.config.Ring, "watch")}
 	if r := c.Ring(); r != nil && resume {
@@ -117,9 +116,9 @@ func (c *Client) watch(endpoint string, resume bool, heard func()) error {
 		return err
 	}
 	defer stream.Close()
-	err = wire.ReadStream(&watchdog{stream, silence, c.config.Silence}, func(d *ring.Delta) error {
+	err = wire.ReadStream(watched{stream, &c.watchdog}, func(d *ring.Delta) error {
 		if d != nil {
-			silence.Stop() // a slow Observe is not the connection's silence
+			c.watchdog.rest() // a slow Observe is not the connection's silence
 			if err := c.accept(d); err != nil {
 				return err
 			}
@@ -170,17 +169,4 @@ func (c *Client) belongs(r *ring.Ring) error {
 		return fmt.Errorf("%w: it is %s with uid %s, not %s with uid %s", ErrMismatch, r.Name(), r.UID(), c.config.Ring, uid)
 	}
 	return nil
-}
-
-// watchdog restarts a timer with every read, so that a large snapshot on a slow
-// link is not taken for silence.
-type watchdog struct {
-	io.Reader
-	timer *time.Timer
-	limit time.Duration
-}
-
-func (w *watchdog) Read(p []byte) (int, error) {
-	w.timer.Reset(w.limit)
-	return w.Reader.Read(p)
 }
