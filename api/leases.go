@@ -48,15 +48,16 @@ func (s *server) grant(ctx context.Context, in *struct {
 func (s *server) renew(ctx context.Context, in *struct {
 	AtLease
 	Waiting
-	Seen string `query:"seen" doc:"The tag of the duties that the node has. With wait, the reply is held until there are others, for at most a third of the lease's ttl."`
-	Body *lease.Report
+	Seen  string `query:"seen" doc:"The tag of the duties that the node has. With wait, the reply is held until there are others, for at most a third of the lease's ttl."`
+	Brief bool   `query:"brief" doc:"Leave out serve, clear and copy, for a node that works them out from the ring."`
+	Body  *lease.Report
 },
 ) (*reply[wire.Lease], error) {
 	wait, err := in.duration()
 	if err != nil {
 		return nil, err
 	}
-	return leaseReply(s.coordinator.Renew(ctx, in.Ring, in.Node, coordinator.Renewal{Lease: in.Lease, Report: orZero(in.Body), Seen: in.Seen, Wait: wait}))
+	return leaseReply(s.coordinator.Renew(ctx, in.Ring, in.Node, coordinator.Renewal{Lease: in.Lease, Report: orZero(in.Body), Seen: in.Seen, Wait: wait, Brief: in.Brief}))
 }
 
 func (s *server) release(ctx context.Context, in *AtLease) (*struct{}, error) {

@@ -53,7 +53,7 @@ func (c *Coordinator) Grant(ctx context.Context, name, node string, claim lease.
 	if err != nil {
 		return Tenancy{}, err
 	}
-	return c.desk(snap).post(c.store, snap).tenancy(node, id, "")
+	return c.desk(snap).post(c.store, snap).tenancy(node, Renewal{Lease: id})
 }
 
 func (c *Coordinator) mayGrant(snap *ringstore.Snapshot, node string, claim lease.Claim) error {
@@ -79,6 +79,8 @@ type Renewal struct {
 	Seen string
 	// Wait is how long to hold the reply while there are no other duties.
 	Wait time.Duration
+	// Brief leaves out what to serve, clear and copy, which follows from the ring.
+	Brief bool
 }
 
 // Renew renews a lease, stores its report, and answers the node's duties.
@@ -110,7 +112,7 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 			news = b.snap.Ring.Epoch() > renewal.Report.Ack
 		}
 		if news || !waiting {
-			return b.tenancy(node, renewal.Lease, renewal.Seen)
+			return b.tenancy(node, renewal)
 		}
 		select {
 		case <-b.replaced:
@@ -147,17 +149,23 @@ func (b *board) tag(node string, claim lease.Claim) string {
 	return strconv.FormatUint(b.digest^xxhash.Sum64String(string(standing)), 36)
 }
 
-func (b *board) tenancy(node string, id int64, seen string) (Tenancy, error) {
+func (b *board) tenancy(node string, asked Renewal) (Tenancy, error) {
 	held, r := b.snap.Leases[node], b.snap.Ring
-	if held.ID != id {
+	if held.ID != asked.Lease {
 		return Tenancy{}, ringstore.ErrLeaseEnded
 	}
 	t := Tenancy{Lease: held, UID: r.UID(), Tag: b.tag(node, held.Claim)}
-	if t.Unchanged = t.Tag == seen; t.Unchanged {
-		t.Duties.Epoch, t.Duties.Phase = r.Epoch(), r.Phase()
-		t.Duties.Standing, _ = b.snap.Standing(node, held.Claim)
-	} else {
+	if t.Unchanged = t.Tag == asked.Seen; !t.Unchanged && !asked.Brief {
 		t.Duties = b.snap.Duties(node, held.Claim, b.unsettled)
+		return t, nil
+	}
+	standing, drops := b.snap.Standing(node, held.Claim)
+	t.Duties = lease.Duties{Epoch: r.Epoch(), Phase: r.Phase(), Standing: standing}
+	if !t.Unchanged {
+		t.Duties.Drop = ring.Spans{}
+		if drops {
+			t.Duties.Drop = append(t.Duties.Drop, b.snap.Index.Spans(node).Union(b.unsettled).Complement()...)
+		}
 	}
 	return t, nil
 }

@@ -25,6 +25,9 @@ type Renewal struct {
 	// Wait holds the reply until there are other duties, for at most this long
 	// and a third of the lease's TTL.
 	Wait time.Duration
+	// Brief leaves Serve, Clear and Copy out of the reply, for a node that works
+	// them out from the ring.
+	Brief bool
 }
 
 // Renew renews a lease. One that has ended is refused with 410.
@@ -32,6 +35,9 @@ func (c *Client) Renew(ctx context.Context, ring, node string, renewal Renewal) 
 	r := waiting(http.MethodPut, rest.RingPath(ring, "nodes", node, "lease", renewal.Lease), renewal.Wait)
 	if renewal.Seen != "" {
 		r.Query.Set("seen", renewal.Seen)
+	}
+	if renewal.Brief {
+		r.Query.Set("brief", "true")
 	}
 	return rest.Send[wire.Lease](ctx, c.rest, r, renewal.Report)
 }

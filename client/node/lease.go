@@ -86,6 +86,7 @@ func (n *Node) grant() error {
 	n.update(func() {
 		if n.leaseErr = err; err == nil {
 			n.seen = ""
+			n.client.Expect(reply.Epoch)
 			n.core.Granted(sent, &reply)
 		}
 	})
@@ -96,7 +97,7 @@ func (n *Node) grant() error {
 // the core learns them in order.
 func (n *Node) renew(l *handoff.Lease, wait, heed bool) (err error) {
 	n.mu.Lock()
-	renewal, ttl := admin.Renewal{Lease: l.ID, Report: n.core.Report(), Seen: n.seen}, l.TTL
+	renewal, ttl := admin.Renewal{Lease: l.ID, Report: n.core.Report(), Seen: n.seen, Brief: true}, l.TTL
 	n.mu.Unlock()
 	if wait && renewal.Seen != "" { // the first may be what brings the lease into force
 		renewal.Wait = ttl / 4
@@ -113,6 +114,7 @@ func (n *Node) renew(l *handoff.Lease, wait, heed bool) (err error) {
 			n.update(func() { n.core.Ended(l) })
 		default:
 			if err = failure; err == nil {
+				n.client.Expect(reply.Epoch)
 				n.update(func() {
 					if reply.Unchanged = reply.Unchanged || !heed; heed {
 						n.seen = reply.Tag

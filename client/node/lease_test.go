@@ -1,0 +1,83 @@
+package node_test
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+// muted is a watch that says nothing once it has been paused.
+type muted struct {
+	io.ReadCloser
+	paused *atomic.Bool
+}
+
+func (m muted) Read(p []byte) (int, error) {
+	for {
+		if n, err := m.ReadCloser.Read(p); err != nil || !m.paused.Load() {
+			return n, err
+		}
+	}
+}
+
+func TestANodeLeavesAWatchThatLagsBehindItsRenewals(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, shared(1))
+	target, err := url.Parse(f.URL)
+	require.NoError(t, err)
+	var paused atomic.Bool
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ModifyResponse = func(r *http.Response) error {
+		if strings.HasSuffix(r.Request.URL.Path, "/watch") {
+			r.Body = muted{r.Body, &paused}
+		}
+		return nil
+	}
+	front := httptest.NewServer(proxy)
+	t.Cleanup(front.Close)
+	config := f.config("a")
+	config.Endpoints = []string{front.URL, f.URL}
+	a := f.ready(config)
+	require.Equal(t, front.URL, a.Client().Status().Endpoint)
+
+	paused.Store(true)
+	f.start(f.config("b"))
+	require.Eventually(t, func() bool { return a.Client().Status().Endpoint == f.URL },
+		8*time.Second, 5*time.Millisecond, "sooner than silence alone would move it")
+}
+
+func TestABriefRenewalLacksOnlyWhatFollowsFromTheRing(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, shared(1))
+	f.join("a")
+	held, err := f.Admin.Grant(f.ctx, name, "b", lease.Claim{Storage: "disk"}, 0)
+	require.NoError(t, err)
+	_, err = f.Admin.Submit(f.ctx, name, ringtest.Join("b"), 0)
+	require.NoError(t, err)
+	var report lease.Report
+	for copied, drops := false, false; !copied || !drops; {
+		full, err := f.Admin.Renew(f.ctx, name, "b", admin.Renewal{Lease: held.ID, Report: report})
+		require.NoError(t, err)
+		short, err := f.Admin.Renew(f.ctx, name, "b", admin.Renewal{Lease: held.ID, Brief: true})
+		require.NoError(t, err)
+		if short.Tag != full.Tag {
+			continue
+		}
+		copied, drops = copied || len(full.Copy) > 0, len(full.Drop) > 0
+		report = lease.Report{Ack: full.Epoch, Copied: full.Epoch}
+		full.Serve, full.Clear, full.Copy = nil, nil, nil
+		require.Equal(t, full, short)
+	}
+}
