@@ -9,7 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
+	"github.com/google/renameio/v2"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 )
 
@@ -122,20 +124,26 @@ func edit(path string, change func([]Credential) ([]Credential, error)) error {
 // replace writes a file whole or not at all. It keeps the mode and the owner:
 // a coordinator that could no longer read the file would miss a revocation.
 func replace(path string, text []byte) error {
-	next, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.new")
+	next, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithExistingPermissions())
 	if err != nil {
 		return err
 	}
-	defer os.Remove(next.Name())
+	defer next.Cleanup() //nolint:errcheck // it only removes what a failure left behind
 	_, err = next.Write(text)
 	if old, missing := os.Stat(path); missing == nil {
-		err = errors.Join(err, next.Chmod(old.Mode().Perm()), keepOwner(next, old))
+		owner := old.Sys().(*syscall.Stat_t)
+		err = errors.Join(err, next.Chown(int(owner.Uid), int(owner.Gid)))
 	}
-	if err = errors.Join(err, next.Sync(), next.Close()); err != nil {
+	if err != nil {
 		return err
 	}
-	if err := os.Rename(next.Name(), path); err != nil {
+	if err := next.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(path))
+	// Until the directory is synced, a crash could bring a revoked credential back.
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
