@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ringward/ringward/client/internal/disk"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -115,11 +116,7 @@ func (c *Client) setAside(r *ring.Ring) error {
 	if runtime.GOOS == "windows" { // which cannot sync a directory
 		return nil
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.SyncDirectory(filepath.Dir(path))
 }
 
 // writeFile replaces a file in one step. Each write is staged under a name of its

@@ -34,8 +34,9 @@ func (c *Coordinator) lead(ctx context.Context, term ringstore.Term) {
 	tasks.Go(func() { c.prune(ctx, term) })
 	began, driven, finished := time.Now(), map[string]bool{}, make(chan string)
 	for {
-		names, renamed := c.store.Names()
-		for _, name := range names {
+		renamed := c.store.Renamed()
+		for snap := range c.store.Snapshots() {
+			name := snap.Ring.Name()
 			if driven[name] {
 				continue
 			}

@@ -155,17 +155,14 @@ func (b *board) tenancy(node string, asked Renewal) (Tenancy, error) {
 		return Tenancy{}, ringstore.ErrLeaseEnded
 	}
 	t := Tenancy{Lease: held, UID: r.UID(), Tag: b.tag(node, held.Claim)}
-	if t.Unchanged = t.Tag == asked.Seen; !t.Unchanged && !asked.Brief {
+	t.Unchanged, t.Duties = t.Tag == asked.Seen, lease.Duties{Epoch: r.Epoch(), Phase: r.Phase()}
+	switch {
+	case t.Unchanged:
+		t.Duties.Standing, _ = b.snap.Standing(node, held.Claim)
+	case asked.Brief:
+		t.Duties.Standing, t.Duties.Drop = b.snap.Drops(node, held.Claim, b.unsettled)
+	default:
 		t.Duties = b.snap.Duties(node, held.Claim, b.unsettled)
-		return t, nil
-	}
-	standing, drops := b.snap.Standing(node, held.Claim)
-	t.Duties = lease.Duties{Epoch: r.Epoch(), Phase: r.Phase(), Standing: standing}
-	if !t.Unchanged {
-		t.Duties.Drop = ring.Spans{}
-		if drops {
-			t.Duties.Drop = append(t.Duties.Drop, b.snap.Index.Spans(node).Union(b.unsettled).Complement()...)
-		}
 	}
 	return t, nil
 }

@@ -10,9 +10,8 @@ import (
 // etcd, so that monitoring works during an outage.
 func (c *Coordinator) States() iter.Seq[*transition.State] {
 	return func(yield func(*transition.State) bool) {
-		names, _ := c.store.Names()
-		for _, name := range names {
-			if snap := c.store.Snapshot(name); snap != nil && !yield(&snap.State) {
+		for snap := range c.store.Snapshots() {
+			if !yield(&snap.State) {
 				return
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,13 +19,11 @@ func (c *Coordinator) Rings(ctx context.Context) ([]*ring.Ring, error) {
 	if err := c.store.Sync(ctx); err != nil {
 		return nil, err
 	}
-	names, _ := c.store.Names()
-	rings := make([]*ring.Ring, 0, len(names))
-	for _, name := range names {
-		if snap := c.store.Snapshot(name); snap != nil {
-			rings = append(rings, snap.Ring)
-		}
+	var rings []*ring.Ring
+	for snap := range c.store.Snapshots() {
+		rings = append(rings, snap.Ring)
 	}
+	slices.SortFunc(rings, func(a, b *ring.Ring) int { return strings.Compare(a.Name(), b.Name()) })
 	return rings, nil
 }
 

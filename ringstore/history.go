@@ -26,22 +26,28 @@ func (v *view) replay(ctx context.Context, name string, epoch uint64) (*ring.Rin
 	if !found {
 		return nil, refusal.Gone.Errorf("epoch %d of ring %s is older than the history that is kept", epoch, name)
 	}
-	r, err := ring.Load(&checkpoint)
-	if err != nil || r.Epoch() == epoch {
-		return r, err
-	}
-	for delta, err := range scan[ring.Delta](ctx, v, deltas(name).key(r.Epoch()+1), deltas(name).key(epoch+1), 64) {
-		if err == nil {
-			r, err = r.Apply(&delta)
+	// The deltas are small, so they are joined to each other first.
+	since := &ring.Delta{Format: checkpoint.Format, Prev: checkpoint.Epoch, Epoch: checkpoint.Epoch}
+	if checkpoint.Epoch < epoch {
+		for delta, err := range scan[ring.Delta](ctx, v, deltas(name).key(checkpoint.Epoch+1), deltas(name).key(epoch+1), 64) {
+			if err == nil {
+				since, err = since.Then(&delta)
+			}
+			if err != nil {
+				return nil, err
+			}
 		}
-		if err != nil {
+	}
+	if since.Epoch != epoch {
+		return nil, refusal.NotFound.Errorf("ring %s has no epoch %d: the nearest before it is %d", name, epoch, since.Epoch)
+	}
+	whole := &checkpoint
+	if checkpoint.Epoch < epoch {
+		if whole, err = whole.Then(since); err != nil {
 			return nil, err
 		}
 	}
-	if r.Epoch() != epoch {
-		return nil, refusal.NotFound.Errorf("ring %s has no epoch %d: the nearest before it is %d", name, epoch, r.Epoch())
-	}
-	return r, nil
+	return ring.Load(whole)
 }
 
 // Deltas yields the oldest epoch that is kept, as a snapshot, and then every delta after it.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -35,13 +34,11 @@ func (s *Store) Snapshot(name string) *Snapshot {
 	return nil
 }
 
-// Names returns the rings' names in order, and a channel that is closed when
-// that list changes.
-func (s *Store) Names() ([]string, <-chan struct{}) {
+// Renamed returns a channel that is closed when next a ring comes or goes.
+func (s *Store) Renamed() <-chan struct{} {
 	s.mirror.mu.Lock()
-	renamed := s.mirror.renamed
-	s.mirror.mu.Unlock()
-	return slices.Sorted(maps.Keys(*s.mirror.rings.Load())), renamed
+	defer s.mirror.mu.Unlock()
+	return s.mirror.renamed
 }
 
 // Snapshots yields every ring, in no order.

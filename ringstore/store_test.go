@@ -124,8 +124,11 @@ func TestCompactionUnderTheWatch(t *testing.T) {
 	compact()
 	link.Mend()
 	require.Equal(t, want.Checksum(), reader.now("a").Ring.Checksum())
-	names, _ := reader.Names()
-	require.Equal(t, []string{"a", "c"}, names)
+	var names []string
+	for snap := range reader.Snapshots() {
+		names = append(names, snap.Ring.Name())
+	}
+	require.ElementsMatch(t, []string{"a", "c"}, names)
 	<-old.Recent[0].Done
 	require.Nil(t, old.Recent[0].Next, "watchers must start again")
 	require.Equal(t, writer.advance(term, "a", 1).Checksum(), reader.now("a").Ring.Checksum())

@@ -12,11 +12,17 @@ import (
 // unsettled is the state's Unsettled, which the caller may share among nodes.
 func (s *State) Duties(id string, claim lease.Claim, unsettled ring.Spans) lease.Duties {
 	d := s.Index.Duties(id, claim)
-	var drops bool
-	if d.Standing, drops = s.Standing(id, claim); drops {
-		d.Drop = append(d.Drop, s.Index.Spans(id).Union(unsettled).Complement()...)
-	}
+	d.Standing, d.Drop = s.Drops(id, claim, unsettled)
 	return d
+}
+
+// Drops returns the part of a node's duties that does not follow from the ring alone.
+func (s *State) Drops(id string, claim lease.Claim, unsettled ring.Spans) (lease.Standing, ring.Spans) {
+	standing, drops := s.Standing(id, claim)
+	if !drops {
+		return standing, ring.Spans{}
+	}
+	return standing, append(ring.Spans{}, s.Index.Spans(id).Union(unsettled).Complement()...)
 }
 
 // Standing returns where a node stands, and whether the ring knows its disk

@@ -25,6 +25,8 @@ type world struct {
 	epochs  map[uint64]*ring.Ring
 	ended   map[uint64]change.Status
 	lastID  uint64
+	base    *ring.Ring
+	since   *ring.Delta
 	// patience is how far ahead of the clock a wake-up is still waited for.
 	patience  time.Duration
 	committed func(*transition.Step)
@@ -177,6 +179,18 @@ func (w *world) verify(before *ring.Ring, step *transition.Step) {
 	received, err := before.Apply(&sent)
 	require.NoError(w.t, err)
 	require.Equal(w.t, step.Ring.Checksum(), received.Checksum())
+
+	// All the deltas since some earlier epoch, joined, lead here too.
+	if w.base == nil || w.base.UID() != before.UID() || w.since.Epoch != before.Epoch() || before.Epoch()%11 == 0 {
+		w.base, w.since = before, &sent
+	} else {
+		w.since, err = w.since.Then(&sent)
+		require.NoError(w.t, err)
+	}
+	whole, err := w.base.Snapshot().Then(w.since)
+	require.NoError(w.t, err)
+	_, err = ring.Load(whole)
+	require.NoError(w.t, err)
 
 	balanced, ranges := before.Settings().Placement == ring.Balanced, step.Ring.Ranges()
 	for a, b := range ring.Zip(before.Ranges(), ranges) {

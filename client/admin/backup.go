@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/ringward/ringward/client/internal/disk"
 	"github.com/ringward/ringward/client/internal/rest"
 	"github.com/ringward/ringward/internal/archive"
 )
@@ -41,7 +42,10 @@ func (c *Client) Backup(ctx context.Context, path string) (b Backup, err error) 
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return Backup{}, err
 	}
-	return b, os.Rename(file.Name(), path)
+	if err := os.Rename(file.Name(), path); err != nil {
+		return Backup{}, err
+	}
+	return b, disk.SyncDirectory(filepath.Dir(path))
 }
 
 var errStalled = errors.New("it has stopped sending")

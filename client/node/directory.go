@@ -11,6 +11,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/ringward/ringward/client/internal/disk"
 	"github.com/ringward/ringward/client/internal/handoff"
 )
 
@@ -84,12 +85,12 @@ func (d *directory) bind(uid string) error {
 		return nil
 	}
 	d.UID = uid
-	return errors.Join(d.record(d.Disk), syncDirectory(filepath.Dir(filepath.Clean(d.path))))
+	return errors.Join(d.record(d.Disk), disk.SyncDirectory(filepath.Dir(filepath.Clean(d.path))))
 }
 
-func (d *directory) record(disk handoff.Disk) error {
+func (d *directory) record(state handoff.Disk) error {
 	next := d.identity
-	next.Disk = disk
+	next.Disk = state
 	data, err := json.Marshal(next)
 	if err != nil {
 		return err
@@ -108,14 +109,5 @@ func (d *directory) record(disk handoff.Disk) error {
 	if err := os.Rename(temporary.Name(), file); err != nil {
 		return err
 	}
-	return syncDirectory(d.path)
-}
-
-// syncDirectory makes a rename in it durable.
-func syncDirectory(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.SyncDirectory(d.path)
 }

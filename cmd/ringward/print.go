@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -73,6 +74,9 @@ func printJSON[T any](w io.Writer, value T) error {
 
 // plainJSON escapes what JSON allows in a string but a terminal would act on.
 func plainJSON(text []byte) []byte {
+	if !slices.ContainsFunc(text, func(b byte) bool { return b > '~' }) {
+		return text
+	}
 	out := make([]byte, 0, len(text)+1)
 	for _, r := range string(text) {
 		if r <= '~' || unicode.IsGraphic(r) {

@@ -3,10 +3,10 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
-	"os"
 	"os/exec"
 	"slices"
 	"time"
@@ -45,7 +45,6 @@ func history() {
 		{"a lookup at any time", func() string {
 			return "r/lookup?key=k&at=" + url.QueryEscape(began.Add(time.Duration(random.Int64N(int64(span)))).Format(time.RFC3339Nano))
 		}},
-		{"every owner that a key has had", func() string { return fmt.Sprint("r/tenures?key=", epoch()) }},
 	} {
 		var all []time.Duration
 		middle := median(41, func() time.Duration {
@@ -54,6 +53,8 @@ func history() {
 		})
 		row(call.name, ms(middle), ms(slices.Max(all)))
 	}
+
+	row("every owner that a key has had, once", ms(timed(func() { s.fetch(http.MethodGet, "r/tenures?key=k", nil) })), "")
 
 	input := append(bytes.Join(makeKeys(1_000_000, 16).bytes, []byte("\n")), '\n')
 	header("The command line, median of 5", "", "time")
@@ -67,7 +68,7 @@ func history() {
 func (s *server) command(name string, input []byte, args ...string) {
 	row(name, ms(median(5, func() time.Duration {
 		cmd := exec.Command(ringward(), append(args, "--server", s.url)...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), new(bytes.Buffer), os.Stderr
+		cmd.Stdin, cmd.Stdout = bytes.NewReader(input), io.Discard // both are pipes
 		return timed(func() { check(cmd.Run()) })
 	})))
 }

@@ -9,7 +9,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -36,13 +35,6 @@ const (
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "8") // the tests mostly wait for leases to end
-	// A killed node may leave a temporary file.
-	dir, err := os.MkdirTemp("", "ringward-chaos")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	_ = os.Setenv("TMPDIR", dir)
 	ringtest.Main(m)
 }
 

@@ -58,7 +58,6 @@ func (d *demo) spawn(ctx context.Context, id string) error {
 	p := &process{Cmd: exec.Command(d.NodeCommand[0], d.NodeCommand[1:]...), exited: make(chan struct{})}
 	var complaint bytes.Buffer
 	p.Stderr = &complaint
-	p.Env = append(p.Environ(), "TMPDIR="+d.dir) // a killed node may leave a temporary file
 	in, inErr := p.StdinPipe()
 	out, outErr := p.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {
