@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
@@ -112,9 +111,6 @@ func (c *Client) setAside(r *ring.Ring) error {
 		if err := c.writeFile(path, r); err != nil {
 			return err
 		}
-	}
-	if runtime.GOOS == "windows" { // which cannot sync a directory
-		return nil
 	}
 	return disk.SyncDirectory(filepath.Dir(path))
 }

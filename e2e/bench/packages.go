@@ -10,7 +10,7 @@ import (
 // packages runs the benchmarks that live beside the code: placement, the guard,
 // the load counter and handoffs.
 func packages() {
-	cmd := exec.Command("go", "test", "-p=1", "-run=^$", "-bench=.", "-benchmem",
+	cmd := exec.Command("go", "test", "-p=1", "-run=^$", "-bench=Place$|Guard|Count|Handoff|Gap|Down", "-benchmem",
 		"./ring/placement", "./client/node", "./client/load", "./e2e/chaos")
 	cmd.Dir, cmd.Stderr = root, os.Stderr
 	out, err := cmd.Output()
