@@ -38,7 +38,7 @@ type contender struct {
 
 var peers = []contender{
 	{"go-jump", goJump},
-	{"buraksezer, 2.71 partitions a node", func(ids []string, owners int) lookupAll { return buraksezer(ids, owners, max(271, len(ids)*271/100)) }},
+	{"buraksezer, few partitions", func(ids []string, owners int) lookupAll { return buraksezer(ids, owners, fewPartitions(len(ids))) }},
 	{"buraksezer, 16,384 partitions", func(ids []string, owners int) lookupAll { return buraksezer(ids, owners, 16384) }},
 	{"groupcache", groupcache},
 	{"go-rendezvous", goRendezvous},
@@ -86,6 +86,15 @@ func (m member) String() string { return string(m) }
 type hasher struct{}
 
 func (hasher) Sum64(data []byte) uint64 { return xxhash.Sum64(data) }
+
+// fewPartitions is the library's default, which is its fastest setting, for as
+// long as that leaves a partition for each node.
+func fewPartitions(nodes int) int {
+	if nodes <= consistent.DefaultPartitionCount {
+		return consistent.DefaultPartitionCount
+	}
+	return 2710
+}
 
 func buraksezer(ids []string, owners, partitions int) lookupAll {
 	members := make([]consistent.Member, len(ids))
