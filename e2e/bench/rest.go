@@ -44,7 +44,8 @@ func rest() {
 
 // fetch reads a whole reply without decoding it.
 func (s *server) fetch(method, path string, body []byte) {
-	res := must(http.DefaultClient.Do(must(http.NewRequest(method, s.url+"/v1/rings/"+path, bytes.NewReader(body)))))
+	res, err := http.DefaultClient.Do(must(http.NewRequest(method, s.url+"/v1/rings/"+path, bytes.NewReader(body))))
+	check(err)
 	defer res.Body.Close()
 	if must(io.Copy(io.Discard, res.Body)); res.StatusCode != http.StatusOK {
 		panic(path + ": " + res.Status)
