@@ -1,7 +1,7 @@
 // Command follow prints where a key's reads and writes go, now and after each
 // change of a ring.
 //
-//	go run ./examples/follow cache user:42
+//	go run ./examples/follow cache user:3
 package main
 
 import (
