@@ -38,7 +38,8 @@ func TestEtcdWithTLSAndUsers(t *testing.T) {
 	require.NoError(t, err)
 	url := "https://" + addr
 	m := etcdtest.Lone(t, "--listen-client-urls", url, "--cert-file", pair.CertFile, "--key-file", pair.KeyFile,
-		"--client-cert-auth", "--trusted-ca-file", pair.CertFile, "--listen-metrics-urls", metrics)
+		"--client-cert-auth", "--trusted-ca-file", pair.CertFile, "--listen-metrics-urls", metrics,
+		"--bcrypt-cost", "4") // under the race detector, a login at the default cost takes seconds
 
 	own, err := tls.LoadX509KeyPair(pair.CertFile, pair.KeyFile)
 	require.NoError(t, err)
