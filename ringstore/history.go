@@ -26,26 +26,25 @@ func (v *view) replay(ctx context.Context, name string, epoch uint64) (*ring.Rin
 	if !found {
 		return nil, refusal.Gone.Errorf("epoch %d of ring %s is older than the history that is kept", epoch, name)
 	}
+	if checkpoint.Epoch == epoch {
+		return ring.Load(&checkpoint)
+	}
 	// The deltas are small, so they are joined to each other first.
 	since := &ring.Delta{Format: checkpoint.Format, Prev: checkpoint.Epoch, Epoch: checkpoint.Epoch}
-	if checkpoint.Epoch < epoch {
-		for delta, err := range scan[ring.Delta](ctx, v, deltas(name).key(checkpoint.Epoch+1), deltas(name).key(epoch+1), 64) {
-			if err == nil {
-				since, err = since.Then(&delta)
-			}
-			if err != nil {
-				return nil, err
-			}
+	for delta, err := range scan[ring.Delta](ctx, v, deltas(name).key(checkpoint.Epoch+1), deltas(name).key(epoch+1), 64) {
+		if err == nil {
+			since, err = since.Then(&delta)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	if since.Epoch != epoch {
 		return nil, refusal.NotFound.Errorf("ring %s has no epoch %d: the nearest before it is %d", name, epoch, since.Epoch)
 	}
-	whole := &checkpoint
-	if checkpoint.Epoch < epoch {
-		if whole, err = whole.Then(since); err != nil {
-			return nil, err
-		}
+	whole, err := checkpoint.Then(since)
+	if err != nil {
+		return nil, err
 	}
 	return ring.Load(whole)
 }
