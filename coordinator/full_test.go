@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/internal/etcdtest"
@@ -55,15 +54,7 @@ func TestFullEtcdCostsNoLeaseAndNoNode(t *testing.T) {
 	}
 	backUp(t, s.Admin)
 
-	status, err := etcd.Status(t.Context(), m.URL)
-	require.NoError(t, err)
-	_, err = etcd.Compact(t.Context(), status.Header.Revision, clientv3.WithCompactPhysical())
-	require.NoError(t, err)
-	_, err = etcd.Defragment(t.Context(), m.URL)
-	require.NoError(t, err)
-	cured := time.Now()
-	_, err = etcd.AlarmDisarm(t.Context(), &clientv3.AlarmMember{})
-	require.NoError(t, err)
+	cured := m.Cure(etcd)
 
 	// It stays away, and is given the whole of evict_after from when it could have returned.
 	eventually(t, "the eviction", func() bool { return f.ring().Epoch() > before.Epoch() })

@@ -110,16 +110,7 @@ func TestFullExternalEtcd(t *testing.T) {
 	_, err = etcd.Get(t.Context(), "theirs", clientv3.WithRev(1))
 	require.NoError(t, err, "it was compacted unasked")
 
-	// The way out that docs/cluster.md gives.
-	status, err := etcd.Status(t.Context(), m.URL)
-	require.NoError(t, err)
-	_, err = etcd.Compact(t.Context(), status.Header.Revision, clientv3.WithCompactPhysical())
-	require.NoError(t, err)
-	_, err = etcd.Defragment(t.Context(), m.URL)
-	require.NoError(t, err)
-	cured := time.Now()
-	_, err = etcd.AlarmDisarm(t.Context(), &clientv3.AlarmMember{})
-	require.NoError(t, err)
+	cured := m.Cure(etcd)
 	eventually(t, "the leader to notice room", func() bool { return leader.Full() == nil })
 	require.True(t, leader.Steady().After(cured))
 	require.NoError(t, lasting.Err())
