@@ -3,6 +3,7 @@ package ringstore
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -47,11 +48,15 @@ func (s *Store) watch(ctx context.Context) error {
 	// It starts at a revision that the mirror has, since a compaction at the
 	// next would erase that one's deletions and yet let the watch begin.
 	had, _ := s.mirror.at()
-	for reply := range watcher.Watch(ctx, s.prefix+liveArea, s.until(after(logArea)), clientv3.WithRev(had)) {
-		if err := reply.Err(); err != nil {
-			return errors.Join(err, context.Cause(ctx))
+	for replies := range gather(ctx, watcher.Watch(ctx, s.prefix+liveArea, s.until(after(logArea)), clientv3.WithRev(had))) {
+		var events []*clientv3.Event
+		for _, reply := range replies {
+			if err := reply.Err(); err != nil {
+				return errors.Join(err, context.Cause(ctx))
+			}
+			events = append(events, reply.Events...)
 		}
-		events := slices.DeleteFunc(reply.Events, func(event *clientv3.Event) bool { return event.Kv.ModRevision <= had })
+		events = slices.DeleteFunc(events, func(event *clientv3.Event) bool { return event.Kv.ModRevision <= had })
 		if len(events) == 0 {
 			continue
 		}
@@ -67,6 +72,34 @@ func (s *Store) watch(ctx context.Context) error {
 		}
 	}
 	return errors.Join(errors.New("the watch ended"), context.Cause(ctx))
+}
+
+// gather yields together the replies that came while the last were being used.
+// A snapshot costs as much for one new lease as for a thousand, so a mirror that
+// made one for each would fall behind a large fleet that starts at once.
+func gather(ctx context.Context, watch clientv3.WatchChan) iter.Seq[[]clientv3.WatchResponse] {
+	return func(yield func([]clientv3.WatchResponse) bool) {
+		waiting := make(chan clientv3.WatchResponse, 1024)
+		go func() {
+			defer close(waiting)
+			for reply := range watch {
+				select {
+				case waiting <- reply:
+				case <-ctx.Done():
+					return
+				}
+			}
+		}()
+		for first := range waiting {
+			replies := []clientv3.WatchResponse{first}
+			for range len(waiting) {
+				replies = append(replies, <-waiting)
+			}
+			if !yield(replies) {
+				return
+			}
+		}
+	}
 }
 
 // reload replaces the mirror.
