@@ -16,9 +16,8 @@ type Correction struct {
 
 // corrections returns the head's once the running transition has ended.
 func (s *State) corrections(aborted bool) []Correction {
-	pending := s.pending()
 	list := slices.DeleteFunc(slices.Clone(s.Corrections), func(fix Correction) bool {
-		return !slices.ContainsFunc(pending, func(c Change) bool { return c.ID == fix.Change })
+		return s.Runs(fix.Change) || !slices.ContainsFunc(s.Open, func(c Change) bool { return c.ID == fix.Change })
 	})
 	if !aborted {
 		return list

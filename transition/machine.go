@@ -100,12 +100,12 @@ func (m *Machine) counted(t time.Time) time.Time {
 // cancel ends pending changes that somebody has aborted, or that have lost their point.
 func (s *State) cancel(now time.Time) *Step {
 	outage := massOutage(s, len(s.down()))
-	for _, c := range s.pending() {
+	for c := range s.pending() {
 		if c.Abort != "" {
-			return s.end([]Change{c}, change.Aborted, "aborted by "+c.Abort, now)
+			return s.end([]Change{*c}, change.Aborted, "aborted by "+c.Abort, now)
 		}
-		if why := s.obsolete(&c, outage); why != "" {
-			return s.end([]Change{c}, change.Aborted, why, now)
+		if why := s.obsolete(c, outage); why != "" {
+			return s.end([]Change{*c}, change.Aborted, why, now)
 		}
 	}
 	return nil
@@ -178,7 +178,7 @@ func (s *State) naming(ids []string) []Change {
 // or that repeats a running one, counts only once its node is down, or it would
 // abort every attempt.
 func (s *State) removalOf(blocking map[string]string) (node string, removal uint64) {
-	for _, c := range s.pending() {
+	for c := range s.pending() {
 		for _, id := range c.Batch.Removals() {
 			if n, _ := s.Ring.Node(id); blocking[id] != "" && (!n.Up || c.ID > s.Active.Newest && n.State != ring.Leaving) {
 				return id, c.ID

@@ -79,14 +79,14 @@ func (s *State) reverted() *wanted {
 
 // eventual returns what the open changes will leave, if no more are aborted.
 func (s *State) eventual() *wanted {
-	base, ahead := s.completed, s.pending()
-	if slices.ContainsFunc(s.running(), func(c Change) bool { return s.doomed(&c) }) {
-		base, ahead = s.reverted, s.Open
+	base, aborting := s.completed, slices.ContainsFunc(s.running(), func(c Change) bool { return s.doomed(&c) })
+	if aborting {
+		base = s.reverted
 	}
 	w := base()
 	w.foresees = true
-	for _, c := range ahead {
-		if !s.doomed(&c) {
+	for i := range s.Open {
+		if c := &s.Open[i]; (aborting || !s.Runs(c.ID)) && !s.doomed(c) {
 			_ = w.apply(&c.Batch) // one that does not apply will fail, and change nothing
 			s.correct(w.nodes, c.ID)
 		}
@@ -98,9 +98,9 @@ func (s *State) eventual() *wanted {
 // One that is on its way out must still be reached until it has gone.
 func (s *State) reachable() map[string]ring.Node {
 	nodes := wantedOf(s.Ring).nodes
-	for _, c := range s.pending() {
+	for c := range s.pending() {
 		for _, m := range c.Batch.Members() {
-			if n, member := nodes[m.ID]; member && !s.doomed(&c) {
+			if n, member := nodes[m.ID]; member && !s.doomed(c) {
 				nodes[m.ID] = m.Onto(n)
 			}
 		}
@@ -187,7 +187,13 @@ func (w *wanted) described(b *change.Batch) (put []ring.Node, err error) {
 	return put, nil
 }
 
-func (w *wanted) sorted() []ring.Node { return slices.SortedFunc(maps.Values(w.nodes), byID) }
+func (w *wanted) sorted() []ring.Node {
+	nodes := make([]ring.Node, 0, len(w.nodes))
+	for _, id := range slices.Sorted(maps.Keys(w.nodes)) {
+		nodes = append(nodes, w.nodes[id])
+	}
+	return nodes
+}
 
 // check says why no ring could have these members.
 func (w *wanted) check() error {

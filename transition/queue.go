@@ -33,10 +33,10 @@ const (
 )
 
 func (s *State) survey() survey {
-	v := survey{waits: map[uint64][]change.Wait{}}
+	v := survey{waits: make(map[uint64][]change.Wait, len(s.Open))}
 	// For each node, the last earlier change that names it, that adds it, and
 	// that has yet to say where or whether it answers.
-	named, added, addressed := map[string]uint64{}, map[string]*Change{}, map[string]uint64{}
+	named, added, addressed := make(map[string]uint64, len(s.Open)), make(map[string]*Change, len(s.Open)), make(map[string]uint64, len(s.Open))
 	for i := range s.Open {
 		c := &s.Open[i]
 		b := &c.Batch
@@ -133,7 +133,7 @@ func (s *State) obstacles(b *change.Batch) (waits []change.Wait) {
 			waits = append(waits, waitFor(id, "holds no lease yet: start it, or abort the change"))
 		}
 	}
-	if b.Force {
+	if b.Force || len(b.Leave)+len(b.Replace) == 0 {
 		return waits
 	}
 	removed, short := setOf(b.Removals()), map[string]bool{}

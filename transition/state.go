@@ -5,6 +5,7 @@
 package transition
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -121,16 +122,24 @@ func (s *State) Runs(id uint64) bool {
 	return found
 }
 
-func (s *State) running() []Change { return s.openWhere(true) }
-func (s *State) pending() []Change { return s.openWhere(false) }
-
-func (s *State) openWhere(running bool) (changes []Change) {
-	for _, c := range s.Open {
-		if s.Runs(c.ID) == running {
-			changes = append(changes, c)
+func (s *State) running() (changes []Change) {
+	for i := range s.Open {
+		if s.Runs(s.Open[i].ID) {
+			changes = append(changes, s.Open[i])
 		}
 	}
 	return changes
+}
+
+// pending yields the open changes that do not run. There may be thousands.
+func (s *State) pending() iter.Seq[*Change] {
+	return func(yield func(*Change) bool) {
+		for i := range s.Open {
+			if c := &s.Open[i]; !s.Runs(c.ID) && !yield(c) {
+				return
+			}
+		}
+	}
 }
 
 // serving returns the lease under which a member may serve, if it has one.
