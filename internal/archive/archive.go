@@ -19,6 +19,7 @@ import (
 	"hash"
 	"io"
 	"strconv"
+	"strings"
 )
 
 // Format is the version of the framing and of the records.
@@ -96,27 +97,44 @@ func Read(from io.Reader, take func(Record) error) error {
 	}
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, MaxRecord)
-	lines.Split(wholeLines)
+	lines.Split(wholeLines())
 	for n := 2; lines.Scan(); n++ {
 		line := lines.Bytes()
 		if bytes.HasPrefix(line, []byte(trailer)) {
-			if string(line) != fmt.Sprintf("%s%x\n", trailer, sum.Sum(nil)) || lines.Scan() {
-				return fmt.Errorf("%w: its checksum does not match", ErrDamaged)
-			}
-			return lines.Err()
+			return readTrailer(lines, fmt.Sprintf("%s%x\n", trailer, sum.Sum(nil)))
+		}
+		if !bytes.HasSuffix(line, []byte("\n")) {
+			break
 		}
 		sum.Write(line)
-		kind, rest, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\n")), []byte(" "))
+		kind, rest, _ := bytes.Cut(line[:len(line)-1], []byte(" "))
 		digits, data, _ := bytes.Cut(rest, []byte(" "))
 		number, err := strconv.ParseUint(string(digits), 10, 64)
 		if err != nil || !json.Valid(data) {
-			return errors.Join(lines.Err(), fmt.Errorf("%w: line %d is no record", ErrDamaged, n))
+			return fmt.Errorf("%w: line %d is no record", ErrDamaged, n)
 		}
 		if err := take(Record{Kind(kind), number, data}); err != nil {
 			return err
 		}
 	}
-	return errors.Join(lines.Err(), fmt.Errorf("%w: it ends before its checksum", ErrDamaged))
+	return errors.Join(lines.Err(), errShort)
+}
+
+var errShort = fmt.Errorf("%w: it ends before its checksum", ErrDamaged)
+
+// readTrailer requires the present line to be want, and the last.
+func readTrailer(lines *bufio.Scanner, want string) error {
+	switch line := lines.Text(); {
+	case line+"\n" == want:
+		return fmt.Errorf("%w: it is whole, but lacks its final newline: add one", ErrDamaged)
+	case line != want && strings.HasPrefix(want, line):
+		return errors.Join(lines.Err(), errShort)
+	case line != want:
+		return fmt.Errorf("%w: its checksum does not match", ErrDamaged)
+	case lines.Scan():
+		return fmt.Errorf("%w: it is whole, but goes on after its checksum: remove all after the line that starts with sha256", ErrDamaged)
+	}
+	return lines.Err()
 }
 
 func readFormat(in *bufio.Reader, sum hash.Hash) error {
@@ -137,13 +155,19 @@ func readFormat(in *bufio.Reader, sum hash.Hash) error {
 	return errors.New("this is not a Ringward backup: name a file that ringward backup wrote, uncompressed")
 }
 
-// wholeLines is bufio.ScanLines that drops no byte.
-func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
-	if i := bytes.IndexByte(data, '\n'); i >= 0 {
-		return i + 1, data[:i+1], nil
+// wholeLines is bufio.ScanLines that drops no byte, and searches none twice: a
+// line of many megabytes comes from the network in small pieces.
+func wholeLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		end := len(data)
+		if i := bytes.IndexByte(data[searched:], '\n'); i >= 0 {
+			end = searched + i + 1
+		} else if !atEOF || end == 0 {
+			searched = end
+			return 0, nil, nil
+		}
+		searched = 0
+		return end, data[:end], nil
 	}
-	if atEOF && len(data) > 0 {
-		return len(data), data, nil
-	}
-	return 0, nil, nil
 }

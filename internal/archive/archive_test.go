@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/require"
 )
@@ -54,7 +55,10 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"":                                     "not a Ringward backup",
 		strings.Repeat("x", 1<<20):             "not a Ringward backup",
 		file[:len(file)/2]:                     "cut short",
-		file + file:                            "checksum does not match",
+		file + file:                            "goes on after its checksum",
+		file + "\n":                            "goes on after its checksum",
+		file[:len(file)-1]:                     "lacks its final newline",
+		file[:len(file)-9]:                     "ends before its checksum",
 		strings.Replace(file, "b c", "b d", 1): "checksum does not match",
 		"\ufeff" + file:                        "sent as text",
 		strings.ReplaceAll(file, "\n", "\r\n"): "sent as text",
@@ -63,6 +67,12 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		_, err := read([]byte(text))
 		require.ErrorContains(t, err, want)
 	}
+}
+
+// Searching the whole line again after each piece would take minutes.
+func TestLongRecordInSmallPieces(t *testing.T) {
+	file := write(t, []Record{{Ring, 1, []byte(`"` + strings.Repeat("x", 4<<20) + `"`)}})
+	require.NoError(t, Read(iotest.OneByteReader(bytes.NewReader(file)), func(Record) error { return nil }))
 }
 
 func FuzzRead(f *testing.F) {
