@@ -96,7 +96,7 @@ func TestBackupOfFormatOne(t *testing.T) {
 	t.Parallel()
 	s := ringtest.Start(t)
 	r := restoration(t, ringstore.Config{DataDir: t.TempDir()}, readFile(t, formatOne+"/backup"))
-	r.Backup.Taken = time.Time{} // whatever this machine's clock says
+	r.Backup.Taken = time.Now() // whatever this machine's clock says
 	_, err := coordinator.Restore(t.Context(), r)
 	require.NoError(t, err)
 	s.Config.Store = r.Store
@@ -181,7 +181,7 @@ func FuzzRestore(f *testing.F) {
 		runtime.ReadMemStats(&before)
 		if b, err := ringstore.ReadBackup(bytes.NewReader(file)); err == nil {
 			for _, saved := range b.Rings {
-				if step, err := coordinator.Leap(&saved.State, nil, 1<<40, b.Taken, time.Now()); err == nil {
+				if step, err := coordinator.Leap(&saved, nil, 1<<40, b.Taken, time.Now()); err == nil {
 					require.Equal(t, ring.Stable, step.Ring.Phase())
 					require.Greater(t, step.Ring.Epoch(), saved.Ring.Epoch())
 				}

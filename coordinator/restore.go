@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/ringward/ringward/ring"
@@ -30,7 +29,7 @@ type Restoration struct {
 	Store  ringstore.Config
 	Backup *ringstore.Backup
 	// Kept are rings that clients or nodes kept. The newest of each takes the
-	// place of the backup's.
+	// place of the backup's, or is added if the backup lacks it.
 	Kept []*ring.Ring
 	// Confirm is asked before existing data is replaced, and refuses with an error.
 	Confirm func() error
@@ -47,18 +46,21 @@ type Restored struct {
 // from an epoch and a change id that are the Unix time in milliseconds, and so
 // above any that were handed out after the backup.
 func Restore(ctx context.Context, r Restoration) (done Restored, err error) {
-	kept, err := newestKept(r.Backup, r.Kept)
+	from, err := sources(r.Backup, r.Kept)
 	if err != nil {
 		return done, err
 	}
-	if time.Until(r.Backup.Taken) > time.Minute {
-		return done, fmt.Errorf("the backup was taken at %s, which by this machine's clock is yet to come: set the clock, since the new epochs are taken from it", r.Backup.Taken.Format(time.RFC3339))
+	if err := checkClock("the backup was taken", r.Backup.Taken); err != nil {
+		return done, err
 	}
 	target, err := ringstore.OpenTarget(ctx, r.Store)
 	if err != nil {
 		return done, err
 	}
 	defer target.Close()
+	if err := checkClock("the data directory was in use", target.Used); err != nil {
+		return done, fmt.Errorf("%w; if it is right, restore into another directory", err)
+	}
 	if target.Occupied {
 		if err := r.Confirm(); err != nil {
 			return done, err
@@ -66,55 +68,45 @@ func Restore(ctx context.Context, r Restoration) (done Restored, err error) {
 	}
 	now := time.Now()
 	var leaps []ringstore.Leap
-	for _, saved := range r.Backup.Rings {
-		floor := max(uint64(now.UnixMilli()), target.Highest+1)
-		step, err := leap(&saved.State, kept[saved.Ring.Name()], floor, r.Backup.Taken, now)
+	for _, s := range from {
+		floor := max(s.floor(r.Backup.Taken, now), target.Highest+1)
+		step, err := leap(s.saved, s.kept, floor, r.Backup.Taken, now)
 		if err != nil {
-			return done, fmt.Errorf("ring %s: %w", saved.Ring.Name(), err)
+			return done, fmt.Errorf("ring %s: %w", s.saved.Ring.Name(), err)
 		}
-		leaps = append(leaps, ringstore.Leap{Step: step, LastChange: max(floor, saved.LastChange)})
+		leaps = append(leaps, ringstore.Leap{From: &s.saved.State, Step: step, LastChange: max(floor, s.saved.LastChange)})
 		done.Rings = append(done.Rings, step.Ring)
 	}
 	done.Aside, err = target.Restore(ctx, r.Backup, leaps)
 	return done, err
 }
 
-// newestKept returns, by name, the kept rings that are newer than the backup's.
-func newestKept(b *ringstore.Backup, kept []*ring.Ring) (map[string]*ring.Ring, error) {
-	newest := map[string]*ring.Ring{}
-	for _, r := range kept {
-		i := slices.IndexFunc(b.Rings, func(saved ringstore.Saved) bool { return saved.Ring.Name() == r.Name() })
-		if i < 0 || b.Rings[i].Ring.UID() != r.UID() {
-			return nil, fmt.Errorf("the backup has no ring %s with uid %s, which a ring file holds: use a file from this fleet, and a backup taken after the ring was created", r.Name(), r.UID())
-		}
-		switch saved, other := b.Rings[i].Ring, newest[r.Name()]; {
-		case knows(r) < knows(saved):
-			return nil, fmt.Errorf("a ring file has ring %s as of epoch %d, which is older than the backup's %d: leave it out", r.Name(), knows(r), knows(saved))
-		case r.Held() != 0 && knows(r) == knows(saved) && saved.Held() == 0:
-			return nil, fmt.Errorf("a ring file has ring %s as an earlier restore of this backup left it: use the file beside it whose name ends in .before-restore", r.Name())
-		case r.Epoch() > saved.Epoch() && (other == nil || knows(r) > knows(other)):
-			newest[r.Name()] = r
-		}
+// checkClock refuses a clock that is plainly behind.
+func checkClock(event string, at time.Time) error {
+	if time.Until(at) > time.Minute {
+		return fmt.Errorf("%s at %s, which by this machine's clock is yet to come: set the clock, since the new epochs are taken from it", event, at.UTC().Format(time.RFC3339))
 	}
-	return newest, nil
+	return nil
 }
 
-// knows returns the last epoch whose moves a ring is sure to have.
-func knows(r *ring.Ring) uint64 {
-	if r.Held() != 0 {
-		return r.Held()
+// floor returns the time in milliseconds. A ring that a restore under a fast
+// clock has put ahead of that keeps its lead, so that its numbers still rise.
+func (s source) floor(taken, now time.Time) uint64 {
+	floor, highest := uint64(now.UnixMilli()), max(s.saved.Ring.Epoch(), s.saved.LastChange)
+	if s.kept != nil && s.kept.Epoch() >= floor {
+		highest = max(highest, s.kept.Epoch())
 	}
-	return r.Epoch()
+	return max(floor, highest+uint64(max(now.Sub(taken).Milliseconds(), 0)))
 }
 
 // leap returns the one step from a backup's state to a stable ring whose epoch
 // and range versions are at least floor. kept, unless nil, is the ring to leap to.
-func leap(saved *transition.State, kept *ring.Ring, floor uint64, taken, now time.Time) (*transition.Step, error) {
+func leap(saved *ringstore.Saved, kept *ring.Ring, floor uint64, taken, now time.Time) (*transition.Step, error) {
 	summary := fmt.Sprintf("restore the backup of %s", taken.Format(time.RFC3339))
-	from := saved
+	from := &saved.State
 	if kept != nil {
 		summary += fmt.Sprintf(", with epoch %d from a ring file", kept.Epoch())
-		from = adopt(saved, kept)
+		from = adopt(from, kept)
 	}
 	step := &transition.Step{Ring: from.Ring, Head: from.Head}
 	if from.Active != nil {
@@ -128,13 +120,17 @@ func leap(saved *transition.State, kept *ring.Ring, floor uint64, taken, now tim
 	}
 	if kept != nil {
 		step.Ended = nil
-		for _, c := range saved.Open {
+	}
+	for _, c := range saved.Open {
+		if kept != nil {
 			step.Ended = append(step.Ended, c.Ended(change.Aborted, "the ring was restored from a newer ring file, which does not say how the change ended", 0, now))
+		} else if c.Batch.Resume && !saved.Runs(c.ID) {
+			step.Ended = append(step.Ended, c.Ended(change.Aborted, "the ring was restored again, and ranges may have moved since this was asked", 0, now))
 		}
 	}
 
 	to, draft := step.Ring.Snapshot(), saved.Ring.Draft(now)
-	draft.Epoch, draft.Phase = max(floor, to.Epoch+1), ring.Stable
+	draft.Epoch, draft.Phase = max(floor, draft.Epoch, to.Epoch+1), ring.Stable
 	draft.Settings, draft.Nodes, draft.Ranges = to.Settings, to.Nodes, to.Ranges
 	for i := range draft.Ranges {
 		draft.Ranges[i].Version = draft.Epoch
@@ -143,6 +139,11 @@ func leap(saved *transition.State, kept *ring.Ring, floor uint64, taken, now tim
 		if _, stays := step.Ring.Node(n.ID); !stays {
 			draft.Gone = append(draft.Gone, n.ID)
 		}
+	}
+	// The ring waits one lease_ttl for the owners from before to stop.
+	if longest := max(saved.LongestLease, saved.Ring.Settings().LeaseTTL); to.Settings.Handoff == ring.Exclusive && longest > to.Settings.LeaseTTL {
+		draft.Settings.LeaseTTL = longest
+		summary += fmt.Sprintf(", and a lease_ttl of %s, which leases may still have", longest)
 	}
 	if to.Settings.Leased() {
 		draft.Held = knows(from.Ring)
@@ -155,34 +156,4 @@ func leap(saved *transition.State, kept *ring.Ring, floor uint64, taken, now tim
 	var err error
 	step.Ring, err = saved.Ring.Next(draft)
 	return step, err
-}
-
-// adopt returns the state that a kept ring implies, as far as it can be told.
-func adopt(saved *transition.State, kept *ring.Ring) *transition.State {
-	s := transition.NewState(kept)
-	s.Departed = slices.Clone(saved.Departed)
-	for _, n := range saved.Ring.Nodes() {
-		if _, stays := kept.Node(n.ID); !stays && kept.Settings().Leased() {
-			s.Departed = slices.DeleteFunc(s.Departed, func(d transition.Departure) bool { return d.ID == n.ID })
-			s.Departed = append(s.Departed, transition.Departure{ID: n.ID, Storage: n.Storage, Removed: n.State != ring.Joining})
-		}
-	}
-	if kept.Phase() == ring.Stable {
-		return s
-	}
-	// A joining node that is among the old owners is being rebuilt, and stays.
-	owners := map[string]bool{}
-	for rg := range kept.All() {
-		for _, id := range rg.Owners {
-			owners[id] = true
-		}
-	}
-	running := transition.Change{Cause: change.Cause{ID: 1}}
-	for _, n := range kept.Nodes() {
-		if n.State == ring.Joining && !owners[n.ID] {
-			running.Batch.Join = append(running.Batch.Join, change.Member{ID: n.ID})
-		}
-	}
-	s.Open, s.Active = []transition.Change{running}, &transition.Transition{Changes: []uint64{running.ID}, Since: kept.Time()}
-	return s
 }

@@ -135,6 +135,8 @@ func TestRestoredExclusiveRingWaitsOutOldLeases(t *testing.T) {
 	s := ringtest.Start(t, external(etcdtest.Lone(t)))
 	f := newFleet(t, s.Admin, "a", ring.Exclusive, time.Minute, "n1")
 	ringtest.Run(t, s.Admin, "a", change.Batch{Settings: &change.Tuning{LeaseTTL: new(ring.Duration(ttl))}})
+	require.NoError(t, f.Release(t.Context(), "a", "n1", f.leases["n1"]))
+	f.grant("n1", 0)
 	backup, began := backUp(t, s.Admin), time.Now()
 	restore(t, s, backup)
 	_, err := f.Renew(t.Context(), "a", "n1", admin.Renewal{Lease: f.leases["n1"]})
@@ -172,7 +174,7 @@ func TestRingThatMovedAfterTheBackup(t *testing.T) {
 	s.Stop()
 	foreign, err := ring.New("a", "another", first.Settings(), time.Now())
 	require.NoError(t, err)
-	for kept, want := range map[*ring.Ring]string{first: "older than the backup", held: "an earlier restore", foreign: "has no ring a with uid another"} {
+	for kept, want := range map[*ring.Ring]string{first: "older than the backup", held: "an earlier restore", foreign: "has ring a with uid another"} {
 		_, err := coordinator.Restore(t.Context(), restoration(t, s.Config.Store, backup, kept))
 		require.ErrorContains(t, err, want)
 	}

@@ -1,13 +1,17 @@
 package ringstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/ringward/ringward/internal/archive"
 	"github.com/ringward/ringward/ring"
@@ -16,11 +20,12 @@ import (
 
 // savedRing is a ring's record in a backup: all that is live but its leases.
 type savedRing struct {
-	Ring       *ring.Delta            `json:"ring"`
-	Head       transition.Head        `json:"head"`
-	LastChange uint64                 `json:"last_change"`
-	Open       []savedChange          `json:"open,omitempty"`
-	Departed   []transition.Departure `json:"departed,omitempty"`
+	Ring         *ring.Delta            `json:"ring"`
+	Head         transition.Head        `json:"head"`
+	LastChange   uint64                 `json:"last_change"`
+	Open         []savedChange          `json:"open,omitempty"`
+	Departed     []transition.Departure `json:"departed,omitempty"`
+	LongestLease ring.Duration          `json:"longest_lease,omitempty"`
 }
 
 type savedChange struct {
@@ -60,6 +65,9 @@ func (v *view) saveRing(ctx context.Context, w *archive.Writer, snap *Snapshot) 
 	for _, c := range snap.Open {
 		saved.Open = append(saved.Open, savedChange{c, c.Abort})
 	}
+	for _, l := range snap.Leases {
+		saved.LongestLease = max(saved.LongestLease, l.TTL)
+	}
 	if err := save(w, archive.Ring, snap.Ring.Epoch(), saved); err != nil {
 		return err
 	}
@@ -95,12 +103,16 @@ type Backup struct {
 	// Rings are by name.
 	Rings []Saved
 	file  io.ReadSeeker
+	// sum is that of the file as it was first read.
+	sum uint64
 }
 
 // Saved is a ring as a backup has it.
 type Saved struct {
 	transition.State
 	LastChange uint64
+	// LongestLease may be above lease_ttl, since a lease keeps the ttl of its grant.
+	LongestLease ring.Duration
 }
 
 // ReadBackup checks a backup and reads its rings. Their history stays in the
@@ -121,7 +133,14 @@ func (b *Backup) read(take func(archive.Record) error) error {
 	if _, err := b.file.Seek(0, io.SeekStart); err != nil {
 		return fmt.Errorf("a backup is read more than once, so it must be a plain file: %w", err)
 	}
-	return archive.Read(b.file, take)
+	sum := xxhash.New()
+	if err := archive.Read(io.TeeReader(b.file, sum), take); err != nil {
+		return err
+	}
+	if b.sum = cmp.Or(b.sum, sum.Sum64()); b.sum != sum.Sum64() {
+		return errors.New("the backup changed while it was being read: restore from a copy that nothing writes to")
+	}
+	return nil
 }
 
 func (b *Backup) take(r archive.Record) (err error) {
@@ -160,6 +179,6 @@ func (b *Backup) takeRing(data []byte) error {
 		c.Abort = c.AbortedBy
 		state.Open = append(state.Open, c.Change)
 	}
-	b.Rings = append(b.Rings, Saved{*state, saved.LastChange})
+	b.Rings = append(b.Rings, Saved{*state, saved.LastChange, saved.LongestLease})
 	return nil
 }

@@ -16,8 +16,9 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-// restoring is in the format key and the pulse from the first write of a
-// restore until the last, and keeps every coordinator from serving.
+// restoring is in the format key from the first write of a restore until the
+// last, and keeps every coordinator from serving. So does the pulse, which
+// meanwhile holds Target.Highest for the restore that follows an interruption.
 const restoring = "restoring"
 
 var errRestoring = refusal.Unavailable.Errorf("a restore into this store has not finished: wait for it, or run ringward restore again")
@@ -29,6 +30,8 @@ type Target struct {
 	// Highest is the highest epoch or change id there. An embedded etcd is not
 	// asked, since it may be damaged.
 	Highest uint64
+	// Used is when an embedded etcd was last started or restored.
+	Used time.Time
 
 	s *Store
 }
@@ -41,7 +44,9 @@ func OpenTarget(ctx context.Context, config Config) (t *Target, err error) {
 			err = t.survey(ctx)
 		}
 	} else if t.s.embedded, err = lock(config); err == nil {
-		t.Occupied = fileutil.Exist(t.s.embedded.path(etcdDir))
+		if info, err := os.Stat(t.s.embedded.path(etcdDir)); err == nil {
+			t.Occupied, t.Used = true, info.ModTime()
+		}
 	}
 	if err != nil {
 		t.Close()
@@ -56,7 +61,11 @@ func (t *Target) Close() { t.s.Close() }
 var errInUse = errors.New("a coordinator is running on this etcd: stop them all, restore, and start them again")
 
 func (t *Target) survey(ctx context.Context) error {
-	if _, err := t.s.readFormat(ctx); err != nil {
+	format, err := t.s.readFormat(ctx)
+	if err == nil && format == "" {
+		err = t.s.checkUnused(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	// A leader that was killed keeps its key for a while.
@@ -78,11 +87,11 @@ func (t *Target) survey(ctx context.Context) error {
 			return err
 		}
 		// What cannot be read is damaged, and may be why a restore is wanted.
-		switch t.s.parse(kv.Key).leaf {
-		case headLeaf:
+		switch leaf := t.s.parse(kv.Key).leaf; {
+		case leaf == headLeaf:
 			h, _, _ := decode[head](ctx, v, kv)
 			t.Occupied, t.Highest = true, max(t.Highest, h.Epoch)
-		case lastLeaf:
+		case leaf == lastLeaf || string(kv.Key) == t.s.prefix+pulseKey:
 			id, _, _ := decode[uint64](ctx, v, kv)
 			t.Highest = max(t.Highest, id)
 		}
@@ -90,27 +99,54 @@ func (t *Target) survey(ctx context.Context) error {
 	return nil
 }
 
-// Leap is what a ring of a backup becomes.
+// pastAreas and the live one are what a restore empties.
+var pastAreas = []string{logArea, pastArea, chunkArea, stagedArea}
+
+// checkUnused refuses a prefix without a format key if a restore would delete
+// any key there: no coordinator wrote it.
+func (s *Store) checkUnused(ctx context.Context) error {
+	for _, area := range append([]string{liveArea}, pastAreas...) {
+		for kv, err := range s.at(0).keys(ctx, area, after(area), 1) {
+			if err != nil {
+				return err
+			}
+			return fmt.Errorf("etcd has the key %.200q, which a restore would delete, and no sign that Ringward wrote it: choose another --etcd-prefix", kv.Key)
+		}
+	}
+	return nil
+}
+
+// Leap is what a ring becomes.
 type Leap struct {
-	// Step leads from the backup's epoch.
+	// Step leads on from From.
+	From       *transition.State
 	Step       *transition.Step
 	LastChange uint64
 }
 
 // Restore replaces all that the store holds by a backup, with one leap for each
-// of its rings. It returns where an embedded etcd's old data went, if it had any.
+// of its rings and then any for rings that it lacks. It returns where an embedded
+// etcd's old data went, if it had any.
 func (t *Target) Restore(ctx context.Context, b *Backup, leaps []Leap) (aside string, err error) {
 	s, e := t.s, t.s.embedded
 	if e == nil {
-		return "", s.fill(ctx, b, leaps)
+		return "", t.fill(ctx, b, leaps)
 	}
+	defer func() {
+		// The old data may need the room. Without any, what was staged keeps
+		// a coordinator from starting empty.
+		if err != nil && fileutil.Exist(e.path(etcdDir)) {
+			e.stop()
+			_ = os.RemoveAll(e.path(stagingDir))
+		}
+	}()
 	if err := os.RemoveAll(e.path(stagingDir + "/member")); err != nil {
 		return "", err
 	}
 	if s.etcd, err = e.start(ctx, stagingDir, s.log); err != nil {
 		return "", err
 	}
-	if err := s.fill(ctx, b, leaps); errors.Is(err, refusal.Full) {
+	if err := t.fill(ctx, b, leaps); errors.Is(err, refusal.Full) {
 		return "", errors.New("the backup does not fit in the quota: restore it with a larger --quota")
 	} else if err != nil {
 		return "", err
@@ -133,41 +169,28 @@ func (t *Target) Restore(ctx context.Context, b *Backup, leaps []Leap) (aside st
 	return aside, fileutil.Fsync(dir)
 }
 
-func (s *Store) fill(ctx context.Context, b *Backup, leaps []Leap) error {
-	if err := s.clear(ctx); err != nil {
+func (t *Target) fill(ctx context.Context, b *Backup, leaps []Leap) error {
+	f := filler{s: t.s, mark: strconv.FormatUint(t.Highest, 10)}
+	if err := t.s.clear(ctx, f.mark); err != nil {
 		return err
 	}
-	f := filler{s: s}
-	f.begin("")
-	next := 0
-	err := b.read(func(r archive.Record) error {
-		switch {
-		case r.Kind == archive.Ring && next < len(leaps):
-			next++
-			return f.putRing(ctx, &b.Rings[next-1], leaps[next-1])
-		case past[r.Kind] != nil:
-			f.putJSON(past[r.Kind](f.ring).key(r.Number), r.JSON)
-		}
-		return f.flushIfFull(ctx)
-	})
-	if err == nil {
-		f.pulse = ""
-		f.putRaw(formatKey, strconv.Itoa(Format))
-		_, err = f.commit(ctx)
-	}
-	if errors.Is(err, ErrStale) {
+	switch err := f.putAll(ctx, b, leaps); {
+	case errors.Is(err, ErrStale):
 		return errors.New("another restore has begun on this etcd")
+	case err != nil && t.s.embedded == nil:
+		return fmt.Errorf("the restore is half done, and no coordinator serves until it has run again: %w", err)
+	default:
+		return err
 	}
-	return err
 }
 
 // clear deletes every ring and ends every lease. Keys that are not the store's stay.
-func (s *Store) clear(ctx context.Context) error {
+func (s *Store) clear(ctx context.Context, mark string) error {
 	t := s.begin("").when(absent(s.prefix + leaderKey))
-	t.pulse = restoring
+	t.pulse = mark
 	t.putRaw(formatKey, restoring)
 	t.deleteRaw(liveArea, pulseKey)
-	for _, area := range []string{logArea, pastArea, chunkArea, stagedArea} {
+	for _, area := range pastAreas {
 		t.deleteRaw(area, after(area))
 	}
 	revision, err := t.commit(ctx)
@@ -191,12 +214,39 @@ func (s *Store) clear(ctx context.Context) error {
 // filler writes a backup in transactions as large as etcd takes.
 type filler struct {
 	s *Store
+	// mark is the pulse until the last transaction.
+	mark string
 	*txn
 }
 
 func (f *filler) begin(ring string) {
 	f.txn = f.s.begin(ring)
-	f.pulse = restoring
+	f.pulse = f.mark
+}
+
+func (f *filler) putAll(ctx context.Context, b *Backup, leaps []Leap) error {
+	f.begin("")
+	next := 0
+	err := b.read(func(r archive.Record) error {
+		switch {
+		case r.Kind == archive.Ring && next < len(leaps):
+			next++
+			return f.putRing(ctx, leaps[next-1])
+		case past[r.Kind] != nil:
+			f.putJSON(past[r.Kind](f.ring).key(r.Number), r.JSON)
+		}
+		return f.flushIfFull(ctx)
+	})
+	for ; err == nil && next < len(leaps); next++ {
+		err = f.putRing(ctx, leaps[next])
+	}
+	if err != nil {
+		return err
+	}
+	f.pulse = ""
+	f.putRaw(formatKey, strconv.Itoa(Format))
+	_, err = f.commit(ctx)
+	return err
 }
 
 func (f *filler) flushIfFull(ctx context.Context) error {
@@ -208,9 +258,9 @@ func (f *filler) flushIfFull(ctx context.Context) error {
 	return err
 }
 
-func (f *filler) putRing(ctx context.Context, saved *Saved, leap Leap) error {
-	step, name := leap.Step, saved.Ring.Name()
-	state := saved.After(step)
+func (f *filler) putRing(ctx context.Context, leap Leap) error {
+	step, name := leap.Step, leap.From.Ring.Name()
+	state := leap.From.After(step)
 	f.ring = name
 	h := head{Epoch: step.Ring.Epoch(), Head: state.Head}
 	put(f.txn, deltas(name).key(h.Epoch), step.Delta)

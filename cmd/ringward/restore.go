@@ -23,9 +23,10 @@ func restoreCommand() *cobra.Command {
 		Long: `Put a backup in a data directory or an external etcd, in place of what is there.
 
 Stop every coordinator first, and start them again afterwards. Nodes and clients
-may keep running. If ranges may have moved since the backup, give the ring file
-of a node or a client with --ring-file. One that has already met a restored ring
-keeps the earlier ring beside it, in a file that ends in .before-restore.`,
+may keep running. If ranges may have moved or rings were created since the backup,
+give the ring file of a node or a client with --ring-file. One that has already
+met a restored ring keeps the earlier ring beside it, in a file that ends in
+.before-restore.`,
 		Args: argsAsInUse,
 	}
 	cmd.Flags().SortFlags = false
