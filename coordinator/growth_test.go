@@ -20,16 +20,18 @@ import (
 	"github.com/ringward/ringward/ringstore"
 )
 
-var growth = flag.Bool("growth", false, "make 100,000 epochs, which takes minutes")
+var growth = flag.Int("growth", 0, "make this many `epochs`, 100000 or more, which takes minutes")
 
 func TestGrowthLevelsOff(t *testing.T) {
-	if !*growth {
-		t.Skip("needs -growth")
+	const perRound = 10_000
+	rounds := *growth / perRound
+	if rounds < 10 {
+		t.Skip("needs -growth 100000")
 	}
-	const rounds, perRound = 10, 10_000
 	config := ringstore.Config{DataDir: t.TempDir()}
-	var disk, memory, starts []int64
+	var used, logs, memory []int64
 	var epoch uint64
+	var peak int64
 	store, err := ringstore.Open(t.Context(), config)
 	require.NoError(t, err)
 	defer store.Close()
@@ -42,7 +44,8 @@ func TestGrowthLevelsOff(t *testing.T) {
 		}
 		require.NoError(t, err)
 		require.Equal(t, change.Done, status.State)
-		epoch = status.Epoch
+		now, _ := store.Usage()
+		epoch, peak = status.Epoch, max(peak, now)
 	}
 	_, _, err = c.PutRing(t.Context(), "a", ringtest.Timed(0), "test")
 	require.NoError(t, err)
@@ -65,11 +68,15 @@ func TestGrowthLevelsOff(t *testing.T) {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		disk, memory, starts = append(disk, sizeOf(t, config.DataDir)), append(memory, int64(stats.HeapAlloc)), append(starts, int64(bestStart(t, config.DataDir)))
-		t.Logf("epoch %6d: disk %3d MiB, heap %3d MiB, start %s", epoch, disk[round]>>20, memory[round]>>20, time.Duration(starts[round]).Round(time.Millisecond))
+		file := sizeOf(t, filepath.Join(config.DataDir, "etcd/member/snap"))
+		used, logs, memory, peak = append(used, peak), append(logs, sizeOf(t, config.DataDir)-file), append(memory, int64(stats.HeapAlloc)), 0
+		t.Logf("epoch %6d: database %3d MiB with at most %3d in use, log %3d MiB, heap %3d MiB, start %s",
+			epoch, file>>20, used[round]>>20, logs[round]>>20, memory[round]>>20, bestStart(t, config.DataDir).Round(time.Millisecond))
+		// The file grows 16 MiB at a time.
+		require.Less(t, file, slices.Max(used)*11/10+16<<20, "free pages are not used again")
 	}
-	for name, sizes := range map[string][]int64{"disk": disk, "memory": memory} {
-		require.Less(t, slices.Min(sizes[7:]), slices.Max(sizes[2:5])*5/4, name)
+	for name, sizes := range map[string][]int64{"database": used, "log": logs, "memory": memory} {
+		require.Less(t, slices.Min(sizes[rounds-3:]), slices.Max(sizes[2:5])*5/4, name)
 	}
 }
 

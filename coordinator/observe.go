@@ -21,5 +21,8 @@ func (c *Coordinator) States() iter.Seq[*transition.State] {
 // Full says why nothing new can be stored, or is nil.
 func (c *Coordinator) Full() error { return c.store.Full() }
 
+// Usage returns the bytes that the embedded etcd holds, and its quota, or zeros.
+func (c *Coordinator) Usage() (used, quota int64) { return c.store.Usage() }
+
 // MaxWatchers returns how many watchers there may be.
 func (c *Coordinator) MaxWatchers() int { return c.config.MaxWatchers }

@@ -27,6 +27,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The disk or etcd's quota is full, so no change or new lease is stored. The log says which."
+      - alert: RingwardStoreNearQuota
+        expr: ringward_store_used_bytes / ringward_store_quota_bytes > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rings and their history near the quota. Raise --quota or lower --keep-epochs."
       - alert: RingwardCommitsFailing
         expr: increase(ringward_commit_failures_total[5m]) > 0
         for: 10m

@@ -85,7 +85,7 @@ func (e *embedded) start(ctx context.Context, name string, log *slog.Logger) (_ 
 		return nil, fmt.Errorf("the disk of %s has %s free, and a new store needs %s", e.dir, humanize.IBytes(free), humanize.IBytes(diskReserve))
 	}
 	shortenWAL()
-	if e.server, err = etcd.StartEtcd(embeddedConfig(e.path(name), e.quota, log)); err != nil {
+	if e.server, err = etcd.StartEtcd(embeddedConfig(e.path(name), log)); err != nil {
 		return nil, fmt.Errorf("starting etcd in %s: %w", e.dir, err)
 	}
 	select {
@@ -98,9 +98,9 @@ func (e *embedded) start(ctx context.Context, name string, log *slog.Logger) (_ 
 	}
 }
 
-func embeddedConfig(dir string, quota int64, log *slog.Logger) *etcd.Config {
+func embeddedConfig(dir string, log *slog.Logger) *etcd.Config {
 	c := etcd.NewConfig()
-	c.Dir, c.QuotaBackendBytes = dir, quota
+	c.Dir, c.QuotaBackendBytes = dir, -1 // tend keeps the quota
 	c.ListenClientUrls, c.AdvertiseClientUrls, c.ListenPeerUrls = nil, nil, nil
 	c.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}} // a label, never bound
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
@@ -110,6 +110,9 @@ func embeddedConfig(dir string, quota int64, log *slog.Logger) *etcd.Config {
 	// Nor has it followers to keep a log for. An entry may be over a megabyte,
 	// and by default 5,000 stay in memory and 10,000 are read again at each start.
 	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles = 500, 1, 1
+	// The default list of free pages splits any large run for a small value, so that
+	// checkpoints find none and the file grows for ever. This one fills from the front.
+	c.BackendFreelistType = "array"
 	// etcd reports a failed disk write through its logger as it exits, so errors must be shown.
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "})
 	c.ZapLoggerBuilder = etcd.NewZapLoggerBuilder(zap.New(zapcore.NewCore(encoder, zapcore.AddSync(etcdLog{log}), zap.ErrorLevel)))

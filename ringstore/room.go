@@ -3,11 +3,9 @@ package ringstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -52,62 +50,61 @@ func (s *Store) compactTo(ctx context.Context, revision int64, options ...client
 }
 
 // tend keeps the embedded etcd within its quota and its disk, until ctx ends.
+// The quota is on the pages in use, not on the file as etcd's own is. That one
+// calls for defragmenting, which stops etcd for long enough to end every lease.
 func (s *Store) tend(ctx context.Context) {
 	e := s.embedded
-	// The revision and the size after the last attempt to make room. Requests wait
-	// during one, so attempts are spaced to take a tenth of the time at most.
-	var tried, size int64
-	var rested time.Time
+	// The revision and the size at the last early compaction.
+	var tried, left int64
 	for range every(ctx, probeEvery) {
-		server := e.server.Server
+		used := e.used()
+		left = min(left, used)
 		// Room is made before the quota is reached, and again only once there may be more to gain.
-		alarms, now := server.Alarms(), server.Backend().Size()
-		due := len(alarms) > 0 && server.KV().Rev() != tried || now > e.quota/4*3 && now > size+max(e.quota-size, 0)/2
-		if began := time.Now(); due && began.After(rested) {
-			tried = server.KV().Rev()
-			if err := s.makeRoom(ctx, tried); err != nil && ctx.Err() == nil {
+		due := used > e.quota || used > max(e.quota/4*3, (left+e.quota)/2) && s.longReads.Load() == 0
+		if revision := e.server.Server.KV().Rev(); due && revision != tried {
+			if err := s.compactTo(ctx, revision, clientv3.WithCompactPhysical()); err == nil {
+				tried = revision
+			} else if ctx.Err() == nil {
 				s.log.Error("cannot make room in etcd", "error", err)
 			}
-			size, rested = server.Backend().Size(), began.Add(10*time.Since(began))
+			e.recount()
+			left = e.used()
+		} else if used > e.quota {
+			e.recount()
 		}
-		s.noteFull(e.disarm(ctx, alarms))
+		s.noteFull(e.room())
 	}
 }
 
-func (s *Store) makeRoom(ctx context.Context, revision int64) error {
-	if err := s.compactTo(ctx, revision, clientv3.WithCompactPhysical()); err != nil {
-		return err
+// used is up to 100 ms behind the writes.
+func (e *embedded) used() int64 { return e.server.Server.Backend().SizeInUse() }
+
+// recount brings used up to date. A freed page counts as such only from the
+// commit after its last reader has gone.
+func (e *embedded) recount() {
+	for range 2 {
+		e.server.Server.Backend().ForceCommit()
 	}
-	server := s.embedded.server.Server
-	server.Backend().ForceCommit()
-	// Defragmenting makes a copy of what is in use.
-	if free, used := diskFree(s.embedded.dir), uint64(server.Backend().SizeInUse()); free < used+diskReserve/2 {
-		return fmt.Errorf("defragmenting needs %s, and the disk has %s free", humanize.IBytes(used+diskReserve/2), humanize.IBytes(free))
-	}
-	return server.Defragment()
 }
 
-// disarm lifts the quota's alarm if there is room, or says why there is none.
-func (e *embedded) disarm(ctx context.Context, alarms []*etcdserverpb.AlarmMember) error {
+// room says why there is none, or is nil.
+func (e *embedded) room() error {
 	if free := diskFree(e.dir); free < diskReserve {
 		return refusal.Full.Errorf("the coordinator's disk has %s free, so nothing new is stored: it goes on by itself once %s are free", humanize.IBytes(free), humanize.IBytes(diskReserve))
 	}
-	server := e.server.Server
-	for _, alarm := range alarms {
-		if server.Backend().Size() > e.quota/10*9 {
-			return e.overQuota()
-		}
-		disarming, cancel := context.WithTimeout(ctx, patience)
-		_, err := server.Alarm(disarming, &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: etcdserverpb.AlarmType_NOSPACE})
-		if cancel(); err != nil {
-			return explain(err)
-		}
+	if e.used() > e.quota {
+		return refusal.Full.Errorf("the rings and their history fill the quota of %s, so nothing new is stored: restart the coordinator with a larger --quota or a smaller --keep-epochs, or delete a ring", humanize.IBytes(uint64(e.quota)))
 	}
 	return nil
 }
 
-func (e *embedded) overQuota() error {
-	return refusal.Full.Errorf("the rings and their history fill the quota of %s, so nothing new is stored: restart the coordinator with a larger --quota or a smaller --keep-epochs, or delete a ring", humanize.IBytes(uint64(e.quota)))
+// Usage returns the bytes that the embedded etcd holds, and its quota. An
+// external etcd has metrics of its own, and gives zeros.
+func (s *Store) Usage() (used, quota int64) {
+	if s.embedded == nil {
+		return 0, 0
+	}
+	return s.embedded.used(), s.embedded.quota
 }
 
 // Full says why nothing new can be stored, or is nil. On an external etcd only
@@ -137,15 +134,16 @@ func (s *Store) noteFull(err error) {
 
 // write makes a call that changes etcd, and that may take room there.
 func (s *Store) write(ctx context.Context, takesRoom bool, call func(context.Context) error) error {
-	if err := s.Full(); err != nil && takesRoom && s.embedded != nil {
-		return err
+	if e := s.embedded; e != nil && takesRoom {
+		if err := s.Full(); err != nil {
+			return err
+		}
+		if e.used() > e.quota {
+			s.contact.unsettle()
+			return refusal.Full.Errorf("the store has reached its quota and is making room: repeat the request")
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := call(ctx)
-	if errors.Is(err, rpctypes.ErrNoSpace) && s.embedded != nil {
-		s.contact.unsettle()
-		return refusal.Full.Errorf("the store has reached its quota and is making room: repeat the request, which is harmless (%w)", err)
-	}
-	return explain(err)
+	return explain(call(ctx))
 }

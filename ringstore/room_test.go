@@ -3,6 +3,8 @@ package ringstore_test
 import (
 	"errors"
 	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -28,7 +30,7 @@ func (s *store) fill(term ringstore.Term, name, saying string) (answered *ring.R
 		err := s.Commit(s.t.Context(), term, snap, step)
 		if err == nil {
 			answered = step.Ring
-		} else if !errors.Is(err, ringstore.ErrStale) { // the write that trips the alarm may be applied
+		} else {
 			require.ErrorIs(s.t, err, refusal.Full)
 		}
 		return err != nil && strings.Contains(err.Error(), saying)
@@ -45,12 +47,22 @@ func (s *store) requireHolds(r *ring.Ring) {
 
 func TestEmbeddedMakesRoomByItself(t *testing.T) {
 	t.Parallel()
-	s := open(t, ringstore.Config{DataDir: t.TempDir(), Quota: ringstore.MinQuota})
+	dir := t.TempDir()
+	s := open(t, ringstore.Config{DataDir: dir, Quota: ringstore.MinQuota})
 	s.create("a")
+	file, err := os.Open(filepath.Join(dir, "etcd/member/snap/db")) // held open, so that no other file gets its inode
+	require.NoError(t, err)
+	defer file.Close()
 	step := &transition.Step{Departed: []transition.Departure{{ID: strings.Repeat("d", 200<<10)}}}
 	for range 4 * ringstore.MinQuota / (200 << 10) {
 		eventually(t, "room", func() bool { return s.Commit(t.Context(), ringstore.Term{}, s.Snapshot("a"), step) == nil })
 	}
+	eventually(t, "the old revisions to go", func() bool { used, quota := s.Usage(); return used > 0 && used < quota })
+	before, err := file.Stat()
+	require.NoError(t, err)
+	after, err := os.Stat(file.Name())
+	require.NoError(t, err)
+	require.True(t, os.SameFile(before, after), "defragmenting a large store would outlast every lease")
 }
 
 func TestWaysOutOfAFullQuota(t *testing.T) {

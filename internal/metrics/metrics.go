@@ -65,6 +65,8 @@ func (m *Metrics) Follow(c *coordinator.Coordinator, keyring *access.Keyring) {
 	m.gauge("ringward_leader", "1 if this coordinator drives the rings.", func() float64 { return oneIf(c.Leading()) })
 	m.gauge("ringward_etcd_up", "1 while this coordinator is in touch with etcd.", func() float64 { return oneIf(c.Ready() == nil) })
 	m.gauge("ringward_store_full", "1 while a full disk or etcd's quota keeps anything new from being stored.", func() float64 { return oneIf(c.Full() != nil) })
+	m.gauge("ringward_store_used_bytes", "What the embedded etcd holds; 0 with an external one.", func() float64 { used, _ := c.Usage(); return float64(used) })
+	m.gauge("ringward_store_quota_bytes", "The most that the embedded etcd may hold; 0 with an external one.", func() float64 { _, quota := c.Usage(); return float64(quota) })
 	m.gauge("ringward_watchers", "Open watch streams.", func() float64 { return float64(c.Watchers()) })
 	m.gauge("ringward_watchers_limit", "The most watch streams that may be open.", func() float64 { return float64(c.MaxWatchers()) })
 	if keyring != nil {

@@ -32,6 +32,7 @@ func TestMetricsFollowARing(t *testing.T) {
 	for _, line := range []string{
 		`ringward_ring_phase{phase="stable",ring="r"} 1`, `ringward_ring_phase_age_seconds{ring="r"} 0`,
 		`ringward_node_share_ratio{node="a",ring="r"} 0.5`, `ringward_ring_nodes_down{ring="r"} 0`, "ringward_leader 1", "ringward_etcd_up 1",
+		"ringward_store_quota_bytes 2.147483648e+09",
 	} {
 		s.awaitMetric("", line)
 	}
@@ -51,6 +52,7 @@ func TestMetricsFollowARing(t *testing.T) {
 	got := families(t, s.call("", "GET /metrics", "").body)
 	assert.GreaterOrEqual(t, got["ringward_ring_phase_age_seconds"].Metric[0].Gauge.GetValue(), least, "a later epoch of one phase must not reset its age")
 	assert.InDelta(t, 1.0/3, got["ringward_ring_moving_ratio"].Metric[0].Gauge.GetValue(), 0.01)
+	assert.Positive(t, got["ringward_store_used_bytes"].Metric[0].Gauge.GetValue())
 	assert.Positive(t, got["ringward_commit_duration_seconds"].Metric[0].Histogram.GetSampleCount())
 
 	require.NoError(t, s.Admin.DeleteRing(ringtest.Context(t), "r", true))
