@@ -16,6 +16,7 @@ import (
 	"github.com/ringward/ringward/client/call"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/internal/workload/history"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -67,10 +68,10 @@ func BenchmarkHandoff(b *testing.B) {
 // moves to the new owner's first, for one caller that asks without pause.
 func BenchmarkExclusiveGap(b *testing.B) {
 	f := newFleet(b, counterProgram, defaultTTL, change.Settings{Handoff: ring.Exclusive})
-	client := keepAlive(b)
-	ask := func(ctx context.Context, key string) (n number, err error) {
+	client := history.KeepAlive(b)
+	ask := func(ctx context.Context, key string) (n history.Number, err error) {
 		err = call.Owner(ctx, f.client, key, guard.Write, func(ctx context.Context, ticket guard.Ticket) (err error) {
-			n, err = count(ctx, client, ticket)
+			n, err = history.Count(ctx, client, ticket)
 			return err
 		})
 		return n, err

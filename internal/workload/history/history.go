@@ -1,10 +1,12 @@
-//go:build unix
-
-package chaos_test
+// Package history sends requests to the examples on an exclusive ring, records
+// what the callers saw, and checks that it is linearizable. It is for tests, and
+// causes no fault itself.
+package history
 
 import (
 	"context"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -16,8 +18,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const (
+	// timeout is how long a caller waits for an answer.
+	timeout = 6 * time.Second
+	// never is when a request returned that got no answer.
+	never = math.MaxInt64
+)
+
 // history is what callers saw, by key. Each key is checked on its own.
 type history struct {
+	t       *testing.T
 	began   time.Time
 	running context.Context
 	end     context.CancelFunc
@@ -28,7 +38,7 @@ type history struct {
 }
 
 func newHistory(t *testing.T) *history {
-	h := &history{began: time.Now(), byKey: map[string][]porcupine.Operation{}}
+	h := &history{t: t, began: time.Now(), byKey: map[string][]porcupine.Operation{}}
 	h.running, h.end = context.WithCancel(t.Context())
 	t.Cleanup(h.stop)
 	return h
@@ -53,7 +63,7 @@ func (h *history) every(tick time.Duration, request func(ctx context.Context, ke
 			case <-ticks:
 			}
 			h.callers.Go(func() {
-				ctx, cancel := context.WithTimeout(h.running, 3*stormTTL)
+				ctx, cancel := context.WithTimeout(h.running, timeout)
 				defer cancel()
 				request(ctx, "hot-"+strconv.Itoa(rand.N(24)))
 			})
@@ -68,7 +78,8 @@ func (h *history) stop() {
 
 // check requires that each key's history is linearizable, once prepare has dealt
 // with the requests that got no answer, and that it no longer is once spoiled.
-func (h *history) check(t *testing.T, model porcupine.Model, prepare func([]porcupine.Operation) []porcupine.Operation, spoil func([]porcupine.Operation) bool) {
+func (h *history) check(model porcupine.Model, prepare func([]porcupine.Operation) []porcupine.Operation, spoil func([]porcupine.Operation) bool) {
+	t := h.t
 	h.stop()
 	total, spoiled := 0, 0
 	for _, key := range slices.Sorted(maps.Keys(h.byKey)) {
