@@ -34,7 +34,8 @@ type Config struct {
 	// HTTPClient is for TLS settings. It must have no Timeout.
 	HTTPClient *http.Client
 	// File, if set, keeps the last ring, so that Dial succeeds during an outage.
-	// A ring that a restore displaces is kept in File + ".before-restore".
+	// A shared or exclusive ring that a restore displaces is kept in
+	// File + ".before-restore".
 	File string
 	// Silence is how long a connection may say nothing before the client takes
 	// it for dead. The default is 12 s; a coordinator speaks every 5 s.
@@ -75,6 +76,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	}
 	c := &Client{config: config, rest: caller, changed: make(chan struct{})}
 	c.watchdog.silence = cmp.Or(config.Silence, wire.KeepAlive*12/5)
+	c.watchdog.seeking, c.watchdog.patience = caller.Len() > 1, lag
 	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := c.start(ctx); err != nil {
 		c.Close()

@@ -116,6 +116,7 @@ func (c *Client) watch(endpoint string, resume bool, heard func()) error {
 		return err
 	}
 	defer stream.Close()
+	c.watchdog.found()
 	err = wire.ReadStream(watched{stream, &c.watchdog}, func(d *ring.Delta) error {
 		if d != nil {
 			c.watchdog.rest() // a slow Observe is not the connection's silence

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// lag is how long a connection may be silent while a newer epoch is known to exist.
+// lag is how long a connection may be silent while a newer epoch is known to exist,
+// or while the client has yet to find a coordinator that answers.
 const lag = time.Second
 
 // Expect tells the client that an epoch exists, as another call to a coordinator
@@ -31,12 +32,14 @@ type watchdog struct {
 	armed bool
 	// epoch is the one that the client has, and expected the newest known to exist.
 	epoch, expected uint64
+	// seeking says that no coordinator has answered yet, and that there are several.
+	seeking bool
 	// patience replaces silence while the client is behind. It doubles each time
 	// that it runs out, so that a coordinator that is merely slow gets to answer.
 	patience time.Duration
 }
 
-func (w *watchdog) behind() bool { return w.epoch < w.expected }
+func (w *watchdog) behind() bool { return w.seeking || w.epoch < w.expected }
 
 func (w *watchdog) reset() {
 	if w.armed = true; w.behind() {
@@ -73,6 +76,12 @@ func (w *watchdog) reached(epoch uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.epoch, w.patience = epoch, lag
+}
+
+func (w *watchdog) found() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seeking = false
 }
 
 // watched restarts the clock with every read, so that a large snapshot on a slow

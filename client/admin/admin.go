@@ -81,11 +81,7 @@ func get(ring string, query url.Values, parts ...string) rest.Request {
 }
 
 func waiting(method, path string, wait time.Duration) rest.Request {
-	r := rest.Request{Method: method, Path: path, Query: url.Values{}, Wait: wait}
-	if wait > 0 {
-		r.Query.Set("wait", wait.String())
-	}
-	return r
+	return rest.Request{Method: method, Path: path, Query: url.Values{}, Wait: wait}
 }
 
 func decimal(n uint64) string { return strconv.FormatUint(n, 10) }

@@ -25,6 +25,9 @@ type Renewal struct {
 	// Wait holds the reply until there are other duties, for at most this long
 	// and a third of the lease's TTL.
 	Wait time.Duration
+	// Hedge, if set, is how long a coordinator's answer may be overdue before the
+	// next is asked as well. Only the first then holds its reply.
+	Hedge time.Duration
 	// Brief leaves Serve, Clear and Copy out of the reply, for a node that works
 	// them out from the ring.
 	Brief bool
@@ -38,6 +41,9 @@ func (c *Client) Renew(ctx context.Context, ring, node string, renewal Renewal) 
 	}
 	if renewal.Brief {
 		r.Query.Set("brief", "true")
+	}
+	if renewal.Hedge > 0 {
+		return rest.Hedge[wire.Lease](ctx, c.rest, r, renewal.Report, renewal.Hedge)
 	}
 	return rest.Send[wire.Lease](ctx, c.rest, r, renewal.Report)
 }

@@ -48,6 +48,7 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 		if !operation.Redo(op, err) {
 			return err
 		}
+		heed(c, err)
 		paused, stop := context.WithTimeout(ctx, pause.NextBackOff())
 		ended := c.WaitFor(paused, r.Epoch()+1)
 		if errors.Is(ended, client.ErrClosed) {
@@ -56,6 +57,14 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 		if stop(); ctx.Err() != nil {
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
 		}
+	}
+}
+
+// heed passes on that a refusal names an epoch which the client lacks, in case its
+// coordinator has gone silent. A node's word counts for the next epoch only.
+func heed(c *client.Client, err error) {
+	if refusal, ok := errors.AsType[*guard.Refusal](err); ok {
+		c.Expect(min(refusal.Epoch, c.Ring().Epoch()+1))
 	}
 }
 

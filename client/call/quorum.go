@@ -172,6 +172,7 @@ func (f *flight[V]) land(abandon context.CancelFunc) {
 
 func (f *flight[V]) take(a answer[V]) {
 	f.pending--
+	heed(f.client, a.err)
 	f.send(f.op.Answer(a.send, a.value, a.stamp, a.err))
 }
 

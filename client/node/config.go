@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/ringward/ringward/client/internal/rest"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -97,5 +98,6 @@ func (c *Config) validate() error {
 	case c.Copies < 0:
 		return errors.New("the limit on Copies must not be negative")
 	}
-	return errors.Join(ring.CheckName(c.Ring), self.Validate())
+	_, err := rest.New(c.Endpoints, c.Token, c.HTTPClient)
+	return errors.Join(err, ring.CheckName(c.Ring), self.Validate())
 }

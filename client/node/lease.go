@@ -97,13 +97,15 @@ func (n *Node) grant() error {
 // the core learns them in order.
 func (n *Node) renew(l *handoff.Lease, wait, heed bool) (err error) {
 	n.mu.Lock()
-	renewal, ttl := admin.Renewal{Lease: l.ID, Report: n.core.Report(), Seen: n.seen, Brief: true}, l.TTL
+	ttl, renewed := l.TTL, n.renewed
+	renewal := admin.Renewal{Lease: l.ID, Report: n.core.Report(), Seen: n.seen, Hedge: ttl / 10, Brief: true}
 	n.mu.Unlock()
 	if wait && renewal.Seen != "" { // the first may be what brings the lease into force
-		renewal.Wait = ttl / 4
+		// The reply is due by the middle of the lease, which leaves the rest for failures.
+		renewal.Wait = max(0, min(ttl/4, renewed+ttl/2-n.now())).Truncate(time.Millisecond)
 	}
 	n.whileCalling(handoff.Renew, l, func(ctx context.Context) {
-		// This leaves time to try another coordinator if one has stalled.
+		// This leaves time for another round if every coordinator has stalled.
 		ctx, cancel := context.WithTimeout(ctx, renewal.Wait+max(ttl/3, time.Second))
 		defer cancel()
 		sent := n.now()
@@ -119,6 +121,7 @@ func (n *Node) renew(l *handoff.Lease, wait, heed bool) (err error) {
 					if reply.Unchanged = reply.Unchanged || !heed; heed {
 						n.seen = reply.Tag
 					}
+					n.renewed = max(n.renewed, sent)
 					n.core.Renewed(l, sent, &reply)
 				})
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -56,6 +57,36 @@ func TestANodeLeavesAWatchThatLagsBehindItsRenewals(t *testing.T) {
 	f.start(f.config("b"))
 	require.Eventually(t, func() bool { return a.Client().Status().Endpoint == f.URL },
 		8*time.Second, 5*time.Millisecond, "sooner than silence alone would move it")
+}
+
+func TestALeaseOutlastsTwoCoordinatorsThatHang(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, exclusive())
+	target, err := url.Parse(f.URL)
+	require.NoError(t, err)
+	var hung atomic.Bool
+	var renewals, releases atomic.Int32
+	config, proxy := f.config("a"), httputil.NewSingleHostReverseProxy(target)
+	config.Endpoints, config.Release = nil, func([]node.Ownership) { releases.Add(1) }
+	for _, hangs := range []bool{true, true, false} {
+		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if hangs && hung.Load() {
+				_, _ = io.Copy(io.Discard, r.Body) // until then, the server would not see the caller leave
+				<-r.Context().Done()
+				return
+			}
+			began := time.Now()
+			// They hang just after a renewal that was held in full, when the lease has least left.
+			if proxy.ServeHTTP(w, r); time.Since(began) > time.Second && hung.Swap(true) {
+				renewals.Add(1)
+			}
+		}))
+		t.Cleanup(front.Close)
+		config.Endpoints = append(config.Endpoints, front.URL)
+	}
+	f.ready(config)
+	eventually(t, "the third to hold a renewal", func() bool { return renewals.Load() > 0 })
+	require.Zero(t, releases.Load())
 }
 
 func TestABriefRenewalLacksOnlyWhatFollowsFromTheRing(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/client/internal/rest"
 	"github.com/ringward/ringward/client/load"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
@@ -60,6 +61,8 @@ type Node struct {
 	losses  uint64
 	// seen is the tag of the duties that the core has been told.
 	seen string
+	// renewed is when the last renewal that succeeded was sent.
+	renewed time.Duration
 	// leaseErr is why there is no lease, and joinErr why the last join failed.
 	leaseErr, joinErr error
 	leaving           bool
@@ -123,9 +126,6 @@ func (n *Node) start(ctx context.Context) error {
 // connect opens the directory and dials the ring that it belongs to.
 func (n *Node) connect(ctx context.Context) (claim lease.Claim, disk handoff.Disk, err error) {
 	c := &n.config
-	if n.admin, err = admin.New(admin.Config{Endpoints: c.Endpoints, Token: c.Token, HTTPClient: c.HTTPClient}); err != nil {
-		return claim, disk, err
-	}
 	follow := client.Config{Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient}
 	if !c.Stateless {
 		if n.dir, err = openDirectory(c.Dir, c.Ring, c.ID); err != nil {
@@ -134,6 +134,11 @@ func (n *Node) connect(ctx context.Context) (claim lease.Claim, disk handoff.Dis
 		follow.UID, follow.File = n.dir.UID, n.dir.ringFile()
 	}
 	if n.client, err = client.Dial(ctx, follow); err != nil {
+		return claim, disk, err
+	}
+	// A grant would wait long for a coordinator that the client has just passed over.
+	endpoints := rest.StartingAt(c.Endpoints, n.client.Status().Endpoint)
+	if n.admin, err = admin.New(admin.Config{Endpoints: endpoints, Token: c.Token, HTTPClient: c.HTTPClient}); err != nil {
 		return claim, disk, err
 	}
 	r := n.client.Ring()

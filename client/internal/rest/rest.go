@@ -10,8 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -66,11 +68,20 @@ func (c *Caller) Close() {
 func (c *Caller) Len() int { return len(c.endpoints) }
 
 // Endpoint returns the coordinator to try next.
-func (c *Caller) Endpoint() string { return c.endpoints[int(c.current.Load())%len(c.endpoints)] }
+func (c *Caller) Endpoint() string { return c.at(c.current.Load()) }
+
+func (c *Caller) at(n uint32) string { return c.endpoints[n%uint32(len(c.endpoints))] }
+
+// StartingAt returns the endpoints in their order, from the one that a Caller
+// has named, if it is among them.
+func StartingAt(endpoints []string, first string) []string {
+	i := max(0, slices.IndexFunc(endpoints, func(e string) bool { return strings.TrimRight(strings.TrimSpace(e), "/") == first }))
+	return slices.Concat(endpoints[i:], endpoints[:i])
+}
 
 // Shun moves on from an endpoint that failed, unless another call has already.
 func (c *Caller) Shun(endpoint string) {
-	if n := c.current.Load(); c.endpoints[int(n)%len(c.endpoints)] == endpoint {
+	if n := c.current.Load(); c.at(n) == endpoint {
 		c.current.CompareAndSwap(n, n+1)
 	}
 }
@@ -81,16 +92,19 @@ type Request struct {
 	Query        url.Values
 	Header       http.Header
 	Body         []byte
-	// Wait is how long the coordinator was asked to hold its reply.
+	// Wait is how long the coordinator is asked to hold its reply.
 	Wait time.Duration
 }
 
 // Open sends a request to one endpoint, and returns the body of a success or
 // else a *wire.Problem.
 func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadCloser, error) {
-	target := endpoint + r.Path
-	if len(r.Query) > 0 {
-		target += "?" + r.Query.Encode()
+	target, query := endpoint+r.Path, url.Values{}
+	if maps.Copy(query, r.Query); r.Wait > 0 {
+		query.Set("wait", r.Wait.String())
+	}
+	if len(query) > 0 {
+		target += "?" + query.Encode()
 	}
 	req, err := http.NewRequestWithContext(ctx, r.Method, target, bytes.NewReader(r.Body))
 	if err != nil {

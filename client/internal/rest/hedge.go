@@ -1,0 +1,58 @@
+package rest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"sync"
+	"time"
+)
+
+// Hedge is Send for a request that cannot wait for one coordinator to time out.
+// Whenever one fails, or is overdue by late, which must be positive, the next is asked as well. The
+// first answer counts. Only the first coordinator is asked to hold its reply.
+func Hedge[Out, In any](ctx context.Context, c *Caller, r Request, in In, late time.Duration) (out Out, err error) {
+	if r.Body, err = json.Marshal(in); err != nil {
+		return out, err
+	}
+	type answer struct {
+		from uint32
+		out  Out
+		err  error
+	}
+	answers := make(chan answer, c.Len())
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ask := func(n uint32, r Request) {
+		asking.Go(func() {
+			a := answer{from: n}
+			a.err = c.try(ctx, c.at(n), r, func(body io.Reader) error { return json.NewDecoder(body).Decode(&a.out) })
+			answers <- a
+		})
+	}
+
+	first := c.current.Load()
+	ask(first, r)
+	for asked, failed := 1, 0; failed < asked; {
+		select {
+		case <-time.After(r.Wait + late):
+		case a := <-answers:
+			if a.err == nil || Final(a.err) {
+				c.current.CompareAndSwap(first, a.from)
+				return a.out, a.err
+			}
+			failed, err = failed+1, a.err
+		}
+		if r.Wait = 0; asked < c.Len() && ctx.Err() == nil {
+			ask(first+uint32(asked), r)
+			asked++
+		}
+	}
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		c.Shun(c.at(first))
+	}
+	return out, err
+}
