@@ -92,7 +92,7 @@ func checkClock(event string, at time.Time) error {
 // floor returns the time in milliseconds. A ring that a restore under a fast
 // clock has put ahead of that keeps its lead, so that its numbers still rise.
 func (s source) floor(taken, now time.Time) uint64 {
-	floor, highest := uint64(now.UnixMilli()), max(s.saved.Ring.Epoch(), s.saved.LastChange)
+	floor, highest := uint64(now.UnixMilli()), s.backedUp
 	if s.kept != nil && s.kept.Epoch() >= floor {
 		highest = max(highest, s.kept.Epoch())
 	}

@@ -48,6 +48,12 @@ func TestRingCreatedAfterTheBackup(t *testing.T) {
 	require.ErrorContains(t, err, "uid another")
 
 	restore(t, s, backup, first, cutover)
+	again := restoration(t, s.Config.Store, backup, f.ring())
+	again.Store, again.Backup.Taken = ringstore.Config{DataDir: t.TempDir()}, time.Now().Add(-time.Hour)
+	done, err := coordinator.Restore(t.Context(), again)
+	require.NoError(t, err)
+	require.LessOrEqual(t, done.Rings[1].Epoch(), uint64(time.Now().UnixMilli()), "an epoch from after the backup is no lead over the clock")
+
 	restore(t, s, backUp(t, s.Admin))
 	require.Equal(t, 1, ringAt(t, s.Admin, "b", 0).NumNodes())
 	require.Equal(t, moved.UID(), f.ring().UID())

@@ -13,6 +13,8 @@ import (
 // source is what one ring is restored from.
 type source struct {
 	saved *ringstore.Saved
+	// backedUp is the ring's highest epoch or change id in the backup, or zero if that lacks it.
+	backedUp uint64
 	// kept, unless nil, is the newest ring that a client or a node kept.
 	kept *ring.Ring
 }
@@ -21,8 +23,8 @@ type source struct {
 // is known only from a ring file.
 func sources(b *ringstore.Backup, kept []*ring.Ring) ([]source, error) {
 	var all []source
-	for i := range b.Rings {
-		all = append(all, source{saved: &b.Rings[i]})
+	for _, saved := range b.Rings {
+		all = append(all, source{saved: &saved, backedUp: max(saved.Ring.Epoch(), saved.LastChange)})
 	}
 	for _, r := range kept {
 		i := slices.IndexFunc(all, func(s source) bool { return s.saved.Ring.Name() == r.Name() })
@@ -32,7 +34,7 @@ func sources(b *ringstore.Backup, kept []*ring.Ring) ([]source, error) {
 		switch s, saved := &all[i], all[i].saved.Ring; {
 		case r.UID() != saved.UID():
 			return nil, fmt.Errorf("a ring file has ring %s with uid %s, and the backup or another file has it with uid %s: the file is from another fleet, or the ring was deleted and made again", r.Name(), r.UID(), saved.UID())
-		case i >= len(b.Rings):
+		case s.backedUp == 0:
 			if knows(r) > knows(saved) {
 				s.saved.State, s.kept = *transition.NewState(r), r
 			}
