@@ -24,6 +24,9 @@ func (n *Node) pauses() *backoff.ExponentialBackOff {
 	}
 }
 
+// timeout bounds a call about a lease, and leaves time for another if it stalls.
+func timeout(ttl time.Duration) time.Duration { return max(ttl/3, time.Second) }
+
 func (n *Node) ttl() time.Duration { return time.Duration(n.client.Ring().Settings().LeaseTTL) }
 
 func sleep(ctx context.Context, d time.Duration) {
@@ -36,6 +39,9 @@ func sleep(ctx context.Context, d time.Duration) {
 // at the coordinator for new duties.
 func (n *Node) keepLease() {
 	var failing bool
+	// unreleased would keep the next grant waiting: after an outage, etcd gives
+	// every lease its whole time again.
+	var unreleased *handoff.Lease
 	for pause := n.pauses(); ; {
 		var call handoff.Call
 		var l *handoff.Lease
@@ -47,9 +53,18 @@ func (n *Node) keepLease() {
 		case handoff.Exit:
 			return
 		case handoff.Grant:
-			err = n.grant()
+			if unreleased != nil {
+				err = n.release(n.open, unreleased, timeout(n.ttl()))
+			}
+			if err == nil {
+				unreleased, err = nil, n.grant()
+			}
 		case handoff.GiveUp:
-			n.release(l)
+			// Close waits for this, and a lease that is not released expires.
+			if n.release(n.life, l, time.Second) != nil {
+				unreleased = l
+			}
+			n.update(func() { n.core.Ended(l) })
 		case handoff.Renew:
 			err = n.renew(l, !failing, true)
 		}
@@ -105,8 +120,7 @@ func (n *Node) renew(l *handoff.Lease, wait, heed bool) (err error) {
 		renewal.Wait = max(0, min(ttl/4, renewed+ttl/2-n.now())).Truncate(time.Millisecond)
 	}
 	n.whileCalling(handoff.Renew, l, func(ctx context.Context) {
-		// This leaves time for another round if every coordinator has stalled.
-		ctx, cancel := context.WithTimeout(ctx, renewal.Wait+max(ttl/3, time.Second))
+		ctx, cancel := context.WithTimeout(ctx, renewal.Wait+timeout(ttl))
 		defer cancel()
 		sent := n.now()
 		reply, failure := n.admin.Renew(ctx, n.config.Ring, n.config.ID, renewal)
@@ -130,12 +144,14 @@ func (n *Node) renew(l *handoff.Lease, wait, heed bool) (err error) {
 	return err
 }
 
-// release tries once: a lease that is not released expires.
-func (n *Node) release(l *handoff.Lease) {
-	ctx, cancel := context.WithTimeout(n.life, time.Second)
+// release fails only if trying again could help.
+func (n *Node) release(ctx context.Context, l *handoff.Lease, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	_ = n.admin.Release(ctx, n.config.Ring, n.config.ID, l.ID)
-	n.update(func() { n.core.Ended(l) })
+	if err := n.admin.Release(ctx, n.config.Ring, n.config.ID, l.ID); !rest.Final(err) {
+		return err
+	}
+	return nil
 }
 
 // report sends what the coordinator may be waiting for at once, beside the

@@ -89,6 +89,43 @@ func TestALeaseOutlastsTwoCoordinatorsThatHang(t *testing.T) {
 	require.Zero(t, releases.Load())
 }
 
+// After an outage etcd gives every lease its whole time again. Here the test keeps
+// the old one alive, so that only its release can make way for the next.
+func TestALeaseThatRanOutInAnOutageIsReleasedAfterIt(t *testing.T) {
+	t.Parallel()
+	f, l := newFleet(t, brief(exclusive())), &ledger{t: t}
+	target, err := url.Parse(f.URL)
+	require.NoError(t, err)
+	var outage atomic.Bool
+	var first atomic.Pointer[string]
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, id, ok := strings.Cut(r.URL.Path, "/lease/"); ok {
+			first.CompareAndSwap(nil, &id)
+		}
+		if !outage.Load() {
+			proxy.ServeHTTP(w, r)
+			return
+		}
+		if w.WriteHeader(http.StatusServiceUnavailable); r.Method == http.MethodDelete {
+			outage.Store(false)
+		}
+	}))
+	t.Cleanup(front.Close)
+	config := l.watch(stateless(f.config("a")))
+	config.Endpoints = []string{front.URL}
+	f.ready(config)
+	l.agrees(f.latest())
+	eventually(t, "a renewal", func() bool { return first.Load() != nil })
+
+	outage.Store(true)
+	eventually(t, "the first lease to be released", func() bool {
+		_, err := f.Admin.Renew(f.ctx, name, "a", admin.Renewal{Lease: *first.Load()})
+		return admin.StatusOf(err) == http.StatusGone
+	})
+	l.agrees(f.latest())
+}
+
 func TestABriefRenewalLacksOnlyWhatFollowsFromTheRing(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, shared(1))
