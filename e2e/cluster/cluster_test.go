@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,7 +20,10 @@ import (
 	"github.com/ringward/ringward/internal/ringtest"
 )
 
-func TestMain(m *testing.M) { etcdtest.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // the tests mostly wait for leases to end
+	etcdtest.Main(m)
+}
 
 // coordinator reaches each etcd member over a link of its own.
 type coordinator struct {

@@ -25,7 +25,9 @@ import (
 var outage = flag.Duration("outage", leaseTTL+2*time.Second, "how long etcd is without a quorum")
 
 // A fault strikes a coordinator, and returns what undoes it.
-var faults = map[string]func(*testing.T, *coordinator) (undo func()){
+type fault func(*testing.T, *coordinator) (undo func())
+
+var faults = map[string]fault{
 	"killed": func(_ *testing.T, k *coordinator) func() {
 		k.Kill()
 		return k.Restart
@@ -53,38 +55,46 @@ var faults = map[string]func(*testing.T, *coordinator) (undo func()){
 
 func TestLeaderFailsInEachPhase(t *testing.T) {
 	t.Parallel()
+	eachFault(t, func(c *cluster, strike fault) {
+		f := startFleet(c.t, c.urls, 3)
+		c.strikeEachPhase(f, strike)
+		f.audit()
+	})
+}
+
+// eachFault gives each fault coordinators of its own, on one etcd.
+func eachFault(t *testing.T, test func(*cluster, fault)) {
 	etcd := etcdtest.Start(t, 3)
 	// These mostly wait, so they run together however few cores there are.
 	var all sync.WaitGroup
 	defer all.Wait()
 	for how, strike := range faults {
-		all.Go(func() {
-			t.Run(how, func(t *testing.T) {
-				c := startCluster(t, etcd)
-				f := startFleet(t, c.urls, 3)
-				for _, phase := range []ring.Phase{ring.Announce, ring.Transfer, ring.Cutover} {
-					status, stopped := f.joinUntil(phase)
-					leader := c.leader()
-					undo := strike(t, c.coordinators[leader])
-					struck := time.Now()
-					f.hold("")
+		all.Go(func() { t.Run(how, func(t *testing.T) { test(startCluster(t, etcd), strike) }) })
+	}
+}
 
-					// The first coordinator that this client tries is the one that failed.
-					a := ringtest.Admin(t, c.urls(leader)...)
-					next := retry(t, func(ctx context.Context) (wire.Ring, error) { return a.Epoch(ctx, name, stopped+1) })
-					// It comes back after the transition, or in the middle with an old idea of it.
-					if phase == ring.Announce {
-						f.await(a, status)
-					}
-					undo()
-					done := f.await(a, status)
-					t.Logf("leader %s in %s: the next epoch came after %.1f s, the last after %.1f s", how, phase, next.Time.Sub(struck).Seconds(), done.Ended.Sub(struck).Seconds())
-					c.requireAtLeast(done.Epoch)
-					c.coordinators[leader].awaitReady(t, http.StatusOK)
-				}
-				f.audit()
-			})
-		})
+// strikeEachPhase joins three nodes, and strikes the leader in another phase of each join.
+func (c *cluster) strikeEachPhase(f *fleet, strike fault) {
+	t := c.t
+	for _, phase := range []ring.Phase{ring.Announce, ring.Transfer, ring.Cutover} {
+		status, stopped := f.joinUntil(phase)
+		leader := c.leader()
+		undo := strike(t, c.coordinators[leader])
+		struck := time.Now()
+		f.hold("")
+
+		// The first coordinator that this client tries is the one that failed.
+		a := ringtest.Admin(t, c.urls(leader)...)
+		next := retry(t, func(ctx context.Context) (wire.Ring, error) { return a.Epoch(ctx, name, stopped+1) })
+		// It comes back after the transition, or in the middle with an old idea of it.
+		if phase == ring.Announce {
+			f.await(a, status)
+		}
+		undo()
+		done := f.await(a, status)
+		t.Logf("in %s: the next epoch came after %.1f s, the last after %.1f s", phase, next.Time.Sub(struck).Seconds(), done.Ended.Sub(struck).Seconds())
+		c.requireAtLeast(done.Epoch)
+		c.coordinators[leader].awaitReady(t, http.StatusOK)
 	}
 }
 

@@ -36,7 +36,8 @@ const (
 	keys     = 64
 )
 
-// fleet is the example store under traffic, on a ring that evicts at the first excuse.
+// fleet is the example store, on a ring that evicts at the first excuse. Its nodes
+// run in the test's process, so that their reports can be kept back.
 type fleet struct {
 	t      *testing.T
 	urls   func(first int) []string
@@ -45,6 +46,8 @@ type fleet struct {
 	kv     *kv.Client
 	dirs   []string // of the nodes
 	joins  int
+	// adjust, if set, completes each node's config.
+	adjust func(*node.Config)
 	// held is the phase in which the nodes' reports are kept back.
 	held atomic.Value
 
@@ -57,14 +60,12 @@ type fleet struct {
 	stopTraffic  func()
 }
 
-func startFleet(t *testing.T, urls func(first int) []string, replicas int) *fleet {
-	f := &fleet{t: t, urls: urls, admin: ringtest.Admin(t, urls(0)...), seen: map[uint64]uint64{}}
+// newFleet returns three members without traffic.
+func newFleet(t *testing.T, urls func(first int) []string, settings change.Settings, adjust func(*node.Config)) *fleet {
+	f := &fleet{t: t, urls: urls, adjust: adjust, admin: ringtest.Admin(t, urls(0)...), seen: map[uint64]uint64{}}
 	f.hold("")
-	retry(t, func(ctx context.Context) (wire.Ring, error) {
-		return f.admin.PutRing(ctx, name, change.Settings{
-			Replicas: replicas, Partitions: 32, Tuning: change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)},
-		})
-	})
+	settings.Partitions, settings.Tuning = 32, change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)}
+	retry(t, func(ctx context.Context) (wire.Ring, error) { return f.admin.PutRing(ctx, name, settings) })
 	for i := range urls(0) {
 		f.client = ringtest.Dial(t, client.Config{Endpoints: urls(i), Ring: name, Observe: f.observe})
 	}
@@ -74,6 +75,12 @@ func startFleet(t *testing.T, urls func(first int) []string, replicas int) *flee
 	f.kv, err = kv.NewClient(f.client)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = f.kv.Close() })
+	return f
+}
+
+// startFleet returns a shared ring under traffic.
+func startFleet(t *testing.T, urls func(first int) []string, replicas int) *fleet {
+	f := newFleet(t, urls, change.Settings{Replicas: replicas}, nil)
 	for key := range keys {
 		require.NoError(t, f.kv.Put(ringtest.Context(t), strconv.Itoa(key), []byte("0")))
 	}
@@ -96,10 +103,14 @@ func (f *fleet) join(count int) change.Status {
 	var batch change.Batch
 	for range count {
 		id, dir := fmt.Sprint("n", len(f.dirs)+1), f.t.TempDir()
-		n, err := kv.Start(ringtest.Context(f.t), "127.0.0.1:0", node.Config{
+		config := node.Config{
 			Endpoints: f.urls(len(f.dirs)), Ring: name, ID: id, Dir: dir, AwaitJoin: true,
 			HTTPClient: &http.Client{Transport: f}, Logger: slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
-		})
+		}
+		if f.adjust != nil {
+			f.adjust(&config)
+		}
+		n, err := kv.Start(ringtest.Context(f.t), "127.0.0.1:0", config)
 		require.NoError(f.t, err)
 		f.t.Cleanup(func() { _ = n.Close() })
 		f.dirs, batch.Join = append(f.dirs, dir), append(batch.Join, change.Member{ID: id, Fields: change.Fields{Addr: n.Addr}})
@@ -186,10 +197,15 @@ func (f *fleet) requireData() {
 	}
 }
 
-// audit requires every write to be there, history to be what the clients saw,
-// and nothing to have moved but by the test's own joins.
 func (f *fleet) audit() {
 	f.requireData()
+	f.t.Logf("%d writes were acknowledged", f.acknowledged.Load())
+	f.auditEpochs(0)
+}
+
+// auditEpochs requires history to be what the clients saw, and nothing to have
+// moved but by the test's own joins, of which so many were aborted.
+func (f *fleet) auditEpochs(aborts int) {
 	history := retry(f.t, func(ctx context.Context) (wire.Epochs, error) {
 		return f.admin.Epochs(ctx, name, change.Filter{Limit: wire.MaxPage})
 	})
@@ -198,7 +214,9 @@ func (f *fleet) audit() {
 		f.observe(retry(f.t, func(ctx context.Context) (*ring.Ring, error) {
 			return f.admin.Snapshot(ctx, name, admin.When{Epoch: entry.Epoch})
 		}))
-		require.Empty(f.t, entry.Aborted)
+		if aborts == 0 {
+			require.Empty(f.t, entry.Aborted)
+		}
 		if entry.Began == entry.Epoch && entry.Phase == ring.Announce {
 			transitions++
 		} else if strings.HasSuffix(entry.Summary, " down") {
@@ -208,8 +226,11 @@ func (f *fleet) audit() {
 	require.Len(f.t, history.Epochs, int(history.Epochs[0].Epoch))
 	require.Equal(f.t, f.joins-1, transitions, "the first members have nothing to copy")
 	for _, c := range retry(f.t, func(ctx context.Context) ([]change.Status, error) { return f.admin.Changes(ctx, name, 100) }) {
-		require.Equal(f.t, change.Done, c.State)
+		if c.State != change.Done {
+			aborts--
+		}
 		require.NotEqual(f.t, transition.Coordinator, c.By, c.Summary)
 	}
-	f.t.Logf("%d writes and %d epochs, of which %d showed a node as down", f.acknowledged.Load(), len(history.Epochs), downs)
+	require.Zero(f.t, aborts, "every other change is done")
+	f.t.Logf("%d epochs, of which %d showed a node as down", len(history.Epochs), downs)
 }

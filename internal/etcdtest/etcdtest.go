@@ -3,6 +3,7 @@
 package etcdtest
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"net"
@@ -102,6 +103,12 @@ func (m *Member) Client(adjust ...func(*clientv3.Config)) *clientv3.Client {
 	require.NoError(m.t, err)
 	m.t.Cleanup(func() { _ = c.Close() })
 	return c
+}
+
+// Leads reports whether the member is its cluster's leader.
+func (m *Member) Leads(ctx context.Context) (bool, error) {
+	status, err := m.Client().Status(ctx, m.URL)
+	return err == nil && status.Leader == status.Header.MemberId, err
 }
 
 // FreeAddr returns a loopback address on which nothing listens.
