@@ -50,11 +50,13 @@ func orZero[T any](body *T) (value T) {
 }
 
 func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], error) {
-	r, err := s.coordinator.Ring(ctx, in.Ring)
+	state, err := s.coordinator.State(ctx, in.Ring)
 	if err != nil {
 		return nil, err
 	}
-	return answer(wire.RingOf(r), nil)
+	r := wire.RingOf(state.Ring)
+	r.Ahead = state.Ahead()
+	return answer(r, nil)
 }
 
 func (s *server) deleteRing(ctx context.Context, in *struct {

@@ -33,6 +33,27 @@ func TestRingFileOutweighsBackupOfHeldRing(t *testing.T) {
 	requireSameOwners(t, moved, f.ring())
 }
 
+func TestRingBackedUpBeforeItsFirstMembersStaysHeld(t *testing.T) {
+	t.Parallel()
+	s := ringtest.Start(t)
+	ringtest.Create(t, s.Admin, "a", change.Settings{Partitions: 16})
+	backup := backUp(t, s.Admin)
+	f := &fleet{s.Admin, t, "a", map[string]string{}}
+	f.join("n1", "n2")
+	joined := f.driveTo(ring.Stable)
+	restore(t, s, backup)
+	// The leader would end the hold before it carried this out.
+	ringtest.Run(t, s.Admin, "a", change.Batch{Settings: &change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}})
+	require.Equal(t, lease.Ahead, f.grant("n1", joined.Epoch()).Standing)
+	held, err := s.Admin.Ring(t.Context(), "a")
+	require.NoError(t, err)
+	require.Equal(t, []string{"n1"}, held.Ahead)
+	_, err = s.Admin.Run(t.Context(), "a", change.Batch{Resume: true})
+	require.ErrorContains(t, err, "node n1 has seen ranges move")
+	ringtest.Run(t, s.Admin, "a", change.Batch{Resume: true, Force: true})
+	require.Zero(t, f.ring().Held())
+}
+
 func TestRingCreatedAfterTheBackup(t *testing.T) {
 	t.Parallel()
 	s := ringtest.Start(t)

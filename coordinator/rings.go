@@ -12,6 +12,7 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition"
 )
 
 // Rings returns every ring's present epoch, by name.
@@ -34,6 +35,15 @@ func (c *Coordinator) Ring(ctx context.Context, name string) (*ring.Ring, error)
 		return nil, err
 	}
 	return snap.Ring, nil
+}
+
+// State returns a ring's present epoch, with its leases and open changes.
+func (c *Coordinator) State(ctx context.Context, name string) (*transition.State, error) {
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return &snap.State, nil
 }
 
 // PutRing creates a ring, or changes the settings of one that exists.

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -27,7 +28,7 @@ func (s *State) Admit(b change.Batch) (Admission, error) {
 	if b.IfEpoch != 0 && len(s.Open) > 0 && b.IfEpoch == s.Ring.Epoch() && (s.Active != nil || len(s.survey().ready) > 0) {
 		return Admission{}, refusal.Conflict.Errorf("other changes are about to take the ring past epoch %d: plan again once they have ended", b.IfEpoch)
 	}
-	if err := s.checkEpoch(&b); err != nil {
+	if err := cmp.Or(s.checkEpoch(&b), s.checkResume(&b)); err != nil {
 		return Admission{}, err
 	}
 	w := s.eventual()

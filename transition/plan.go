@@ -35,7 +35,10 @@ func (s *State) Plan(b change.Batch) (change.Plan, error) {
 	}
 	plan := change.Plan{
 		Epoch: s.Ring.Epoch(), Moved: p.moved(), Least: p.target.Least, Notes: p.target.Notes,
-		Nodes: p.shares(), AtRisk: append([]change.Assignment{}, p.atRisk...), WaitingOn: from.obstacles(&rest),
+		Nodes: p.shares(), AtRisk: append([]change.Assignment{}, p.atRisk...),
+	}
+	if !from.instant(&rest) {
+		plan.WaitingOn = from.obstacles(&rest)
 	}
 	if p.layout != nil {
 		plan.Least = plan.Moved
@@ -43,8 +46,10 @@ func (s *State) Plan(b change.Batch) (change.Plan, error) {
 	if len(plan.WaitingOn) == 0 {
 		plan.WaitingOn = p.waits
 	}
-	if err := from.checkAbandons(w, &rest); err != nil {
-		plan.Notes = append(plan.Notes, err.Error())
+	for _, err := range []error{from.checkAbandons(w, &rest), from.checkResume(&change.Batch{Resume: rest.Resume})} {
+		if err != nil {
+			plan.Notes = append(plan.Notes, err.Error())
+		}
 	}
 	plan.WaitingOn = abridge(plan.WaitingOn)
 	return plan, nil

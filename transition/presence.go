@@ -45,34 +45,3 @@ func (s *State) publish(up, down []string, now time.Time) (*Step, error) {
 	step.Entry.Summary, step.Entry.Nodes = strings.Join(parts, "; "), ids
 	return step, nil
 }
-
-// vouchedFor reports whether the nodes have shown a restored ring to be
-// current: all that keep data are back, and no disk has seen a later move.
-// A timed ring has no disks to be older than.
-func (s *State) vouchedFor() bool {
-	if !s.Ring.Settings().Leased() {
-		return true
-	}
-	for _, l := range s.Leases {
-		if l.Claim.Outruns(s.Ring) {
-			return false
-		}
-	}
-	for _, n := range s.Ring.Nodes() {
-		if _, serving := s.serving(n.ID); !serving && !n.Stateless {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *State) release(now time.Time) (*Step, error) {
-	draft := s.Ring.Draft(now)
-	draft.Held = 0
-	step, err := s.seal(draft, nil)
-	if err != nil {
-		return nil, err
-	}
-	step.Entry.Summary = "every node agrees with the restored ring"
-	return step, nil
-}

@@ -25,7 +25,7 @@ import (
 //	ring NODE[=TOKEN]... [stateless] [exact]   a new ring; settings follow as JSON. With exact, only wait passes time
 //	start NODE... [disk=D] [seen=EPOCH] [stateless]   grant new leases
 //	stop NODE...                               end leases
-//	join NODE[=TOKEN]..., leave NODE... [force], ask, plan   ask and plan take a batch as JSON
+//	join NODE[=TOKEN]..., leave NODE... [force], resume [force], ask, plan   ask and plan take a batch as JSON
 //	ack|copied NODE... [epoch=N], progress NODE n=N   report
 //	finish                                     all nodes do their duties until nothing is left
 //	abort ID, wait DURATION, leaderless DURATION, restore
@@ -104,6 +104,8 @@ func (s *script) do(t *testing.T, command string, args []datadriven.CmdArg, inpu
 		s.ask(change.Batch{Join: l.members})
 	case "leave":
 		s.ask(change.Batch{Leave: l.ids, Force: l.options["force"] != ""})
+	case "resume":
+		s.ask(change.Batch{Resume: true, Force: l.options["force"] != ""})
 	case "ask":
 		s.ask(decode[change.Batch](t, input))
 	case "plan":
@@ -277,6 +279,9 @@ func (s *script) plan(b change.Batch) {
 	s.say("from epoch %d, %.0f%% moves", plan.Epoch, 100*plan.Moved)
 	for _, risk := range plan.AtRisk {
 		s.say("  at risk: %s %v", s.span(risk.Span), risk.Owners)
+	}
+	for _, note := range plan.Notes {
+		s.say("  note: %s", note)
 	}
 	s.sayWaits(plan.WaitingOn)
 }

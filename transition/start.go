@@ -165,7 +165,7 @@ func (s *State) applyInstant(changes []Change, now time.Time) (*Step, error) {
 			changes = changes[:i]
 			break
 		}
-		if err := cmp.Or(s.checkEpoch(&c.Batch), w.apply(&c.Batch)); err != nil {
+		if err := cmp.Or(s.checkEpoch(&c.Batch), s.checkResume(&c.Batch), w.apply(&c.Batch)); err != nil {
 			return s.end(changes[i:i+1], change.Failed, err.Error(), now), nil
 		}
 		if c.Batch.Resume {

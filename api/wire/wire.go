@@ -27,10 +27,11 @@ type Ring struct {
 	Phase ring.Phase `json:"phase" enum:"announce,transfer,cutover,stable"`
 	Time  time.Time  `json:"time" doc:"When the epoch was made."`
 	ring.Settings
-	Nodes           []Node  `json:"nodes"`
-	Moving          float64 `json:"moving" doc:"The fraction of the hash space that is changing hands."`
-	ShortOfReplicas float64 `json:"short_of_replicas" doc:"The fraction of the hash space that has fewer owners than replicas asks for."`
-	Held            uint64  `json:"held,omitempty" doc:"Set while a restored ring moves and drops nothing: the epoch that the backup held."`
+	Nodes           []Node   `json:"nodes"`
+	Moving          float64  `json:"moving" doc:"The fraction of the hash space that is changing hands."`
+	ShortOfReplicas float64  `json:"short_of_replicas" doc:"The fraction of the hash space that has fewer owners than replicas asks for."`
+	Held            uint64   `json:"held,omitempty" doc:"Set while a restored ring moves and drops nothing: the epoch that the backup held."`
+	Ahead           []string `json:"ahead,omitempty" doc:"When one held ring is read as it is now: the running nodes that have seen ranges move after the backup."`
 }
 
 // Node is a member with its share.

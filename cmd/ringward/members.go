@@ -104,13 +104,16 @@ func resumeCommand() *cobra.Command {
 		Use:   "resume RING",
 		Short: "Let a ring that is held after a restore go on",
 		Long: `Let a ring that is held after a restore go on as it is.
-Nodes then drop what the restored ring does not give them, so look at 'ringward status' first.`,
+Nodes then drop what the restored ring does not give them, so look at 'ringward status' first.
+It needs --force if a running node has seen ranges move after the backup.`,
 		Example: `  ringward resume store --reason "n3 is gone for good"`,
 	}
-	withYes(cmd)
+	withForce(cmd)
 	return changing(cmd, func(c *call, args []string) (change.Batch, error) {
 		r, err := c.Ring(c.ctx(), args[0])
-		if dry, _ := cmd.Flags().GetBool("dry-run"); err == nil && r.Held != 0 && !dry {
+		dry, _ := cmd.Flags().GetBool("dry-run")
+		force, _ := cmd.Flags().GetBool("force") // has a question of its own
+		if err == nil && r.Held != 0 && len(r.Ahead) == 0 && !dry && !force {
 			err = confirm(cmd, "resume ring "+r.Name+" as restored, and lose whatever was written to ranges that moved after the backup")
 		}
 		return change.Batch{Resume: true}, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -18,10 +19,10 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ringward": m
 
 // TestScripts runs each script against a coordinator of its own. Scripts also have:
 //
-//	server stop|start    stops the coordinator, or starts it again
-//	lease RING NODE      gives a node a lease, under which it never reports
-//	release RING NODE    ends that lease
-//	until FILE PATTERN   waits until the file matches
+//	server stop|start        stops the coordinator, whose data is in $DATA, or starts it again
+//	lease RING NODE [EPOCH]  gives a node a lease, under which it never reports; its disk has seen EPOCH
+//	release RING NODE        ends that lease
+//	until FILE PATTERN       waits until the file matches
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
@@ -29,6 +30,7 @@ func TestScripts(t *testing.T) {
 			s := ringtest.Start(env.T().(testing.TB))
 			env.Values[stageKey{}] = &scriptStage{s, map[string]string{}}
 			env.Setenv("RINGWARD_SERVER", s.URL)
+			env.Setenv("DATA", s.Config.Store.DataDir)
 			env.Setenv("TZ", "UTC")
 			return nil
 		},
@@ -41,7 +43,11 @@ func TestScripts(t *testing.T) {
 				}
 			},
 			"lease": func(ts *testscript.TestScript, _ bool, args []string) {
-				granted, err := stageOf(ts).Admin.Grant(context.Background(), args[0], args[1], lease.Claim{Storage: "disk-" + args[1]}, 0)
+				claim := lease.Claim{Storage: "disk-" + args[1]}
+				if len(args) > 2 {
+					claim.DiskEpoch, _ = strconv.ParseUint(args[2], 10, 64)
+				}
+				granted, err := stageOf(ts).Admin.Grant(context.Background(), args[0], args[1], claim, 0)
 				ts.Check(err)
 				stageOf(ts).leases[args[1]] = granted.ID
 			},

@@ -93,7 +93,12 @@ func printStatus(w io.Writer, r wire.Ring, changes []change.Status) error {
 	if r.ShortOfReplicas > 0 && len(r.Nodes) > 0 {
 		say(w, "SHORT: %s of the keys have fewer than %d replicas. Join more nodes.", percent(r.ShortOfReplicas), r.Replicas)
 	}
-	if r.Held != 0 {
+	switch {
+	case len(r.Ahead) > 0:
+		say(w, "HELD: restored from a backup of epoch %d, but ranges moved after it, as %s has seen. Restore again, with its ring file as --ring-file.", r.Held, change.Some(r.Ahead))
+	case r.Held != 0 && len(r.Nodes) == 0:
+		say(w, "HELD: restored from a backup of epoch %d, which has no members. If none has joined since, 'ringward resume %s'.", r.Held, r.Name)
+	case r.Held != 0:
 		say(w, "HELD: restored from a backup of epoch %d. Nothing moves until all nodes are back, or 'ringward resume %s'.", r.Held, r.Name)
 	}
 

@@ -25,7 +25,7 @@ function batch() {
     reweight: { update: [{ id: text("member"), weight }] },
     rebalance: { rebalance: true },
     rollback: { rollback: Number(text("epoch")), force },
-    resume: { resume: true },
+    resume: { resume: true, force },
   }[fields.kind.value];
 }
 
