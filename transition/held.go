@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -32,6 +33,23 @@ func (s *State) checkResume(b *change.Batch) error {
 		return refusal.Conflict.Errorf("node %s has seen ranges move after the backup, and resuming loses their data: restore again with its ring file, or use force", change.Some(ahead))
 	}
 	return nil
+}
+
+// hearing is how long running nodes have to ask a restored ring for a lease. One
+// that joined after the backup is not waited for by name, and may be the only
+// one to know of a move.
+const hearing = 5 * time.Second
+
+// heardBy returns when the hearing is over, for a leader that is steady since then.
+func (s *State) heardBy(steady time.Time) time.Time {
+	switch settings := s.Ring.Settings(); settings.Handoff {
+	case ring.Timed:
+		return steady
+	case ring.Exclusive:
+		return steady.Add(time.Duration(settings.LeaseTTL) + hearing)
+	default:
+		return steady.Add(hearing)
+	}
 }
 
 // vouchedFor reports whether the nodes have shown a restored ring to be

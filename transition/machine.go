@@ -56,7 +56,7 @@ func (m *Machine) Next(s *State, clock Clock) (*Step, error) {
 		if s.Ring.Settings().Handoff == ring.Exclusive && !settled() {
 			return nil, nil
 		}
-		if s.vouchedFor() {
+		if s.vouchedFor() && m.reached(s.heardBy(clock.Steady)) {
 			return s.release(now)
 		}
 	}
