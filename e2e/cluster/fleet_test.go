@@ -52,8 +52,8 @@ type fleet struct {
 	held atomic.Value
 
 	mu sync.Mutex
-	// seen is each epoch's checksum, as any client saw it.
-	seen map[uint64]uint64
+	// seen is each epoch, as any client saw it.
+	seen map[uint64]identity
 
 	acknowledged atomic.Int64
 	written      [keys]int
@@ -62,7 +62,7 @@ type fleet struct {
 
 // newFleet returns three members without traffic.
 func newFleet(t *testing.T, urls func(first int) []string, settings change.Settings, adjust func(*node.Config)) *fleet {
-	f := &fleet{t: t, urls: urls, adjust: adjust, admin: ringtest.Admin(t, urls(0)...), seen: map[uint64]uint64{}}
+	f := &fleet{t: t, urls: urls, adjust: adjust, admin: ringtest.Admin(t, urls(0)...), seen: map[uint64]identity{}}
 	f.hold("")
 	settings.Partitions, settings.Tuning = 32, change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)}
 	retry(t, func(ctx context.Context) (wire.Ring, error) { return f.admin.PutRing(ctx, name, settings) })
@@ -91,10 +91,10 @@ func startFleet(t *testing.T, urls func(first int) []string, replicas int) *flee
 func (f *fleet) observe(r *ring.Ring) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if sum, seen := f.seen[r.Epoch()]; seen {
-		assert.Equal(f.t, sum, r.Checksum(), "epoch %d forked", r.Epoch())
+	if was, seen := f.seen[r.Epoch()]; seen {
+		assert.Equal(f.t, was, identify(r), "epoch %d forked", r.Epoch())
 	}
-	f.seen[r.Epoch()] = r.Checksum()
+	f.seen[r.Epoch()] = identify(r)
 }
 
 // join starts nodes, which between them try every coordinator first, and asks for them to join.
