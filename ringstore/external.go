@@ -34,6 +34,17 @@ type member struct {
 	conn     *grpc.ClientConn
 }
 
+// lineup lasts until a member is left out.
+type lineup struct {
+	life context.Context
+	end  context.CancelFunc
+}
+
+func newLineup() *lineup {
+	life, end := context.WithCancel(context.Background())
+	return &lineup{life, end}
+}
+
 // dial returns once some member answers, or says why none does.
 func (s *Store) dial(ctx context.Context, config Config) (err error) {
 	if (config.Username == "") != (config.Password == "") {
@@ -138,6 +149,7 @@ func (s *Store) chooseMembers(ctx context.Context) error {
 			s.log.Warn("leaving out etcd members that do not answer", "error", errors.Join(errs...))
 			s.restartWatch(errMembers)
 			s.renewals.reset()
+			s.lineup.Swap(newLineup()).end()
 		}
 	}
 	if none {

@@ -61,6 +61,7 @@ type Store struct {
 	// login is a client with no user, through which one that has a user logs in.
 	login    *clientv3.Client
 	renewals renewals
+	lineup   atomic.Pointer[lineup]
 	// id tells this store from other coordinators' in the election.
 	id, prefix string
 	log        *slog.Logger
@@ -117,6 +118,7 @@ func newStore(config Config) *Store {
 	s := &Store{id: rand.Text(), prefix: DefaultPrefix, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), stop: func() {}}
 	s.mirror.init()
 	s.renewals.init()
+	s.lineup.Store(newLineup())
 	return s
 }
 
@@ -186,8 +188,16 @@ func (s *Store) claimFormat(ctx context.Context) error {
 func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	found, err := s.etcd.Get(ctx, s.prefix+key, options...)
-	return found, explain(err)
+	// A read that may have gone to a member which is then left out starts again.
+	for {
+		attempt, end := context.WithCancel(ctx)
+		stop := context.AfterFunc(s.lineup.Load().life, end)
+		found, err := s.etcd.Get(attempt, s.prefix+key, options...)
+		undisturbed := stop()
+		if end(); err == nil || undisturbed || ctx.Err() != nil {
+			return found, explain(err)
+		}
+	}
 }
 
 // until makes a read or a delete a range that ends before this key.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ringward/ringward/internal/etcdtest"
 	"github.com/ringward/ringward/internal/refusal"
@@ -58,6 +59,20 @@ func TestLeaderLetsGoWhileEtcdIsAway(t *testing.T) {
 	require.WithinDuration(t, time.Now(), leader.Steady(), time.Second)
 	cancel()
 	eventually(t, "the other to give up", func() bool { return len(done) == 1 })
+}
+
+func TestReadsLeaveAMemberThatHangs(t *testing.T) {
+	t.Parallel()
+	m := etcdtest.Lone(t)
+	link := etcdtest.NewLink(t, strings.TrimPrefix(m.URL, "http://"))
+	s := open(t, ringstore.Config{Endpoints: []string{m.URL, link.URL}})
+	s.create("a")
+	link.Silence()
+	var reads errgroup.Group
+	for range 8 { // they go to each member in turn
+		reads.Go(func() error { _, err := s.Epoch(t.Context(), "a", 1); return err })
+	}
+	require.NoError(t, reads.Wait())
 }
 
 func TestSyncShowsAnothersWrite(t *testing.T) {
