@@ -48,13 +48,23 @@ func (c *Client) Backup(ctx context.Context, path string) (b Backup, err error) 
 	return b, disk.SyncDirectory(filepath.Dir(path))
 }
 
+const longestSilence = 2 * rest.Patience
+
 var errStalled = errors.New("it has stopped sending")
+
+// postponer restarts a timer with each write. On a slow link one record can take minutes.
+type postponer struct{ silence *time.Timer }
+
+func (p postponer) Write(data []byte) (int, error) {
+	p.silence.Reset(longestSilence)
+	return len(data), nil
+}
 
 // download has no deadline, since a backup may be large, but gives up on silence.
 func (c *Client) download(ctx context.Context, endpoint string, file *os.File) (b Backup, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(2*rest.Patience, func() { cancel(errStalled) })
+	silence := time.AfterFunc(longestSilence, func() { cancel(errStalled) })
 	defer silence.Stop()
 	body, err := c.rest.Open(ctx, endpoint, rest.Request{Method: http.MethodGet, Path: "/v1/backup"})
 	if err != nil {
@@ -65,8 +75,8 @@ func (c *Client) download(ctx context.Context, endpoint string, file *os.File) (
 		return b, err
 	}
 	out := io.NewOffsetWriter(file, 0)
-	err = archive.Read(io.TeeReader(body, out), func(r archive.Record) error {
-		if silence.Reset(2 * rest.Patience); r.Kind == archive.Ring {
+	err = archive.Read(io.TeeReader(body, io.MultiWriter(out, postponer{silence})), func(r archive.Record) error {
+		if r.Kind == archive.Ring {
 			b.Rings++
 		}
 		return nil
