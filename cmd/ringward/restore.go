@@ -73,9 +73,12 @@ met a restored ring keeps the earlier ring beside it, in a file that ends in
 
 func printRestored(w io.Writer, done coordinator.Restored) {
 	for _, r := range done.Rings {
-		if r.Held() == 0 {
+		switch {
+		case r.Held() == 0:
 			say(w, "  %s: epoch %d", r.Name(), r.Epoch())
-		} else {
+		case r.NumNodes() == 0:
+			say(w, "  %s: epoch %d, held until it is resumed, since it has no members to vouch for it", r.Name(), r.Epoch())
+		default:
 			say(w, "  %s: epoch %d, held until its nodes are back and none has seen a move after epoch %d", r.Name(), r.Epoch(), r.Held())
 		}
 	}
