@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/etcdtest"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/internal/ringtest"
@@ -256,6 +257,6 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 	_, err = ringstore.Open(ringtest.Context(t), dir)
 	require.ErrorContains(t, err, fmt.Sprintf(`has format "%d"`, ringstore.Format+1))
 
-	_, err = ringstore.Open(ringtest.Context(t), ringstore.Config{Endpoints: []string{"http://" + etcdtest.FreeAddr(t)}})
+	_, err = ringstore.Open(ringtest.Context(t), ringstore.Config{Endpoints: []string{"http://" + addrtest.Free(t)}})
 	require.ErrorContains(t, err, "connection refused")
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/fleettest"
+	"github.com/ringward/ringward/internal/addrtest"
 )
 
 func runLine(t *testing.T, args ...string) (status int, output string) {
@@ -24,7 +24,7 @@ func runLine(t *testing.T, args ...string) (status int, output string) {
 }
 
 func TestWrongUsageExitsWithTwo(t *testing.T) {
-	t.Setenv("RINGWARD_SERVER", "http://"+fleettest.FreeAddr(t))
+	t.Setenv("RINGWARD_SERVER", "http://"+addrtest.Free(t))
 	for line, want := range map[string]string{
 		"":                                "Usage:",
 		"jion":                            "did you mean join?",

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/fleettest"
 	"github.com/ringward/ringward/internal/ringtest"
 )
@@ -68,7 +69,7 @@ func someKeys() (keys []string) {
 }
 
 func TestNginxAgreesBeforeAndAfterAJoin(t *testing.T) {
-	addrs := []string{fleettest.FreeAddr(t), fleettest.FreeAddr(t), "unix:" + fleettest.SocketPath(t), fleettest.FreeAddr(t)}
+	addrs := []string{addrtest.Free(t), addrtest.Free(t), "unix:" + fleettest.SocketPath(t), addrtest.Free(t)}
 	for _, addr := range addrs {
 		fleettest.StartBackend(t, addr)
 	}
@@ -92,7 +93,7 @@ func TestNginxAgreesBeforeAndAfterAJoin(t *testing.T) {
 }
 
 func TestTwemproxyAgreesBeforeAndAfterAJoin(t *testing.T) {
-	addrs := []string{fleettest.FreeAddr(t), fleettest.FreeAddr(t), fleettest.SocketPath(t), fleettest.FreeAddr(t)}
+	addrs := []string{addrtest.Free(t), addrtest.Free(t), fleettest.SocketPath(t), addrtest.Free(t)}
 	for _, addr := range addrs {
 		fleettest.StartMemcached(t, addr)
 	}

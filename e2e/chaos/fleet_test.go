@@ -19,6 +19,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/examples/kv"
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/etcdtest"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/internal/workload"
@@ -107,7 +108,7 @@ func (f *fleet) written(w *workload.Workload) {
 // start starts a node that waits to be added, or starts one again at its address.
 func (f *fleet) start(id string) change.Member {
 	f.t.Helper()
-	listen := ringtest.Loopback()
+	listen := addrtest.Loopback()
 	if m := f.nodes[id]; m != nil {
 		listen = m.addr
 	}

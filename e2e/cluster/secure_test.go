@@ -24,6 +24,7 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/etcdtest"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
@@ -33,7 +34,7 @@ import (
 
 func TestEtcdWithTLSAndUsers(t *testing.T) {
 	t.Parallel()
-	ctx, dir, addr, metrics := ringtest.Context(t), t.TempDir(), etcdtest.FreeAddr(t), "http://"+etcdtest.FreeAddr(t)
+	ctx, dir, addr, metrics := ringtest.Context(t), t.TempDir(), addrtest.Free(t), "http://"+addrtest.Free(t)
 	pair, err := transport.SelfCert(zap.NewNop(), dir, []string{addr}, 1, x509.ExtKeyUsageClientAuth)
 	require.NoError(t, err)
 	url := "https://" + addr
@@ -66,7 +67,7 @@ func TestEtcdWithTLSAndUsers(t *testing.T) {
 		"authentication failed": slices.Concat(trust, identity, user, []string{wrong}),
 		"under the prefix":      slices.Concat(flags, []string{"--etcd-prefix", "/other"}),
 	} {
-		refused[saying] = ringtest.Spawn(t, ringtest.Ringward(t), slices.Concat([]string{"serve", "--listen", ringtest.Loopback()}, flags)...)
+		refused[saying] = ringtest.Spawn(t, ringtest.Ringward(t), slices.Concat([]string{"serve", "--listen", addrtest.Loopback()}, flags)...)
 	}
 
 	server := ringtest.Serve(t, flags...)

@@ -18,6 +18,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/examples/hotkeys"
 	"github.com/ringward/ringward/examples/memcache"
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/fleettest"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring/change"
@@ -81,7 +82,7 @@ func TestKeysThatShareASlotKeepTheirOwnValues(t *testing.T) {
 func TestASplitCounterUsesEveryServerAndLosesNothing(t *testing.T) {
 	var join change.Batch
 	for _, id := range ringtest.IDs(3) {
-		addr := fleettest.StartMemcached(t, fleettest.FreeAddr(t)).Addr
+		addr := fleettest.StartMemcached(t, addrtest.Free(t)).Addr
 		join.Join = append(join.Join, change.Member{ID: id, Fields: change.Fields{Addr: addr}})
 	}
 	s := ringtest.Start(t)

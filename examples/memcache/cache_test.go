@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/fleettest"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
@@ -31,7 +32,7 @@ type fleet struct {
 func start(t *testing.T, placement ring.Placement) *fleet {
 	t.Parallel()
 	f := &fleet{t: t, addrs: map[string]string{
-		"a": fleettest.StartMemcached(t, fleettest.FreeAddr(t)).Addr, "b": fleettest.StartMemcached(t, fleettest.SocketPath(t)).Addr,
+		"a": fleettest.StartMemcached(t, addrtest.Free(t)).Addr, "b": fleettest.StartMemcached(t, fleettest.SocketPath(t)).Addr,
 	}}
 	f.Server = ringtest.Start(t)
 	settings := ringtest.Timed(0)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdmain"
 	"go.uber.org/zap"
 
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/ringtest"
 )
 
@@ -56,7 +56,7 @@ func Start(t testing.TB, size int, flags ...string) []*Member {
 	var members []*Member
 	var peers []string
 	for i := range size {
-		m, name, peer := &Member{t: t, Addr: FreeAddr(t)}, fmt.Sprint("m", i), "http://"+FreeAddr(t)
+		m, name, peer := &Member{t: t, Addr: addrtest.Free(t)}, fmt.Sprint("m", i), "http://"+addrtest.Free(t)
 		m.URL = scheme + m.Addr
 		m.args = append([]string{
 			"--name", name, "--data-dir", t.TempDir(), "--listen-client-urls", m.URL, "--advertise-client-urls", m.URL,
@@ -109,12 +109,4 @@ func (m *Member) Client(adjust ...func(*clientv3.Config)) *clientv3.Client {
 func (m *Member) Leads(ctx context.Context) (bool, error) {
 	status, err := m.Client().Status(ctx, m.URL)
 	return err == nil && status.Leader == status.Header.MemberId, err
-}
-
-// FreeAddr returns a loopback address on which nothing listens.
-func FreeAddr(t testing.TB) string {
-	listener, err := net.Listen("tcp", ringtest.Loopback())
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/internal/addrtest"
 )
 
 // Link is a TCP proxy to one address, which a test can cut.
@@ -23,7 +25,7 @@ type Link struct {
 func NewLink(t testing.TB, addr string) *Link {
 	t.Helper()
 	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	l := &Link{t: t, proxy: toxiproxy.NewProxy(server, addr, FreeAddr(t), addr)}
+	l := &Link{t: t, proxy: toxiproxy.NewProxy(server, addr, addrtest.Free(t), addr)}
 	require.NoError(t, l.proxy.Start())
 	t.Cleanup(l.proxy.Stop)
 	l.URL = "http://" + l.proxy.Listen
@@ -33,6 +35,7 @@ func NewLink(t testing.TB, addr string) *Link {
 // Break closes the connections, and refuses new ones.
 func (l *Link) Break() {
 	l.proxy.Stop()
+	addrtest.AwaitClosed(l.t, l.proxy.Listen)
 	l.broken = true
 }
 

@@ -6,8 +6,6 @@ package fleettest
 
 import (
 	"bytes"
-	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -22,26 +20,6 @@ import (
 
 // patience is generous, since tests share their machine.
 const patience = 30 * time.Second
-
-// FreeAddr returns a loopback host:port that nothing listens on.
-func FreeAddr(t testing.TB) string { return FreeAddrOnPort(t, 0) }
-
-// FreeAddrOnPort is FreeAddr for a port that matters, such as memcached's 11211.
-// It skips the test if that port cannot be had.
-func FreeAddrOnPort(t testing.TB, port int) string {
-	t.Helper()
-	// On an address of its own, no other test takes the port before it is used.
-	listener, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:%d", 100+rand.N(100), rand.N(256), 1+rand.N(254), port))
-	if err != nil {
-		listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
-	}
-	if err != nil && port != 0 {
-		t.Skipf("port %d is taken: %v", port, err)
-	}
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
 
 // SocketPath returns a path for a unix socket. Those under t.TempDir can be too long.
 func SocketPath(t testing.TB) string {

@@ -8,9 +8,11 @@ import (
 
 	"github.com/bradfitz/gomemcache/memcache"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/internal/addrtest"
 )
 
-// StartMemcached runs an empty memcached at an address from FreeAddr or SocketPath.
+// StartMemcached runs an empty memcached at an address from addrtest.Free or SocketPath.
 func StartMemcached(t testing.TB, addr string) *Process {
 	t.Helper()
 	me, err := user.Current()
@@ -31,7 +33,7 @@ type Twemproxy struct{ *Process }
 func StartTwemproxy(t testing.TB, config []byte, listen string) Twemproxy {
 	t.Helper()
 	dir := t.TempDir()
-	host, port, err := net.SplitHostPort(FreeAddr(t))
+	host, port, err := net.SplitHostPort(addrtest.Free(t))
 	require.NoError(t, err)
 	return Twemproxy{start(t, listen, "nutcracker", "-c", writeConfig(t, dir, "nutcracker.yml", config),
 		"-o", "/dev/stderr", "-p", dir+"/pid", "-a", host, "-s", port)}

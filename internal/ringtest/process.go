@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/internal/addrtest"
 )
 
 var programs struct {
@@ -156,7 +158,7 @@ func Serve(t testing.TB, flags ...string) *Coordinator {
 	if !strings.Contains(strings.Join(flags, " "), "--etcd") {
 		c.DataDir = t.TempDir()
 	}
-	c.start(t, Loopback())
+	c.start(t, addrtest.Loopback())
 	return c
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/server"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -35,7 +36,7 @@ type Server struct {
 // Start starts a coordinator on an embedded etcd, and stops it when the test ends.
 func Start(t testing.TB, adjust ...func(*server.Config)) *Server {
 	t.Helper()
-	s := &Server{t: t, Config: server.Config{Listen: Loopback()}}
+	s := &Server{t: t, Config: server.Config{Listen: addrtest.Loopback()}}
 	s.Config.Store.DataDir = t.TempDir()
 	for _, f := range adjust {
 		f(&s.Config)
@@ -52,7 +53,9 @@ func Start(t testing.TB, adjust ...func(*server.Config)) *Server {
 func (s *Server) Stop() {
 	if s.running != nil {
 		require.NoError(s.t, s.running.Close())
+		_, addr, _ := strings.Cut(s.running.URL(), "://")
 		s.running = nil
+		addrtest.AwaitClosed(s.t, addr)
 	}
 }
 

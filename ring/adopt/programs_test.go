@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/fleettest"
 	"github.com/ringward/ringward/ring"
 )
@@ -36,7 +37,7 @@ func addrsOf(r *ring.Ring, keys []string) []string {
 
 func TestRealNginxAgrees(t *testing.T) {
 	keys := someKeys(300)
-	addrs := []string{fleettest.FreeAddr(t), fleettest.FreeAddr(t), "unix:" + fleettest.SocketPath(t), fleettest.FreeAddr(t), fleettest.FreeAddr(t)}
+	addrs := []string{addrtest.Free(t), addrtest.Free(t), "unix:" + fleettest.SocketPath(t), addrtest.Free(t), addrtest.Free(t)}
 	for _, addr := range addrs {
 		fleettest.StartBackend(t, addr)
 	}
@@ -64,9 +65,9 @@ func TestRealNginxAgrees(t *testing.T) {
 
 func TestRealTwemproxyAgrees(t *testing.T) {
 	keys := someKeys(200)
-	addrs := []string{fleettest.FreeAddrOnPort(t, 11211), fleettest.SocketPath(t)}
+	addrs := []string{addrtest.FreeOnPort(t, 11211), fleettest.SocketPath(t)}
 	for range 5 {
-		addrs = append(addrs, fleettest.FreeAddr(t))
+		addrs = append(addrs, addrtest.Free(t))
 	}
 	for _, addr := range addrs {
 		fleettest.StartMemcached(t, addr)
@@ -80,7 +81,7 @@ func TestRealTwemproxyAgrees(t *testing.T) {
 				defer proxy.Stop()
 				require.Equal(t, addrsOf(ringOf(t, fleet), keys), proxy.Owners(t, addrs, keys), config)
 			}
-			listen := fleettest.FreeAddr(t)
+			listen := addrtest.Free(t)
 			original := fmt.Sprintf("%s  listen: %s\n  hash: %s\n%s", servers, listen, hash, []string{"", "  hash_tag: '{}'", "  hash_tag: '::'"}[i%3])
 			fleet := mustImport(t, Twemproxy, original)
 			compare(fleet, original, listen)
