@@ -127,10 +127,7 @@ func (c *Client) writeFile(path string, r *ring.Ring) error {
 		return err
 	}
 	_, err = staged.Write(data)
-	if err = errors.Join(err, staged.Sync(), staged.Close()); err == nil {
-		err = os.Rename(staged.Name(), path)
-	}
-	if err != nil {
+	if err = disk.Replace(path, staged, err); err != nil {
 		_ = os.Remove(staged.Name())
 	}
 	return err

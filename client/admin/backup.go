@@ -39,10 +39,7 @@ func (c *Client) Backup(ctx context.Context, path string) (b Backup, err error) 
 		}
 		c.rest.Shun(endpoint)
 	}
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return Backup{}, err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
+	if err := disk.Replace(path, file, err); err != nil {
 		return Backup{}, err
 	}
 	return b, disk.SyncDirectory(filepath.Dir(path))

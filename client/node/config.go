@@ -85,6 +85,7 @@ type Store interface {
 	Delete(ctx context.Context, spans ring.Spans) error
 }
 
+// validate also puts Endpoints in the form in which the client names them.
 func (c *Config) validate() error {
 	self := ring.Node{ID: c.ID, Addr: c.Addr, Zone: c.Zone, Weight: c.Weight, State: ring.Active}
 	if c.Weight == 0 {
@@ -98,6 +99,7 @@ func (c *Config) validate() error {
 	case c.Copies < 0:
 		return errors.New("the limit on Copies must not be negative")
 	}
-	_, err := rest.New(c.Endpoints, c.Token, c.HTTPClient)
+	var err error
+	c.Endpoints, err = rest.Endpoints(c.Endpoints)
 	return errors.Join(err, ring.CheckName(c.Ring), self.Validate())
 }

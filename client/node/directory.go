@@ -103,10 +103,7 @@ func (d *directory) record(state handoff.Disk) error {
 		return err
 	}
 	_, err = temporary.Write(data)
-	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temporary.Name(), file); err != nil {
+	if err := disk.Replace(file, temporary, err); err != nil {
 		return err
 	}
 	return disk.SyncDirectory(d.path)

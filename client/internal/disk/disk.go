@@ -1,5 +1,5 @@
-// Package disk makes a change to a directory survive a crash, which a rename
-// alone does not. It writes no file.
+// Package disk replaces a file in one step, and makes that survive a crash,
+// which a rename alone does not.
 package disk
 
 import (
@@ -7,6 +7,15 @@ import (
 	"os"
 	"runtime"
 )
+
+// Replace closes a staged file and, once all of it is on disk, renames it to
+// path. It leaves path alone if writing the file gave an error.
+func Replace(path string, staged *os.File, writing error) error {
+	if err := errors.Join(writing, staged.Sync(), staged.Close()); err != nil {
+		return err
+	}
+	return os.Rename(staged.Name(), path)
+}
 
 // SyncDirectory makes the renames and new entries in a directory durable.
 func SyncDirectory(path string) error {

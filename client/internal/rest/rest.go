@@ -33,13 +33,12 @@ type Caller struct {
 	current   atomic.Uint32
 }
 
-// New checks the endpoints. A nil client means one of the caller's own.
-func New(endpoints []string, token string, client *http.Client) (*Caller, error) {
-	if len(endpoints) == 0 {
+// Endpoints checks coordinators' URLs, and returns them as a Caller names them.
+func Endpoints(given []string) (endpoints []string, err error) {
+	if len(given) == 0 {
 		return nil, errors.New("no coordinator given: name one, such as http://127.0.0.1:7400")
 	}
-	c := &Caller{token: token, http: client, owned: client == nil}
-	for _, endpoint := range endpoints {
+	for _, endpoint := range given {
 		u, err := url.Parse(strings.TrimSpace(endpoint))
 		switch {
 		case err == nil && (u.User != nil || u.RawQuery != ""), strings.Contains(endpoint, "@"):
@@ -47,8 +46,18 @@ func New(endpoints []string, token string, client *http.Client) (*Caller, error)
 		case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
 			return nil, fmt.Errorf("coordinator %q is not a URL such as http://127.0.0.1:7400", endpoint)
 		}
-		c.endpoints = append(c.endpoints, strings.TrimRight(u.String(), "/"))
+		endpoints = append(endpoints, strings.TrimRight(u.String(), "/"))
 	}
+	return endpoints, nil
+}
+
+// New checks the endpoints. A nil client means one of the caller's own.
+func New(endpoints []string, token string, client *http.Client) (*Caller, error) {
+	endpoints, err := Endpoints(endpoints)
+	if err != nil {
+		return nil, err
+	}
+	c := &Caller{endpoints: endpoints, token: token, http: client, owned: client == nil}
 	if c.owned {
 		c.http = &http.Client{Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 16, IdleConnTimeout: 90 * time.Second,
@@ -72,10 +81,10 @@ func (c *Caller) Endpoint() string { return c.at(c.current.Load()) }
 
 func (c *Caller) at(n uint32) string { return c.endpoints[n%uint32(len(c.endpoints))] }
 
-// StartingAt returns the endpoints in their order, from the one that a Caller
-// has named, if it is among them.
+// StartingAt returns what Endpoints gave, in its order, from the one that a
+// Caller has named, if it is among them.
 func StartingAt(endpoints []string, first string) []string {
-	i := max(0, slices.IndexFunc(endpoints, func(e string) bool { return strings.TrimRight(strings.TrimSpace(e), "/") == first }))
+	i := max(0, slices.Index(endpoints, first))
 	return slices.Concat(endpoints[i:], endpoints[:i])
 }
 
