@@ -32,11 +32,7 @@ func TestGrowthLevelsOff(t *testing.T) {
 	var used, logs, memory []int64
 	var epoch uint64
 	var peak int64
-	store, err := ringstore.Open(t.Context(), config)
-	require.NoError(t, err)
-	defer store.Close()
-	c := coordinator.Start(store, coordinator.Config{})
-	defer c.Close()
+	c, store := lone(t, config, coordinator.Config{})
 	run := func(batch change.Batch) {
 		status, err := c.Submit(t.Context(), "a", batch, "test", ringtest.Patience)
 		for errors.Is(err, refusal.Unavailable) || err == nil && !status.State.Ended() { // on a machine that is busy
@@ -47,7 +43,7 @@ func TestGrowthLevelsOff(t *testing.T) {
 		now, _ := store.Usage()
 		epoch, peak = status.Epoch, max(peak, now)
 	}
-	_, _, err = c.PutRing(t.Context(), "a", ringtest.Timed(0), "test")
+	_, _, err := c.PutRing(t.Context(), "a", ringtest.Timed(0), "test")
 	require.NoError(t, err)
 	run(ringtest.Join(ringtest.IDs(50)...))
 	for round := range rounds {

@@ -19,6 +19,17 @@ import (
 	"github.com/ringward/ringward/ringstore"
 )
 
+// lone starts a coordinator with no HTTP in front of it.
+func lone(t *testing.T, on ringstore.Config, config coordinator.Config) (*coordinator.Coordinator, *ringstore.Store) {
+	t.Helper()
+	store, err := ringstore.Open(t.Context(), on)
+	require.NoError(t, err)
+	t.Cleanup(store.Close)
+	c := coordinator.Start(store, config)
+	t.Cleanup(c.Close)
+	return c, store
+}
+
 // fleet drives a leased ring's nodes by hand, so that it can stop in any phase.
 type fleet struct {
 	*admin.Client

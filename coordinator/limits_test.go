@@ -18,16 +18,6 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-// lone starts a coordinator with no HTTP in front of it.
-func lone(t *testing.T, dir string) *coordinator.Coordinator {
-	store, err := ringstore.Open(t.Context(), ringstore.Config{DataDir: dir})
-	require.NoError(t, err)
-	t.Cleanup(store.Close)
-	c := coordinator.Start(store, coordinator.Config{})
-	t.Cleanup(c.Close)
-	return c
-}
-
 // upTo makes as many calls as a limit allows, several at a time, and requires that one more is refused.
 func upTo(t *testing.T, limit int, call func(name string) error) {
 	var calls errgroup.Group
@@ -43,7 +33,7 @@ func upTo(t *testing.T, limit int, call func(name string) error) {
 
 func TestLimitOfRings(t *testing.T) {
 	t.Parallel()
-	c := lone(t, t.TempDir())
+	c, _ := lone(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
 	put := func(name string) error {
 		_, _, err := c.PutRing(t.Context(), name, change.Settings{}, "test")
 		return err
@@ -56,7 +46,7 @@ func TestLimitOfRings(t *testing.T) {
 
 func TestLimitOfOpenChanges(t *testing.T) {
 	t.Parallel()
-	c := lone(t, t.TempDir())
+	c, _ := lone(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
 	_, _, err := c.PutRing(t.Context(), "a", change.Settings{}, "test")
 	require.NoError(t, err)
 	join := func(id string) error { // it stays open, since the node holds no lease
@@ -72,7 +62,7 @@ func TestLimitOfOpenChanges(t *testing.T) {
 
 func TestLimitOfLeasesSparesMembers(t *testing.T) {
 	t.Parallel()
-	c := lone(t, t.TempDir())
+	c, _ := lone(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
 	_, _, err := c.PutRing(t.Context(), "a", change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(10 * time.Minute))}}, "test")
 	require.NoError(t, err)
 	grant := func(id string) error {

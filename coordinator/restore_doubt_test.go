@@ -42,7 +42,7 @@ func TestRingBackedUpBeforeItsFirstMembersStaysHeld(t *testing.T) {
 	f.join("n1", "n2")
 	joined := f.driveTo(ring.Stable)
 	restore(t, s, backup)
-	// The leader would end the hold before it carried this out.
+	// The leader is at work on the ring. That the hold outlasts any wait is in transition's scripts.
 	ringtest.Run(t, s.Admin, "a", change.Batch{Settings: &change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}})
 	require.Equal(t, lease.Ahead, f.grant("n1", joined.Epoch()).Standing)
 	held, err := s.Admin.Ring(t.Context(), "a")
@@ -198,11 +198,7 @@ func TestRestoreOverExternalEtcd(t *testing.T) {
 
 	t.Run("its highest epoch outlives an interruption", func(t *testing.T) {
 		highest := aheadOfTheClock(t, restoration(t, store, backup))
-		file := &failing{Reader: bytes.NewReader(backup)}
-		b, err := ringstore.ReadBackup(file)
-		require.NoError(t, err)
-		file.armed = true
-		_, err = coordinator.Restore(t.Context(), coordinator.Restoration{Store: store, Backup: b, Confirm: func() error { return nil }})
+		err := interrupt(t, store, backup)
 		require.ErrorIs(t, err, io.ErrClosedPipe)
 		done, again := coordinator.Restore(t.Context(), restoration(t, store, backup))
 		require.NoError(t, again)

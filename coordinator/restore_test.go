@@ -203,6 +203,17 @@ func (f *failing) Read(p []byte) (int, error) {
 	return f.Reader.Read(p[:min(len(p), 4096)])
 }
 
+// interrupt returns the error of a restore whose file fails near its end.
+func interrupt(t *testing.T, store ringstore.Config, backup []byte) error {
+	t.Helper()
+	file := &failing{Reader: bytes.NewReader(backup)}
+	b, err := ringstore.ReadBackup(file)
+	require.NoError(t, err)
+	file.armed = true
+	_, err = coordinator.Restore(t.Context(), coordinator.Restoration{Store: store, Backup: b, Confirm: func() error { return nil }})
+	return err
+}
+
 func TestInterruptedRestoreNeverServes(t *testing.T) {
 	t.Parallel()
 	s := ringtest.Start(t)
@@ -214,16 +225,8 @@ func TestInterruptedRestoreNeverServes(t *testing.T) {
 	ringtest.Create(t, s.Admin, "b", smallTimed, ringtest.IDs(50)...)
 	saved, backup := ringAt(t, s.Admin, "a", 0), backUp(t, s.Admin)
 	s.Stop()
-	interrupt := func(store ringstore.Config) {
-		file := &failing{Reader: bytes.NewReader(backup)}
-		b, err := ringstore.ReadBackup(file)
-		require.NoError(t, err)
-		file.armed = true
-		_, err = coordinator.Restore(t.Context(), coordinator.Restoration{Store: store, Backup: b, Confirm: func() error { return nil }})
-		require.ErrorIs(t, err, io.ErrClosedPipe)
-	}
 
-	interrupt(s.Config.Store)
+	require.ErrorIs(t, interrupt(t, s.Config.Store, backup), io.ErrClosedPipe)
 	s.Restart()
 	require.Equal(t, saved.Checksum(), ringAt(t, ringtest.Admin(t, s.URL), "a", 0).Checksum(), "the old data is untouched")
 
@@ -232,7 +235,7 @@ func TestInterruptedRestoreNeverServes(t *testing.T) {
 	require.NoError(t, err)
 	defer forgotten.Close()
 	for _, store := range []ringstore.Config{{DataDir: t.TempDir()}, shared} {
-		interrupt(store)
+		require.ErrorIs(t, interrupt(t, store, backup), io.ErrClosedPipe)
 		_, err := ringstore.Open(t.Context(), store)
 		require.ErrorContains(t, err, "run ringward restore again")
 		if store.DataDir == "" {
