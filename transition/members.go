@@ -174,7 +174,8 @@ func (w *wanted) described(b *change.Batch) (put []ring.Node, err error) {
 		heir := fresh(r.New.ID)
 		heir.Weight, heir.Zone, heir.Tokens = old.Weight, old.Zone, old.Tokens
 		// Only tokens decide there, so taking over ranges means taking over tokens.
-		if w.settings.Placement == ring.Tokens && !r.Rebuilds() && r.New.Weight == nil && placement.Check(w.settings, []ring.Node{old}) == nil {
+		sameWeight := r.New.Weight == nil || *r.New.Weight == old.Weight
+		if w.settings.Placement == ring.Tokens && !r.Rebuilds() && sameWeight && placement.Check(w.settings, []ring.Node{old}) == nil {
 			heir.Tokens = slices.Sorted(slices.Values(placement.Tokens(w.settings, old)))
 		}
 		put = append(put, r.New.Onto(heir))

@@ -61,7 +61,7 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 			return nil, err
 		}
 	default:
-		p.target.Ranges = current
+		p.target = placement.Target{Ranges: current, Inherited: true}
 	}
 	p.mark(current)
 	return p, nil
@@ -97,6 +97,7 @@ func (p *proposal) bindDisks() {
 func (p *proposal) request() placement.Request {
 	s := p.from
 	req := placement.Request{Ring: s.Ring, Nodes: p.wanted.sorted(), Replicas: p.wanted.settings.Replicas, Heirs: p.wanted.heirs, Load: s.loadFor(p.changes)}
+	req.Rebalance = slices.ContainsFunc(p.changes, func(c Change) bool { return c.Batch.Rebalance || c.Batch.Rollback != 0 })
 	if s.Ring.Settings().Leased() && len(s.down()) > 0 {
 		for rg := range s.Ring.All() {
 			if !p.mustMove(rg) && !s.survives(rg, p.removed) {

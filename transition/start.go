@@ -145,7 +145,7 @@ func (p *proposal) announced() []ring.Node {
 
 // skewed returns the down nodes to which the target owes any imbalance.
 func (p *proposal) skewed() (ids []string) {
-	if !p.target.Constrained && p.layout == nil && !slices.ContainsFunc(p.changes, func(c Change) bool { return p.from.places(&c.Batch) }) {
+	if p.target.Inherited && !p.target.Constrained {
 		return p.from.Skewed
 	}
 	for _, n := range p.wanted.sorted() {

@@ -78,7 +78,7 @@ func (h *history) leave(id string) {
 }
 
 func (h *history) request() Request {
-	return Request{Ring: h.ring, Nodes: h.nodes, Replicas: h.replicas, Heirs: h.heirs, Pinned: h.pinned, Load: h.load}
+	return Request{Ring: h.ring, Nodes: h.nodes, Replicas: h.replicas, Heirs: h.heirs, Rebalance: h.heirs == nil, Pinned: h.pinned, Load: h.load}
 }
 
 // step is one change and what came of it.

@@ -24,6 +24,9 @@ type Request struct {
 	// On a tokens ring only tokens decide, so the heir must have the Tokens of
 	// the node that it replaces.
 	Heirs map[string]string
+	// Rebalance asks that the ranges be placed afresh even if the members stay
+	// as they are, or only give way to heirs with their weight, zone and tokens.
+	Rebalance bool
 	// Pinned are whole ranges of Ring that keep their owners, in order. None of
 	// them has an owner that leaves.
 	Pinned ring.Spans
@@ -41,6 +44,9 @@ type Target struct {
 	// Constrained says that down nodes or pinned ranges kept the target from
 	// being what it would be without them.
 	Constrained bool
+	// Inherited says that nothing was placed afresh: every range keeps its
+	// owners or has their heirs, so the ring is as even or uneven as it was.
+	Inherited bool
 	// Notes tell an operator what could not be had, and why.
 	Notes []string
 }
@@ -83,14 +89,16 @@ func Place(req Request) (Target, error) {
 	}
 	f := newFleet(req.Nodes)
 	var target Target
-	switch settings.Placement {
-	case ring.Nginx:
+	switch {
+	case req.onlyReplaces():
+		target = placeHeirs(req, f)
+	case settings.Placement == ring.Nginx:
 		target = placeAdopted(req, f, nginxPoints(req.Nodes))
-	case ring.Ketama:
+	case settings.Placement == ring.Ketama:
 		target = placeAdopted(req, f, ketamaPoints(req.Nodes))
-	case ring.Tokens:
+	case settings.Placement == ring.Tokens:
 		target = placeTokens(req, f)
-	case ring.Balanced:
+	default:
 		if settings.BalanceBy == ring.ByLoad && req.Load != nil {
 			if err := checkLoad(req.Load, settings.Partitions); err != nil {
 				return Target{}, err
