@@ -81,6 +81,9 @@ func (s *State) keepUnfinished(rest, asked *change.Batch) {
 
 // vet applies a batch to w and checks the result.
 func (s *State) vet(w *wanted, b *change.Batch) error {
+	if err := w.checkNewAddresses(b); err != nil {
+		return err
+	}
 	if err := w.apply(b); err != nil || s.instant(b) {
 		return err
 	}

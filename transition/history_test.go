@@ -100,7 +100,7 @@ func (h *history) event() {
 
 func (h *history) batch() (b change.Batch) {
 	member := func() change.Member {
-		return change.Member{ID: h.node(), Fields: change.Fields{Addr: fmt.Sprint("host:", h.IntN(2))}}
+		return change.Member{ID: h.node(), Fields: change.Fields{Addr: fmt.Sprint("host:", 1+h.IntN(2))}}
 	}
 	for range 1 + h.IntN(2) {
 		switch n := h.IntN(16); {

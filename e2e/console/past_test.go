@@ -22,7 +22,7 @@ func TestTimelineShowsThePast(t *testing.T) {
 	swapped := ringtest.Run(t, s.Admin, "cache", swap)
 	last := swapped
 	for i := range 60 { // more than the first page
-		last = ringtest.Run(t, s.Admin, "cache", change.Batch{Update: []change.Member{{ID: "new", Fields: change.Fields{Addr: fmt.Sprintf("host:%d", i)}}}})
+		last = ringtest.Run(t, s.Admin, "cache", change.Batch{Update: []change.Member{{ID: "new", Fields: change.Fields{Addr: fmt.Sprintf("host:%d", i+1)}}}})
 	}
 
 	p := open(t, s.URL, "#ring=cache&key=user:42")
