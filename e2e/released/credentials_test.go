@@ -1,0 +1,41 @@
+//go:build unix
+
+package released_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestReleasedCredentialsKeepTheirRolesAndRings(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.requireCredentials()
+	reader := s.createCredential(s.released, "bob", "--role", "reader", "--ring", "open")
+	revoked := s.createCredential(s.released, "carol", "--role", "operator")
+	s.operate("credential revoke carol")
+	// Coordinators are upgraded one by one, and share the file meanwhile.
+	s.createCredential(s.today, "dave", "--role", "reader")
+	require.Contains(t, s.operate("credential list"), "dave")
+
+	s.serve(s.today)
+	s.operate("ring create open --handoff timed")
+	s.operate("ring create closed --handoff timed")
+	for _, c := range []struct {
+		token   string
+		args    []string
+		refusal string
+	}{
+		{reader, []string{"status", "open"}, ""},
+		{reader, []string{"status", "closed"}, "limited to other rings"},
+		{reader, []string{"join", "open", "a=a.test:80"}, "has the role reader"},
+		{s.nodeToken, []string{"join", "closed", "a=a.test:80"}, ""},
+		{s.nodeToken, []string{"ring", "create", "third"}, "has the role node"},
+		{revoked, []string{"status", "open"}, "unknown or revoked"},
+	} {
+		_, stderr, err := s.try(s.released, c.token, c.args...)
+		require.Equal(t, c.refusal == "", err == nil, "%v: %s", c.args, stderr)
+		require.Contains(t, stderr, c.refusal)
+	}
+}
