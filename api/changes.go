@@ -11,6 +11,7 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/transition"
 )
 
 const (
@@ -65,6 +66,11 @@ func (outcome) Schema(r huma.Registry) *huma.Schema {
 	}
 }
 
+func asker(ctx context.Context) transition.Asker {
+	who := holder(ctx)
+	return transition.Asker{Name: who.Name, Node: !who.Role.Includes(access.Operator)}
+}
+
 func (s *server) change(ctx context.Context, ring string, how Changing, batch change.Batch) (*statusReply[outcome], error) {
 	if err := mayAsk(ctx, batch); err != nil {
 		return nil, err
@@ -74,10 +80,10 @@ func (s *server) change(ctx context.Context, ring string, how Changing, batch ch
 		return nil, err
 	}
 	if how.DryRun {
-		plan, err := s.coordinator.Plan(ctx, ring, batch)
+		plan, err := s.coordinator.Plan(ctx, ring, batch, asker(ctx))
 		return &statusReply[outcome]{http.StatusOK, outcome{plan: &plan}}, err
 	}
-	status, err := s.coordinator.Submit(ctx, ring, batch, caller(ctx), wait)
+	status, err := s.coordinator.Submit(ctx, ring, batch, asker(ctx), wait)
 	if status.State.Ended() {
 		return &statusReply[outcome]{http.StatusOK, outcome{status: status}}, err
 	}

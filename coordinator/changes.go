@@ -13,7 +13,7 @@ import (
 
 // Submit stores a change and waits for its end for at most wait. A request
 // that repeats an open change answers that one.
-func (c *Coordinator) Submit(ctx context.Context, name string, batch change.Batch, by string, wait time.Duration) (change.Status, error) {
+func (c *Coordinator) Submit(ctx context.Context, name string, batch change.Batch, by transition.Asker, wait time.Duration) (change.Status, error) {
 	snap, id, err := c.submit(ctx, name, batch, by)
 	if err != nil {
 		return change.Status{}, err
@@ -22,7 +22,7 @@ func (c *Coordinator) Submit(ctx context.Context, name string, batch change.Batc
 }
 
 // submit returns the change's id and a snapshot that knows of it.
-func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batch, by string) (snap *ringstore.Snapshot, id uint64, err error) {
+func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batch, by transition.Asker) (snap *ringstore.Snapshot, id uint64, err error) {
 	if err := batch.Validate(); err != nil {
 		return nil, 0, err
 	}
@@ -46,7 +46,7 @@ func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batc
 	return snap, id, err
 }
 
-func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapshot, batch change.Batch, by string) (uint64, error) {
+func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapshot, batch change.Batch, by transition.Asker) (uint64, error) {
 	batch, err := c.spellOut(ctx, snap, batch)
 	if err != nil {
 		return 0, err
@@ -56,11 +56,11 @@ func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapsh
 		return admitted.UnderWay, err
 	}
 	stored := transition.Change{
-		Cause: change.Cause{ID: snap.LastChange + 1, Summary: admitted.Batch.Summary(), By: by, Reason: batch.Reason},
-		Batch: admitted.Batch, Asked: time.Now().UTC(),
+		Cause: change.Cause{ID: snap.LastChange + 1, Summary: admitted.Batch.Summary(), By: by.Name, Reason: batch.Reason},
+		Batch: admitted.Batch, Asked: time.Now().UTC(), ByNode: by.Node,
 	}
 	if !admitted.Batch.Empty() {
-		if stored.Load, err = c.plannedLoad(snap, batch, by); err != nil {
+		if stored.Load, err = c.plannedLoad(snap, batch, by.Name); err != nil {
 			return 0, err
 		}
 		return stored.ID, c.store.Submit(ctx, snap, stored)
@@ -90,7 +90,7 @@ func (c *Coordinator) spellOut(ctx context.Context, snap *ringstore.Snapshot, ba
 }
 
 // Plan says what a batch would do, and stores nothing.
-func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch) (change.Plan, error) {
+func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch, _ transition.Asker) (change.Plan, error) {
 	if err := batch.Validate(); err != nil {
 		return change.Plan{}, err
 	}

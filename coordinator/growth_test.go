@@ -34,9 +34,9 @@ func TestGrowthLevelsOff(t *testing.T) {
 	var peak int64
 	c, store := lone(t, config, coordinator.Config{})
 	run := func(batch change.Batch) {
-		status, err := c.Submit(t.Context(), "a", batch, "test", ringtest.Patience)
+		status, err := c.Submit(t.Context(), "a", batch, operator, ringtest.Patience)
 		for errors.Is(err, refusal.Unavailable) || err == nil && !status.State.Ended() { // on a machine that is busy
-			status, err = c.Submit(t.Context(), "a", batch, "test", ringtest.Patience)
+			status, err = c.Submit(t.Context(), "a", batch, operator, ringtest.Patience)
 		}
 		require.NoError(t, err)
 		require.Equal(t, change.Done, status.State)

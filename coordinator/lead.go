@@ -115,7 +115,7 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 		return d.commit(ctx, snap, step)
 	}
 	if batch := d.machine.Upkeep(&snap.State); batch != nil {
-		_, _, err = d.submit(ctx, snap.Ring.Name(), *batch, transition.Coordinator)
+		_, _, err = d.submit(ctx, snap.Ring.Name(), *batch, transition.Asker{Name: transition.Coordinator})
 		return err
 	}
 	return d.balance(ctx, snap)

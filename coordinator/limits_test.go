@@ -18,6 +18,8 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
+var operator = transition.Asker{Name: "test"}
+
 // upTo makes as many calls as a limit allows, several at a time, and requires that one more is refused.
 func upTo(t *testing.T, limit int, call func(name string) error) {
 	var calls errgroup.Group
@@ -50,7 +52,7 @@ func TestLimitOfOpenChanges(t *testing.T) {
 	_, _, err := c.PutRing(t.Context(), "a", change.Settings{}, "test")
 	require.NoError(t, err)
 	join := func(id string) error { // it stays open, since the node holds no lease
-		_, err := c.Submit(t.Context(), "a", ringtest.Join(id), "test", 0)
+		_, err := c.Submit(t.Context(), "a", ringtest.Join(id), operator, 0)
 		return err
 	}
 	upTo(t, transition.MaxOpen, join)
@@ -71,7 +73,7 @@ func TestLimitOfLeasesSparesMembers(t *testing.T) {
 	}
 	held, err := c.Grant(t.Context(), "a", "member", lease.Claim{Storage: "member"}, 0)
 	require.NoError(t, err)
-	status, err := c.Submit(t.Context(), "a", ringtest.Join("member"), "test", ringtest.Patience)
+	status, err := c.Submit(t.Context(), "a", ringtest.Join("member"), operator, ringtest.Patience)
 	require.NoError(t, err)
 	require.Equal(t, change.Done, status.State)
 	require.NoError(t, c.Release(t.Context(), "a", "member", held.Lease.ID))

@@ -72,7 +72,7 @@ func (d *driver) balance(ctx context.Context, snap *ringstore.Snapshot) error {
 		return nil
 	}
 	d.plans.remember(snap.Ring, rebalance.Batch, transition.Coordinator, rebalance.Load)
-	_, _, err = d.submit(ctx, snap.Ring.Name(), rebalance.Batch, transition.Coordinator)
+	_, _, err = d.submit(ctx, snap.Ring.Name(), rebalance.Batch, transition.Asker{Name: transition.Coordinator})
 	if errors.Is(err, refusal.Conflict) {
 		return nil // another change came first, and the load will be looked at after it
 	}

@@ -103,7 +103,7 @@ func (c *Coordinator) alter(ctx context.Context, r *ring.Ring, given change.Sett
 		batches = append(batches, change.Batch{Replicas: want.Replicas})
 	}
 	for _, batch := range batches {
-		if _, err := c.Submit(ctx, r.Name(), batch, by, 2*time.Second); err != nil {
+		if _, err := c.Submit(ctx, r.Name(), batch, transition.Asker{Name: by}, 2*time.Second); err != nil {
 			return nil, err
 		}
 	}

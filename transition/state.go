@@ -63,6 +63,8 @@ type Change struct {
 	change.Cause
 	Batch change.Batch `json:"batch"`
 	Asked time.Time    `json:"asked"`
+	// ByNode says that whoever asked had only the role node.
+	ByNode bool `json:"by_node,omitempty"`
 	// Load is set for a change with if_epoch that is placed by load.
 	Load *PinnedLoad `json:"load,omitempty"`
 	// Abort names who asked for the change to be aborted. It is stored apart.
