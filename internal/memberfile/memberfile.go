@@ -4,6 +4,7 @@
 package memberfile
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -33,8 +34,9 @@ type File struct {
 }
 
 var (
-	lineEnds  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	endMarker = regexp.MustCompile(`(?m)^\.\.\.([ \t]|$)`)
+	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	endMarker   = regexp.MustCompile(`(?m)^\.\.\.([ \t]|$)`)
+	startOfJSON = regexp.MustCompile(`^\s*\[\s*\{\s*"`)
 	// pasted finds a no-break space, a Markdown fence or a JavaScript comment.
 	pasted = regexp.MustCompile("(?m)\u00a0|^[ \t]*(```|//)")
 )
@@ -69,33 +71,54 @@ func Read(in io.Reader) (*File, error) {
 	return f, nil
 }
 
+// parseList returns the list that a file consists of.
 func parseList(text string) (*yaml.Node, error) {
-	var document yaml.Node
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	err := decoder.Decode(&document)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, syntaxError(text, err)
+	parse := parseYAML
+	if isJSON(text) {
+		parse = parseJSON
 	}
-	if err != nil || document.Content[0].Tag == "!!null" || document.Content[0].Tag == "!!seq" && len(document.Content[0].Content) == 0 {
-		return nil, errors.New("the file lists no members: to empty a ring, name its nodes to 'ringward leave'")
-	}
-	list := document.Content[0]
+	list, err := parse(text)
 	switch {
+	case err != nil:
+		return nil, err
+	case list.Tag == "!!null", list.Kind == yaml.SequenceNode && len(list.Content) == 0:
+		return nil, errNoMembers
 	case list.Kind != yaml.SequenceNode:
 		return nil, fmt.Errorf("line %d: the file must be a list of members, such as [{id: n1, addr: \"10.0.0.1:7000\"}]", list.Line)
 	case len(list.Content) > ring.MaxNodes:
 		return nil, fmt.Errorf("the file lists %d members; the limit is %d", len(list.Content), ring.MaxNodes)
-	case !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF):
-		return nil, errors.New("the file goes on after the end of its list: make it one list")
 	}
 	return list, nil
 }
 
-// syntaxError adds what the parser's own words do not show.
+var errNoMembers = errors.New("the file lists no members: to empty a ring, name its nodes to 'ringward leave'")
+
+func parseYAML(text string) (*yaml.Node, error) {
+	var document yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	err := decoder.Decode(&document)
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil, errNoMembers
+	case err != nil:
+		return nil, syntaxError(text, err)
+	case !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF):
+		return nil, errors.New("the file goes on after the end of its list: make it one list")
+	}
+	return document.Content[0], nil
+}
+
+// syntaxError adds what the YAML parser's own words do not show.
 func syntaxError(text string, err error) error {
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	lineAt := func(offset int) int { return 1 + strings.Count(text[:offset], "\n") }
+	// In JSON, the YAML parser may stop at a valid escape before it reaches the fault.
+	fault, broken := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage)))
+	if broken && startOfJSON.MatchString(text) {
+		cause = fmt.Sprintf("as JSON, line %d: %s; as YAML, %s", lineAt(int(fault.Offset)-1), fault, cause)
+	}
 	if at := pasted.FindStringIndex(text); at != nil {
-		cause += fmt.Sprintf("; line %d has %+q, which neither format allows there", 1+strings.Count(text[:at[0]], "\n"), strings.Trim(text[at[0]:at[1]], " \t"))
+		cause += fmt.Sprintf("; line %d has %+q, which neither format allows there", lineAt(at[0]), strings.Trim(text[at[0]:at[1]], " \t"))
 	}
 	return fmt.Errorf("not a whole YAML or JSON list in UTF-8: %s", cause)
 }
@@ -137,11 +160,13 @@ func setField(m *change.Member, name string, value *yaml.Node) error {
 		m.Zone = &text
 	case "weight":
 		weight, failed := strconv.ParseFloat(text, 64)
-		if m.Weight = &weight; err == nil && failed != nil {
+		m.Weight = &weight
+		if err == nil && failed != nil {
 			err = fmt.Errorf("must be a number such as 2 or 0.5, not %.40q", text)
 		}
 	case "up":
-		if m.Up = new(bool); err == nil && yaml.Unmarshal([]byte(text), m.Up) != nil || err == nil && text == "" {
+		m.Up = new(bool)
+		if err == nil && (text == "" || yaml.Unmarshal([]byte(text), m.Up) != nil) {
 			err = fmt.Errorf("must be true or false, not %.40q", text)
 		}
 	case "tokens":

@@ -11,7 +11,7 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-var fleet = []ring.Node{
+var threeNodes = []ring.Node{
 	{ID: "n1", Addr: "10.0.0.1:7000", Weight: 10, Zone: "east"},
 	{ID: "n10", Addr: "10.0.0.10:7000", Weight: 2.5, Tokens: []ring.Token{10, 300}},
 	{ID: "007", Addr: "[::1]:7000", Weight: 12, Zone: "no", Tokens: []ring.Token{45, 1 << 63}},
@@ -50,10 +50,10 @@ func batchOf(text string, members []ring.Node) (change.Batch, error) {
 
 func TestNoCutOfAFileAltersARing(t *testing.T) {
 	var written strings.Builder
-	require.NoError(t, Write(&written, fleet))
+	require.NoError(t, Write(&written, threeNodes))
 	for _, whole := range []string{blockYAML, blockYAML + "...\n", "\ufeff" + strings.ReplaceAll(blockYAML, "\n", "\r\n"), asJSON, written.String()} {
 		for end := range len(whole) + 1 {
-			batch, err := batchOf(whole[:end], fleet)
+			batch, err := batchOf(whole[:end], threeNodes)
 			if end == len(whole) {
 				require.NoError(t, err)
 			}
@@ -64,7 +64,7 @@ func TestNoCutOfAFileAltersARing(t *testing.T) {
 
 func TestNoCutOfAFileJoinsAWrongNode(t *testing.T) {
 	addrs := map[string]string{}
-	for _, n := range fleet {
+	for _, n := range threeNodes {
 		addrs[n.ID] = n.Addr
 	}
 	for end := range len(blockYAML) {
@@ -77,7 +77,7 @@ func TestNoCutOfAFileJoinsAWrongNode(t *testing.T) {
 }
 
 func TestAClosedFileSaysItAll(t *testing.T) {
-	batch, err := batchOf("- ID: n1\n  Addr: h:1\n- {id: n2, addr: 'h:2', up: no}\n...", fleet)
+	batch, err := batchOf("- ID: n1\n  Addr: h:1\n- {id: n2, addr: 'h:2', up: no}\n...", threeNodes)
 	require.NoError(t, err)
 	assert.Equal(t, change.Batch{
 		Join:   []change.Member{{ID: "n2", Fields: change.Fields{Addr: "h:2", Up: new(false)}}},
