@@ -20,6 +20,8 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/ringward/ringward/ringstore/internal/datadir"
 )
 
 // The least Config.Quota, and its default.
@@ -33,6 +35,8 @@ const (
 	etcdDir = "etcd"
 	// A restore fills stagingDir and then renames it.
 	stagingDir = "etcd.restoring"
+	// progressFile says how far etcdDir is known to have come.
+	progressFile = "progress"
 )
 
 // walSegment is a quarter of etcd's default. Two are allocated from the start.
@@ -46,11 +50,16 @@ type embedded struct {
 	quota  int64
 	server *etcd.Etcd
 	lock   *fileutil.LockedFile
+
+	progress *datadir.ProgressFile
+	// serving says that server runs on etcdDir, and not on a restore's stagingDir.
+	serving bool
+	log     *slog.Logger
 }
 
 // lock takes a data directory for this process.
 func lock(config Config) (*embedded, error) {
-	e := &embedded{dir: config.DataDir, quota: cmp.Or(config.Quota, DefaultQuota)}
+	e := &embedded{dir: config.DataDir, quota: cmp.Or(config.Quota, DefaultQuota), log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
 	if e.dir == "" {
 		return nil, errors.New("no data directory given")
 	}
@@ -67,6 +76,11 @@ func lock(config Config) (*embedded, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
+	e.progress, err = datadir.OpenProgress(e.path(progressFile))
+	if err != nil {
+		_ = e.lock.Close()
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
 	return e, nil
 }
 
@@ -77,7 +91,20 @@ func (e *embedded) serve(ctx context.Context, log *slog.Logger) (*clientv3.Clien
 	if !fileutil.Exist(e.path(etcdDir)) && fileutil.Exist(e.path(stagingDir)) {
 		return nil, errRestoring
 	}
-	return e.start(ctx, etcdDir, log)
+	if err := e.checkFiles(); err != nil {
+		return nil, err
+	}
+	client, err := e.start(ctx, etcdDir, log)
+	if err != nil {
+		return nil, err
+	}
+	// From here on, a database that holds nothing is a damaged one.
+	e.server.Server.Backend().ForceCommit()
+	if err := e.progress.Set(datadir.Progress{LogIndex: e.server.Server.CommittedIndex()}); err != nil {
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	e.serving = true
+	return client, nil
 }
 
 func (e *embedded) start(ctx context.Context, name string, log *slog.Logger) (_ *clientv3.Client, err error) {
@@ -138,6 +165,11 @@ func (e *embedded) stop() {
 }
 
 func (e *embedded) close() {
-	e.stop()
+	if !e.serving {
+		e.stop()
+	} else if err := e.stopAndSeal(); err != nil {
+		e.log.Error("cannot take the data directory's checksum", "error", err)
+	}
+	_ = e.progress.Close()
 	_ = e.lock.Close()
 }

@@ -45,8 +45,15 @@ func newLineup() *lineup {
 	return &lineup{life, end}
 }
 
-// dial returns once some member answers, or says why none does.
-func (s *Store) dial(ctx context.Context, config Config) (err error) {
+// dial returns once some member answers and allows what the config asks for, or says why not.
+func (s *Store) dial(ctx context.Context, config Config) error {
+	if err := s.dialMembers(ctx, config); err != nil || !config.Compact {
+		return err
+	}
+	return s.checkMayCompact(ctx)
+}
+
+func (s *Store) dialMembers(ctx context.Context, config Config) (err error) {
 	if (config.Username == "") != (config.Password == "") {
 		return errors.New("give both a user and a password, or neither")
 	}

@@ -151,12 +151,19 @@ func (t *Target) Restore(ctx context.Context, b *Backup, leaps []Leap) (aside st
 	} else if err != nil {
 		return "", err
 	}
-	e.stop()
+	progress, err := e.stopAndRead(stagingDir)
+	if err != nil {
+		return "", err
+	}
 	if t.Occupied {
 		aside = e.path(fmt.Sprintf("%s.before-%d", etcdDir, time.Now().UnixMilli()))
 		if err := os.Rename(e.path(etcdDir), aside); err != nil {
 			return "", err
 		}
+	}
+	// No coordinator starts between the two renames, so none sees this beside the old data.
+	if err := e.progress.Set(progress); err != nil {
+		return aside, err
 	}
 	if err := os.Rename(e.path(stagingDir), e.path(etcdDir)); err != nil {
 		return aside, err

@@ -3,6 +3,7 @@ package ringstore
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -22,6 +23,23 @@ var (
 // diskReserve is the free space below which the embedded etcd is given nothing
 // new to store. It exits when a write fails, and would take every lease along.
 var diskReserve uint64 = 4 * walSegment
+
+// checkMayCompact asks for a compaction that can only be refused, to see why it is.
+func (s *Store) checkMayCompact(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err := s.etcd.Compact(ctx, math.MaxInt64)
+	switch {
+	case errors.Is(err, rpctypes.ErrFutureRev):
+		return nil
+	case errors.Is(err, rpctypes.ErrPermissionDenied), errors.Is(err, rpctypes.ErrUserEmpty):
+		return errMayNotCompact
+	}
+	return explain(err)
+}
+
+var errMayNotCompact = errors.New("--etcd-compact needs an etcd user with the role root: grant it with 'etcdctl user grant-role USER root', " +
+	"or leave the flag out and run etcd with --auto-compaction-retention=1h")
 
 // compact drops old revisions until ctx ends.
 func (s *Store) compact(ctx context.Context, keep time.Duration) {
@@ -145,5 +163,9 @@ func (s *Store) write(ctx context.Context, takesRoom bool, call func(context.Con
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return explain(call(ctx))
+	err := call(ctx)
+	if err == nil && s.embedded != nil {
+		s.embedded.noteWritten()
+	}
+	return explain(err)
 }

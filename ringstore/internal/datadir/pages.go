@@ -1,0 +1,172 @@
+package datadir
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// A bbolt file is a B+ tree of buckets, each of which is a B+ tree of values.
+// bbolt's own check cannot be used on one that may be damaged: it follows the
+// file's pointers through mapped memory, in a goroutine whose panic nobody can
+// recover. So the trees are walked here, with every offset checked.
+//
+//	page            id (8 bytes), kind (2), elements (2), further pages (4), then the elements
+//	branch element  key's offset from the element (4), key's length (4), child page (8)
+//	leaf element    flags (4), key's offset (4), key's length (4), value's length (4)
+//	bucket's value  root page (8), sequence (8), and if the root is 0 its only page
+const (
+	pageHeaderSize   = 16
+	elementSize      = 16
+	bucketHeaderSize = 16
+
+	branchPage = 1
+	leafPage   = 2
+	bucketFlag = 1
+)
+
+var (
+	native        = binary.NativeEndian
+	errPastTheEnd = errors.New("it points past its end")
+	errDisordered = errors.New("its keys are out of order")
+)
+
+// walkPages calls visit for each value, in order.
+func walkPages(file io.ReaderAt, h header, visit func(bucket string, key, value []byte) error) error {
+	w := walker{file: file, pageSize: h.pageSize, used: make([]bool, h.size/h.pageSize), visit: visit}
+	return w.page(&tree{}, h.root)
+}
+
+type walker struct {
+	file     io.ReaderAt
+	pageSize int64
+	used     []bool
+	visit    func(bucket string, key, value []byte) error
+}
+
+// tree is how far the walk of one bucket has come. The tree of all buckets has no name.
+type tree struct {
+	bucket string
+	// The next key must be above last, and at least the floor that its branch gave.
+	last, floor []byte
+}
+
+// pageError names the page in which a walk failed.
+type pageError struct {
+	id    uint64
+	cause error
+}
+
+func (e *pageError) Error() string { return fmt.Sprintf("page %d: %v", e.id, e.cause) }
+func (e *pageError) Unwrap() error { return e.cause }
+
+func (w *walker) page(t *tree, id uint64) error {
+	page, err := w.read(id)
+	if err == nil {
+		err = w.elements(t, page)
+	}
+	if _, named := errors.AsType[*pageError](err); err == nil || named {
+		return err
+	}
+	return &pageError{id, err}
+}
+
+// read returns a page together with those that it runs on into.
+func (w *walker) read(id uint64) ([]byte, error) {
+	if id >= uint64(len(w.used)) {
+		return nil, errors.New("there is no such page")
+	}
+	page := make([]byte, w.pageSize)
+	if _, err := w.file.ReadAt(page, int64(id)*w.pageSize); err != nil {
+		return nil, err
+	}
+	if native.Uint64(page) != id {
+		return nil, errors.New("it does not start with its own number")
+	}
+	further := uint64(native.Uint32(page[12:]))
+	for i := id; i <= id+further; i++ {
+		if i >= uint64(len(w.used)) || w.used[i] {
+			return nil, errors.New("it overlaps another page, or the end of the file")
+		}
+		w.used[i] = true
+	}
+	page = append(page, make([]byte, int64(further)*w.pageSize)...)
+	_, err := w.file.ReadAt(page[w.pageSize:], int64(id+1)*w.pageSize)
+	return page, err
+}
+
+func (w *walker) elements(t *tree, page []byte) error {
+	if len(page) < pageHeaderSize {
+		return errPastTheEnd
+	}
+	kind, count := native.Uint16(page[8:]), int(native.Uint16(page[10:]))
+	if len(page) < pageHeaderSize+count*elementSize {
+		return errPastTheEnd
+	}
+	take := w.leafElement
+	if kind == branchPage && count > 0 {
+		take = w.branchElement
+	} else if kind != leafPage {
+		return errors.New("it is neither a branch nor a leaf")
+	}
+	for i := range count {
+		if err := take(t, page[pageHeaderSize+i*elementSize:]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// branchElement and leafElement are given the page from their element on.
+func (w *walker) branchElement(t *tree, element []byte) error {
+	start := uint64(native.Uint32(element))
+	end := start + uint64(native.Uint32(element[4:]))
+	if end > uint64(len(element)) {
+		return errPastTheEnd
+	}
+	if !t.mayFollow(element[start:end]) {
+		return errDisordered
+	}
+	t.floor = element[start:end]
+	return w.page(t, native.Uint64(element[8:]))
+}
+
+func (w *walker) leafElement(t *tree, element []byte) error {
+	start := uint64(native.Uint32(element[4:]))
+	middle := start + uint64(native.Uint32(element[8:]))
+	end := middle + uint64(native.Uint32(element[12:]))
+	if end > uint64(len(element)) {
+		return errPastTheEnd
+	}
+	key, value := element[start:middle], element[middle:end]
+	if !t.mayFollow(key) {
+		return errDisordered
+	}
+	t.last = key
+	// etcd puts no bucket inside another.
+	isBucket := native.Uint32(element)&bucketFlag != 0
+	if isBucket != (t.bucket == "") {
+		return errors.New("a bucket and a value are mixed up")
+	}
+	if isBucket {
+		return w.bucket(string(key), value)
+	}
+	return w.visit(t.bucket, key, value)
+}
+
+func (w *walker) bucket(name string, value []byte) error {
+	if len(value) < bucketHeaderSize {
+		return errPastTheEnd
+	}
+	t := &tree{bucket: name}
+	if root := native.Uint64(value); root != 0 {
+		return w.page(t, root)
+	}
+	return w.elements(t, value[bucketHeaderSize:])
+}
+
+func (t *tree) mayFollow(key []byte) bool {
+	return bytes.Compare(key, t.last) > 0 && bytes.Compare(key, t.floor) >= 0
+}
