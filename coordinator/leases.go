@@ -41,7 +41,7 @@ func (c *Coordinator) Grant(ctx context.Context, name, node string, claim lease.
 			return err
 		}
 		if !free(snap) {
-			return refusal.Locked.Errorf("node %q still holds a lease: stop the other process of that id, or wait up to %s for its lease to expire", node, snap.Leases[node].TTL)
+			return stillHeld(node, snap.Leases[node])
 		}
 		id, err = c.store.Grant(ctx, snap, node, claim)
 		return err
@@ -54,6 +54,13 @@ func (c *Coordinator) Grant(ctx context.Context, name, node string, claim lease.
 		return Tenancy{}, err
 	}
 	return c.desk(snap).post(c.store, snap).tenancy(node, Renewal{Lease: id})
+}
+
+func stillHeld(node string, l lease.Lease) error {
+	if l.Lapsed {
+		return refusal.Locked.Errorf("node %q did not release its last lease, and may still be serving under it: ask again, since that lease ends within %s unless it is renewed", node, l.TTL)
+	}
+	return refusal.Locked.Errorf("node %q still holds a lease: stop the other process of that id, or wait for its lease of %s to run out", node, l.TTL)
 }
 
 func (c *Coordinator) mayGrant(snap *ringstore.Snapshot, node string, claim lease.Claim) error {
@@ -87,7 +94,7 @@ type Renewal struct {
 func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Renewal) (Tenancy, error) {
 	snap, err := c.holding(ctx, name, node, renewal)
 	if err == nil {
-		err = c.store.Renew(ctx, renewal.Lease)
+		err = c.store.Renew(ctx, name, node, renewal.Lease)
 	}
 	if err != nil {
 		return Tenancy{}, err

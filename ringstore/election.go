@@ -80,7 +80,7 @@ func (s *Store) hold(ctx context.Context, id clientv3.LeaseID, elected int64) er
 	for range every(ctx, holdEvery) {
 		sent := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, memberTimeout)
-		err := s.Renew(attempt, int64(id))
+		err := s.keepAlive(attempt, int64(id))
 		if err == nil {
 			renewed, err = sent, s.checkTerm(attempt, elected)
 		}

@@ -5,10 +5,15 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // BreakWatch ends the mirror's watch as a lost etcd member does.
 func (s *Store) BreakWatch() { s.restartWatch(errMembers) }
+
+// Etcd returns the store's client, which is the only way to an embedded etcd.
+func (s *Store) Etcd() *clientv3.Client { return s.etcd }
 
 // SetFormat marks the store as another version of Ringward would.
 func (s *Store) SetFormat(ctx context.Context, format int) error {
@@ -28,4 +33,20 @@ func SetKeep(t *testing.T, keep time.Duration) {
 	embedded, external := keepEmbedded, keepExternal
 	keepEmbedded, keepExternal = keep, keep
 	t.Cleanup(func() { keepEmbedded, keepExternal = embedded, external })
+}
+
+// NextLeaseEnd returns when the first of a ring's lapsed leases will end.
+func (s *Store) NextLeaseEnd(ring string) time.Time {
+	_, next := s.dueLeases(s.Snapshot(ring))
+	return next
+}
+
+// EndLease ends a lease as if its time had come in that snapshot.
+func (s *Store) EndLease(ctx context.Context, snap *Snapshot, node string) error {
+	return s.endLeases(ctx, snap, []string{node})
+}
+
+// RestartTimer is the part of a renewal that trusts a snapshot.
+func (s *Store) RestartTimer(ctx context.Context, snap *Snapshot, node string) error {
+	return s.restartTimer(ctx, snap, node)
 }

@@ -19,7 +19,8 @@ import (
 //	live/RING/last-change       the newest change's id
 //	live/RING/open/ID           a change that has not ended
 //	live/RING/abort/ID          who asked to abort it
-//	live/RING/lease/NODE        attached to an etcd lease
+//	live/RING/lease/NODE        a lease and its report, attached to an etcd lease
+//	live/RING/grant/NODE        the same lease, until it has ended
 //	live/RING/departed          former members
 //	log/RING/EPOCH              the delta that made the epoch
 //	past/RING/checkpoint/^EPOCH a snapshot
@@ -27,25 +28,28 @@ import (
 //	past/RING/ended/^ID         a change that has ended
 //	chunk/KEY/NONCE/N           part of a value too large for one request
 //	staged/RING/NONCE           lists chunks that no commit has named yet
+//	deleted/RING                its leases may still be in use; attached to an etcd lease
 //	load/UID/REPORTER           a load report, attached to an etcd lease
 //
 // The mirror watches live/ and log/, which are neighbours. ^N sorts newest
 // first, since etcd must load a whole range to sort it any other way.
 const (
-	formatKey  = "format"
-	leaderKey  = "leader"
-	liveArea   = "live/"
-	logArea    = "log/"
-	pastArea   = "past/"
-	chunkArea  = "chunk/"
-	stagedArea = "staged/"
-	pulseKey   = liveArea + "~pulse"
-	headLeaf   = "head"
-	lastLeaf   = "last-change"
-	openLeaf   = "open"
-	abortLeaf  = "abort"
-	leaseLeaf  = "lease"
-	departLeaf = "departed"
+	formatKey   = "format"
+	leaderKey   = "leader"
+	liveArea    = "live/"
+	logArea     = "log/"
+	pastArea    = "past/"
+	chunkArea   = "chunk/"
+	stagedArea  = "staged/"
+	deletedArea = "deleted/"
+	pulseKey    = liveArea + "~pulse"
+	headLeaf    = "head"
+	lastLeaf    = "last-change"
+	openLeaf    = "open"
+	abortLeaf   = "abort"
+	leaseLeaf   = "lease"
+	grantLeaf   = "grant"
+	departLeaf  = "departed"
 )
 
 // series is a run of keys that end in a number.
@@ -76,6 +80,10 @@ func after(prefix string) string { return clientv3.GetPrefixRangeEnd(prefix) }
 func liveKey(ring, leaf string) string { return liveArea + ring + "/" + leaf }
 func leaseKey(ring, node string) string {
 	return liveKey(ring, leaseLeaf+"/"+url.PathEscape(node))
+}
+
+func grantKey(ring, node string) string {
+	return liveKey(ring, grantLeaf+"/"+url.PathEscape(node))
 }
 
 func opens(ring string) series       { return series{prefix: liveKey(ring, openLeaf+"/")} }

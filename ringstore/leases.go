@@ -3,65 +3,132 @@ package ringstore
 import (
 	"context"
 	"errors"
-	"math"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/lease"
 )
 
-// ErrLeaseEnded means that a lease has expired or been released.
+// A node's lease is two keys. The lease key is attached to an etcd lease, here
+// called its timer, and vanishes with that. The grant key is attached to nothing,
+// and the node's lease lasts for as long as either key does. So it is never etcd
+// that ends a lease, but the holder's release or a coordinator (see lapses.go).
+
+// ErrLeaseEnded means that a lease has run out or been released.
 var ErrLeaseEnded = refusal.Gone.Errorf("the lease has ended: ask for a new one")
 
 // Grant gives a node a lease, or ErrStale while it has one. When it returns, the
 // mirror is as new as a linearizable read made after the grant.
 func (s *Store) Grant(ctx context.Context, snap *Snapshot, node string, claim lease.Claim) (id int64, err error) {
-	ttl := snap.Ring.Settings().LeaseTTL
-	granted, err := s.grant(ctx, time.Duration(ttl))
+	if err := s.checkPredecessor(ctx, snap.Ring); err != nil {
+		return 0, err
+	}
+	name := snap.Ring.Name()
+	l := lease.Lease{TTL: snap.Ring.Settings().LeaseTTL, Claim: claim}
+	timer, err := s.grant(ctx, time.Duration(l.TTL))
 	if err != nil {
 		return 0, err
 	}
-	key := leaseKey(snap.Ring.Name(), node)
-	t := s.begin(snap.Ring.Name()).sameRing(snap).when(absent(s.prefix + key))
-	put(t, key, lease.Lease{TTL: ttl, Claim: claim}, clientv3.WithLease(granted))
+	l.ID = int64(timer)
+	t := s.begin(name).sameRing(snap).sameLease(node, leaseKeys{})
+	t.putLease(node, l, timer)
 	if err := t.apply(ctx); err != nil {
-		s.revoke(ctx, granted) // the node was never told of it
+		if !errors.Is(err, ErrStale) {
+			s.withdraw(ctx, name, node, timer)
+		}
+		s.revoke(ctx, timer)
 		return 0, err
 	}
-	return int64(granted), nil
+	return l.ID, nil
 }
 
-// grant makes an etcd lease, which may be longer than asked but is never shorter.
-func (s *Store) grant(ctx context.Context, ttl time.Duration) (id clientv3.LeaseID, err error) {
-	err = s.write(ctx, true, func(ctx context.Context) error {
-		granted, err := s.etcd.Grant(ctx, int64(math.Ceil(ttl.Seconds())))
-		if err == nil {
-			id = granted.ID
-		}
-		return err
-	})
-	return id, err
-}
-
-// revoke ends a lease that nobody will renew. If that fails, it expires.
-func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) {
+// withdraw ends a lease that may have been stored, but of which the node is never
+// told. If that fails, it runs out.
+func (s *Store) withdraw(ctx context.Context, ring, node string, timer clientv3.LeaseID) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), memberTimeout)
 	defer cancel()
-	_, _ = s.etcd.Revoke(ctx, id)
+	t := s.begin(ring).when(s.hasTimer(leaseKey(ring, node), timer))
+	t.deleteLease(node)
+	_ = t.applyDeletes(ctx)
 }
 
-// Renew restarts a lease's time. It writes nothing to disk.
-func (s *Store) Renew(ctx context.Context, id int64) error {
+// Renew restarts a lease's time. It writes nothing to disk, unless it has to put
+// back a lease that etcd has dropped and that has not ended.
+func (s *Store) Renew(ctx context.Context, ring, node string, id int64) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if s.embedded == nil {
-		return explainLease(s.renewals.renew(ctx, s.etcd, id))
+	return s.withLease(ring, node, id, func(snap *Snapshot) error {
+		if snap.Leases[node].Lapsed {
+			return s.reinstate(ctx, snap, node)
+		}
+		err := s.restartTimer(ctx, snap, node)
+		if !errors.Is(err, ErrLeaseEnded) {
+			return err
+		}
+		// The timer is gone, and the mirror is about to show what became of the lease.
+		select {
+		case <-snap.Superseded():
+			return ErrStale
+		case <-ctx.Done():
+			return explain(ctx.Err())
+		}
+	})
+}
+
+// withLease makes an attempt on the newest snapshot until it is not overtaken, or
+// the node does not hold that lease.
+func (s *Store) withLease(ring, node string, id int64, attempt func(*Snapshot) error) error {
+	for {
+		snap := s.Snapshot(ring)
+		if snap == nil || id == 0 || snap.Leases[node].ID != id {
+			return ErrLeaseEnded
+		}
+		if err := attempt(snap); !errors.Is(err, ErrStale) {
+			return err
+		}
 	}
-	_, err := s.etcd.KeepAliveOnce(ctx, clientv3.LeaseID(id))
-	return explainLease(err)
+}
+
+// restartTimer returns nil only if the lease key still existed when it was
+// called, which is what transition.Lapse relies on.
+func (s *Store) restartTimer(ctx context.Context, snap *Snapshot, node string) error {
+	keys := snap.leaseKeys[node]
+	if s.embedded != nil {
+		keys.renewed.note()
+		return s.keepAlive(ctx, int64(keys.timer))
+	}
+	if err := s.keepAlive(ctx, int64(keys.timer)); err != nil {
+		return err
+	}
+	// A member that takes itself for etcd's leader renews what its successor has
+	// revoked. A read needs a quorum.
+	found, err := s.get(ctx, leaseKey(snap.Ring.Name(), node))
+	if err != nil {
+		return err
+	}
+	if len(found.Kvs) == 0 || found.Kvs[0].Lease != int64(keys.timer) {
+		return ErrLeaseEnded
+	}
+	return nil
+}
+
+// reinstate gives a lapsed lease a new timer. It writes the grant key again, so a
+// coordinator that is about to end the lease fails to.
+func (s *Store) reinstate(ctx context.Context, snap *Snapshot, node string) error {
+	l := snap.Leases[node]
+	timer, err := s.grant(ctx, time.Duration(l.TTL))
+	if err != nil {
+		return err
+	}
+	t := s.begin(snap.Ring.Name()).sameLease(node, snap.leaseKeys[node])
+	t.putLease(node, l, timer)
+	if err := t.apply(ctx); err != nil {
+		s.revoke(ctx, timer)
+		return err
+	}
+	return nil
 }
 
 // Report stores what merge makes of a lease's stored report, unless it says not to.
@@ -71,12 +138,19 @@ func (s *Store) Report(ctx context.Context, ring, node string, id int64, merge f
 		if err != nil {
 			return err
 		}
-		if len(found.Kvs) == 0 || found.Kvs[0].Lease != id {
-			return ErrLeaseEnded
+		if len(found.Kvs) == 0 {
+			// The lease has lapsed or ended since it was renewed.
+			if err := s.Renew(ctx, ring, node, id); err != nil {
+				return err
+			}
+			continue
 		}
-		l, _, err := decode[lease.Lease](ctx, s.at(found.Header.Revision), found.Kvs[0])
+		l, err := decodeLease(ctx, s.at(found.Header.Revision), found.Kvs[0])
 		if err != nil {
 			return err
+		}
+		if l.ID != id {
+			return ErrLeaseEnded
 		}
 		var matters bool
 		if l.Report, matters = merge(l.Report); !matters {
@@ -90,26 +164,49 @@ func (s *Store) Report(ctx context.Context, ring, node string, id int64, merge f
 	}
 }
 
-// Release ends a lease, and returns once the mirror shows it.
+// Release ends a lease at once, lapsed or not, and returns once the mirror shows it.
 func (s *Store) Release(ctx context.Context, ring, node string, id int64) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if _, err := s.etcd.Revoke(ctx, clientv3.LeaseID(id)); err != nil {
-		return explainLease(err)
-	}
-	for snap := s.Snapshot(ring); snap != nil && snap.Leases[node].ID == id; snap = s.Snapshot(ring) {
-		select {
-		case <-snap.Superseded():
-		case <-ctx.Done():
-			return nil // it has ended all the same
+	return s.withLease(ring, node, id, func(snap *Snapshot) error {
+		keys := snap.leaseKeys[node]
+		t := s.begin(ring).sameLease(node, keys)
+		t.deleteLease(node)
+		if err := t.applyDeletes(ctx); err != nil {
+			return err
 		}
-	}
-	return nil
+		if keys.timer != clientv3.NoLease {
+			s.revoke(ctx, keys.timer)
+		}
+		return nil
+	})
 }
 
-func explainLease(err error) error {
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return ErrLeaseEnded
+// hasTimer compares a key's etcd lease, which for a key that is absent is none.
+func (s *Store) hasTimer(key string, timer clientv3.LeaseID) clientv3.Cmp {
+	return clientv3.Compare(clientv3.LeaseValue(s.prefix+key), "=", timer)
+}
+
+// sameLease requires a node's two keys to be as they were seen, but for its report.
+func (t *txn) sameLease(node string, keys leaseKeys) *txn {
+	return t.when(
+		t.s.hasTimer(leaseKey(t.ring, node), keys.timer),
+		clientv3.Compare(clientv3.ModRevision(t.s.prefix+grantKey(t.ring, node)), "=", keys.grantedAt),
+	)
+}
+
+func (t *txn) putLease(node string, l lease.Lease, timer clientv3.LeaseID) {
+	t.putGrant(node, l)
+	put(t, leaseKey(t.ring, node), l, clientv3.WithLease(timer))
+}
+
+func (t *txn) putGrant(node string, l lease.Lease) {
+	l.Report = lease.Report{}
+	put(t, grantKey(t.ring, node), l)
+}
+
+func (t *txn) deleteLease(node string) {
+	for _, key := range []string{grantKey(t.ring, node), leaseKey(t.ring, node)} {
+		t.deleteRaw(key, key+"\x00")
 	}
-	return explain(err)
 }

@@ -48,7 +48,7 @@ func (l *Loads) share(ctx context.Context, r *ring.Ring, e entry) error {
 	var held int64
 	if len(found.Kvs) > 0 && last.LoadReport != nil {
 		if held = found.Kvs[0].Lease; !e.Differs(last.LoadReport, r) {
-			if err := l.s.Renew(ctx, held); !errors.Is(err, ErrLeaseEnded) {
+			if err := l.s.keepAlive(ctx, held); !errors.Is(err, ErrLeaseEnded) {
 				return err
 			}
 		}
@@ -68,7 +68,7 @@ func (l *Loads) write(ctx context.Context, uid string, e entry, held int64) erro
 		return err
 	}
 	lease := clientv3.LeaseID(held)
-	if held == 0 || l.s.Renew(ctx, held) != nil {
+	if held == 0 || l.s.keepAlive(ctx, held) != nil {
 		if lease, err = l.s.grant(ctx, l.life()); err != nil {
 			return err
 		}

@@ -3,6 +3,9 @@ package ringstore
 import (
 	"context"
 	"errors"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
@@ -30,7 +33,23 @@ func (s *Store) Delete(ctx context.Context, snap *Snapshot) error {
 	for _, area := range []string{liveArea, logArea, pastArea} {
 		t.delete(area+name+"/", after(area+name+"/"))
 	}
-	deletes := t.ops
+	mark, err := t.markDeleted(ctx, snap)
+	if err != nil {
+		return err
+	}
+	if err := t.applyDeletes(ctx); err != nil {
+		return err
+	}
+	if mark != clientv3.NoLease {
+		_ = s.keepAlive(ctx, int64(mark)) // so that it counts from after the last renewal
+	}
+	return nil
+}
+
+// applyDeletes is apply for a transaction that is there to delete. On a full store it
+// leaves out what the transaction would put.
+func (t *txn) applyDeletes(ctx context.Context) error {
+	deletes := slices.DeleteFunc(slices.Clone(t.ops), clientv3.Op.IsPut)
 	err := t.apply(ctx)
 	if !errors.Is(err, refusal.Full) {
 		return err
@@ -38,9 +57,9 @@ func (s *Store) Delete(ctx context.Context, snap *Snapshot) error {
 	// Deleting is a way out of a full store, which takes not even the pulse.
 	revision, err := t.send(ctx, deletes...)
 	if err != nil {
-		return errors.Join(err, s.catchUp(ctx))
+		return errors.Join(err, t.s.catchUp(ctx))
 	}
-	return s.mirror.await(ctx, revision)
+	return t.s.mirror.await(ctx, revision)
 }
 
 // Commit stores a step, if the term lasts and no other step came first.

@@ -110,14 +110,15 @@ func TestFullExternalEtcd(t *testing.T) {
 	id, err := other.Grant(t.Context(), other.Snapshot("a"), "n", lease.Claim{})
 	require.NoError(t, err)
 	eventually(t, "another program to fill etcd", func() bool {
-		require.NoError(t, other.Renew(t.Context(), id))
+		require.NoError(t, other.Renew(t.Context(), "a", "n", id))
 		_, err := etcd.Put(t.Context(), "theirs", strings.Repeat("x", 100<<10))
 		return err != nil
 	})
 	eventually(t, "the idle leader to notice", func() bool { return leader.Full() != nil })
 	_, err = other.Grant(t.Context(), other.Snapshot("a"), "m", lease.Claim{})
 	require.ErrorIs(t, err, refusal.Full)
-	require.NoError(t, other.Renew(t.Context(), id))
+	require.NoError(t, other.Renew(t.Context(), "a", "n", id))
+	require.NoError(t, other.Release(t.Context(), "a", "n", id))
 	require.NoError(t, other.Sync(t.Context()))
 	_, err = etcd.Get(t.Context(), "theirs", clientv3.WithRev(1))
 	require.NoError(t, err, "it was compacted unasked")

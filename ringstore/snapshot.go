@@ -20,6 +20,8 @@ type Snapshot struct {
 	Whole *Record
 
 	head head
+	// leaseKeys has an entry for each of Leases.
+	leaseKeys map[string]leaseKeys
 	// The revisions at which the ring was created, and its head and last change written.
 	created, headAt, lastAt int64
 	superseded              chan struct{}

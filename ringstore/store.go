@@ -71,6 +71,9 @@ type Store struct {
 	// longReads counts those under way that may cover a whole history. Compaction waits for them.
 	longReads atomic.Int64
 
+	// leasesChanged wakes settleLeases.
+	leasesChanged chan struct{}
+
 	mirror  mirror
 	contact contact
 	stop    context.CancelFunc
@@ -98,6 +101,10 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	s.contact.note(nil)
 	s.tasks.Go(func() { s.follow(life) })
 	s.tasks.Go(func() { s.probe(life) })
+	for snap := range s.Snapshots() {
+		_ = s.addGrantKeys(ctx, snap) // before any renewal is answered; settleLeases tries again
+	}
+	s.tasks.Go(func() { s.settleLeases(life) })
 	if s.embedded != nil {
 		s.tasks.Go(func() { s.tend(life) })
 		s.tasks.Go(func() { s.compact(life, keepEmbedded) })
@@ -118,6 +125,7 @@ func newStore(config Config) *Store {
 	s := &Store{id: rand.Text(), prefix: DefaultPrefix, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), stop: func() {}}
 	s.mirror.init()
 	s.renewals.init()
+	s.leasesChanged = make(chan struct{}, 1)
 	s.lineup.Store(newLineup())
 	return s
 }

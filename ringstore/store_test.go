@@ -222,12 +222,12 @@ func TestOneLeaseForEachNode(t *testing.T) {
 	require.ErrorIs(t, err, ringstore.ErrStale)
 	var renewals sync.WaitGroup
 	for range 200 {
-		renewals.Go(func() { assert.NoError(t, b.Renew(t.Context(), id)) })
+		renewals.Go(func() { assert.NoError(t, b.Renew(t.Context(), "a", "unix:/run/n", id)) })
 	}
 	renewals.Wait()
 	first := b.Snapshot("a").Leases["unix:/run/n"]
 	require.NoError(t, b.Release(t.Context(), "a", "unix:/run/n", id))
-	require.ErrorIs(t, a.Renew(t.Context(), id), ringstore.ErrLeaseEnded)
+	require.ErrorIs(t, a.Renew(t.Context(), "a", "unix:/run/n", id), ringstore.ErrLeaseEnded)
 	_, err = b.Grant(t.Context(), stale, "unix:/run/n", lease.Claim{})
 	require.NoError(t, err)
 	require.Greater(t, b.Snapshot("a").Leases["unix:/run/n"].Revision, first.Revision)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"net/url"
 	"slices"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -21,14 +19,16 @@ type update struct {
 	drafts map[string]*draft
 	// afresh says that the keys are all there are, and owe nothing to the mirror.
 	afresh bool
+	// unsettledLeases says that a lease has lost one of its two keys, or came with only one.
+	unsettledLeases bool
 }
 
 // draft is a snapshot in the making. It copies what it shares with the last
 // snapshot before it first changes it.
 type draft struct {
 	Snapshot
-	ownsOpen, ownsLeases bool
-	aborts               map[uint64]string
+	ownsOpen, ownsLeases, ownsLeaseKeys bool
+	aborts                              map[uint64]string
 	// tail is the record that the last snapshot ended with, and added the first after it.
 	tail, added *Record
 }
@@ -58,8 +58,8 @@ func (u *update) take(ctx context.Context, kv *mvccpb.KeyValue, deleted bool, re
 		*d = draft{}
 	case a.leaf == openLeaf:
 		return u.takeOpen(ctx, d, kv, deleted, revision)
-	case a.leaf == leaseLeaf:
-		return u.takeLease(ctx, d, kv, a.rest, deleted, revision)
+	case a.leaf == leaseLeaf || a.leaf == grantLeaf:
+		return u.takeLease(ctx, d, kv, a, deleted, revision)
 	case deleted:
 	case a.leaf == headLeaf:
 		d.head, _, err = decode[head](ctx, u.s.at(revision), kv)
@@ -125,26 +125,6 @@ func (u *update) takeOpen(ctx context.Context, d *draft, kv *mvccpb.KeyValue, de
 	return err
 }
 
-func (u *update) takeLease(ctx context.Context, d *draft, kv *mvccpb.KeyValue, escaped string, deleted bool, revision int64) error {
-	node, err := url.PathUnescape(escaped)
-	if err != nil {
-		return fmt.Errorf("etcd key %s is damaged: %w", kv.Key, err)
-	}
-	if !d.ownsLeases {
-		if d.Leases, d.ownsLeases = maps.Clone(d.Leases), true; d.Leases == nil {
-			d.Leases = map[string]lease.Lease{}
-		}
-	}
-	if deleted {
-		delete(d.Leases, node)
-		return nil
-	}
-	l, _, err := decode[lease.Lease](ctx, u.s.at(revision), kv)
-	l.ID, l.Revision = kv.Lease, kv.CreateRevision
-	d.Leases[node] = l
-	return err
-}
-
 // snapshots finishes the drafts. A deleted ring's is nil.
 func (u *update) snapshots(ctx context.Context, revision int64) (map[string]*Snapshot, error) {
 	changed := make(map[string]*Snapshot, len(u.drafts))
@@ -186,5 +166,8 @@ func (u *update) publish(ctx context.Context, revision int64) error {
 		}
 	}
 	u.s.mirror.publish(changed, revision)
+	if u.unsettledLeases {
+		u.s.noteLeasesChanged()
+	}
 	return nil
 }

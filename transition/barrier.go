@@ -175,6 +175,9 @@ func (b *barrier) waits() (waits []change.Wait) {
 		if report.Error != "" {
 			why += ": " + report.Error
 		}
+		if l := b.s.Leases[id]; l.Lapsed {
+			why += fmt.Sprintf("; etcd has dropped its lease, which ends within %s unless the node renews it", l.TTL)
+		}
 		waits = append(waits, waitFor(id, why))
 	}
 	return waits

@@ -33,6 +33,9 @@ type Lease struct {
 	TTL      ring.Duration `json:"ttl"`
 	Claim    Claim         `json:"claim"`
 	Report   Report        `json:"report"`
+	// Lapsed says that etcd has dropped the lease without a release. It has not
+	// ended: its holder may still be serving, and may renew it.
+	Lapsed bool `json:"-"`
 }
 
 // Matches reports whether the claim is for the disk that the ring knows a member by.
