@@ -22,7 +22,11 @@ type coordinator struct {
 	history []*ring.Ring
 	// revision rises with every write, as etcd's does.
 	revision int64
+	// expiries say when each lease is due to run out, though etcd may drop it sooner.
 	expiries map[int64]time.Duration
+	timers   map[string]*timer // by node
+	// lone says that no other coordinator answers renewals.
+	lone bool
 
 	machine            *transition.Machine
 	steady, awayUntil  time.Duration
@@ -42,6 +46,7 @@ func newCoordinator(w *world) *coordinator {
 	state.Leases = map[string]lease.Lease{}
 	return &coordinator{
 		world: w, state: state, history: []*ring.Ring{r}, revision: 1, expiries: map[int64]time.Duration{}, machine: &transition.Machine{},
+		timers: map[string]*timer{}, lone: w.chance(650),
 	}
 }
 
@@ -151,7 +156,7 @@ func (c *coordinator) abort(i int) {
 	})
 }
 
-// outage replaces the leader. Leases run out meanwhile if etcd stays up, and
+// outage replaces the leader. Leases lapse meanwhile if etcd stays up, and
 // start afresh if it was down too.
 func (c *coordinator) outage(d time.Duration, withEtcd bool) {
 	c.log("coordinator away for %s", d)
@@ -177,15 +182,7 @@ func (c *coordinator) grant(id string, claim lease.Claim) *wire.Lease {
 	c.log("lease %d granted to %s on %s", l.ID, id, claim.Storage)
 	c.expiries[l.ID] = c.now + ttl
 	c.setLease(id, &l)
-	var expire func()
-	expire = func() {
-		if at := c.expiries[l.ID]; at > c.now {
-			c.after(at-c.now, nil, expire)
-		} else {
-			c.release(id, l.ID)
-		}
-	}
-	expire()
+	c.startTimer(id, l.ID)
 	return c.reply(id, l, "")
 }
 
@@ -205,7 +202,8 @@ func (c *coordinator) renew(id string, leaseID int64, report lease.Report) (leas
 	if err := c.state.CheckReport(report); err != nil {
 		c.fail("a sound report was refused: %v", err)
 	}
-	c.expiries[l.ID] = max(c.expiries[l.ID], c.now+ttl)
+	c.restartTimer(id)
+	l = c.state.Leases[id]
 	if merged, matters := c.state.Merge(id, l.Report, report); matters {
 		l.Report = merged
 		c.checkReport(id, l)

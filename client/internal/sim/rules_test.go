@@ -42,6 +42,8 @@ var removals = []removal{
 	{"12 a wiped disk serves nothing", "ring/lease/lease.go", "c.Stateless == member.Stateless && c.Storage == member.Storage", "c.Stateless == member.Stateless"},
 	{"13a drop only once a majority knows", "transition/duties.go", "if count < lease.Majority(len(rg.Owners)) {", "if count < 0 {"},
 	{"13b drop at start too", core + "clean.go", "if len(c.dropped) > 0 {\n\t\tc.dropped = c.dropped.Without(c.mine)\n\t}", "if c.report.Ack == 0 {\nc.dropped = c.mine.Complement()\n}\nc.dropped = c.dropped.Without(c.mine)"},
+	{"14a a dropped lease lasts its ttl", "transition/lapse.go", "return lastRenewal.Add(time.Duration(l.TTL))", "return lapse.Noticed"},
+	{"14b from the last renewal that any coordinator may have answered", "transition/lapse.go", "if lastRenewal.IsZero() {", "if false {"},
 
 	{"a drop list is for its epoch", core + "clean.go", "if rg.Version <= c.told {", "if true {"},
 	{"a lease counts from when it was sent", core + "lease.go", "sent+l.TTL-l.TTL/margin", "c.now+l.TTL-l.TTL/margin"},

@@ -85,7 +85,7 @@ func (w *world) plan() {
 
 type fault string
 
-var faults = []fault{"crash", "close", "close", "pause", "cut", "cut", "wipe", "twin", "outage", "stale caller", "abort", "force"}
+var faults = []fault{"crash", "close", "close", "pause", "cut", "cut", "wipe", "twin", "outage", "stale caller", "abort", "force", "revoke"}
 
 // strike is a fault, or an operator's answer to one.
 func (w *world) strike() {
@@ -117,6 +117,7 @@ func (w *world) strike() {
 		if p.cutUntil = w.now + lasts; w.chance(700) {
 			p.blindUntil = p.cutUntil + w.upTo(ttl)
 		}
+		w.mayRevoke(m)
 		w.removeWhenDown(m)
 	case "wipe":
 		w.log("%s loses its disk", p.addr)
@@ -129,6 +130,13 @@ func (w *world) strike() {
 		w.after(2*ttl+lasts, nil, func() { p.kill(); p.disk.destroyed = true })
 		m.process, m.addr, m.disk = nil, m.addr+"'", w.newDisk()
 		w.start(m)
+		w.mayRevoke(m)
+	case "revoke":
+		for _, other := range w.machines {
+			if other == m || w.chance(500) {
+				c.revoke(other.id)
+			}
+		}
 	case "outage":
 		c.outage(lasts, w.chance(500))
 	case "stale caller":
@@ -140,6 +148,13 @@ func (w *world) strike() {
 		}
 	case "force":
 		c.submit(change.Batch{Leave: []string{m.id}, Force: true}, "operator")
+	}
+}
+
+// mayRevoke has etcd drop a lease while its holder is least likely to hear of it.
+func (w *world) mayRevoke(m *machine) {
+	if w.chance(400) {
+		w.after(w.upTo(ttl/2), nil, func() { w.coordinator.revoke(m.id) })
 	}
 }
 

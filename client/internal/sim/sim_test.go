@@ -59,6 +59,7 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.aborts, n/20)
 		require.Greater(t, total.forced, n/20)
 		require.Greater(t, total.acquired, n)
+		require.Greater(t, total.revoked, n/4)
 		require.Greater(t, total.writes, 5*n)
 		require.Less(t, total.exempt, n*2/3)
 	}
@@ -68,6 +69,7 @@ func (s *stats) add(other stats) {
 	*s = stats{
 		s.epochs + other.epochs, s.moves + other.moves, s.aborts + other.aborts, s.forced + other.forced,
 		s.reads + other.reads, s.writes + other.writes, s.acquired + other.acquired, s.exempt + other.exempt,
+		s.revoked + other.revoked,
 	}
 }
 

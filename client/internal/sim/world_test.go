@@ -56,7 +56,7 @@ type weather struct {
 	calm bool
 }
 
-type stats struct{ epochs, moves, aborts, forced, reads, writes, acquired, exempt int }
+type stats struct{ epochs, moves, aborts, forced, reads, writes, acquired, exempt, revoked int }
 
 // violation is the panic that ends a schedule.
 type violation string
