@@ -34,7 +34,8 @@ func (c *Client) Backup(ctx context.Context, path string) (b Backup, err error) 
 	defer os.Remove(file.Name())
 	for range c.rest.Len() {
 		endpoint := c.rest.Endpoint()
-		if b, err = c.download(ctx, endpoint, file); err == nil || rest.Final(err) || ctx.Err() != nil {
+		b, err = c.download(ctx, endpoint, file)
+		if rest.Conclusive(err) || ctx.Err() != nil {
 			break
 		}
 		c.rest.Shun(endpoint)

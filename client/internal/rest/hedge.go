@@ -40,7 +40,7 @@ func Hedge[Out, In any](ctx context.Context, c *Caller, r Request, in In, late t
 		select {
 		case <-time.After(r.Wait + late):
 		case a := <-answers:
-			if a.err == nil || Final(a.err) {
+			if Conclusive(a.err) {
 				c.current.CompareAndSwap(first, a.from)
 				return a.out, a.err
 			}

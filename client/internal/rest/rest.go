@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client/internal/exchange"
 )
 
 // Patience is how long one coordinator may take over a request that does not wait.
@@ -30,6 +31,7 @@ type Caller struct {
 	token     string
 	http      *http.Client
 	owned     bool
+	maxReply  int64
 	current   atomic.Uint32
 }
 
@@ -57,7 +59,7 @@ func New(endpoints []string, token string, client *http.Client) (*Caller, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &Caller{endpoints: endpoints, token: token, http: client, owned: client == nil}
+	c := &Caller{endpoints: endpoints, token: token, http: client, owned: client == nil, maxReply: MaxReply}
 	if c.owned {
 		c.http = &http.Client{Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 16, IdleConnTimeout: 90 * time.Second,
@@ -128,7 +130,7 @@ func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadC
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	reply, err := c.http.Do(req)
+	reply, err := exchange.Do(c.http, req, r.Wait)
 	if err != nil {
 		if failed, ok := errors.AsType[*url.Error](err); ok {
 			err = failed.Err // the URL may hold a key
@@ -139,6 +141,11 @@ func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadC
 		return reply.Body, nil
 	}
 	defer reply.Body.Close()
+	if to, ok := exchange.Redirect(reply); ok {
+		return nil, &wire.Problem{Status: reply.StatusCode, Detail: fmt.Sprintf(
+			"%s answered %d %s, a redirect to %.200s, and redirects are not followed: give the URL at which the coordinator itself answers",
+			endpoint, reply.StatusCode, http.StatusText(reply.StatusCode), strings.TrimSuffix(to, r.Path))}
+	}
 	var problem wire.Problem
 	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<16)).Decode(&problem) // a proxy's page is no problem document
 	problem.Status = reply.StatusCode
@@ -146,10 +153,18 @@ func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadC
 	return nil, &problem
 }
 
-// Final reports whether another coordinator would answer the same.
+// Final reports whether asking again would get the same answer.
 func Final(err error) bool {
 	problem, ok := errors.AsType[*wire.Problem](err)
 	return ok && (problem.Status < 500 && problem.Status != http.StatusTooManyRequests || problem.Status == http.StatusInsufficientStorage)
+}
+
+// Conclusive reports whether a call needs no other coordinator: it has succeeded,
+// or they would all refuse it. A redirect is a fault of one endpoint alone.
+func Conclusive(err error) bool {
+	problem, ok := errors.AsType[*wire.Problem](err)
+	redirected := ok && problem.Status/100 == 3
+	return err == nil || Final(err) && !redirected
 }
 
 // Do tries each endpoint at most once, and hands the first success to read.
@@ -157,7 +172,8 @@ func Final(err error) bool {
 func (c *Caller) Do(ctx context.Context, r Request, read func(io.Reader) error) (err error) {
 	for range c.endpoints {
 		endpoint := c.Endpoint()
-		if err = c.try(ctx, endpoint, r, read); err == nil || Final(err) || errors.Is(ctx.Err(), context.Canceled) {
+		err = c.try(ctx, endpoint, r, read)
+		if Conclusive(err) || errors.Is(ctx.Err(), context.Canceled) {
 			break
 		}
 		if c.Shun(endpoint); ctx.Err() != nil {
@@ -175,10 +191,9 @@ func (c *Caller) try(ctx context.Context, endpoint string, r Request, read func(
 		return err
 	}
 	defer body.Close()
-	if err := read(body); err != nil {
+	if err := readAtMost(body, c.maxReply, read); err != nil {
 		return fmt.Errorf("reading the reply of %s: %w", endpoint, err)
 	}
-	_, _ = io.Copy(io.Discard, body) // lets the connection be used again
 	return nil
 }
 
