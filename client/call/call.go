@@ -5,7 +5,8 @@
 //
 // Those functions return a *guard.Refusal if the request had no effect, and an
 // error that wraps guard.ErrUnknown if its answer was lost; guard.Ticket.Do does
-// both. Any other error is the node's last word, and is not retried.
+// both, and fails for an HTTP status that is no success. Any other error is the
+// node's last word, and is not retried.
 package call
 
 import (

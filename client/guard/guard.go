@@ -44,6 +44,8 @@ type Ticket struct {
 	Key     string
 	Op      Op
 	Version uint64
+	// Stamp is that of a write on a shared ring, for the node's Request.Stamp.
+	Stamp Stamp
 }
 
 // NewTicket returns the ticket for a request to one of a key's owners.
@@ -66,5 +68,5 @@ func (r *Refusal) Error() string {
 }
 
 // ErrUnknown means that a request may or may not have taken effect: its answer
-// was lost, or the node's lease ran out before it could answer.
+// was lost, the node failed halfway, or its lease ran out before it could answer.
 var ErrUnknown = errors.New("the outcome is unknown")

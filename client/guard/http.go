@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/ringward/ringward/client/internal/exchange"
 )
 
 // The ticket is one header in the form of a URL query, so that any bytes in a
@@ -17,7 +19,15 @@ import (
 const (
 	ticketHeader  = "Ringward-Ticket"
 	refusedHeader = "Ringward-Refused"
-	unknownHeader = "Ringward-Unknown"
+)
+
+// The headers that node.Guard puts on an answer, with the value "1".
+const (
+	// HandledHeader says that the answer comes from a handler which took the
+	// request's key. Only then does a read's 404 mean that the key has no value.
+	HandledHeader = "Ringward-Handled"
+	// UnknownHeader says that the request failed, and may have taken effect.
+	UnknownHeader = "Ringward-Unknown"
 )
 
 // NewRequest returns a request for a path at the ticket's address, which is
@@ -30,9 +40,12 @@ func (t Ticket) NewRequest(ctx context.Context, method, path string, body io.Rea
 	return http.NewRequestWithContext(ctx, method, base+path, body)
 }
 
-// Do sends a request with the ticket. A node's refusal, or a failure to connect,
-// is a *Refusal. Any other failure of the network, while reading the body too,
-// is ErrUnknown. Redirects are not followed. A nil client is http.DefaultClient.
+// Do sends a request with the ticket, and returns a reply only if it counts as
+// the node's answer: a status of 2xx, or for a read also a handler's own 304, 404
+// or 410. A node's refusal, or a failure to connect, is a *Refusal, and any other
+// status is a *StatusError. Any other failure of the network, while reading the
+// body too, is ErrUnknown. Redirects are not followed. A nil client is
+// http.DefaultClient.
 func (t Ticket) Do(client *http.Client, req *http.Request) (*http.Response, error) {
 	if t.Op == Write && replayable(req) {
 		return nil, fmt.Errorf("net/http may send this %s request twice, so it cannot carry a write: use POST, PUT or DELETE, with no Idempotency-Key", req.Method)
@@ -40,28 +53,34 @@ func (t Ticket) Do(client *http.Client, req *http.Request) (*http.Response, erro
 	if client == nil {
 		client = http.DefaultClient
 	}
-	direct := *client
-	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	req.Header.Set(ticketHeader, url.Values{
-		"uid": {t.UID}, "node": {t.Node}, "key": {t.Key}, "op": {t.Op.String()}, "version": {strconv.FormatUint(t.Version, 10)},
-	}.Encode())
-	reply, err := direct.Do(req)
+	req.Header.Set(ticketHeader, t.encode())
+	reply, err := exchange.Do(client, req, 0)
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		return nil, &Refusal{Reason: failed.Error()}
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
-	if reply.Header.Get(unknownHeader) != "" {
+	if err := t.failure(reply); err != nil {
 		reply.Body.Close()
-		return nil, fmt.Errorf("%w: the lease of node %s ran out before it answered", ErrUnknown, t.Node)
-	}
-	if epoch, err := strconv.ParseUint(reply.Header.Get(refusedHeader), 10, 64); err == nil {
-		defer reply.Body.Close()
-		reason, _ := io.ReadAll(io.LimitReader(reply.Body, 512))
-		return nil, &Refusal{Epoch: epoch, Reason: strings.TrimSpace(string(reason))}
+		return nil, err
 	}
 	reply.Body = body{reply.Body}
 	return reply, nil
+}
+
+func (t Ticket) encode() string {
+	fields := url.Values{
+		"uid": {t.UID}, "node": {t.Node}, "key": {t.Key}, "op": {t.Op.String()}, "version": {strconv.FormatUint(t.Version, 10)},
+	}
+	if !t.Stamp.IsZero() {
+		fields.Set("stamp", t.Stamp.String())
+	}
+	return fields.Encode()
+}
+
+func refusalIn(header http.Header) (epoch uint64, refused bool) {
+	epoch, err := strconv.ParseUint(header.Get(refusedHeader), 10, 64)
+	return epoch, err == nil
 }
 
 func replayable(req *http.Request) bool {
@@ -97,6 +116,11 @@ func TicketOf(req *http.Request) (Ticket, error) {
 	if err != nil || t.Op == 0 || t.UID == "" || t.Node == "" || !fields.Has("key") {
 		return Ticket{}, errors.New("the request needs a header " + ticketHeader + ": uid=UID&node=ID&key=KEY&op=read|write&version=N, percent-encoded")
 	}
+	if fields.Has("stamp") {
+		if err := t.Stamp.UnmarshalText([]byte(fields.Get("stamp"))); err != nil {
+			return Ticket{}, fmt.Errorf("header %s: %w", ticketHeader, err)
+		}
+	}
 	return t, nil
 }
 
@@ -104,12 +128,13 @@ func TicketOf(req *http.Request) (Ticket, error) {
 // *Refusal, 503 for ErrUnknown and 500 for any other.
 func WriteError(w http.ResponseWriter, err error) {
 	if errors.Is(err, ErrUnknown) {
-		w.Header().Set(unknownHeader, "1")
+		w.Header().Set(UnknownHeader, "1")
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	} else if refusal, ok := errors.AsType[*Refusal](err); ok {
 		w.Header().Set(refusedHeader, strconv.FormatUint(refusal.Epoch, 10))
 		http.Error(w, refusal.Reason, http.StatusMisdirectedRequest)
 	} else {
+		w.Header().Set(UnknownHeader, "1")
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	}
 }

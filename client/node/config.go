@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +11,9 @@ import (
 	"github.com/ringward/ringward/client/internal/rest"
 	"github.com/ringward/ringward/ring"
 )
+
+// DefaultMaxRecord is the default of Config.MaxRecord.
+const DefaultMaxRecord = 64 << 20
 
 // Config describes a node. It needs Endpoints, Ring, ID and Addr, and either Dir
 // and Store, or Stateless.
@@ -41,6 +45,10 @@ type Config struct {
 	Store     Store
 	// Copies is how many copies may run into this node at once. The default is 4.
 	Copies int
+	// MaxRecord is the most bytes that Request.Commit takes on an exclusive ring,
+	// and so that a node reads of a forwarded write. Give every node the same. The
+	// default is DefaultMaxRecord.
+	MaxRecord int
 
 	// PeerClient calls the other nodes' Peers handlers, with whatever TLS settings
 	// or credentials they need. It must have no Timeout.
@@ -85,7 +93,8 @@ type Store interface {
 	Delete(ctx context.Context, spans ring.Spans) error
 }
 
-// validate also puts Endpoints in the form in which the client names them.
+// validate also gives MaxRecord its default, and puts Endpoints in the form in
+// which the client names them.
 func (c *Config) validate() error {
 	self := ring.Node{ID: c.ID, Addr: c.Addr, Zone: c.Zone, Weight: c.Weight, State: ring.Active}
 	if c.Weight == 0 {
@@ -98,7 +107,10 @@ func (c *Config) validate() error {
 		return errors.New("a node needs a Store and a Dir on the disk that holds its data, or Stateless if it keeps none")
 	case c.Copies < 0:
 		return errors.New("the limit on Copies must not be negative")
+	case c.MaxRecord < 0:
+		return errors.New("MaxRecord must not be negative")
 	}
+	c.MaxRecord = cmp.Or(c.MaxRecord, DefaultMaxRecord)
 	var err error
 	c.Endpoints, err = rest.Endpoints(c.Endpoints)
 	return errors.Join(err, ring.CheckName(c.Ring), self.Validate())

@@ -2,18 +2,26 @@ package node
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/ringward/ringward/client/guard"
 )
 
-type requestKey struct{}
+// answerKey is the context key of a request's *answer.
+type answerKey struct{}
+
+var (
+	errPanicked = errors.New("the handler panicked")
+	errWithheld = errors.New("the guard has answered with an error in the handler's place")
+)
 
 // Guard returns middleware that lets through only the requests that the node may
 // serve, as guard.Ticket.Do sends them. The handler finds its key with RequestOf.
 // On an exclusive ring, an answer that comes after the lease has run out is
-// withheld.
+// withheld. So is a success after a Commit that failed.
 //
 // A handoff waits for the handler to return, so it must not run for long.
 func (n *Node) Guard(next http.Handler) http.Handler {
@@ -23,11 +31,12 @@ func (n *Node) Guard(next http.Handler) http.Handler {
 // RequestOf returns the request that Guard admitted. It is good until the handler
 // returns, and Guard calls its Done.
 func RequestOf(r *http.Request) *Request {
-	request, ok := r.Context().Value(requestKey{}).(*Request)
+	a, ok := r.Context().Value(answerKey{}).(*answer)
 	if !ok {
 		panic("node: RequestOf is called in a handler that is not behind Guard")
 	}
-	return request
+	a.handled.Store(true)
+	return &a.lent
 }
 
 func (n *Node) admitting(ops guard.Op, next http.Handler) http.Handler {
@@ -47,51 +56,95 @@ func (n *Node) admitting(ops guard.Op, next http.Handler) http.Handler {
 			return
 		}
 		defer request.Done() //nolint:errcheck // answer checks the lease before each byte
-		term := request.term
-		a := &answer{ResponseWriter: w, holds: func() bool { return n.gate.Holds(term) }, control: http.NewResponseController(w), ttl: n.ttl()}
-		if r.Body != http.NoBody {
-			r.Body = &patientBody{ReadCloser: r.Body, answer: a}
-		}
-		next.ServeHTTP(a, r.WithContext(context.WithValue(r.Context(), requestKey{}, &request)))
-		if !a.begun {
-			a.WriteHeader(http.StatusOK)
-		}
-		if a.withheld && a.sent {
-			panic(http.ErrAbortHandler)
-		}
+		a := &answer{ResponseWriter: w, request: request, lent: request, control: http.NewResponseController(w), ttl: n.ttl()}
+		a.lent.guarded = true
+		a.serve(next, r)
 	})
 }
 
-// answer withholds what a handler writes once the lease has run out.
+// answer withholds what a handler writes once the lease has run out, and a
+// success for a write that was not stored.
 type answer struct {
 	http.ResponseWriter
-	holds   func() bool
+	// lent is the handler's copy of request.
+	request, lent Request
+	// handled says that the handler took its key, which a mux that found no
+	// route has not.
+	handled atomic.Bool
 	control *http.ResponseController
 	// ttl is how long a caller may leave one read or write stuck. Without a limit,
 	// a paused caller would hold up every handoff of the range.
-	ttl                   time.Duration
-	begun, sent, withheld bool
+	ttl time.Duration
+	// status is the handler's, once that has been passed on.
+	status   int
+	withheld bool
+}
+
+func (a *answer) serve(next http.Handler, r *http.Request) {
+	if r.Body != http.NoBody {
+		r.Body = &patientBody{ReadCloser: r.Body, answer: a}
+	}
+	returned := false
+	defer func() {
+		// Middleware that recovers from the panic would otherwise leave a 200.
+		if !returned && !a.begun() {
+			a.withhold(errPanicked)
+		}
+	}()
+	next.ServeHTTP(a, r.WithContext(context.WithValue(r.Context(), answerKey{}, a)))
+	returned = true
+	a.WriteHeader(http.StatusOK)
+	cutShort := a.status != 0 && a.withheld
+	failedSince := a.status/100 == 2 && a.request.checkStored() != nil
+	if cutShort || failedSince {
+		panic(http.ErrAbortHandler) // the only way to take a status back
+	}
+}
+
+func (a *answer) begun() bool { return a.status != 0 || a.withheld }
+
+// check says why a status must not be sent.
+func (a *answer) check(status int) error {
+	if err := a.request.checkLease(); err != nil || status/100 != 2 {
+		return err
+	}
+	return a.request.checkStored()
+}
+
+func (a *answer) withhold(why error) {
+	a.withheld = true
+	clear(a.Header())
+	guard.WriteError(a.ResponseWriter, why)
 }
 
 func (a *answer) WriteHeader(status int) {
-	if a.begun {
+	if a.begun() {
 		return
 	}
-	if a.holds() {
-		a.begun = status >= http.StatusOK
-		a.sent = a.begun
-		a.ResponseWriter.WriteHeader(status)
+	if err := a.check(status); err != nil {
+		a.withhold(err)
 		return
 	}
-	a.begun, a.withheld = true, true
-	clear(a.Header())
-	guard.WriteError(a.ResponseWriter, errLapsed)
+	if a.handled.Load() {
+		a.Header().Set(guard.HandledHeader, "1")
+	}
+	if status == http.StatusInternalServerError {
+		a.Header().Set(guard.UnknownHeader, "1")
+	}
+	if status >= http.StatusOK {
+		a.status = status
+	}
+	a.ResponseWriter.WriteHeader(status)
 }
 
 func (a *answer) Write(p []byte) (int, error) {
 	a.WriteHeader(http.StatusOK)
-	if a.withheld = a.withheld || !a.holds(); a.withheld {
-		return 0, errLapsed
+	if err := a.check(a.status); err != nil {
+		a.withheld = true
+		return 0, err
+	}
+	if a.withheld {
+		return 0, errWithheld
 	}
 	return patiently(a.control.SetWriteDeadline, a.ttl, a.ResponseWriter.Write, p)
 }

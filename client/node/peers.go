@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ringward/ringward/api/wire"
@@ -32,17 +31,33 @@ const (
 func (n *Node) Peers() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+copyPath, n.export)
-	mux.Handle("POST "+forwardPath, n.admitting(guard.Forward, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// A record that is cut short must not reach the store.
-		record, err := io.ReadAll(r.Body)
-		if err == nil && n.config.Store != nil {
-			err = n.config.Store.Import(r.Context(), bytes.NewReader(record))
-		}
-		if err != nil {
-			guard.WriteError(w, err)
-		}
-	})))
+	mux.Handle("POST "+forwardPath, n.admitting(guard.Forward, http.HandlerFunc(n.receive)))
 	return mux
+}
+
+// receive stores a write that a range's owner forwards.
+func (n *Node) receive(w http.ResponseWriter, r *http.Request) {
+	limit := int64(n.config.MaxRecord)
+	var record []byte
+	var err error
+	if r.ContentLength <= limit {
+		// It is read whole, since a record that is cut short must not reach the store.
+		record, err = io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	}
+	if _, over := errors.AsType[*http.MaxBytesError](err); over || r.ContentLength > limit {
+		http.Error(w, n.errRecordTooLarge().Error(), http.StatusRequestEntityTooLarge)
+		return
+	}
+	if err == nil && n.config.Store != nil {
+		err = n.config.Store.Import(r.Context(), bytes.NewReader(record))
+	}
+	if err != nil {
+		guard.WriteError(w, err)
+	}
+}
+
+func (n *Node) errRecordTooLarge() error {
+	return fmt.Errorf("the record is over the limit of %d bytes: write less, or raise Config.MaxRecord on every node", n.config.MaxRecord)
 }
 
 // export serves a copy as its source.
@@ -127,6 +142,7 @@ func (n *Node) forward(ctx context.Context, term *handoff.Term, key string, reco
 			})
 		}()
 		body, err := n.post(attempt, ticket, forwardPath, record)
+		last = last || statusOf(err) == http.StatusRequestEntityTooLarge
 		if err == nil {
 			body.Close()
 		} else if !last {
@@ -152,16 +168,23 @@ func (n *Node) post(ctx context.Context, ticket guard.Ticket, path string, body 
 		return nil, err
 	}
 	reply, err := ticket.Do(n.peers, request)
+	if statusOf(err) == http.StatusNotFound {
+		return nil, fmt.Errorf("%s answered 404 Not Found: it must serve Node.Peers at %s", ticket.Addr, PeersPath)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if reply.StatusCode == http.StatusOK {
-		return reply.Body, nil
+	if reply.StatusCode != http.StatusOK {
+		reply.Body.Close()
+		return nil, fmt.Errorf("%s answered %d, which Node.Peers never does", ticket.Addr, reply.StatusCode)
 	}
-	defer reply.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(reply.Body, 200))
-	if reply.StatusCode == http.StatusNotFound {
-		text = []byte("it must serve Node.Peers at " + PeersPath)
+	return reply.Body, nil
+}
+
+// statusOf returns the HTTP status with which a call to a peer failed, or zero.
+func statusOf(err error) int {
+	if status, ok := errors.AsType[*guard.StatusError](err); ok {
+		return status.Code
 	}
-	return nil, fmt.Errorf("%s answered %s: %s", ticket.Addr, reply.Status, strings.TrimSpace(string(text)))
+	return 0
 }

@@ -15,18 +15,31 @@ import (
 // patience is how long a request is held for the node to catch up.
 const patience = 2 * time.Second
 
-var errLapsed = fmt.Errorf("%w: the node's lease ran out while the request ran", guard.ErrUnknown)
+var (
+	errLapsed      = fmt.Errorf("%w: the node's lease ran out while the request ran", guard.ErrUnknown)
+	errEnded       = errors.New("the request has ended or was never admitted, so nothing was stored: call Commit before Done, and before the handler returns")
+	errUnstamped   = errors.New("the write has no stamp: on a shared ring Request.Stamp is the ticket's Stamp, which this caller did not send, so send it, or take the stamp from the caller's message")
+	errUncommitted = errors.New("the write was not stored: Commit failed, and the handler did not answer with its error")
+)
 
 // Request is one that the guard has admitted. Until Done, its key's range is
-// neither copied from under it, nor cleared, dropped or released.
+// neither copied from under it, nor cleared, dropped or released. It is safe for
+// concurrent use, and its copies all stand for the same request.
 type Request struct {
 	// Key is the only key that the request may touch, and Hash its position.
 	Key  string
 	Hash uint64
 	Op   guard.Op
 
-	node *Node
-	term *handoff.Term
+	// key and op are as admitted, whatever is done to the fields above.
+	op guard.Op
+	// guarded says that Guard ends the request, once the handler has returned.
+	guarded   bool
+	key       string
+	stamp     guard.Stamp
+	node      *Node
+	term      *handoff.Term
+	admission admission
 }
 
 // Admit is the guard, for any protocol; Guard wraps it for HTTP. It holds a
@@ -43,7 +56,10 @@ func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (Request, error) 
 	if ticket.Op != guard.Forward { // the owner has counted that write
 		n.load.Count(ticket.Key, hash)
 	}
-	return Request{Key: ticket.Key, Hash: hash, Op: ticket.Op, node: n, term: term}, nil
+	return Request{
+		Key: ticket.Key, Hash: hash, Op: ticket.Op,
+		op: ticket.Op, key: ticket.Key, stamp: ticket.Stamp, node: n, term: term, admission: newAdmission(),
+	}, nil
 }
 
 func (n *Node) admitSlowly(ctx context.Context, ticket guard.Ticket) (term *handoff.Term, hash uint64, err error) {
@@ -72,50 +88,102 @@ func (n *Node) hold(ctx context.Context, try func() (handoff.Verdict, bool)) err
 	return &verdict.Refusal
 }
 
-// Done ends the request. Call it before answering: on an exclusive ring it fails
-// with guard.ErrUnknown if the lease has run out meanwhile, and that error must
-// then be the answer. Further calls do nothing, so it can also be deferred.
+// Done ends the request. Call it before answering, and if it fails, answer with
+// its error: on an exclusive ring that is guard.ErrUnknown if the lease has run
+// out meanwhile. Further calls, on any copy, only check the lease again, so it can
+// also be deferred.
 func (r *Request) Done() error {
-	term := r.term
-	if r.term = nil; term != nil && !r.node.gate.Finish(term) {
+	if r.term == nil {
+		return nil
+	}
+	if r.guarded {
+		return r.checkLease()
+	}
+	faults, first := r.admission.end()
+	switch {
+	case !first:
+		return r.checkLease()
+	case !r.node.gate.Finish(r.term):
 		return errLapsed
+	case faults&unstamped != 0:
+		return errUnstamped
+	}
+	return nil
+}
+
+func (r *Request) checkLease() error {
+	if !r.node.gate.Holds(r.term) {
+		return errLapsed
+	}
+	return nil
+}
+
+// checkStored says why the request must not be answered with a success.
+func (r *Request) checkStored() error {
+	faults, _ := r.admission.faults()
+	switch {
+	case faults&unstamped != 0:
+		return errUnstamped
+	case faults&uncommitted != 0:
+		return errUncommitted
 	}
 	return nil
 }
 
 // Ownership returns, on an exclusive ring, that of the request's key alone.
 func (r *Request) Ownership() Ownership {
-	return r.node.ownership(ring.Span{First: r.Hash, Last: r.Hash}, r.running().Fence())
+	return r.node.ownership(ring.Span{First: r.Hash, Last: r.Hash}, r.term.Fence())
 }
 
-// Stamp returns the stamp for a write on an exclusive ring, higher than any that
-// the key has had. On a shared ring the caller sends the stamp.
+// Stamp returns the stamp for a write. On an exclusive ring it is higher than any
+// that the key has had. On a shared ring it is the caller's, from the ticket; if
+// that has none, the write fails in Commit and in Done.
 func (r *Request) Stamp() guard.Stamp {
-	if r.running().Fence() == (guard.Fence{}) {
-		panic("node: Request.Stamp is for exclusive rings; on a shared ring, use the caller's stamp")
+	if r.exclusive() {
+		return r.node.gate.Stamp(r.term)
 	}
-	return r.node.gate.Stamp(r.term)
+	if r.op == guard.Write && r.stamp.IsZero() {
+		// A store would drop a record with the zero stamp, and report no error.
+		r.admission.note(unstamped, true)
+	}
+	return r.stamp
 }
 
-func (r *Request) running() *handoff.Term {
-	if r.term == nil {
-		panic("node: the Request is used after Done, or outside Guard")
-	}
-	return r.term
-}
+func (r *Request) exclusive() bool { return r.term != nil && r.term.Fence() != guard.Fence{} }
 
 // Commit stores a write, given as a record that the Store's Import reads. While
 // an exclusive range moves, it first has the incoming node import the record, so
-// there every write must go through Commit. After an error, the write may or may
-// not take effect.
+// there every write must go through Commit, and fit in Config.MaxRecord. After an
+// error, the write may or may not take effect. After Done it stores nothing.
 func (r *Request) Commit(ctx context.Context, record []byte) error {
-	n, term := r.node, r.running()
-	if r.Op != guard.Write || n.config.Store == nil {
+	if r.term == nil {
+		return errEnded
+	}
+	// Done may be called meanwhile, and a handoff must still wait for this write.
+	r.node.gate.Extend(r.term)
+	defer r.node.gate.Finish(r.term)
+	err := r.commit(ctx, record)
+	r.admission.note(uncommitted, err != nil)
+	return err
+}
+
+func (r *Request) commit(ctx context.Context, record []byte) error {
+	n := r.node
+	faults, running := r.admission.faults()
+	switch {
+	case !running:
+		return errEnded
+	case r.op != guard.Write || n.config.Store == nil:
 		return errors.New("only a request that was sent as a write can be committed, and only on a node with a Store")
+	case faults&unstamped != 0:
+		return errUnstamped
+	case r.exclusive() && len(record) > n.config.MaxRecord:
+		// Also while nothing moves, so that the limit is not first met in a handoff.
+		return n.errRecordTooLarge()
 	}
 	// Were it applied here first, a read could see a write that a crash then keeps
 	// from the next owner.
-	if err := n.forward(ctx, term, r.Key, record); err != nil {
+	if err := n.forward(ctx, r.term, r.key, record); err != nil {
 		return err
 	}
 	return n.config.Store.Import(ctx, bytes.NewReader(record))

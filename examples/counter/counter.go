@@ -17,7 +17,10 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-const maxKey = 4 << 10
+const (
+	maxKey    = 4 << 10
+	maxAnswer = 4 << 10
+)
 
 type counter struct {
 	id   string
@@ -93,10 +96,7 @@ func (c *counter) next(w http.ResponseWriter, r *http.Request) {
 			return err
 		}
 		defer reply.Body.Close()
-		if reply.StatusCode != http.StatusOK {
-			return fmt.Errorf("node %s answered %s", ticket.Node, reply.Status)
-		}
-		answer, err = io.ReadAll(reply.Body)
+		answer, err = io.ReadAll(http.MaxBytesReader(nil, reply.Body, maxAnswer))
 		return err
 	})
 	if err != nil {

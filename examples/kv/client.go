@@ -22,6 +22,9 @@ const (
 	MaxValue = 1 << 20
 )
 
+// maxRecord is above the length of any record as JSON.
+const maxRecord = 2 * MaxValue
+
 // ErrTooLong is wrapped by the error for a key or value past its limit.
 var ErrTooLong = errors.New("too long")
 
@@ -129,9 +132,5 @@ func (c *Client) send(ctx context.Context, ticket guard.Ticket, method string, b
 		return nil, err
 	}
 	defer reply.Body.Close()
-	answer, err := io.ReadAll(reply.Body)
-	if err == nil && reply.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %.200s", reply.Status, bytes.TrimSpace(answer))
-	}
-	return answer, err
+	return io.ReadAll(http.MaxBytesReader(nil, reply.Body, maxRecord))
 }

@@ -122,7 +122,7 @@ func (n *Node) read(w http.ResponseWriter, r *http.Request) {
 func (n *Node) write(w http.ResponseWriter, r *http.Request) {
 	request := node.RequestOf(r)
 	var next record
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 2*MaxValue)).Decode(&next); err != nil {
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRecord)).Decode(&next); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}

@@ -97,13 +97,19 @@ func (s *store) merge(records []record) error {
 
 // Import merges a copy, or a single write.
 func (s *store) Import(ctx context.Context, from io.Reader) error {
-	decoder := json.NewDecoder(from)
+	limited := &io.LimitedReader{R: from}
+	decoder := json.NewDecoder(limited)
 	var batch []record
 	for merged := int64(0); ctx.Err() == nil; {
 		var r record
-		if err := decoder.Decode(&r); errors.Is(err, io.EOF) {
+		limited.N = maxRecord // a copy may have any length, but each record is held in memory
+		err := decoder.Decode(&r)
+		switch {
+		case err != nil && limited.N == 0:
+			return fmt.Errorf("a record is %w: it may have %d bytes", ErrTooLong, maxRecord)
+		case errors.Is(err, io.EOF):
 			return s.merge(batch)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if batch = append(batch, r); decoder.InputOffset()-merged >= batchBytes {

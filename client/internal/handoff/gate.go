@@ -165,6 +165,11 @@ func (g *Gate) Finish(t *Term) bool {
 	return holds
 }
 
+// Extend counts one more request under a term, closed or not, until Finish. That
+// holds a barrier up only if another request under the term was still running
+// afterwards, which the caller must check.
+func (g *Gate) Extend(t *Term) { t.state.Add(oneRequest) }
+
 func (g *Gate) leave(t *Term) {
 	if t.state.Add(-oneRequest) == closed {
 		g.drained()

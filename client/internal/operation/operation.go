@@ -19,9 +19,8 @@ var ErrNoMembers = errors.New("the ring has no members: join a node")
 // Send is a request for the driver to make, and to hand back to Answer.
 type Send[V any] struct {
 	guard.Ticket
-	// Value and Stamp are what a write carries.
+	// Value is what a write carries, under the ticket's Stamp.
 	Value V
-	Stamp guard.Stamp
 	round int
 }
 
@@ -208,6 +207,9 @@ func (q *Quorum[V]) GiveUp(cause error) {
 
 // Transient reports whether asking again could give another answer.
 func Transient(err error) bool {
+	if status, ok := errors.AsType[*guard.StatusError](err); ok {
+		return status.Temporary()
+	}
 	_, refused := errors.AsType[*guard.Refusal](err)
 	return refused || errors.Is(err, guard.ErrUnknown)
 }
