@@ -18,7 +18,7 @@ func (s *server) accessRoutes() {
 	handle(s, route{http.MethodGet, "/v1/whoami", access.Reader, "whoami", "Say who the caller is"},
 		func(ctx context.Context, _ *struct{}) (*reply[wire.Identity], error) {
 			who := holder(ctx)
-			return answer(wire.Identity{Name: who.Name, Role: string(who.Role), Rings: append([]string{}, who.Rings...)}, nil)
+			return answer(wire.Identity{Name: who.Name, Role: string(who.Role), Rings: append([]string{}, who.Rings...), Nodes: who.Nodes}, nil)
 		})
 }
 
@@ -42,7 +42,20 @@ func (s *server) authorize(c *gin.Context, need access.Role) (*access.Holder, er
 	if name, named := c.Params.Get("ring"); named && !who.Covers(name) {
 		return nil, forbidden("credential %s is limited to other rings: %s", who.Name, change.Some(who.Rings))
 	}
+	if strings.HasPrefix(c.FullPath(), ginPath(nodePath)) {
+		return who, mayActAs(&who.Credential, c.Param("id"))
+	}
 	return who, nil
+}
+
+// mayActAs keeps a credential to the nodes that it is tied to.
+func mayActAs(who *access.Credential, ids ...string) error {
+	for _, id := range ids {
+		if !who.ActsAs(id) {
+			return forbidden("credential %s is tied to the nodes %s, so it cannot act as %.60q: use that node's credential", who.Name, change.Some(who.Nodes), id)
+		}
+	}
+	return nil
 }
 
 func unauthorized(c *gin.Context, detail string) error {
@@ -61,10 +74,12 @@ func mayAsk(ctx context.Context, b change.Batch) error {
 	if who.Role.Includes(access.Operator) {
 		return nil
 	}
-	if b.Join, b.Update, b.Leave, b.Reason, b.IfEpoch = nil, nil, nil, "", 0; !reflect.ValueOf(b).IsZero() {
+	rest := b
+	rest.Join, rest.Update, rest.Leave, rest.Reason, rest.IfEpoch = nil, nil, nil, "", 0
+	if !reflect.ValueOf(rest).IsZero() {
 		return forbidden("credential %s has the role %s, which may only join, update and leave, without force: this needs operator", who.Name, who.Role)
 	}
-	return nil
+	return mayActAs(who, b.Nodes()...)
 }
 
 type callerKey struct{}

@@ -35,6 +35,9 @@ func (s *server) reportLoad(c *gin.Context) error {
 	if err := unmarshal(data, &report); err != nil {
 		return refusal.Invalid.Errorf(`the body must be {"reporter", "partitions": [{"partition", "rate"}], "keys": [{"key" or "hash", "rate"}]}: %.200s`, err)
 	}
+	if err := mayActAs(holder(c.Request.Context()), report.Reporter); err != nil {
+		return err
+	}
 	receipt, err := s.coordinator.ReportLoad(c.Request.Context(), c.Param("ring"), report)
 	if err == nil {
 		c.JSON(http.StatusOK, receipt)

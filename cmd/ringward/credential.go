@@ -40,17 +40,22 @@ func onCredentials(cmd *cobra.Command, run func(file string, args []string) erro
 
 func createCredentialCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "create NAME --role ROLE",
-		Short:   "Make a credential, and print its token",
-		Example: "  ringward credential create cache-nodes --role node --ring cache --credentials credentials.json > token",
+		Use:   "create NAME --role ROLE",
+		Short: "Make a credential, and print its token",
+		Example: `  ringward credential create cache-nodes --role node --ring cache --credentials credentials.json > token
+  ringward credential create kv-nodes --role node --ring kv --node 'kv-*' --credentials credentials.json > token`,
 	}
 	role := cmd.Flags().String("role", "", "`ROLE`: reader, node or operator")
 	rings := cmd.Flags().StringSlice("ring", nil, "limit it to these rings, as `RING[,RING]`")
+	nodes := cmd.Flags().StringSlice("node", nil, "tie a node credential to these ids, as `ID[,ID]`; a last * stands for any ending")
 	return onCredentials(cmd, func(file string, args []string) error {
+		if cmd.Flags().Changed("node") && len(*nodes) == 0 {
+			return usagef("--node is empty: name a node, or leave the flag out to act as any")
+		}
 		if cmd.Flags().Changed("ring") && len(*rings) == 0 {
 			return usagef("--ring is empty: name a ring, or leave the flag out to cover all")
 		}
-		credential, token, err := access.New(args[0], access.Role(strings.ToLower(*role)), *rings)
+		credential, token, err := access.New(args[0], access.Role(strings.ToLower(*role)), *rings, *nodes...)
 		if err != nil {
 			return usageError{err}
 		}
@@ -70,13 +75,13 @@ func listCredentialsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		t := newTable(cmd.OutOrStdout(), "NAME", "ROLE", "RINGS", "CREATED")
+		t := newTable(cmd.OutOrStdout(), "NAME", "ROLE", "RINGS", "CREATED", "NODES")
 		for _, c := range credentials {
 			created := ""
 			if !c.Created.IsZero() {
 				created = c.Created.Format(time.RFC3339)
 			}
-			t.row(c.Name, string(c.Role), cmp.Or(strings.Join(c.Rings, ","), "*"), created)
+			t.row(c.Name, string(c.Role), cmp.Or(strings.Join(c.Rings, ","), "*"), created, strings.Join(c.Nodes, ","))
 		}
 		return t.flush()
 	})

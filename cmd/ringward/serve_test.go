@@ -87,6 +87,8 @@ func TestCredentialCommands(t *testing.T) {
 
 	status, _, _ = runAlone(t, credentialCommand(), "create", "all", "--role=node", "--ring=")
 	assert.Equal(t, exitUsage, status, "an unset shell variable must not grant every ring")
+	status, _, _ = runAlone(t, credentialCommand(), "create", "all", "--role=node", "--node=")
+	assert.Equal(t, exitUsage, status, "an unset shell variable must not grant every node")
 	status, _, stderr = runAlone(t, credentialCommand(), "revoke", strings.TrimSpace(token))
 	assert.Equal(t, exitFailed, status)
 	assert.NotContains(t, stderr, "rw_")

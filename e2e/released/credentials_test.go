@@ -39,3 +39,27 @@ func TestReleasedCredentialsKeepTheirRolesAndRings(t *testing.T) {
 		require.Contains(t, stderr, c.refusal)
 	}
 }
+
+func TestTheReleaseNeverTakesATiedCredentialForAnUntiedOne(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.requireCredentials()
+	s.serve(s.released)
+	tied := s.createCredential(s.today, "fleet", "--role", "node", "--node", "kv-*")
+	s.coordinator.Expect(`keeping the last good credentials.*has format 2`)
+	_, stderr, _ := s.try(s.released, tied, "ring", "list")
+	require.Contains(t, stderr, "unknown or revoked")
+	// Nor does an edit by the release write the file back without the tie.
+	_, stderr, _ = s.try(s.released, "", "credential", "revoke", "nodes")
+	require.Contains(t, stderr, "has format 2")
+
+	// A released node needs no more than a credential that is tied to it.
+	s.serve(s.today)
+	s.nodeToken = tied
+	f := newKVFleet(s, "--replicas 1")
+	f.join(s.released, "kv-1", "kv-2")
+	s.spawn(tied, s.released.kv, "--id", "other", "--dir", s.path("other")).Expect(`tied to the nodes kv-\*`)
+	_, stderr, err := s.try(s.released, tied, "leave", "kv", "kv-2")
+	require.NoError(t, err, stderr)
+	require.Regexp(t, `(?m)^fleet +node +\* +\S+ +kv-\*$`, s.run(s.today, "credential", "list"))
+}

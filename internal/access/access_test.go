@@ -50,7 +50,14 @@ func TestBadFilesAreRefusedAndLeftAlone(t *testing.T) {
 	c, _, err := access.New("other", access.Reader, nil)
 	require.NoError(t, err)
 	for _, edit := range []struct{ old, text, want string }{
-		{`"format": 1`, `"format": 2, "new": 1`, "format 2"},
+		{`"format": 1`, `"format": 3, "new": 1`, "format 3"},
+		{`"rings"`, `"nodes": [], "rings"`, "nodes is empty"},
+		{`"rings"`, `"nodes": null, "rings"`, "nodes is empty"},
+		{`"rings"`, `"nodes": ["*"], "rings"`, "ties a credential to nothing"},
+		{`"rings"`, `"nodes": ["kv-*-a"], "rings"`, "before its end"},
+		{`"rings"`, `"nodes": [""], "rings"`, "node id is empty"},
+		{`"rings"`, `"nodes": ["a "], "rings"`, "white space"},
+		{`"node"`, `"operator", "nodes": ["a"]`, "only the role node"},
 		{`"rings"`, `"ring"`, `unknown field "ring"`},
 		{`["cache"]`, `[]`, "rings is empty"},
 		{`["cache"]`, `null`, "rings is empty"},
@@ -114,4 +121,43 @@ func TestNarrowingEndsWhatIsOpen(t *testing.T) {
 	k.Reload()
 	<-ctx.Done()
 	assert.False(t, k.Holder("abc").Covers("cache"))
+}
+
+func TestATiedCredentialActsOnlyAsItsNodes(t *testing.T) {
+	c, _, err := access.New("fleet", access.Node, nil, "kv-*", "a.b", "[::1]:80")
+	require.NoError(t, err)
+	for _, id := range []string{"kv-", "kv-1", "kv-rack/7", "a.b", "[::1]:80"} {
+		assert.True(t, c.ActsAs(id), id)
+	}
+	for _, id := range []string{"", "*", "kv", "KV-1", "my-kv-1", "a.bc", "axb", "1:80"} {
+		assert.False(t, c.ActsAs(id), id)
+	}
+}
+
+func TestTheFileHasFormat2OnlyWhileACredentialIsTied(t *testing.T) {
+	path := write(t, format1)
+	c, token, err := access.New("fleet", access.Node, nil, "kv-*")
+	require.NoError(t, err)
+	require.NoError(t, access.Add(path, c))
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Contains(t, string(text), `"format": 2`)
+	assert.False(t, open(t, path).Holder(token).ActsAs("other"))
+	assert.True(t, open(t, path).Holder("abc").ActsAs("other"))
+
+	require.NoError(t, access.Revoke(path, "fleet"))
+	text, err = os.ReadFile(path)
+	require.NoError(t, err)
+	assert.JSONEq(t, format1, string(text))
+}
+
+func TestTyingACredentialInUseTakesEffect(t *testing.T) {
+	path := write(t, format1)
+	k := open(t, path)
+	ctx, cancel := k.Holder("abc").Bound(t.Context())
+	defer cancel()
+	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(format1, `"rings"`, `"nodes": ["a"], "rings"`, 1)), 0o600))
+	k.Reload()
+	require.False(t, k.Holder("abc").ActsAs("b"))
+	<-ctx.Done()
 }

@@ -20,7 +20,9 @@ type Credential struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
 	// Rings limits the credential to these rings. Without any, it covers all.
-	Rings   Rings     `json:"rings,omitempty"`
+	Rings Rings `json:"rings,omitempty"`
+	// Nodes ties the credential to these nodes. Without any, it acts as any node.
+	Nodes   Nodes     `json:"nodes,omitempty"`
 	Hash    Hash      `json:"sha256"`
 	Created time.Time `json:"created,omitzero"`
 }
@@ -57,11 +59,21 @@ func (h *Hash) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// New makes a credential and its token, which is kept nowhere.
-func New(name string, role Role, rings []string) (c Credential, token string, err error) {
+// New makes a credential and its token, which is kept nowhere. Any nodes tie it to those.
+func New(name string, role Role, rings []string, nodes ...string) (c Credential, token string, err error) {
 	token = "rw_" + rand.Text()
-	c = Credential{Name: name, Role: role, Rings: slices.Compact(slices.Sorted(slices.Values(rings))), Hash: hashOf(token), Created: time.Now().UTC().Truncate(time.Second)}
+	c = Credential{
+		Name: name, Role: role, Rings: sortedSet(rings), Nodes: sortedSet(nodes),
+		Hash: hashOf(token), Created: time.Now().UTC().Truncate(time.Second),
+	}
 	return c, token, c.validate()
+}
+
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+// sameRights reports whether two credentials may do the same, under the same name.
+func (c *Credential) sameRights(other *Credential) bool {
+	return c.Name == other.Name && c.Role == other.Role && slices.Equal(c.Rings, other.Rings) && slices.Equal(c.Nodes, other.Nodes)
 }
 
 // Covers reports whether the credential may be used on a ring.
@@ -98,5 +110,5 @@ func (c *Credential) validate() error {
 			return err
 		}
 	}
-	return nil
+	return c.validateNodes()
 }

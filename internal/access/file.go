@@ -15,8 +15,20 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 )
 
-// Format is the version of the credentials file.
-const Format = 1
+// The versions of the credentials file. Format 2 adds ties to node ids, and is
+// written only while a credential has one. So a coordinator that could not
+// enforce a tie refuses just those files, and names their format as the cause.
+const (
+	formatUntied = 1
+	formatTied   = 2
+)
+
+func formatFor(credentials []Credential) int {
+	if slices.ContainsFunc(credentials, func(c Credential) bool { return c.Tied() }) {
+		return formatTied
+	}
+	return formatUntied
+}
 
 type file struct {
 	Format      int          `json:"format"`
@@ -45,8 +57,8 @@ func decode(text []byte) ([]Credential, error) {
 	if err := json.Unmarshal(text, &version); err != nil {
 		return nil, err
 	}
-	if version.Format != Format {
-		return nil, fmt.Errorf("it has format %d, and this version of Ringward reads format %d", version.Format, Format)
+	if version.Format != formatUntied && version.Format != formatTied {
+		return nil, fmt.Errorf("it has format %d, and this version of Ringward reads formats %d and %d", version.Format, formatUntied, formatTied)
 	}
 	var f file
 	decoder := json.NewDecoder(bytes.NewReader(text))
@@ -114,7 +126,7 @@ func edit(path string, change func([]Credential) ([]Credential, error)) error {
 	if all, err = change(all); err != nil {
 		return err
 	}
-	text, err := json.MarshalIndent(file{Format, all}, "", "  ")
+	text, err := json.MarshalIndent(file{formatFor(all), all}, "", "  ")
 	if err != nil {
 		return err
 	}

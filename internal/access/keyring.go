@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"slices"
 	"sync/atomic"
 )
 
@@ -74,7 +73,7 @@ func (k *Keyring) load() (changed bool, err error) {
 	before, now := *k.holders.Load(), make(map[Hash]*Holder, len(credentials))
 	for _, c := range credentials {
 		h := before[c.Hash]
-		if h == nil || h.Name != c.Name || h.Role != c.Role || !slices.Equal(h.Rings, c.Rings) {
+		if h == nil || !h.sameRights(&c) {
 			h = &Holder{Credential: c}
 			h.life, h.revoke = context.WithCancel(context.Background())
 		}
