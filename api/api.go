@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -130,6 +131,7 @@ func (s *server) operation(r route) huma.Operation {
 	op := huma.Operation{
 		Method: r.method, Path: r.path, OperationID: r.id, Summary: r.summary,
 		MaxBodyBytes: -1, BodyReadTimeout: -1, // gate has read the body
+		Responses: s.refusals(r.role != access.Anyone),
 	}
 	if r.role != access.Anyone {
 		op.Security = []map[string][]string{{bearerScheme: {string(r.role)}}}
@@ -137,15 +139,18 @@ func (s *server) operation(r route) huma.Operation {
 	return op
 }
 
-// handle serves a route whose request huma parses and validates from In.
-func handle[In, Out any](s *server, r route, handler func(context.Context, *In) (*Out, error)) {
-	huma.Register(s.huma, s.operation(r), func(ctx context.Context, in *In) (*Out, error) {
+// handle serves a route whose request huma parses and validates from In. One
+// that gives a statusReply names the statuses that it has beside 200.
+func handle[In, Out any](s *server, r route, handler func(context.Context, *In) (*Out, error), statuses ...int) {
+	op := s.operation(r)
+	huma.Register(s.huma, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handler(ctx, in)
 		if err != nil {
 			return nil, s.problemOf(err)
 		}
 		return out, nil
 	})
+	alsoAnswers(&op, statuses) // the document shares op's map of replies
 }
 
 // handleRaw documents a route from In and Out, and serves it with a plain gin
@@ -157,18 +162,9 @@ func handleRaw[In, Out any](s *server, r route, handler func(*gin.Context) error
 			s.fail(c, err)
 		}
 	})
-	huma.Register(documenting{API: s.huma}, op, func(context.Context, *In) (*Out, error) { return nil, nil })
+	s.describe(&op, reflect.TypeFor[In](), reflect.TypeFor[Out]())
+	s.huma.OpenAPI().AddOperation(&op)
 }
-
-// documenting lets huma describe an operation without serving it.
-type documenting struct {
-	huma.API
-	http.Handler
-}
-
-func (d documenting) Adapter() huma.Adapter { return d }
-
-func (documenting) Handle(*huma.Operation, func(huma.Context)) {}
 
 func (s *server) fail(c *gin.Context, err error) {
 	p := s.problemOf(err)

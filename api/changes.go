@@ -20,12 +20,12 @@ const (
 )
 
 func (s *server) changeRoutes() {
-	handle(s, route{http.MethodPut, nodePath, access.Node, "put-node", "Join a node, or update it"}, s.putNode)
-	handle(s, route{http.MethodDelete, nodePath, access.Node, "delete-node", "Make a node leave"}, s.deleteNode)
-	handle(s, route{http.MethodPost, ringPath + "/changes", access.Node, "post-change", "Ask for a batch of changes"}, s.postChange)
+	handle(s, route{http.MethodPut, nodePath, access.Node, "put-node", "Join a node, or update it"}, s.putNode, http.StatusAccepted)
+	handle(s, route{http.MethodDelete, nodePath, access.Node, "delete-node", "Make a node leave"}, s.deleteNode, http.StatusAccepted)
+	handle(s, route{http.MethodPost, ringPath + "/changes", access.Node, "post-change", "Ask for a batch of changes"}, s.postChange, http.StatusAccepted)
 	handle(s, route{http.MethodGet, ringPath + "/changes", access.Reader, "list-changes", "List the open changes, then those that have ended"}, s.listChanges)
 	handle(s, route{http.MethodGet, changePath, access.Reader, "get-change", "Read a change"}, s.getChange)
-	handle(s, route{http.MethodPost, changePath + "/abort", access.Operator, "abort-change", "Undo a change that has not reached cutover"}, s.abortChange)
+	handle(s, route{http.MethodPost, changePath + "/abort", access.Operator, "abort-change", "Undo a change that has not reached cutover"}, s.abortChange, http.StatusAccepted)
 }
 
 // Changing is what all calls that make a change take.

@@ -12,7 +12,9 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/internal/openapitest"
 	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/internal/server"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -25,7 +27,12 @@ type curl struct {
 
 func serve(t *testing.T) curl {
 	t.Parallel()
-	return curl{ringtest.Start(t), t}
+	return curl{start(t), t}
+}
+
+// start starts a server whose every reply is checked against its OpenAPI document.
+func start(t *testing.T, adjust ...func(*server.Config)) *ringtest.Server {
+	return ringtest.Start(t, append(adjust, openapitest.New(t).Install)...)
 }
 
 // raw sends "METHOD path", with the path relative to /v1/rings/ unless it starts with a slash.

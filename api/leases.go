@@ -8,6 +8,7 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/lease"
 )
 
@@ -22,7 +23,16 @@ func (s *server) leaseRoutes() {
 // AtLease names a lease in a path.
 type AtLease struct {
 	AtNode
-	Lease int64 `path:"lease"`
+	// An id has up to 19 digits, which a JavaScript number would round.
+	Lease string `path:"lease" pattern:"^[0-9]+$" doc:"As the grant gave it."`
+}
+
+func (at AtLease) id() (int64, error) {
+	id, err := strconv.ParseInt(at.Lease, 10, 64)
+	if err != nil {
+		return 0, refusal.Invalid.Errorf("%.40s is too large to be a lease: send the text that the grant gave", at.Lease)
+	}
+	return id, nil
 }
 
 func leaseReply(t coordinator.Tenancy, err error) (*reply[wire.Lease], error) {
@@ -57,9 +67,17 @@ func (s *server) renew(ctx context.Context, in *struct {
 	if err != nil {
 		return nil, err
 	}
-	return leaseReply(s.coordinator.Renew(ctx, in.Ring, in.Node, coordinator.Renewal{Lease: in.Lease, Report: orZero(in.Body), Seen: in.Seen, Wait: wait, Brief: in.Brief}))
+	id, err := in.id()
+	if err != nil {
+		return nil, err
+	}
+	return leaseReply(s.coordinator.Renew(ctx, in.Ring, in.Node, coordinator.Renewal{Lease: id, Report: orZero(in.Body), Seen: in.Seen, Wait: wait, Brief: in.Brief}))
 }
 
 func (s *server) release(ctx context.Context, in *AtLease) (*struct{}, error) {
-	return &struct{}{}, s.coordinator.Release(ctx, in.Ring, in.Node, in.Lease)
+	id, err := in.id()
+	if err != nil {
+		return nil, err
+	}
+	return &struct{}{}, s.coordinator.Release(ctx, in.Ring, in.Node, id)
 }

@@ -22,7 +22,7 @@ const loadPartitions = 256
 // serveByLoad starts a server with ring r, of nodes a to d and balanced by load.
 func serveByLoad(t *testing.T, period time.Duration) curl {
 	t.Parallel()
-	c := curl{ringtest.Start(t, func(config *server.Config) { config.Coordinator.LoadPeriod = period }), t}
+	c := curl{start(t, func(config *server.Config) { config.Coordinator.LoadPeriod = period }), t}
 	settings := ringtest.Timed(0)
 	settings.Partitions, settings.BalanceBy = loadPartitions, ring.ByLoad
 	ringtest.Create(t, c.Admin, "r", settings, "a", "b", "c", "d")

@@ -3,7 +3,6 @@ package api
 import (
 	"net/http"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/internal/access"
@@ -11,12 +10,11 @@ import (
 
 func (s *server) metricsRoutes() {
 	s.metrics.Follow(s.coordinator, s.keyring)
-	handleRaw[struct{}, struct{}](s, route{http.MethodGet, "/metrics", access.Reader, "metrics", "Prometheus metrics, of the rings that the caller may read"},
+	handleRaw[struct{}, struct {
+		Body string `contentType:"text/plain"`
+	}](s, route{http.MethodGet, "/metrics", access.Reader, "metrics", "Prometheus metrics, of the rings that the caller may read"},
 		func(c *gin.Context) error {
 			s.metrics.Handler(s.coordinator, func(ring string) bool { return covers(c.Request.Context(), ring) }).ServeHTTP(c.Writer, c.Request)
 			return nil
 		})
-	responses := s.huma.OpenAPI().Paths["/metrics"].Get.Responses
-	delete(responses, "204")
-	responses["200"] = &huma.Response{Description: "OK", Content: map[string]*huma.MediaType{"text/plain": {Schema: &huma.Schema{Type: huma.TypeString}}}}
 }

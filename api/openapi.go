@@ -45,7 +45,7 @@ func schemaName(t reflect.Type, hint string) string {
 // openAPIRoutes must come after all other routes.
 func (s *server) openAPIRoutes() {
 	document := sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.huma.OpenAPI()) })
-	handleRaw[struct{}, struct{}](s, route{http.MethodGet, "/openapi.json", access.Anyone, "openapi", "This document"}, func(c *gin.Context) error {
+	handleRaw[struct{}, reply[json.RawMessage]](s, route{http.MethodGet, "/openapi.json", access.Anyone, "openapi", "This document"}, func(c *gin.Context) error {
 		body, err := document()
 		if err == nil {
 			c.Data(http.StatusOK, "application/json", body)

@@ -11,7 +11,7 @@ import (
 
 func (s *server) ringRoutes() {
 	handle(s, route{http.MethodGet, "/v1/rings", access.Reader, "list-rings", "List the rings that the caller may read"}, s.listRings)
-	handle(s, route{http.MethodPut, ringPath, access.Operator, "put-ring", "Create a ring (201), or change its settings (200)"}, s.putRing)
+	handle(s, route{http.MethodPut, ringPath, access.Operator, "put-ring", "Create a ring (201), or change its settings (200)"}, s.putRing, http.StatusCreated)
 	handle(s, route{http.MethodGet, ringPath, access.Reader, "get-ring", "Read a ring"}, s.getRing)
 	handle(s, route{http.MethodDelete, ringPath, access.Operator, "delete-ring", "Delete a ring and its history"}, s.deleteRing)
 }

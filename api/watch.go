@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
@@ -21,10 +20,8 @@ func (s *server) watchRoutes() {
 		InRing
 		LastEventID string `header:"Last-Event-ID" doc:"Resume after the event with this id."`
 	}, struct {
-		Body ring.Delta `doc:"Server-sent events: a snapshot, then one delta an epoch. This is the data of each."`
+		Body ring.Delta `contentType:"text/event-stream" doc:"Server-sent events: a snapshot, then one delta an epoch. This is the data of each."`
 	}](s, route{http.MethodGet, ringPath + "/watch", access.Reader, "watch", "Follow a ring's epochs"}, s.watch)
-	ok := s.huma.OpenAPI().Paths[ringPath+"/watch"].Get.Responses["200"]
-	ok.Content = map[string]*huma.MediaType{"text/event-stream": ok.Content["application/json"]}
 }
 
 func frame(r *coordinator.Record, data []byte) []byte {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/internal/openapitest"
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/internal/server"
 )
@@ -53,6 +54,9 @@ func guarded(t testing.TB, adjust ...func(*server.Config)) *site {
 }
 
 func (s *site) start(adjust []func(*server.Config)) {
+	if t, isTest := s.t.(*testing.T); isTest { // a benchmark would measure the check
+		adjust = append(adjust, openapitest.New(t).Install)
+	}
 	s.Server = ringtest.Start(s.t, append(adjust, func(c *server.Config) {
 		c.CredentialsFile, c.Log = s.file, slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	})...)

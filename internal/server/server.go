@@ -39,6 +39,8 @@ type Config struct {
 	Coordinator coordinator.Config
 	API         api.Config
 	Log         *slog.Logger
+	// Wrap, unless nil, stands between the listener and the API. Tests check replies with it.
+	Wrap func(http.Handler) http.Handler
 }
 
 // Server is a running coordinator.
@@ -84,8 +86,12 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if exposed.keyring != nil {
 		s.tasks.Go(func() { reload(requests, exposed.keyring) })
 	}
+	handler := api.New(s.coordinator, config.API)
+	if config.Wrap != nil {
+		handler = config.Wrap(handler)
+	}
 	s.http = &http.Server{
-		Handler:           api.New(s.coordinator, config.API),
+		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnState:         s.count,
 		ReadHeaderTimeout: config.Patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,

@@ -1,0 +1,98 @@
+package api_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/etcdtest"
+	"github.com/ringward/ringward/internal/openapitest"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/internal/server"
+	"github.com/ringward/ringward/ringstore"
+)
+
+func TestMain(m *testing.M) { etcdtest.Main(m) }
+
+// A new operation, or a new status of one, fails this test until it is called here.
+func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
+	t.Parallel()
+	checker := openapitest.New(t)
+	c := curl{ringtest.Start(t, checker.Install), t}
+
+	c.must(201, "PUT r", `{"handoff": "timed", "overlap": "0s"}`)
+	c.must(200, "PUT r", `{}`)
+	c.must(200, "PUT r/nodes/a?wait=1m", `{"addr": "a.test:80"}`)
+	watch, err := http.Get(c.URL + "/v1/rings/r/watch")
+	require.NoError(t, err)
+	c.must(200, "POST r/changes?dry_run=true", `{"join": [{"id": "b", "addr": "b.test:80"}], "leave": ["a"]}`)
+	c.must(200, "POST r/changes?wait=1m", `{"join": [{"id": "b", "addr": "b.test:80"}, {"id": "c", "addr": "c.test:80"}]}`)
+	c.must(200, "DELETE r/nodes/c?wait=1m", "")
+	c.must(200, "POST r/lookup", `{"keys": ["k"]}`)
+	c.must(200, "POST r/load", `{"reporter": "p", "partitions": [{"partition": 0, "rate": 1}], "keys": [{"key": "k", "rate": 1}]}`)
+
+	// With this overlap, changes stay open.
+	c.must(200, "PUT r", `{"overlap": "1h"}`)
+	c.must(202, "PUT r/nodes/d", `{"addr": "d.test:80"}`)
+	c.must(202, "DELETE r/nodes/a", "")
+	c.must(202, "POST r/changes", `{"leave": ["d"]}`)
+	for _, path := range []string{
+		"/healthz", "/readyz", "/metrics", "/openapi.json", "/v1/whoami", "/v1/backup", "/v1/rings",
+		"r", "r/changes", "r/changes/1", "r/epochs", "r/epochs/1", "r/diff?from=1&to=2", "r/lookup?key=k", "r/tenures?key=k",
+		"r/ranges", "r/snapshot", "r/overview", "r/load",
+	} {
+		c.must(200, "GET "+path, "")
+	}
+
+	c.must(201, "PUT s", `{}`)
+	granted := fetch[wire.Lease](c, 200, "POST s/nodes/a/lease", `{"storage_id": "disk"}`)
+	c.must(200, "PUT s/nodes/a/lease/"+granted.ID, "")
+	c.must(204, "DELETE s/nodes/a/lease/"+granted.ID, "")
+	c.must(202, "PUT s/nodes/b", `{"addr": "b.test:80"}`)
+	c.must(200, "POST s/changes/1/abort", "")
+	c.must(204, "DELETE s", "")
+
+	// An abort stays open only while nobody leads.
+	leaderless := curl{ringtest.Start(t, checker.Install, withoutLeader(t)), t}
+	leaderless.must(201, "PUT s", `{}`)
+	leaderless.must(202, "PUT s/nodes/b", `{"addr": "b.test:80"}`)
+	leaderless.must(202, "POST s/changes/1/abort", "")
+
+	require.NoError(t, watch.Body.Close())
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, checker.Unseen()) }, ringtest.Patience, 10*time.Millisecond)
+}
+
+// withoutLeader puts a server on an etcd in which one that does nothing has been elected.
+func withoutLeader(t *testing.T) func(*server.Config) {
+	m := etcdtest.Lone(t)
+	etcd := m.Client()
+	term, err := etcd.Grant(t.Context(), 3600)
+	require.NoError(t, err)
+	_, err = etcd.Put(t.Context(), ringstore.DefaultPrefix+"leader", "idle", clientv3.WithLease(term.ID))
+	require.NoError(t, err)
+	return func(config *server.Config) { config.Store.Endpoints = []string{m.URL} }
+}
+
+func TestOpenAPIDescribesALeaseInAPathAsAString(t *testing.T) {
+	c := serve(t)
+	type parameter struct {
+		Name   string
+		Schema struct{ Type string }
+	}
+	doc := fetch[struct {
+		Paths map[string]map[string]struct{ Parameters []parameter }
+	}](c, 200, "GET /openapi.json", "")
+	lease := parameter{Name: "lease"}
+	lease.Schema.Type = "string"
+	for _, method := range []string{"put", "delete"} {
+		assert.Contains(t, doc.Paths["/v1/rings/{ring}/nodes/{id}/lease/{lease}"][method].Parameters, lease)
+	}
+	c.must(201, "PUT r", `{}`)
+	c.refuses(422, "PUT r/nodes/a/lease/7.5e18", "", "lease")
+	c.refuses(422, "DELETE r/nodes/a/lease/99999999999999999999", "", "too large")
+}
