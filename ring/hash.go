@@ -4,6 +4,7 @@ import (
 	"crypto/md5"
 	"encoding/binary"
 	"hash/crc32"
+	"runtime"
 	"strings"
 	"unsafe"
 
@@ -81,13 +82,30 @@ func (h Hash) sum(key string) uint64 {
 	return uint64(sum) << 32
 }
 
-// crc32IEEE stands in for crc32.ChecksumIEEE, whose argument escapes.
+// crc32IEEE is crc32.ChecksumIEEE for a string that must stay off the heap.
 func crc32IEEE(key string) uint32 {
+	// For a shorter key, hash/crc32 runs the loop below too, but behind calls
+	// that cost as much as the loop does.
+	const shortestForLibrary = 16
+	if len(key) >= shortestForLibrary {
+		return crc32.ChecksumIEEE(borrowBytes(key))
+	}
 	table, sum := crc32.IEEETable, ^uint32(0)
 	for i := range len(key) {
 		sum = sum>>8 ^ table[byte(sum)^key[i]]
 	}
 	return ^sum
+}
+
+// borrowBytes returns a key's own bytes, out of sight of escape analysis. They
+// may only go to a function that neither keeps nor modifies them. hash/crc32 does
+// neither, but it calls through a function value, so the compiler would move
+// every caller's key to the heap, whichever hash the ring has.
+func borrowBytes(key string) []byte {
+	address := uintptr(unsafe.Pointer(unsafe.StringData(key)))
+	data := *(**byte)(unsafe.Pointer(&address))
+	runtime.KeepAlive(key)
+	return unsafe.Slice(data, len(key))
 }
 
 // crc16 has CRC-16/XMODEM in its low half. The high half is what was shifted

@@ -4,6 +4,7 @@ import (
 	"hash/crc32"
 	"hash/fnv"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func ringHashedBy(t *testing.T, h Hash, tag string) *Ring {
+func ringHashedBy(t testing.TB, h Hash, tag string) *Ring {
 	t.Helper()
 	settings := Defaults()
 	settings.Hash, settings.HashTag = h, tag
@@ -33,6 +34,14 @@ func TestHashesMatchTheStandardOnesOnASCII(t *testing.T) {
 		FNV1x32: f32.Sum32(), FNV1ax32: f32a.Sum32(), FNV1x64: uint32(f64.Sum64()), FNV1ax64: uint32(f64a.Sum64()),
 	} {
 		assert.Equal(t, uint64(want)<<32, h.sum(key), h)
+	}
+}
+
+func TestCRC32OfEveryLength(t *testing.T) {
+	var key []byte
+	for i := range 200 {
+		assert.Equal(t, crc32.ChecksumIEEE(key), crc32IEEE(string(key)), "%d bytes", i)
+		key = append(key, byte(37*i))
 	}
 }
 
@@ -60,6 +69,19 @@ func TestNoHashMovesAKeyToTheHeap(t *testing.T) {
 			key := strconv.AppendInt(append(buffer[:0], "user:"...), 123456, 10)
 			r.Owner(string(key))
 			r.HashBytes(key)
+			r.HashBytes(append(key, ":a-longer-key"...))
 		}), h)
+	}
+}
+
+func BenchmarkOwnerByCRC32(b *testing.B) {
+	r := ringHashedBy(b, CRC32a, "")
+	for _, length := range []int{8, 16, 32, 128} {
+		key := strings.Repeat("k", length)
+		b.Run(strconv.Itoa(length), func(b *testing.B) {
+			for b.Loop() {
+				r.Owner(key)
+			}
+		})
 	}
 }
