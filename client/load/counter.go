@@ -13,9 +13,9 @@ package load
 
 import (
 	"math/bits"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
-	_ "unsafe" // for go:linkname
 
 	"github.com/ringward/ringward/ring"
 )
@@ -30,13 +30,6 @@ const (
 	maxLevel = 20
 	golden   = 0x9e3779b97f4a7c15 // 2^64 over the golden ratio
 )
-
-// cheaprand is the runtime's generator for each thread, which it keeps for
-// outside callers (go.dev/issue/67401). math/rand's alone would take most of
-// the time that counting may.
-//
-//go:linkname cheaprand runtime.cheaprand
-func cheaprand() uint32
 
 // counter counts by partition, and keeps the heaviest keys.
 type counter struct {
@@ -61,7 +54,7 @@ func newCounter(partitions int, names bool) *counter {
 // nothing, keeps no reference to the key, and is safe for concurrent use.
 func (c *counter) Count(key string, hash uint64) {
 	level := c.level.Load() & 31
-	if level > 0 && cheaprand()&(1<<level-1) != 0 {
+	if level > 0 && rand.Uint32()&(1<<level-1) != 0 {
 		return
 	}
 	nth := c.counts[ring.Partition(hash, len(c.counts))].Add(1<<level) >> level
