@@ -52,26 +52,47 @@ func (s *site) fillStore() {
 	s.operate("join empty never-starts=10.0.0.3:225460 --no-wait")
 }
 
-// describe returns all that the released command line can tell of rings as they
-// are. It leaves out fields that the release does not know.
-func (s *site) describe(rings ...string) (answers []string) {
-	s.t.Helper()
-	for _, name := range rings {
-		answers = append(answers, s.operate("ring show --json "+name), s.operate("history --phases --limit 0 --json "+name))
-	}
-	return answers
+// pastQuestions ask about past epochs of fillStore's rings, which a restore keeps too.
+var pastQuestions = []string{
+	"ring show busy --at 6 --json",
+	"diff busy 2 10 --ranges --json",
+	"diff busy 10 55 --ranges --json",
+	"lookup busy --at 4 user:1 {user}:2 user:3 --json",
+	"diff tokens 2 6 --ranges --json",
+	"ring show pages --at 2 --json",
+	"lookup pages --at 2 /a /b /c --json",
+	"ring show pool --at 2 --json",
+	"lookup pool --at 2 a b c --json",
 }
 
-// describePast is describe for past epochs of fillStore's rings, which a restore keeps too.
-func (s *site) describePast() (answers []string) {
-	s.t.Helper()
-	for _, line := range []string{
-		"ring show busy --at 6", "diff busy 2 10 --ranges", "diff busy 10 55 --ranges", "lookup busy --at 4 user:1 {user}:2 user:3",
-		"diff tokens 2 6 --ranges", "ring show pages --at 2", "lookup pages --at 2 /a /b /c", "ring show pool --at 2", "lookup pool --at 2 a b c",
-	} {
-		answers = append(answers, s.operate(line+" --json"))
+// aboutEach puts each of the questions about each of the rings.
+func aboutEach(rings []string, questions ...string) (lines []string) {
+	for _, name := range rings {
+		for _, question := range questions {
+			lines = append(lines, question+" "+name)
+		}
 	}
-	return answers
+	return lines
+}
+
+// remember runs commands of the released command line, and returns a check that
+// they still print the same. That command line drops the fields that it does not know.
+func (s *site) remember(commands []string) (requireSame func()) {
+	s.t.Helper()
+	answers := map[string][]string{}
+	for _, command := range commands {
+		answers[command] = strings.Split(s.operate(command), "\n")
+	}
+	return func() {
+		s.t.Helper()
+		for _, command := range commands {
+			was, is := answers[command], strings.Split(s.operate(command), "\n")
+			for i := range min(len(was), len(is)) { // by the line, since an answer can be megabytes
+				require.Equal(s.t, was[i], is[i], "line %d of %s", i+1, command)
+			}
+			require.Equal(s.t, len(was), len(is), "lines of %s", command)
+		}
+	}
 }
 
 // useFilledStore requires that the rings of fillStore can still be changed.
@@ -133,14 +154,13 @@ func TestAReleasedStoreOpensWholeAndItsTransitionsFinish(t *testing.T) {
 			s.fillStore()
 			moving, finish := s.holdTransitions()
 			rings := slices.Concat(settledRings, moving)
-			present, past := s.describe(rings...), s.describePast()
+			requireSame := s.remember(slices.Concat(pastQuestions, aboutEach(rings, "ring show --json", "history --phases --limit 0 --json")))
 
 			if store == "data directory" {
 				s.crashCoordinator() // so that today's etcd replays the released one's log
 			}
 			s.serve(s.today)
-			require.Equal(t, present, s.describe(rings...))
-			require.Equal(t, past, s.describePast())
+			requireSame()
 			finish()
 			s.useFilledStore()
 		})
@@ -153,21 +173,14 @@ func TestAReleasedBackupIsRestoredWhole(t *testing.T) {
 	s.serve(s.released)
 	s.fillStore()
 	moving, _ := s.holdTransitions()
-	past := s.describePast()
-	members := map[string]string{}
-	for _, name := range settledRings {
-		members[name] = s.operate("ring show --members " + name)
-	}
+	requireSame := s.remember(slices.Concat(pastQuestions, aboutEach(settledRings, "ring show --members")))
 	s.operate("backup rings.backup")
 	s.stopCoordinator()
 
 	s.store = []string{"--data-dir", s.path("restored")}
 	s.run(s.today, append([]string{"restore", "rings.backup"}, s.store...)...)
 	s.serve(s.today)
-	require.Equal(t, past, s.describePast())
-	for _, name := range settledRings {
-		require.Equal(t, members[name], s.operate("ring show --members "+name))
-	}
+	requireSame()
 	// A restore completes a transition that had reached cutover, and undoes any other.
 	for _, name := range moving {
 		if strings.HasSuffix(name, "cutover") {
