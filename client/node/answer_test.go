@@ -146,11 +146,11 @@ func TestARecordHasALimit(t *testing.T) {
 	config := f.config("a")
 	config.MaxRecord = 2 * limit
 	a := f.ready(config)
-	a.store.exporting.Store(new(func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }))
+	a.stallExports()
 	config = f.config("b")
 	config.MaxRecord = limit
 	b := f.start(config)
-	f.until("transfer", func(r *ring.Ring) bool { return r.Phase() == ring.Transfer })
+	f.untilTransfer()
 	r, key := f.latest(), "k"
 	for !r.Route(key).Moving() {
 		key += "k"

@@ -18,6 +18,8 @@ import (
 // itself; an operator can join it again.
 var ErrLeft = errors.New("the node has left the ring, and does not rejoin by itself: add it with ringward join")
 
+var errJoinEnded = errors.New("the node's join was aborted, and ringward status says why: restart the node, or add it with ringward join")
+
 // Standing returns where the node stands with the ring, as last heard.
 func (n *Node) Standing() lease.Standing {
 	n.mu.Lock()
@@ -36,7 +38,11 @@ func (n *Node) Ready(ctx context.Context) error {
 			return true
 		case standing == lease.Left && !n.config.AwaitJoin:
 			failure = ErrLeft
-		case standing == lease.Unknown || standing == lease.Member:
+		case n.core.JoinEnded() && !n.config.AwaitJoin:
+			failure = errJoinEnded
+		case member && self.Addr != n.config.Addr:
+			failure = n.addrErr
+		case standing == lease.Unknown && !n.core.MayJoin():
 			failure = n.joinErr
 		}
 		return failure != nil
@@ -57,25 +63,23 @@ func (n *Node) self() (ring.Node, bool) {
 // keepMembership asks to join, and to correct the node's address. It corrects it
 // once for each lease, so that it never fights with an operator.
 func (n *Node) keepMembership() {
-	var addressed *handoff.Lease
+	var addressed, warned *handoff.Lease
+	var failing bool
 	for pause := n.pauses(); n.open.Err() == nil; {
 		var batch change.Batch
 		var l *handoff.Lease
 		if n.await(n.open, func() bool {
 			_, l = n.core.Call()
-			me := change.Member{ID: n.config.ID, Fields: change.Fields{Addr: n.config.Addr}}
-			switch self, member := n.self(); {
-			case n.leaving:
-			case n.core.MayJoin() && !n.config.AwaitJoin:
-				if n.config.Zone != "" {
-					me.Zone = &n.config.Zone
-				}
-				if n.config.Weight != 0 {
-					me.Weight = &n.config.Weight
-				}
-				batch.Join, n.joinErr = []change.Member{me}, nil
-			case member && l != nil && l != addressed && self.Addr != me.Addr:
-				batch.Update = []change.Member{me}
+			self, member := n.self()
+			wantsToJoin := !n.config.AwaitJoin && n.leaves == 0
+			switch {
+			case wantsToJoin && n.core.MayJoin():
+				batch.Join, n.joinErr = []change.Member{n.asJoiner()}, nil
+			case wantsToJoin && n.core.JoinEnded() && l != warned:
+				warned = l
+				n.log.Error("the node is not a member", "error", errJoinEnded)
+			case member && l != nil && l != addressed && self.Addr != n.config.Addr:
+				batch.Update, n.addrErr = []change.Member{{ID: n.config.ID, Fields: change.Fields{Addr: n.config.Addr}}}, nil
 			case member:
 				addressed = l
 			}
@@ -85,24 +89,50 @@ func (n *Node) keepMembership() {
 		}
 		status, err := n.admin.Submit(n.open, n.config.Ring, batch, 0)
 		if err != nil && !rest.Final(err) {
+			if !failing && n.open.Err() == nil {
+				n.log.Warn("cannot submit the node's change; trying again", "change", batch.Summary(), "error", err)
+			}
+			failing = true
 			sleep(n.open, pause.NextBackOff())
 			continue
 		}
-		if n.update(func() { n.core.Asked(l) }); batch.Update != nil {
+		failing = false
+		if batch.Join != nil {
+			n.update(func() { n.core.Asked(l) })
+		} else {
 			addressed = l
 		}
-		n.tasks.Go(func() {
-			if err := n.outcome(n.open, status, err); err != nil && n.open.Err() == nil {
-				n.log.Error("the node's change failed", "change", batch.Summary(), "error", err)
-				n.update(func() {
-					// A join that went with its lease is asked for again.
-					if _, now := n.core.Call(); now == l {
-						n.joinErr = err
-					}
-				})
-			}
-		})
+		n.tasks.Go(func() { n.noteOutcome(batch, l, n.outcome(n.open, status, err)) })
 	}
+}
+
+func (n *Node) asJoiner() change.Member {
+	me := change.Member{ID: n.config.ID, Fields: change.Fields{Addr: n.config.Addr}}
+	if n.config.Zone != "" {
+		me.Zone = &n.config.Zone
+	}
+	if n.config.Weight != 0 {
+		me.Weight = &n.config.Weight
+	}
+	return me
+}
+
+// noteOutcome keeps, for Ready, why a change that was submitted under a lease failed.
+func (n *Node) noteOutcome(batch change.Batch, l *handoff.Lease, err error) {
+	if err == nil || n.open.Err() != nil {
+		return
+	}
+	n.log.Error("the node's change failed", "change", batch.Summary(), "error", err)
+	n.update(func() {
+		_, now := n.core.Call()
+		switch {
+		case now != l: // it is asked for again under the next lease
+		case batch.Join != nil:
+			n.joinErr = err
+		default:
+			n.addrErr = err
+		}
+	})
 }
 
 // outcome waits for a submitted change, and fails unless it is done.
@@ -119,13 +149,16 @@ func (n *Node) outcome(ctx context.Context, status change.Status, err error) err
 // Leave gives the node's ranges to the others, and returns once it is drained: it
 // owns nothing, and its requests have finished. Keep serving until then, and
 // call Close afterwards. The last node that keeps data cannot leave this way. If
-// ctx ends first, the change goes on.
+// ctx ends first, the change goes on. If the change fails, the node is as before.
 func (n *Node) Leave(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.open, cancel)()
 	var held ring.Spans
-	n.update(func() { n.leaving, held = true, n.core.Spans() })
+	n.update(func() {
+		n.leaves++
+		held = n.core.Spans()
+	})
 	status, err := backoff.Retry(ctx, func() (change.Status, error) {
 		status, err := n.admin.Submit(ctx, n.config.Ring, change.Batch{Leave: []string{n.config.ID}}, 0)
 		if rest.Final(err) {
@@ -133,7 +166,15 @@ func (n *Node) Leave(ctx context.Context) error {
 		}
 		return status, err
 	}, backoff.WithBackOff(n.pauses()), backoff.WithMaxElapsedTime(0))
-	if err = n.outcome(ctx, status, err); err == nil {
+	// The change is followed to its end, also if this call gives up before that.
+	ended := make(chan error, 1)
+	n.followLeave(status, err, ended)
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err == nil {
 		err = n.await(ctx, func() bool { _, member := n.self(); return !member && n.core.Settled() })
 	}
 	if err != nil {
@@ -148,4 +189,22 @@ func (n *Node) Leave(ctx context.Context) error {
 		_ = n.await(ctx, func() bool { return !n.core.Dropping() })
 	}
 	return nil
+}
+
+// followLeave sends the outcome of a leave that was submitted, once it has ended.
+// One that fails no longer keeps the node from asking to join.
+func (n *Node) followLeave(status change.Status, err error, ended chan<- error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.open.Err() != nil { // Close may be waiting for the tasks already
+		ended <- ErrClosed
+		return
+	}
+	n.tasks.Go(func() {
+		err := n.outcome(n.open, status, err)
+		if err != nil {
+			n.update(func() { n.leaves-- })
+		}
+		ended <- err
+	})
 }

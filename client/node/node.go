@@ -63,9 +63,11 @@ type Node struct {
 	seen string
 	// renewed is when the last renewal that succeeded was sent.
 	renewed time.Duration
-	// leaseErr is why there is no lease, and joinErr why the last join failed.
-	leaseErr, joinErr error
-	leaving           bool
+	// leaseErr is why there is no lease. joinErr is why the last join failed, and
+	// addrErr why the last correction of the address did.
+	leaseErr, joinErr, addrErr error
+	// leaves counts the calls of Leave that have not failed.
+	leaves int
 }
 
 // Start returns once the node has a lease and the ring; ctx bounds only that

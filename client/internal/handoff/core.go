@@ -83,6 +83,7 @@ func (c *Core) Next() (start, cancel []*Job) {
 	c.now = c.Gate.clock()
 	c.expire()
 	c.adopt()
+	c.noteUp()
 	if c.ring != nil {
 		if c.stale {
 			c.stale, c.due = false, true

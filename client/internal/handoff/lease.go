@@ -32,8 +32,9 @@ type leasing struct {
 	// standing is as of the epoch told.
 	standing lease.Standing
 	told     uint64
-	// known says that the ring has heard of the node under this lease.
-	known bool
+	// known says that the ring has heard of the node under this lease, and asked
+	// that the node itself has asked to join under it.
+	known, asked bool
 }
 
 // Call is what to ask of the coordinator.
@@ -71,6 +72,7 @@ func (c *Core) Claim() lease.Claim { return c.claim }
 func (c *Core) Granted(sent time.Duration, reply *wire.Lease) {
 	c.lease = &Lease{ID: reply.ID, revision: reply.Revision}
 	c.floor, c.told, c.known, c.stale = reply.Epoch, 0, false, true
+	c.asked = false
 	c.Renewed(c.lease, sent, reply)
 }
 
@@ -91,7 +93,7 @@ func (c *Core) Renewed(l *Lease, sent time.Duration, reply *wire.Lease) {
 	}
 	if !reply.Unchanged && reply.Epoch >= c.told {
 		c.standing, c.told = reply.Standing, reply.Epoch
-		c.known = c.known || reply.Standing != lease.Unknown
+		c.noteStanding()
 		c.mayDrop, c.due = reply.Drop, true
 	}
 }
@@ -123,12 +125,47 @@ func (c *Core) abandon() {
 // Standing returns where the node stands, or nothing before its first lease.
 func (c *Core) Standing() lease.Standing { return c.standing }
 
+// noteStanding works out whether the ring has heard of the node under this lease.
+// To be a member is not enough. A joiner that restarts in mid-copy is one until
+// its join is aborted for the lease that it lost, and that may come just after
+// the next grant. It is safe from that once an epoch has it up: see noteUp.
+func (c *Core) noteStanding() {
+	switch c.standing {
+	case lease.Expected, lease.Left:
+		c.known = true
+	case lease.Wiped:
+		c.known, c.asked = false, false // whatever the ring has heard of is another disk
+	}
+}
+
+func (c *Core) noteUp() {
+	if c.known || c.ring == nil || c.ring.Epoch() < c.floor {
+		return
+	}
+	self, member := c.claim.Member(c.ring, c.Gate.id)
+	c.known = member && self.Up
+}
+
+func (c *Core) outside() bool { return c.lease != nil && c.standing == lease.Unknown && !c.stopping }
+
 // MayJoin reports whether the node may ask to join. It asks once for each
 // lease, so a join that somebody aborts stays aborted, and one that a lost
 // lease aborted is tried again.
-func (c *Core) MayJoin() bool {
-	return c.lease != nil && c.standing == lease.Unknown && !c.known && !c.stopping
+func (c *Core) MayJoin() bool { return c.outside() && !c.known }
+
+// JoinEnded reports whether a join that the node did not ask for under this lease,
+// but took part in, has ended without making it a member.
+func (c *Core) JoinEnded() bool {
+	if !c.outside() || !c.known || c.asked || c.ring == nil {
+		return false
+	}
+	_, member := c.ring.Node(c.Gate.id)
+	return !member
 }
 
 // Asked says that the coordinator has answered a join made under a lease.
-func (c *Core) Asked(l *Lease) { c.known = c.known || l == c.lease }
+func (c *Core) Asked(l *Lease) {
+	if l == c.lease {
+		c.known, c.asked = true, true
+	}
+}

@@ -1,0 +1,137 @@
+package node_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+func (m *member) stallExports() {
+	m.store.exporting.Store(new(func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }))
+}
+
+func (f *fleet) untilTransfer() {
+	f.until("transfer", func(r *ring.Ring) bool { return r.Phase() == ring.Transfer })
+}
+
+// editingFirstGrant returns the URL of a proxy to the coordinator.
+func (f *fleet) editingFirstGrant(edit func(*wire.Lease)) string {
+	target, err := url.Parse(f.URL)
+	require.NoError(f.t, err)
+	var edited atomic.Bool
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ModifyResponse = func(r *http.Response) error {
+		granted := strings.HasSuffix(r.Request.URL.Path, "/lease") && r.StatusCode/100 == 2
+		if !granted || edited.Swap(true) {
+			return nil
+		}
+		defer r.Body.Close()
+		var reply wire.Lease
+		if err := json.NewDecoder(r.Body).Decode(&reply); err != nil {
+			return err
+		}
+		edit(&reply)
+		body, err := json.Marshal(reply)
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), -1
+		r.Header.Del("Content-Length")
+		return err
+	}
+	front := httptest.NewServer(proxy)
+	f.t.Cleanup(front.Close)
+	return front.URL
+}
+
+// The end of a joiner's lease both aborts its join and lets the next process have
+// a lease. Here that process is told what it is when its grant comes first.
+func TestAJoinerThatRestartsInMidCopyJoins(t *testing.T) {
+	t.Parallel()
+	for _, standing := range []lease.Standing{lease.Member, lease.Wiped} {
+		t.Run(string(standing), func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, brief(shared(1)))
+			a := f.join("a")[0]
+			f.fill()
+			a.stallExports()
+			config := f.config("b")
+			b := f.start(config)
+			f.untilTransfer()
+			b.kill()
+			f.until("the abort", func(r *ring.Ring) bool { return r.NumNodes() == 1 })
+			a.store.exporting.Store(nil)
+
+			if standing == lease.Wiped {
+				config = f.config("b")
+			}
+			config.Endpoints = []string{f.editingFirstGrant(func(reply *wire.Lease) {
+				reply.Epoch, reply.Standing, reply.Tag = reply.Epoch-1, standing, "earlier"
+			})}
+			require.NotEmpty(t, f.ready(config).store.all())
+			f.audit()
+		})
+	}
+}
+
+func TestReadyFailsWhenSomebodyElsesJoinIsAborted(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, shared(1))
+	f.join("a")[0].stallExports()
+	join := change.Batch{Join: []change.Member{{ID: "b", Fields: change.Fields{Addr: "127.0.0.1:1"}}}}
+	status, err := f.Admin.Submit(f.ctx, name, join, 0)
+	require.NoError(t, err)
+	b := f.start(f.config("b"))
+	f.untilTransfer()
+	_, err = f.Admin.Abort(f.ctx, name, status.ID)
+	require.NoError(t, err)
+	require.ErrorContains(t, b.Ready(f.ctx), "join was aborted")
+	require.Equal(t, 1, f.latest().NumNodes(), "it stays aborted")
+}
+
+func TestAFailedLeaveChangesNothing(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, brief(shared(1)))
+	a := f.join("a")[0]
+	require.ErrorContains(t, a.Leave(f.ctx), "last member")
+
+	a.cut.Store(true)
+	f.untilDown("a")
+	f.run(change.Batch{Update: []change.Member{{ID: "a", Fields: change.Fields{Addr: "127.0.0.1:1"}}}})
+	require.NoError(t, a.Client().WaitFor(f.ctx, f.latest().Epoch()))
+	a.cut.Store(false)
+	f.until("a to correct its address", func(r *ring.Ring) bool {
+		self, _ := r.Node("a")
+		return self.Addr == a.server.Listener.Addr().String()
+	})
+}
+
+func TestAJoinerWhoseLeaveFailedStillJoins(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, brief(shared(1)))
+	a := f.join("a")[0]
+	a.stallExports()
+	b := f.start(f.config("b"))
+	f.untilTransfer()
+	b.cut.Store(true)
+	ended, cancel := context.WithCancel(f.ctx)
+	cancel()
+	require.ErrorIs(t, b.Leave(ended), context.Canceled)
+
+	f.until("the abort", func(r *ring.Ring) bool { return r.NumNodes() == 1 })
+	a.store.exporting.Store(nil)
+	b.cut.Store(false)
+	f.until("b to join", func(r *ring.Ring) bool { return r.NumNodes() == 2 && r.Phase() == ring.Stable })
+}
