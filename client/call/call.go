@@ -21,6 +21,7 @@ import (
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/operation"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
 )
 
 // Timeout bounds an operation whose context has no deadline.
@@ -28,6 +29,10 @@ const Timeout = 30 * time.Second
 
 // ErrNoMembers means that the ring has nobody to ask.
 var ErrNoMembers = operation.ErrNoMembers
+
+// ErrTooFewOwners means that a write needs a majority of the ring's replicas, and
+// its key has too few owners for that. Add nodes, or lower replicas.
+var ErrTooFewOwners = lease.ErrTooFewOwners
 
 // Owner calls send with a ticket for the key's owner on an exclusive ring, and
 // again after each refusal until ctx ends, so it rides out a cutover or a

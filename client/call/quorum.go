@@ -79,7 +79,8 @@ func (q *Quorum[V]) Read(ctx context.Context, key string) (V, guard.Stamp, error
 }
 
 // Write returns once enough replicas have the value that every later read sees
-// it. If the error wraps guard.ErrUnknown, the write may yet take effect.
+// it, and never before a majority of the ring's replicas has it: see
+// ErrTooFewOwners. If the error wraps guard.ErrUnknown, the write may yet take effect.
 func (q *Quorum[V]) Write(ctx context.Context, key string, value V) (guard.Stamp, error) {
 	_, stamp, err := q.run(ctx, operation.NewWrite(key, value, q.writer, q.serial.Add(1)), true)
 	return stamp, err

@@ -29,11 +29,16 @@ func TestPlannedChangesFailNoRequest(t *testing.T) {
 		t.Run(string(settings.Handoff)+string(settings.Placement)+strconv.Itoa(settings.Replicas), func(t *testing.T) {
 			t.Parallel()
 			f := newFleet(t, settings)
-			members := f.join("a")
+			ids, replicas := []string{"a", "b", "c", "d", "e"}, max(settings.Replicas, 1)
+			members := f.join(ids[:lease.Majority(replicas)]...) // the fewest that take writes
 			f.fill()
 			stop := f.traffic()
-			members = append(members, f.join("b", "c", "d")...)
-			for _, m := range members[:3] {
+			members = append(members, f.join(ids[len(members):]...)...)
+			for i, m := range members[:4] {
+				if len(ids)-i == replicas {
+					replicas--
+					f.run(change.Batch{Replicas: replicas})
+				}
 				require.NoError(t, m.Leave(f.ctx))
 				require.Empty(t, m.store.all(), "a node that has left has dropped its data")
 				f.latest()
@@ -43,8 +48,8 @@ func TestPlannedChangesFailNoRequest(t *testing.T) {
 			}
 			stop()
 			f.audit()
-			require.ErrorContains(t, members[3].Leave(f.ctx), "last member that keeps data")
-			f.run(change.Batch{Leave: []string{"d"}, Force: true})
+			require.ErrorContains(t, members[4].Leave(f.ctx), "last member that keeps data")
+			f.run(change.Batch{Leave: []string{"e"}, Force: true})
 			f.latest()
 			_, err := f.do("0", guard.Read, 0)
 			require.ErrorIs(t, err, call.ErrNoMembers)

@@ -23,9 +23,9 @@ type Role struct {
 
 // RoleOf returns a member's role for a range.
 func RoleOf(r *ring.Ring, member ring.Node, rg ring.Range) Role {
-	old := Holds(member, rg)
+	old, writable := Holds(member, rg), Writable(r, len(rg.Owners))
 	if !rg.Moving {
-		return Role{Read: old, Write: old}
+		return Role{Read: old, Write: old && writable}
 	}
 	next, cutover := slices.Contains(rg.Next, member.ID), r.Phase() == ring.Cutover
 	role := Role{
@@ -38,9 +38,9 @@ func RoleOf(r *ring.Ring, member ring.Node, rg ring.Range) Role {
 	case r.Settings().Handoff == ring.Exclusive:
 		role.Read, role.Write, role.Receive = old && !cutover, old && !cutover, role.Incoming
 	case cutover:
-		role.Read, role.Write = next, old || next
+		role.Read, role.Write = next, (old || next) && writable
 	default:
-		role.Read, role.Write = old, old || next
+		role.Read, role.Write = old, (old || next) && writable
 	}
 	return role
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
 )
 
 // Gate admits requests. Unlike the Core that feeds it, it is safe for
@@ -123,10 +124,13 @@ func (g *Gate) Explain(ticket *guard.Ticket) Verdict {
 		return verdict
 	}
 	hash := v.ring.Hash(ticket.Key)
-	if verdict, ok := current(ticket.Version, v.ring.RouteOfHash(hash).Version); !ok {
+	route := v.ring.RouteOfHash(hash)
+	if verdict, ok := current(ticket.Version, route.Version); !ok {
 		return verdict
 	}
 	switch t := v.find(hash); {
+	case t != nil && ticket.Op == guard.Write && !lease.Writable(v.ring, len(lease.Owners(route))):
+		return refuse(0, lease.TooFewOwners(v.ring, route).Error())
 	case t == nil || !among(ticket.Op, t.ops|t.soon):
 		return refuse(0, "the node does not serve that for this key now")
 	case !g.Holds(t):

@@ -36,6 +36,8 @@ type Quorum[V any] struct {
 	key            string
 	writes         bool
 	writer, serial uint64
+	// sent says that some node has been asked to store the write.
+	sent bool
 
 	ring  *ring.Ring
 	route ring.Route
@@ -76,16 +78,18 @@ func (q *Quorum[V]) Route(r *ring.Ring) []Send[V] {
 	if q.Done {
 		return nil
 	}
-	route := r.Route(q.key)
-	redo := q.ring == nil || route.Version != q.route.Version
-	if q.ring, q.route = r, route; redo {
+	redo := q.ring == nil || q.Stale(r)
+	q.ring, q.route = r, r.Route(q.key)
+	if redo {
 		q.begin()
 	}
 	return q.ask()
 }
 
 // Stale reports whether a ring would route the operation anew.
-func (q *Quorum[V]) Stale(r *ring.Ring) bool { return r.Route(q.key).Version != q.route.Version }
+func (q *Quorum[V]) Stale(r *ring.Ring) bool {
+	return r.Route(q.key).Version != q.route.Version || r.Settings().Replicas != q.ring.Settings().Replicas
+}
 
 func (q *Quorum[V]) targets() []ring.Owner {
 	if q.op == guard.Write {
@@ -98,11 +102,23 @@ func (q *Quorum[V]) begin() {
 	q.round++
 	q.replicas = make([]replica, len(q.targets()))
 	if len(q.replicas) == 0 {
-		q.Done, q.Err = true, ErrNoMembers
+		q.fail(ErrNoMembers)
 	}
 }
 
 func (q *Quorum[V]) ask() (sends []Send[V]) {
+	if q.Done {
+		return nil
+	}
+	// This comes after the stamps were read, since a node would have refused that
+	// if the route were out of date. A range that moves may be gaining owners.
+	if q.op == guard.Write && !lease.Writable(q.ring, len(lease.Owners(q.route))) {
+		if !q.route.Moving() {
+			q.fail(lease.TooFewOwners(q.ring, q.route))
+		}
+		return nil
+	}
+	q.sent = q.sent || q.op == guard.Write
 	for i, to := range q.targets() {
 		if rep := &q.replicas[i]; rep.state == unasked || rep.state != answered && rep.Addr != to.Addr {
 			rep.Owner, rep.state = to, asked
@@ -169,20 +185,22 @@ func (q *Quorum[V]) repairs() (sends []Send[V]) {
 
 // quorum reports whether the replicas in some state are enough for the round.
 func (q *Quorum[V]) quorum(counts func(state) bool) bool {
-	majority := func(owners []ring.Owner) bool {
-		n := 0
+	among := func(owners []ring.Owner) (n int) {
 		for _, rep := range q.replicas {
 			if counts(rep.state) && slices.ContainsFunc(owners, func(o ring.Owner) bool { return o.ID == rep.ID }) {
 				n++
 			}
 		}
-		return n >= lease.Majority(len(owners))
+		return n
 	}
-	if q.op == guard.Read || !q.route.Moving() {
+	majority := func(owners []ring.Owner) bool { return among(owners) >= lease.Majority(len(owners)) }
+	if q.op == guard.Read {
 		return majority(q.route.Read())
 	}
-	// When the last member leaves there are no new owners to hear from.
-	return majority(q.route.Old()) && (len(q.route.New()) == 0 || majority(q.route.New()))
+	owners := lease.Owners(q.route)
+	stored := among(owners) >= lease.WriteQuorum(len(owners), q.ring.Settings().Replicas)
+	// There are no new owners while the range stays, or when the last member leaves.
+	return stored && (len(q.route.New()) == 0 || majority(q.route.New()))
 }
 
 // GiveUp ends the operation, with what each node that did not answer said.
@@ -199,10 +217,17 @@ func (q *Quorum[V]) GiveUp(cause error) {
 			errs = append(errs, fmt.Errorf("node %s has not answered", rep.ID))
 		}
 	}
-	q.Done, q.Err = true, fmt.Errorf("too few replicas answered: %w", errors.Join(errs...))
-	if q.op == guard.Write {
-		q.Err = fmt.Errorf("%w: %w", guard.ErrUnknown, q.Err)
+	if q.op == guard.Write && lease.RaisedQuorum(q.ring, q.route) != 0 {
+		errs = append(errs, lease.TooFewOwners(q.ring, q.route))
 	}
+	q.fail(fmt.Errorf("too few replicas answered: %w", errors.Join(errs...)))
+}
+
+func (q *Quorum[V]) fail(err error) {
+	if q.sent {
+		err = fmt.Errorf("%w: %w", guard.ErrUnknown, err)
+	}
+	q.Done, q.Err = true, err
 }
 
 // Transient reports whether asking again could give another answer.

@@ -8,12 +8,19 @@ import (
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
 )
 
 // epoch returns a ring of one range. It moves unless the phase is stable.
 func epoch(t *testing.T, number uint64, phase ring.Phase, owners, next []string) *ring.Ring {
+	return epochWith(t, len(owners), number, phase, owners, next)
+}
+
+func epochWith(t *testing.T, replicas int, number uint64, phase ring.Phase, owners, next []string) *ring.Ring {
+	settings := ring.Defaults()
+	settings.Replicas = replicas
 	d := &ring.Delta{
-		Name: "test", UID: "uid", Epoch: number, Phase: phase, Settings: new(ring.Defaults()),
+		Name: "test", UID: "uid", Epoch: number, Phase: phase, Settings: &settings,
 		Ranges: ring.Ranges{{Span: ring.Everything, Version: number, Owners: owners, Next: next, Moving: phase != ring.Stable}},
 	}
 	for _, id := range []string{"a", "b", "c", "d"} {
@@ -82,4 +89,48 @@ func TestOnlyLostAndRefusedRequestsAreRetried(t *testing.T) {
 	require.ErrorIs(t, q.Err, full)
 	require.ErrorIs(t, q.Err, guard.ErrUnknown)
 	require.NotErrorAs(t, q.Err, new(*guard.Refusal))
+}
+
+// storeOn answers a write's reads and then its first n writes.
+func storeOn(q *Quorum[string], r *ring.Ring, n int) {
+	var writes []Send[string]
+	for _, read := range q.Route(r) {
+		writes = append(writes, q.Answer(read, "", guard.Stamp{}, nil)...)
+	}
+	for _, write := range writes[:min(n, len(writes))] {
+		q.Answer(write, "", guard.Stamp{}, nil)
+	}
+}
+
+func TestAWriteNeedsAMajorityOfReplicas(t *testing.T) {
+	for replicas := 1; replicas <= 7; replicas++ {
+		for owners := 1; owners <= min(replicas, 3); owners++ {
+			for copies := range owners + 1 {
+				q := NewWrite("key", "value", 1, 1)
+				storeOn(q, epochWith(t, replicas, 2, ring.Stable, abc[:owners], nil), copies)
+				require.Equal(t, 2*copies > replicas, q.Done && q.Err == nil, "%d copies on %d owners of %d", copies, owners, replicas)
+				require.Equal(t, 2*owners <= replicas, errors.Is(q.Err, lease.ErrTooFewOwners))
+			}
+		}
+	}
+}
+
+func TestAWriteWaitsWhileItsRangeGainsOwners(t *testing.T) {
+	q := NewWrite("key", "value", 1, 1)
+	storeOn(q, epochWith(t, 3, 2, ring.Transfer, abc[:1], abc), 3)
+	require.False(t, q.Done, "an abort would leave one copy")
+	impatient := *q
+	impatient.GiveUp(nil)
+	require.ErrorIs(t, impatient.Err, lease.ErrTooFewOwners)
+	require.NotErrorIs(t, impatient.Err, guard.ErrUnknown)
+	require.Len(t, q.Route(epochWith(t, 3, 4, ring.Stable, abc, nil)), 3)
+}
+
+func TestAWriteThatWasSentStaysInDoubtWhenItsOwnersGo(t *testing.T) {
+	for _, left := range [][]string{abc[:1], nil} {
+		q := NewWrite("key", "value", 1, 1)
+		storeOn(q, epoch(t, 2, ring.Stable, abc, nil), 1)
+		require.Empty(t, q.Route(epochWith(t, 3, 6, ring.Stable, left, nil)))
+		require.ErrorIs(t, q.Err, guard.ErrUnknown)
+	}
 }

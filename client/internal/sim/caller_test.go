@@ -7,6 +7,7 @@ import (
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/operation"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
 )
 
 // caller runs the real operations against a ring that may be stale.
@@ -38,7 +39,7 @@ func (c *caller) operate(k *key, op guard.Op, then func(error)) {
 		}
 		if err == nil {
 			c.answered(k, op, floor, r)
-		} else if c.calm && !errors.Is(err, operation.ErrNoMembers) {
+		} else if c.calm && !errors.Is(err, operation.ErrNoMembers) && !errors.Is(err, lease.ErrTooFewOwners) {
 			c.fail("failed request: a %s of key %s during planned changes: %v", op, k, err)
 		}
 		then(err)
@@ -71,16 +72,26 @@ func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, erro
 		q = operation.NewWrite(k.name, value, c.writer, uint64(value))
 	}
 	ended := false
+	var routedBy *ring.Ring
+	stored := map[string]bool{}
 	var send func([]operation.Send[int])
 	send = func(sends []operation.Send[int]) {
 		for _, s := range sends {
 			if s.Op == guard.Write {
 				c.stamped(record{s.Value, s.Stamp})
 			}
-			c.request(nil, s.Ticket, k, record{s.Value, s.Stamp}, func(r record, err error) { send(q.Answer(s, r.value, r.stamp, err)) })
+			c.request(nil, s.Ticket, k, record{s.Value, s.Stamp}, func(r record, err error) {
+				if err == nil && s.Op == guard.Write {
+					stored[s.Node] = true
+				}
+				send(q.Answer(s, r.value, r.stamp, err))
+			})
 		}
 		if q.Done && !ended {
 			ended = true
+			if replicas := routedBy.Settings().Replicas; op == guard.Write && q.Err == nil && 2*len(stored) <= replicas {
+				c.fail("too few copies: write %d of key %s is acknowledged on %d of %d replicas", value, k, len(stored), replicas)
+			}
 			done(record{q.Value, q.Stamp}, q.Err)
 		}
 	}
@@ -88,8 +99,9 @@ func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, erro
 	var route func()
 	route = func() {
 		if c.now >= until && !q.Done {
-			q.Done, q.Err = true, guard.ErrUnknown
+			q.GiveUp(guard.ErrUnknown)
 		}
+		routedBy = c.ring
 		if send(q.Route(c.ring)); !q.Done {
 			pause *= 2
 			c.after(pause, nil, route)

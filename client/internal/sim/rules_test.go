@@ -52,7 +52,8 @@ var removals = []removal{
 	{"an owner forwards writes", core + "gate.go", "t.forwards && len(next) == 1", "false && len(next) == 1"},
 	{"an owner's stamp starts with its fence", core + "gate.go", "guard.NewStamp(t.fence.Version, uint64(t.fence.Revision), ", "guard.NewStamp(t.fence.Version, 0, "},
 	{"a write needs the new owners", "client/internal/operation/operation.go", "len(q.route.New()) == 0 ||", "true ||"},
-	{"a write needs the old owners", "client/internal/operation/operation.go", "majority(q.route.Old()) && ", ""},
+	{"a write needs the old owners", "client/internal/operation/operation.go", "return stored && (", "return (stored || q.route.Moving()) && ("},
+	{"a write needs a majority of replicas", "ring/lease/writes.go", "Majority(max(owners, replicas))", "Majority(owners)"},
 	{"a redone write keeps its stamp", "client/internal/operation/operation.go", "redo {\n", "redo {\nq.op = guard.Read\n"},
 	{"an owner's write is not redone blindly", "client/internal/operation/owner.go", "op == guard.Read ||", "op != 0 ||"},
 }
@@ -78,7 +79,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)

@@ -17,6 +17,9 @@ const storm = 3 * time.Second
 // must then heal by itself.
 func (w *world) play() {
 	first := max(pick(w, 1, 2, 3, 3), min(w.settings.Replicas, 3))
+	if w.chance(100) {
+		first = 1 // which may be too few to take writes
+	}
 	for _, id := range []string{"a", "b", "c", "d", "e"}[:first+pick(w, 1, 2)] {
 		w.machines = append(w.machines, &machine{id: id, addr: id, disk: w.newDisk()})
 	}
