@@ -88,7 +88,7 @@ func TestNginxAgreesBeforeAndAfterAJoin(t *testing.T) {
 
 	o.run("", "join", "pages", "new="+addrs[3], "--weight", "2")
 	o.run("", "update", "pages", addrs[1], "--up")
-	o.run("", "export", "pages", "--to", "nginx", "--output", path)
+	o.run("", "export", "pages", "--to", "nginx", "--pool", "app", "--output", path)
 	assert.Subset(t, compare(), addrs)
 }
 

@@ -48,18 +48,24 @@ type Process struct {
 // Stop ends the process before the test does, and waits for it.
 func (p *Process) Stop() { p.stop() }
 
+// Program returns the path of an installed program.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		path, err = exec.LookPath("/usr/sbin/" + name) // on root's PATH only
+	}
+	if err != nil {
+		t.Skipf("%s is not installed: on Debian, apt-get install %[1]s", name)
+	}
+	return path
+}
+
 // start runs a program, and returns once it accepts connections at addr.
 func start(t testing.TB, addr, program string, args ...string) *Process {
 	t.Helper()
-	path, err := exec.LookPath(program)
-	if err != nil {
-		path, err = exec.LookPath("/usr/sbin/" + program) // on root's PATH only
-	}
-	if err != nil {
-		t.Skipf("%s is not installed: on Debian, apt-get install %[1]s", program)
-	}
 	var output bytes.Buffer
-	cmd := exec.Command(path, args...)
+	cmd := exec.Command(Program(t, program), args...)
 	cmd.Stdout, cmd.Stderr = &output, &output
 	require.NoError(t, cmd.Start())
 	ended := make(chan struct{})

@@ -45,23 +45,23 @@ type Fleet struct {
 // ImportFile reads the fleet in a file, and in those that it includes. pool
 // names an upstream or a pool, and may be empty if only one could be meant.
 func ImportFile(from Program, path, pool string) (*Fleet, error) {
-	text, err := readFile(path)
+	src, err := readFile(path)
 	if err != nil {
 		return nil, err
 	}
-	return importSource(from, source{text: text, path: path}, pool)
+	return importSource(from, src, pool)
 }
 
 // Import is ImportFile for a stream. It opens no file, so it follows no include.
 func Import(from Program, in io.Reader, pool string) (*Fleet, error) {
-	text, err := readText(in)
+	src, err := readSource(in)
 	if err != nil {
 		return nil, err
 	}
-	return importSource(from, source{text: text}, pool)
+	return importSource(from, src, pool)
 }
 
-func importSource(from Program, src source, pool string) (fleet *Fleet, err error) {
+func importSource(from Program, src *source, pool string) (fleet *Fleet, err error) {
 	switch from {
 	case Nginx:
 		fleet, err = importNginx(src, pool)
@@ -153,32 +153,4 @@ func parsePort(text string) (int, error) {
 		return 0, fmt.Errorf("port %.40q must be a number from 1 to %d", text, math.MaxUint16)
 	}
 	return int(port), nil
-}
-
-// choose returns the index of the wanted name, or of the only one.
-func choose(kind string, names []string, wanted string) (int, error) {
-	i := slices.Index(names, wanted)
-	switch {
-	case len(names) == 0:
-		return 0, fmt.Errorf("the file has no %s", kind)
-	case wanted == "" && len(names) == 1:
-		return 0, nil
-	case wanted == "":
-		return 0, fmt.Errorf("the file has more than one %s: choose with --pool among %s", kind, list(names))
-	case i < 0:
-		return 0, fmt.Errorf("the file has no %s %.80q, only %s", kind, wanted, list(names))
-	case slices.Contains(names[i+1:], wanted):
-		return 0, fmt.Errorf("%s %.80q is defined twice", kind, wanted)
-	}
-	return i, nil
-}
-
-// list quotes the first few names.
-func list(names []string) string {
-	const most = 20
-	text := strings.Trim(fmt.Sprintf("%.120q", names[:min(len(names), most)]), "[]")
-	if len(names) > most {
-		text += fmt.Sprintf(" and %d more", len(names)-most)
-	}
-	return text
 }

@@ -15,24 +15,73 @@ import (
 // transition goes on, so a watcher keeps its file and waits for the next epoch.
 var ErrMoving = errors.New("the ring is in a transition that no config can express: export again when it has moved on")
 
-// ExportOptions hold what a config needs and a ring does not know. All may be empty.
+// Protocol is what a twemproxy pool speaks.
+type Protocol string
+
+// The protocols.
+const (
+	MemcachedProtocol Protocol = "memcached"
+	RedisProtocol     Protocol = "redis"
+)
+
+// ExportOptions hold what a config needs and a ring does not know. Without Base,
+// nginx needs Key and twemproxy needs Protocol: a wrong guess would move keys or
+// break every request.
 type ExportOptions struct {
 	// Base is the path of an existing config. The export is then that whole
 	// file with one upstream's or pool's servers replaced, and can take its place.
 	Base string
-	// Pool names the upstream or pool: by default the base's only one, or else
-	// the ring's name.
+	// Pool names the upstream or pool: by default the ring's name. For nginx it
+	// may start with "http/" or "stream/".
 	Pool string
-	// Key is the expression that nginx hashes: by default the base's, or DefaultKey.
+	// Key is the expression that nginx hashes: by default the base's.
 	Key string
+	// Protocol is what twemproxy speaks: by default the base's.
+	Protocol Protocol
 	// Listen is twemproxy's address: by default the base's, or DefaultListen.
 	Listen string
+	// Output is the path at which the export will be stored, if that is known. It
+	// tells whether nginx will read the upstream as one of a stream block.
+	Output string
+}
+
+// Config is one file of a program's configuration, with a ring's servers in it.
+type Config struct {
+	Text []byte
+	// Pool names the upstream or pool that was written, in a form that cannot
+	// come to mean another when the base is edited.
+	Pool string
+	// From is the file that Text was made from, and Original is what it held.
+	// It is the base or a file that the base includes, and empty without a base.
+	From     string
+	Original []byte
 }
 
 // Export returns a config under which the program sends every key to the
 // address of r.Owner: the old owner until cutover, and the new one from then on.
 // The text holds no epoch or time, so it changes only when the members do.
+// It can take the place of the base, so an upstream in an included file is refused.
 func Export(r *ring.Ring, to Program, opts ExportOptions) ([]byte, error) {
+	config, err := Render(r, to, opts)
+	if err != nil {
+		return nil, err
+	}
+	if config.From != opts.Base {
+		return nil, &IncludedError{Base: opts.Base, File: config.From}
+	}
+	return config.Text, nil
+}
+
+// IncludedError says that a copy of the base cannot have the ring's servers,
+// since the upstream is in a file that the base includes.
+type IncludedError struct{ Base, File string }
+
+func (e *IncludedError) Error() string {
+	return fmt.Sprintf("the upstream is in %.200q: to edit it there, export with --output %.200q and no --base; for a copy of that file, give it as --base", e.File, e.Base)
+}
+
+// Render is Export for callers that can edit whichever file holds the upstream.
+func Render(r *ring.Ring, to Program, opts ExportOptions) (*Config, error) {
 	needs, render := ring.Nginx, exportNginx
 	switch to {
 	case Nginx:
@@ -52,29 +101,49 @@ func Export(r *ring.Ring, to Program, opts ExportOptions) ([]byte, error) {
 		return nil, err
 	}
 	var base *source
+	var err error
 	if opts.Base != "" {
-		text, err := readFile(opts.Base)
+		base, err = readFile(opts.Base)
 		if err != nil {
 			return nil, err
 		}
-		base = &source{text: text, path: opts.Base}
 	}
-	text, pool, err := render(r, nodes, opts, base)
+	draft, err := render(r, nodes, opts, base)
 	if err != nil {
 		return nil, err
 	}
+	if err := draft.verify(r, to); err != nil {
+		return nil, err
+	}
+	config := &Config{Text: []byte(draft.text), Pool: draft.pool}
+	if draft.from != nil {
+		config.From, config.Original = draft.from.path, draft.from.raw
+	}
+	return config, nil
+}
 
-	written, err := importSource(to, source{text: text, path: opts.Base}, pool)
+// draft is an export that has not been read back yet.
+type draft struct {
+	text, pool string
+	// part is as much of text as decides the mapping, and includes no file.
+	part string
+	from *source
+}
+
+// verify reads the draft back, and compares its mapping with the ring's.
+func (d draft) verify(r *ring.Ring, to Program) error {
+	written, err := importSource(to, &source{text: d.part}, d.pool)
 	if err != nil {
-		return nil, fmt.Errorf("the export does not read back: %w", err)
+		return fmt.Errorf("the export does not read back: %w", err)
 	}
-	switch err := written.sameMapping(r); {
+	err = written.sameMapping(r)
+	switch {
 	case err != nil && r.Phase() != ring.Stable:
-		return nil, ErrMoving
+		return ErrMoving
 	case err != nil:
-		return nil, fmt.Errorf("%s would not reproduce the mapping of ring %s: %w", to, r.Name(), err)
+		return fmt.Errorf("%s would not reproduce the mapping of ring %s: %w", to, r.Name(), err)
 	}
-	return []byte(text), nil
+	return nil
 }
 
 // serving returns the members that reads go to, in the order in which they joined.

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 	"time"
@@ -18,6 +19,14 @@ func mustExport(t *testing.T, r *ring.Ring, to Program, opts ExportOptions) stri
 	return string(text)
 }
 
+// alone returns the least that an export without a base needs.
+func alone(to Program) ExportOptions {
+	if to == Nginx {
+		return ExportOptions{Key: "$k"}
+	}
+	return ExportOptions{Protocol: MemcachedProtocol}
+}
+
 func joined(t *testing.T, fleet *Fleet, id, addr string, weight float64) *Fleet {
 	t.Helper()
 	larger := *fleet
@@ -28,14 +37,15 @@ func joined(t *testing.T, fleet *Fleet, id, addr string, weight float64) *Fleet 
 
 func TestAnExportKeepsEveryRecordedOwner(t *testing.T) {
 	for _, c := range recordings(t) {
-		r := ringOf(t, mustImport(t, c.from, read(t, c.path)))
+		fleet := mustImport(t, c.from, read(t, c.path))
+		r := ringOf(t, fleet)
 		if c.from == Redis {
-			_, err := Export(r, Twemproxy, ExportOptions{})
+			_, err := Export(r, Twemproxy, alone(Twemproxy))
 			assert.ErrorContains(t, err, "its placement is balanced")
 			continue
 		}
-		for _, base := range []string{"", c.path} {
-			c.assertOwners(t, ringOf(t, mustImport(t, c.from, mustExport(t, r, c.from, ExportOptions{Base: base}))))
+		for _, opts := range []ExportOptions{alone(c.from), {Base: c.path, Pool: fleet.Pool}} {
+			c.assertOwners(t, ringOf(t, mustImport(t, c.from, mustExport(t, r, c.from, opts))))
 		}
 	}
 }
@@ -52,16 +62,15 @@ func TestNginxExportReplacesOneBlockOfItsBase(t *testing.T) {
       server c:81 max_fails=0; # new
   }
 ` + after
-	assert.Equal(t, want, mustExport(t, r, Nginx, ExportOptions{Base: write(t, "nginx.conf", old)}))
-	assert.Equal(t, want, mustExport(t, r, Nginx, ExportOptions{Base: write(t, "nginx.conf", want)}))
+	assert.Equal(t, want, mustExport(t, r, Nginx, ExportOptions{Pool: "u", Base: write(t, "nginx.conf", old)}))
+	assert.Equal(t, want, mustExport(t, r, Nginx, ExportOptions{Pool: "u", Base: write(t, "nginx.conf", want)}))
 
 	for want, files := range map[string][]string{
-		"lines of its own":      {"a", "http { upstream u { hash $k consistent; server a; } }"},
-		"give that file":        {"a", "include b;", "b", hashed("server a;")},
+		"give it as --base":     {"a", "include b;", "b", hashed("server a;")},
 		`parameter "backup"`:    {"a", hashed("server a backup;")},
 		"the file has no upstr": {"a", ""},
 	} {
-		_, err := Export(r, Nginx, ExportOptions{Base: write(t, files...)})
+		_, err := Export(r, Nginx, ExportOptions{Pool: "u", Base: write(t, files...)})
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -88,26 +97,27 @@ func TestAKetamaNodeKeepsItsKeysAtAnotherAddress(t *testing.T) {
 	fleet.Nodes[0].Addr, fleet.Nodes[1].Addr = "x:1", "y:11211"
 	after := ringOf(t, fleet)
 	assert.Equal(t, before.Ranges(), after.Ranges())
-	assert.Contains(t, mustExport(t, after, Twemproxy, ExportOptions{}), "- x:1:1 a\n    - y:11211:1 b:11212\n")
+	assert.Contains(t, mustExport(t, after, Twemproxy, alone(Twemproxy)), "- x:1:1 a\n    - y:11211:1 b:11212\n")
 }
 
 func TestExportRefusesWhatWouldBeMoreThanText(t *testing.T) {
 	nginx, twemproxy := mustImport(t, Nginx, hashed("server a;")), mustImport(t, Twemproxy, pooled("a:1:1"))
 	for _, addr := range []string{"b:1;", "b:1 backup", "b:1}", "$host:1", `"b:1"`, "b:1#", "unix:/a b", "/a: b", `b\:1`, "http://b:1"} {
-		_, err := Export(ringOf(t, joined(t, nginx, "b", addr, 1)), Nginx, ExportOptions{})
+		_, err := Export(ringOf(t, joined(t, nginx, "b", addr, 1)), Nginx, alone(Nginx))
 		assert.ErrorContains(t, err, `node "b": address`, addr)
-		_, err = Export(ringOf(t, joined(t, twemproxy, "b", addr, 1)), Twemproxy, ExportOptions{})
+		_, err = Export(ringOf(t, joined(t, twemproxy, "b", addr, 1)), Twemproxy, alone(Twemproxy))
 		assert.ErrorContains(t, err, `node "b": address`, addr)
 	}
-	_, err := Export(ringOf(t, joined(t, twemproxy, "b #c", "b:1", 1)), Twemproxy, ExportOptions{})
+	_, err := Export(ringOf(t, joined(t, twemproxy, "b #c", "b:1", 1)), Twemproxy, alone(Twemproxy))
 	assert.ErrorContains(t, err, "space")
-	assert.NotContains(t, mustExport(t, ringOf(t, joined(t, nginx, "b; } evil", "b", 1)), Nginx, ExportOptions{}), "evil")
+	assert.NotContains(t, mustExport(t, ringOf(t, joined(t, nginx, "b; } evil", "b", 1)), Nginx, alone(Nginx)), "evil")
 
-	for _, opts := range []ExportOptions{{Pool: "u {"}, {Key: `$k"; evil "`}, {Key: "$k\nevil"}, {Key: "constant"}, {Listen: "a:1"}} {
+	for _, opts := range []ExportOptions{{Pool: "u {", Key: "$k"}, {Key: `$k"; evil "`}, {Key: "$k\nevil"}, {Key: "constant"}, {Listen: "a:1", Key: "$k"}, {Protocol: RedisProtocol, Key: "$k"}} {
 		_, err := Export(ringOf(t, nginx), Nginx, opts)
 		assert.Error(t, err, opts)
 	}
-	for _, opts := range []ExportOptions{{Pool: "p\nq"}, {Listen: "a:1\n  redis: true"}, {Listen: "22121"}, {Key: "$k"}} {
+	for _, opts := range []ExportOptions{{Pool: "p\nq"}, {Listen: "a:1\n  redis: true"}, {Listen: "22121"}, {Key: "$k"}, {Protocol: "http"}} {
+		opts.Protocol = cmp.Or(opts.Protocol, RedisProtocol)
 		_, err := Export(ringOf(t, twemproxy), Twemproxy, opts)
 		assert.Error(t, err, opts)
 	}
@@ -115,21 +125,21 @@ func TestExportRefusesWhatWouldBeMoreThanText(t *testing.T) {
 
 func TestExportRefusesAMappingThatTheProgramWouldNotHave(t *testing.T) {
 	fleet := mustImport(t, Nginx, hashed("server a; server b;"))
-	_, err := Export(ringOf(t, fleet), Twemproxy, ExportOptions{})
+	_, err := Export(ringOf(t, fleet), Twemproxy, alone(Twemproxy))
 	assert.ErrorContains(t, err, "its placement is nginx")
 
 	fleet.Ranges = ringOf(t, fleet).Ranges()
 	fleet.Nodes[1].Addr = "moved"
-	_, err = Export(ringOf(t, fleet), Nginx, ExportOptions{})
+	_, err = Export(ringOf(t, fleet), Nginx, alone(Nginx))
 	assert.ErrorContains(t, err, "would go to")
 
 	fleet.Settings.Hash = ring.XXH64
-	_, err = Export(ringOf(t, fleet), Nginx, ExportOptions{})
+	_, err = Export(ringOf(t, fleet), Nginx, alone(Nginx))
 	assert.ErrorContains(t, err, "has hash xxh64")
 
 	empty, err := ring.New("empty", "uid", fleet.Settings, time.Time{})
 	require.NoError(t, err)
-	_, err = Export(empty, Nginx, ExportOptions{})
+	_, err = Export(empty, Nginx, alone(Nginx))
 	assert.ErrorContains(t, err, "no members")
 }
 
@@ -151,7 +161,7 @@ func moving(t *testing.T, from, to *Fleet, phase ring.Phase, nodes []ring.Node) 
 }
 
 func TestExportSwitchesAtCutover(t *testing.T) {
-	export := func(r *ring.Ring) string { return mustExport(t, r, Nginx, ExportOptions{}) }
+	export := func(r *ring.Ring) string { return mustExport(t, r, Nginx, alone(Nginx)) }
 	old, replaced := mustImport(t, Nginx, hashed("server a; server b;")), mustImport(t, Nginx, hashed("server a; server c;"))
 	b, c := old.Nodes[1], replaced.Nodes[1]
 	b.State, c.State = ring.Leaving, ring.Joining
@@ -160,7 +170,7 @@ func TestExportSwitchesAtCutover(t *testing.T) {
 	}
 
 	heavier := mustImport(t, Nginx, hashed("server a; server b weight=2;"))
-	_, err := Export(moving(t, old, heavier, ring.Transfer, heavier.Nodes), Nginx, ExportOptions{})
+	_, err := Export(moving(t, old, heavier, ring.Transfer, heavier.Nodes), Nginx, alone(Nginx))
 	assert.ErrorIs(t, err, ErrMoving)
 	assert.Contains(t, export(moving(t, old, heavier, ring.Cutover, heavier.Nodes)), "weight=2")
 }

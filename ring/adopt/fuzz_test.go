@@ -11,7 +11,8 @@ import (
 )
 
 func FuzzNginx(f *testing.F) {
-	fuzzImport(f, Nginx, hashed("server [::1]:80 weight=2 down; server 'a'; include x;"), hashed("server a; server b; server a weight=2;"))
+	fuzzImport(f, Nginx, hashed("server [::1]:80 weight=2 down; server 'a'; include x;"), hashed("server a; server b; server a weight=2;"),
+		"a_by_lua_block { [=[ } ]=] '}' -- }\n} b ${c} \\} \"d\");"+hashed("server a;"))
 }
 
 func FuzzTwemproxy(f *testing.F) {
@@ -47,7 +48,7 @@ func fuzzImport(f *testing.F, from Program, seeds ...string) {
 		}
 		r, err := fleet.Ring("fleet", "uid", time.Time{})
 		require.NoError(t, err)
-		if _, err := Export(r, from, ExportOptions{}); from != Redis && err != nil {
+		if _, err := Export(r, from, alone(from)); from != Redis && err != nil {
 			require.ErrorContains(t, err, "at a space") // a name may have a kind of space that is not ASCII's
 		}
 	})

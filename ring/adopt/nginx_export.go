@@ -8,46 +8,37 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tufanbarisyildirim/gonginx/config"
-
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/placement"
 )
-
-// DefaultKey is what an exported upstream hashes when it has no base and no key.
-const DefaultKey = "$request_uri"
 
 var (
 	nginxName = regexp.MustCompile(`^[\w.-]+$`)
 	nginxWord = regexp.MustCompile(`^[\w$./:-]+$`)
 )
 
-func exportNginx(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *source) (text, pool string, err error) {
+func exportNginx(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *source) (d draft, err error) {
 	if s := r.Settings(); s.Hash != ring.CRC32a || s.HashTag != "" {
-		return "", "", fmt.Errorf("nginx hashes whole keys with %s, and this ring has hash %s and hash_tag %q", ring.CRC32a, s.Hash, s.HashTag)
+		return d, fmt.Errorf("nginx hashes whole keys with %s, and this ring has hash %s and hash_tag %q", ring.CRC32a, s.Hash, s.HashTag)
 	}
-	if opts.Listen != "" {
-		return "", "", errors.New("an nginx upstream listens nowhere: leave out --listen")
+	if opts.Listen != "" || opts.Protocol != "" {
+		return d, errors.New("--listen and --protocol are for twemproxy: leave them out")
 	}
-	block := nginxBlock{nodes: nodes}
+	block := nginxBlock{nodes: nodes, stream: placeOf(opts.Output).context == streamContext}
 	if opts.Key != "" {
-		if block.key, err = quoteKey(opts.Key); err != nil {
-			return "", "", err
+		block.key, err = quoteKey(opts.Key)
+		if err != nil {
+			return d, err
 		}
 	}
-	if base != nil {
-		return block.into(*base, opts.Pool)
+	if base == nil {
+		return block.alone(cmp.Or(opts.Pool, r.Name()))
 	}
-	pool = cmp.Or(opts.Pool, r.Name())
-	if !nginxName.MatchString(pool) {
-		return "", "", fmt.Errorf("upstream name %.80q must be letters, digits, '.', '_' and '-'", pool)
+	u, _, err := findUpstream(base, wanted{pool: opts.Pool, ring: r.Name()})
+	if err != nil {
+		return d, fileError(base.path, err)
 	}
-	block.name, block.settings = pool, []string{"hash " + block.key + " consistent;"}
-	if block.key == "" {
-		block.settings[0] = "hash " + DefaultKey + " consistent; # a default: if the fleet is sharded by another key, export with --key or --base"
-	}
-	text, err = block.render("")
-	return text, pool, err
+	return block.replace(u)
 }
 
 func quoteKey(key string) (string, error) {
@@ -68,6 +59,7 @@ func quoteKey(key string) (string, error) {
 // nginxBlock is an upstream to be written.
 type nginxBlock struct {
 	name, key string
+	stream    bool
 	// settings are the lines other than servers, in order: keepalive only
 	// works after hash.
 	settings []string
@@ -82,7 +74,11 @@ func (b *nginxBlock) render(indent string) (string, error) {
 	// Without their lines, nginx has no run of down points to give up on.
 	scatters := placement.NginxScatters(b.nodes)
 	for _, n := range b.nodes {
-		if err := checkNginxAddr(n.Addr); err != nil {
+		err := placement.CheckNginxAddr(n.Addr)
+		if err == nil && b.stream {
+			err = checkStreamAddr(n.Addr)
+		}
+		if err != nil {
 			return "", fmt.Errorf("node %q: %w", n.ID, err)
 		}
 		words := []string{"server", n.Addr}
@@ -107,56 +103,49 @@ func (b *nginxBlock) render(indent string) (string, error) {
 		lines = append(lines, line)
 	}
 	inner := "\n" + indent + "    "
-	return indent + "upstream " + b.name + " {" + inner + strings.Join(lines, inner) + "\n" + indent + "}\n", nil
+	return "upstream " + b.name + " {" + inner + strings.Join(lines, inner) + "\n" + indent + "}", nil
 }
 
-// into returns the base with its upstream replaced, and the rest as it was.
-func (b *nginxBlock) into(base source, pool string) (text, chosen string, err error) {
-	u, _, err := findUpstream(base, pool)
-	if err != nil {
-		return "", "", fileError(base.path, err)
+// alone returns a file that has only the block.
+func (b *nginxBlock) alone(pool string) (draft, error) {
+	context, name := cutContext(pool)
+	if !nginxName.MatchString(name) {
+		return draft{}, fmt.Errorf("upstream name %.80q must be letters, digits, '.', '_' and '-'", name)
 	}
-	if u.path != base.path {
-		return "", "", fmt.Errorf("upstream %.80q is in %.200q: give that file as --base", u.name, u.path)
+	if b.key == "" {
+		return draft{}, errors.New("a ring does not know what nginx hashes, and a wrong guess would move most keys: " +
+			"give the config in use with --base FILE, or the expression of its hash line with --key, as in --key '$request_uri'")
 	}
+	b.name, b.settings = name, []string{"hash " + b.key + " consistent;"}
+	b.stream = b.stream || context == streamContext
+	block, err := b.render("")
+	return draft{text: block + "\n", pool: pool, part: block}, err
+}
+
+// replace returns the file that holds u, with the block in its place and the rest as it was.
+func (b *nginxBlock) replace(u upstream) (draft, error) {
 	if err := b.inherit(u); err != nil {
-		return "", "", err
+		return draft{}, err
 	}
-	// The parser tells only the line on which a block ends.
-	lines := strings.SplitAfter(base.text, "\n")
-	end, start := min(u.GetLine(), len(lines)), -1
-	for i, line := range lines[:end] {
-		if fields := strings.Fields(line); len(fields) > 0 && fields[0] == "upstream" {
-			start = i
-		}
-	}
-	if start < 0 || !isOnlyUpstream(strings.Join(lines[start:end], ""), u.name) {
-		return "", "", u.fail(fmt.Errorf("upstream %.80q shares its first or last line with something else: give it lines of its own", u.name))
-	}
-	indent, _, _ := strings.Cut(lines[start], "upstream")
-	text, err = b.render(indent)
-	return strings.Join(lines[:start], "") + text + strings.Join(lines[end:], ""), pool, err
-}
-
-func isOnlyUpstream(text, name string) bool {
-	all, err := parseNginx(text)
-	if err != nil || len(all) != 1 {
-		return false
-	}
-	u, ok := all[0].(*config.Upstream)
-	return ok && unquote(u.UpstreamName) == name
+	file := u.definition.file
+	before, after := file.text[:u.definition.start], file.text[u.definition.end:]
+	line := before[strings.LastIndexByte(before, '\n')+1:]
+	indent := strings.TrimSuffix(line, strings.TrimLeft(line, " \t"))
+	block, err := b.render(indent)
+	return draft{text: before + block + after, pool: u.fullName(), part: block, from: file}, err
 }
 
 // inherit takes from the base's upstream all that the ring does not know.
 func (b *nginxBlock) inherit(u upstream) error {
-	b.name, b.tuning = u.words()[0], map[string][]string{}
+	b.name, b.tuning = u.definition.args[0], map[string][]string{}
+	b.stream = b.stream || u.context == streamContext
 	for _, d := range u.body {
-		if !isServer(d) {
-			words := d.words()
-			if d.GetName() == "hash" {
-				words[0] = cmp.Or(b.key, words[0])
+		if d.name != "server" {
+			words := append([]string{d.name}, d.args...)
+			if d.name == "hash" {
+				words[1] = cmp.Or(b.key, words[1])
 			}
-			b.settings = append(b.settings, strings.Join(append([]string{d.GetName()}, words...), " ")+";")
+			b.settings = append(b.settings, strings.Join(words, " ")+";")
 			continue
 		}
 		s, err := parseServer(d)

@@ -2,36 +2,14 @@ package adopt
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/ringward/ringward/ring"
 )
 
-// harmless are the directives of an upstream that leave its mapping alone.
-var harmless = []string{
-	"zone", "keepalive", "keepalive_requests", "keepalive_time", "keepalive_timeout", "resolver", "resolver_timeout", "queue", "ntlm",
-	"check", "check_http_send", "check_http_expect_alive", "check_keepalive_requests",
-}
-
-// nginxAddr matches the addresses that are one plain word in a config.
-var nginxAddr = regexp.MustCompile(`^(?:(?i:unix):[\pL\pN_./@+~=,:%-]+|(?:[\w.-]+|\[[[:xdigit:]:.]+\])(?::(\d+))?)$`)
-
-func checkNginxAddr(addr string) error {
-	match := nginxAddr.FindStringSubmatch(addr)
-	if match == nil {
-		return fmt.Errorf("address %.80q is not a plain host, host:port, [IPv6]:port or unix:path", addr)
-	}
-	if match[1] == "" {
-		return nil
-	}
-	_, err := parsePort(match[1])
-	return err
-}
-
-func importNginx(src source, pool string) (*Fleet, error) {
-	u, unread, err := findUpstream(src, pool)
+func importNginx(src *source, pool string) (*Fleet, error) {
+	u, unread, err := findUpstream(src, wanted{pool: pool})
 	if err != nil {
 		return nil, err
 	}
@@ -41,20 +19,16 @@ func importNginx(src source, pool string) (*Fleet, error) {
 	var heaviest []uint64
 	var raised []string
 	for rank, d := range u.body {
-		if d.GetName() == "hash" {
-			fleet.note("nginx hashes %.200q: look keys up as that text", unquote(d.words()[0]))
-			continue
+		if d.name == "hash" {
+			fleet.note("nginx hashes %.200q: look keys up as that text", unquote(d.args[0]))
 		}
-		if slices.Contains(harmless, d.GetName()) {
-			if slices.Contains(d.words(), "server") {
-				return nil, d.fail(fmt.Errorf(`%s has no ";" after it`, d.GetName()))
-			}
+		if d.name != "server" {
 			continue
-		}
-		if !isServer(d) {
-			return nil, d.fail(fmt.Errorf("upstream %.80q has the directive %.40q, which may move keys in a way that a ring cannot reproduce", u.name, d.GetName()))
 		}
 		s, err := parseServer(d)
+		if err == nil && u.context == streamContext {
+			err = checkStreamAddr(s.addr)
+		}
 		if err != nil {
 			return nil, d.fail(err)
 		}
@@ -73,9 +47,6 @@ func importNginx(src source, pool string) (*Fleet, error) {
 	}
 	if len(unread) > 0 {
 		fleet.note("skipped includes outside the upstream that could not be read: %s", list(unread))
-	}
-	if len(u.empty) > 0 {
-		fleet.note("the upstream includes %s, which matched no file", list(u.empty))
 	}
 	if len(raised) > 0 {
 		return fleet, checkRaised(fleet, heaviest, raised)

@@ -1,193 +1,207 @@
 package adopt
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
+	"regexp"
 	"strings"
-
-	"github.com/tufanbarisyildirim/gonginx/config"
-	"github.com/tufanbarisyildirim/gonginx/parser"
 )
 
 const (
-	// maxBlocks bounds the parser's recursion.
-	maxBlocks   = 50_000
-	maxIncludes = 10_000
-	maxNesting  = 32
+	// maxDepth bounds the parser's recursion.
+	maxDepth   = 100
+	nginxSpace = " \t\r\n"
 )
 
-// parseNginx returns the directives of one file.
-func parseNginx(text string) ([]config.IDirective, error) {
-	if strings.Count(text, "{") > maxBlocks {
-		return nil, fmt.Errorf("the limit is %d blocks in a file", maxBlocks)
+// directive is a name and its arguments, ended by ";" or by a block.
+type directive struct {
+	name string
+	// args are as they were written, with their quotes and escapes.
+	args     []string
+	hasBlock bool
+	block    []directive
+	// The directive is file.text[start:end].
+	file       *source
+	start, end int
+}
+
+func (d directive) fail(err error) error {
+	line := d.file.lineAt(d.start)
+	if d.file.path == "" {
+		return fmt.Errorf("line %d: %w", line, err)
 	}
-	// The parser stops at a stray brace without a word, and then misses this.
-	const end = "end_of_file"
-	parsed, err := parser.NewStringParser(text+"\n"+end+";", parser.WithSkipValidDirectivesErr(), parser.WithSkipComments()).Parse()
-	if err != nil {
-		return nil, fmt.Errorf("not an nginx config: %w (if nginx accepts it, give a file that has only the upstream)", err)
-	}
-	all := parsed.GetDirectives()
-	if len(all) == 0 || all[len(all)-1].GetName() != end {
-		return nil, errors.New(`not an nginx config: it has a "}" too many, or its last directive has no ";"`)
-	}
-	return all[:len(all)-1], nil
+	return fmt.Errorf("%.200q, line %d: %w", d.file.path, line, err)
 }
 
 var nginxEscapes = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t", `\r`, "\r", `\n`, "\n")
 
-// unquote returns the value of a word, which the parser keeps as it was written.
+// unquote returns the value of a word as it was written.
 func unquote(word string) string {
-	if len(word) >= 2 && (word[0] == '"' || word[0] == '\'') {
+	if isQuote(word[0]) {
 		word = word[1 : len(word)-1]
 	}
 	return nginxEscapes.Replace(word)
 }
 
-// directive is one that is not an include, with where it was found.
-type directive struct {
-	config.IDirective
-	path string
+func isQuote(c byte) bool { return c == '"' || c == '\'' }
+
+// nginxParser splits a file into directives by nginx's own rules, which differ
+// from most languages: a quote, "#" and "}" are special only at the start of a
+// word. It keeps byte offsets, so that an export can replace exactly one block.
+type nginxParser struct {
+	file *source
+	pos  int
 }
 
-// words returns the parameters as they were written.
-func (d directive) words() (words []string) {
-	for _, p := range d.GetParameters() {
-		words = append(words, p.Value)
+// parseNginx returns the directives of one file.
+func parseNginx(file *source) ([]directive, error) {
+	p := nginxParser{file: file}
+	all, err := p.block(0)
+	if err != nil {
+		return nil, fmt.Errorf("not an nginx config: line %d: %w", file.lineAt(p.pos), err)
 	}
-	return words
+	return all, nil
 }
 
-func (d directive) fail(err error) error {
-	if d.path == "" {
-		return fmt.Errorf("line %d: %w", d.GetLine(), err)
+func (p *nginxParser) rest() string { return p.file.text[p.pos:] }
+
+// block reads directives up to the closing brace, or at depth 0 up to the end.
+func (p *nginxParser) block(depth int) (all []directive, err error) {
+	if depth > maxDepth {
+		return nil, fmt.Errorf("blocks may nest %d deep", maxDepth)
 	}
-	return fmt.Errorf("%.200q, line %d: %w", d.path, d.GetLine(), err)
+	for {
+		p.skipSpaceAndComments()
+		atEnd, atBrace := p.rest() == "", strings.HasPrefix(p.rest(), "}")
+		switch {
+		case atEnd && depth == 0:
+			return all, nil
+		case atEnd:
+			return nil, errors.New(`the file ends where a "}" is missing`)
+		case atBrace && depth == 0:
+			return nil, errors.New(`this is a "}" too many`)
+		case atBrace:
+			p.pos++
+			return all, nil
+		}
+		d, err := p.directive(depth)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, d)
+	}
 }
 
-// includer follows includes, within one budget for all of them.
-type includer struct {
-	// root is the main file. Relative paths start in its directory.
-	root         string
-	bytes, count int
-	open         []string
-	// unread are the includes that could not be read, and empty the patterns
-	// that matched no file.
-	unread, empty []string
+func (p *nginxParser) directive(depth int) (d directive, err error) {
+	d = directive{file: p.file, start: p.pos}
+	var words []string
+	for p.rest() != "" && strings.IndexByte(";{}", p.rest()[0]) < 0 {
+		word, err := p.word()
+		if err != nil {
+			return d, err
+		}
+		words = append(words, word)
+		p.skipSpaceAndComments()
+	}
+	if len(words) == 0 {
+		return d, fmt.Errorf("%q has no directive before it", p.rest()[:1])
+	}
+	d.name, d.args = unquote(words[0]), words[1:]
+	if p.rest() == "" || p.rest()[0] == '}' {
+		p.pos = d.start
+		return d, fmt.Errorf(`%.40q has no ";" after it`, d.name)
+	}
+	d.hasBlock = p.rest()[0] == '{'
+	p.pos++
+	switch {
+	case d.hasBlock && strings.HasSuffix(d.name, "_by_lua_block"):
+		err = p.skipLua()
+	case d.hasBlock:
+		d.block, err = p.block(depth + 1)
+	}
+	d.end = p.pos
+	return d, err
 }
 
-// expand replaces the includes among one block's directives with what they hold.
-func (in *includer) expand(block []config.IDirective, path string) (out []directive, err error) {
-	// The parser lists an upstream's servers last, and only lines tell their order.
-	block = slices.SortedStableFunc(slices.Values(block), func(a, b config.IDirective) int { return cmp.Compare(a.GetLine(), b.GetLine()) })
-	includedServers := 0 // the line of the last include that had any
-	for _, parsed := range block {
-		d := directive{parsed, path}
-		include, ok := parsed.(*config.Include)
-		if !ok {
-			if isServer(d) && d.GetLine() == includedServers {
-				return nil, d.fail(errors.New("a server and an include share this line, and their order matters: give each a line"))
+func (p *nginxParser) skipSpaceAndComments() {
+	rest := strings.TrimLeft(p.rest(), nginxSpace)
+	for strings.HasPrefix(rest, "#") {
+		_, rest, _ = strings.Cut(rest, "\n")
+		rest = strings.TrimLeft(rest, nginxSpace)
+	}
+	p.pos = len(p.file.text) - len(rest)
+}
+
+// word reads one word, and returns it as it was written.
+func (p *nginxParser) word() (word string, err error) {
+	if isQuote(p.rest()[0]) {
+		word, err = quotedWord(p.rest())
+	} else {
+		word = bareWord(p.rest())
+	}
+	p.pos += len(word)
+	return word, err
+}
+
+func quotedWord(text string) (string, error) {
+	for i := 1; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case text[0]:
+			// A parenthesis may follow at once, as in: if ($a = "b") {
+			if i+1 < len(text) && strings.IndexByte(nginxSpace+";{)", text[i+1]) < 0 {
+				return "", fmt.Errorf(`%.80q needs a space or ";" after its closing quote`, text[:i+1])
 			}
-			out = append(out, d)
+			return text[:i+1], nil
+		}
+	}
+	return "", errors.New("a quote is never closed")
+}
+
+func bareWord(text string) string {
+	afterDollar := false
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if c == '{' && afterDollar { // as in ${name}
 			continue
 		}
-		included, err := in.follow(unquote(include.IncludePath))
-		if err != nil {
-			return nil, err
+		if strings.IndexByte(nginxSpace+";{", c) >= 0 {
+			return text[:i]
 		}
-		if slices.ContainsFunc(included, isServer) {
-			includedServers = d.GetLine()
+		afterDollar = c == '$'
+		if c == '\\' {
+			i++
 		}
-		out = append(out, included...)
 	}
-	return out, nil
+	return text
 }
 
-func isServer(d directive) bool {
-	_, ok := d.IDirective.(*config.UpstreamServer)
-	return ok
-}
+// luaToken matches a brace, and all in which a brace does not count: the opening
+// of a long string or comment (its "=" signs are the group), a comment, a string.
+var luaToken = regexp.MustCompile(`(?s)[{}]|(?:--)?\[(=*)\[|--[^\n]*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?`)
 
-func (in *includer) follow(pattern string) (out []directive, err error) {
-	if err := in.spend(0); err != nil {
-		return nil, err
-	}
-	if in.root == "" {
-		in.unread = append(in.unread, pattern)
-		return nil, nil
-	}
-	if !filepath.IsAbs(pattern) {
-		pattern = filepath.Join(filepath.Dir(in.root), pattern)
-	}
-	paths, err := matches(pattern)
-	if err != nil {
-		return nil, fileError(pattern, err)
-	}
-	if len(paths) == 0 {
-		in.empty = append(in.empty, pattern)
-	}
-	for _, path := range paths {
-		included, err := in.read(path)
-		if err != nil {
-			return nil, err
+// skipLua moves past the closing brace of a block of Lua, in which nginx's
+// words and comments mean nothing.
+func (p *nginxParser) skipLua() error {
+	rest := p.rest()
+	for open := 1; open > 0; {
+		match := luaToken.FindStringSubmatchIndex(rest)
+		if match == nil {
+			return errors.New("a block of Lua is never closed")
 		}
-		out = append(out, included...)
+		token, after := rest[match[0]:match[1]], rest[match[1]:]
+		opensLongBracket := match[2] >= 0
+		switch {
+		case token == "{":
+			open++
+		case token == "}":
+			open--
+		case opensLongBracket:
+			_, after, _ = strings.Cut(after, "]"+rest[match[2]:match[3]]+"]")
+		}
+		rest = after
 	}
-	return out, nil
-}
-
-// matches lists files as the C library does for nginx: sorted, with "[!" to
-// negate, and without hidden ones unless the pattern asks for them.
-func matches(pattern string) ([]string, error) {
-	if !strings.ContainsAny(pattern, "*?[") {
-		return []string{pattern}, nil
-	}
-	hidden := func(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
-	paths, err := filepath.Glob(strings.ReplaceAll(pattern, "[!", "[^"))
-	slices.Sort(paths)
-	return slices.DeleteFunc(paths, func(path string) bool { return hidden(path) && !hidden(pattern) }), err
-}
-
-func (in *includer) read(path string) ([]directive, error) {
-	if slices.Contains(in.open, path) {
-		return nil, fileError(path, errors.New("it includes itself, directly or through other files"))
-	}
-	if len(in.open) > maxNesting {
-		return nil, fileError(path, fmt.Errorf("includes may nest %d deep", maxNesting))
-	}
-	// Opening a pipe or a device could wait for ever.
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		in.unread = append(in.unread, path)
-		return nil, in.spend(0)
-	}
-	text, err := readFile(path)
-	if errors.Is(err, os.ErrPermission) {
-		in.unread = append(in.unread, path)
-		return nil, in.spend(0)
-	}
-	if err := cmp.Or(err, in.spend(len(text))); err != nil {
-		return nil, err
-	}
-	block, err := parseNginx(text)
-	if err != nil {
-		return nil, fileError(path, err)
-	}
-	in.open = append(in.open, path)
-	defer func() { in.open = in.open[:len(in.open)-1] }()
-	return in.expand(block, path)
-}
-
-func (in *includer) spend(bytes int) error {
-	in.bytes += bytes
-	if in.count++; in.count > maxIncludes {
-		return fmt.Errorf("the limit is %d includes and included files: give a file that has only the upstream", maxIncludes)
-	}
-	if in.bytes > MaxInput {
-		return errTooLong
-	}
+	p.pos = len(p.file.text) - len(rest)
 	return nil
 }

@@ -77,8 +77,9 @@ func TestNginxRefusesIncludesThatItCannotFollow(t *testing.T) {
 	for want, files := range map[string][]string{
 		"nest 32 deep":            chain,
 		"includes itself":         {"a", "include b;", "b", "include a;"},
+		"matches no file":         {"a", hashed("server a;\ninclude more/*.conf;")},
+		"[:digit:]":               {"a", hashed("include [[:digit:]];")},
 		"which could not be read": {"a", hashed("server a;\ninclude more;")},
-		"give each a line":        {"a", hashed("server a; include more;"), "more", "server b;"},
 		`more", line 2: weight`:   {"a", hashed("include more;"), "more", "\nserver b weight=x;"},
 		"limit is 10000 includes": doubling,
 		"limit of 4 MiB":          {"a", strings.Repeat("include b;", 5), "b", strings.Repeat(" ", 1<<20)},

@@ -53,7 +53,7 @@ func TestRealNginxAgrees(t *testing.T) {
 	compare(fleet, original, "app")
 	compare(fleet, mustExport(t, ringOf(t, fleet), Nginx, ExportOptions{Key: "${http_x_key}"}), "fleet")
 
-	base := ExportOptions{Base: write(t, "app.conf", original)}
+	base := ExportOptions{Base: write(t, "app.conf", original), Pool: "app"}
 	fleet = joined(t, fleet, "fifth", addrs[4], 2)
 	compare(fleet, mustExport(t, ringOf(t, fleet), Nginx, base), "app")
 
@@ -87,7 +87,7 @@ func TestRealTwemproxyAgrees(t *testing.T) {
 			compare(fleet, original, listen)
 
 			fleet = joined(t, joined(t, fleet, addrs[5], addrs[5], 3), `#"é'{x}:`, addrs[6], 5)
-			opts := ExportOptions{Listen: fleettest.SocketPath(t)}
+			opts := ExportOptions{Listen: fleettest.SocketPath(t), Pool: "p", Protocol: MemcachedProtocol}
 			if i%2 == 0 {
 				opts.Base = write(t, "base.yml", original)
 			}

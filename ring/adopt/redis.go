@@ -26,7 +26,7 @@ var (
 	redisMigration = regexp.MustCompile(`^\[\d+-[<>]-[0-9a-f]{40}\]$`)
 )
 
-func importRedis(src source, pool string) (*Fleet, error) {
+func importRedis(src *source, pool string) (*Fleet, error) {
 	if pool != "" {
 		return nil, errors.New("a Redis cluster has no pools: leave out --pool")
 	}

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -15,38 +16,71 @@ import (
 // MaxInput is the most text that one import reads, in bytes, includes and all.
 const MaxInput = 4 << 20
 
-var errTooLong = fmt.Errorf("the input is longer than the limit of %d MiB: give a file that has only the upstream or pool", MaxInput>>20)
+var (
+	errTooLong    = fmt.Errorf("the input is longer than the limit of %d MiB: give a file that has only the upstream or pool", MaxInput>>20)
+	errNotRegular = errors.New("no regular file is there")
+)
 
-// source is a config's text. Its path is empty if it came from a stream.
-type source struct{ text, path string }
-
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
-func readText(in io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), MaxInput+1))
-	text := lineEnds.Replace(string(data))
-	switch {
-	case err != nil:
-		return "", err
-	case len(data) > MaxInput:
-		return "", errTooLong
-	case strings.Contains(text, "\x00"):
-		return "", errors.New("the input has zero bytes, so it is not text: save it as UTF-8")
-	}
-	return text, nil
+// source is a config.
+type source struct {
+	// text is UTF-8 with LF line ends, and raw the bytes that it was made from.
+	text string
+	raw  []byte
+	// path and info are empty if it came from a stream.
+	path string
+	info fs.FileInfo
 }
 
-func readFile(path string) (string, error) {
+func (s *source) lineAt(offset int) int { return 1 + strings.Count(s.text[:offset], "\n") }
+
+func (s *source) isSameFile(other *source) bool { return os.SameFile(s.info, other.info) }
+
+func readSource(in io.Reader) (*source, error) {
+	var raw bytes.Buffer
+	decoded := transform.NewReader(io.TeeReader(in, &raw), unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(decoded, MaxInput+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(data) > MaxInput:
+		return nil, errTooLong
+	case bytes.IndexByte(data, 0) >= 0:
+		return nil, errors.New("the input has zero bytes, so it is not text: save it as UTF-8")
+	}
+	// Among lines that end in LF, a lone CR ends none: nginx's comments run past it.
+	lineEnd := "\r"
+	if bytes.IndexByte(data, '\n') >= 0 {
+		lineEnd = "\r\n"
+	}
+	return &source{text: strings.ReplaceAll(string(data), lineEnd, "\n"), raw: raw.Bytes()}, nil
+}
+
+func readFile(path string) (*source, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return "", fileError(path, err)
+		return nil, fileError(path, err)
 	}
 	defer file.Close()
-	text, err := readText(file)
+	info, err := file.Stat()
 	if err != nil {
-		return "", fileError(path, err)
+		return nil, fileError(path, err)
 	}
-	return text, nil
+	src, err := readSource(file)
+	if err != nil {
+		return nil, fileError(path, err)
+	}
+	src.path, src.info = path, info
+	return src, nil
+}
+
+// readRegularFile is for files that the user did not name. Opening a pipe or a
+// device could wait for ever.
+func readRegularFile(path string) (*source, error) {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, fileError(path, errNotRegular)
+	}
+	return readFile(path)
 }
 
 // fileError quotes the path, which may come from inside another file.

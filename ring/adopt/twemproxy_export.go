@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -19,29 +17,30 @@ import (
 // DefaultListen is where an exported pool listens when it has no base and no address.
 const DefaultListen = "127.0.0.1:22121"
 
-var twemproxyAddr = regexp.MustCompile(`^(?:/[\pL\pN_./@+~=,%-]+|[\w.:%-]+:\d+)$`)
-
-func exportTwemproxy(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *source) (text, name string, err error) {
+func exportTwemproxy(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *source) (d draft, err error) {
 	settings := r.Settings()
 	if !slices.Contains(twemproxyHashes, settings.Hash) {
-		return "", "", fmt.Errorf("twemproxy does not have this ring's hash, %s", settings.Hash)
+		return d, fmt.Errorf("twemproxy does not have this ring's hash, %s", settings.Hash)
 	}
 	if opts.Key != "" {
-		return "", "", errors.New("twemproxy hashes the key of each request: leave out --key")
+		return d, errors.New("twemproxy hashes the key of each request: leave out --key")
+	}
+	if !slices.Contains([]Protocol{"", MemcachedProtocol, RedisProtocol}, opts.Protocol) {
+		return d, fmt.Errorf("twemproxy does not speak %.40q: choose memcached or redis", opts.Protocol)
 	}
 	var p pool
 	if base == nil {
-		p, err = newPool(cmp.Or(opts.Pool, r.Name()))
-	} else if p, err = findPool(base.text, opts.Pool); err != nil {
-		err = fileError(base.path, err)
+		p, err = newPool(cmp.Or(opts.Pool, r.Name()), opts.Protocol)
+	} else {
+		p, err = basePool(base, wanted{pool: opts.Pool, ring: r.Name()}, opts.Protocol)
 	}
 	if err != nil {
-		return "", "", err
+		return d, err
 	}
 	if opts.Listen != "" {
 		listen := unbracket(opts.Listen)
 		if _, _, err := parseKetamaAddr(listen); err != nil {
-			return "", "", fmt.Errorf("listen: %w", err)
+			return d, fmt.Errorf("listen: %w", err)
 		}
 		p.set("listen", scalar(listen))
 	}
@@ -57,7 +56,7 @@ func exportTwemproxy(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *
 	for _, n := range nodes {
 		line, err := ketamaLine(n)
 		if err != nil {
-			return "", "", fmt.Errorf("node %q: %w", n.ID, err)
+			return d, fmt.Errorf("node %q: %w", n.ID, err)
 		}
 		servers.Content = append(servers.Content, scalar(line))
 	}
@@ -67,12 +66,37 @@ func exportTwemproxy(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	err = errors.Join(encoder.Encode(p.document), encoder.Close())
-	return out.String(), p.name, err
+	return draft{text: out.String(), pool: p.name, part: out.String(), from: base}, err
 }
 
-func newPool(name string) (pool, error) {
+func basePool(base *source, want wanted, protocol Protocol) (pool, error) {
+	p, err := findPool(base.text, want)
+	if err != nil {
+		return p, fileError(base.path, err)
+	}
+	if protocol != "" && protocol != p.protocol() {
+		return p, fileError(base.path, fmt.Errorf("pool %.80q speaks %s, not %s: leave out --protocol, or name another pool", p.name, p.protocol(), protocol))
+	}
+	return p, nil
+}
+
+func (p pool) protocol() Protocol {
+	if p.text("redis", "") == "true" {
+		return RedisProtocol
+	}
+	return MemcachedProtocol
+}
+
+func newPool(name string, protocol Protocol) (pool, error) {
+	if protocol == "" {
+		return pool{}, errors.New("a ring does not know what its servers speak, and a wrong guess would fail every request: " +
+			"give the config in use with --base FILE, or add --protocol memcached or --protocol redis")
+	}
 	body := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{scalar("listen"), scalar(DefaultListen)}}
 	p := pool{name: name, body: body, document: &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{scalar(name), body}}}
+	if protocol == RedisProtocol {
+		p.set("redis", scalar("true"))
+	}
 	// YAML writes a longer key in a form that twemproxy does not read.
 	return p, ring.CheckText("pool name", name, 100)
 }
@@ -102,11 +126,11 @@ func ketamaLine(n ring.Node) (string, error) {
 		return "", err
 	}
 	line, label := fmt.Sprintf("%s:%.0f", written, n.Weight), placement.KetamaLabel(n.ID)
-	switch {
-	case label == unnamed && n.ID == written:
+	if label == unnamed && n.ID == written {
 		return line, nil
-	case strings.ContainsFunc(label, unicode.IsSpace):
-		return "", errors.New("twemproxy splits a server's name at a space: replace the node with one whose id has none")
+	}
+	if err := placement.CheckTwemproxyID(n.ID); err != nil {
+		return "", err
 	}
 	return line + " " + label, nil
 }

@@ -33,7 +33,7 @@ type pool struct {
 	document, body *yaml.Node
 }
 
-func findPool(text, wanted string) (pool, error) {
+func findPool(text string, want wanted) (pool, error) {
 	p := pool{document: new(yaml.Node)}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	if err := decoder.Decode(p.document); errors.Is(err, io.EOF) {
@@ -52,7 +52,7 @@ func findPool(text, wanted string) (pool, error) {
 	for pair := range slices.Chunk(top.Content, 2) {
 		names = append(names, pair[0].Value)
 	}
-	i, err := choose("pool", names, wanted)
+	i, err := want.choose("pool", names)
 	if err != nil {
 		return p, err
 	}
@@ -97,8 +97,8 @@ func (p pool) text(key, otherwise string) string {
 	return otherwise
 }
 
-func importTwemproxy(src source, wanted string) (*Fleet, error) {
-	p, err := findPool(src.text, wanted)
+func importTwemproxy(src *source, name string) (*Fleet, error) {
+	p, err := findPool(src.text, wanted{pool: name})
 	if err != nil {
 		return nil, err
 	}
@@ -153,8 +153,11 @@ func (f *Fleet) addKetama(line *yaml.Node) error {
 // parseKetamaAddr takes an address as twemproxy writes it, which is IPv6 without
 // brackets. It returns the address to dial, and the label of a server with no name.
 func parseKetamaAddr(written string) (addr, label string, err error) {
-	if !twemproxyAddr.MatchString(written) {
-		return "", "", fmt.Errorf("address %.80q is not a plain host:port or /path (twemproxy has no brackets around IPv6, and a weight after the port)", written)
+	if err := placement.CheckTwemproxyAddr(written); err != nil {
+		return "", "", fmt.Errorf("%w (a server has a weight after the port)", err)
+	}
+	if strings.HasPrefix(written, "[") {
+		return "", "", fmt.Errorf("address %.80q has brackets, and twemproxy takes IPv6 without them", written)
 	}
 	if written[0] == '/' {
 		return written, written + ":", nil

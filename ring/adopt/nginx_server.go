@@ -1,0 +1,57 @@
+package adopt
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/ringward/ringward/ring/placement"
+)
+
+// server is a server line.
+type server struct {
+	addr   string
+	weight float64
+	down   bool
+	// tuning are the parameters that leave the mapping alone, as written.
+	tuning []string
+}
+
+func parseServer(d directive) (s server, err error) {
+	if len(d.args) == 0 {
+		return s, errors.New("a server needs an address")
+	}
+	s = server{addr: unquote(d.args[0]), weight: 1}
+	if err := placement.CheckNginxAddr(s.addr); err != nil {
+		return s, err
+	}
+	for _, word := range d.args[1:] {
+		name, value, _ := strings.Cut(unquote(word), "=")
+		switch {
+		case name == "weight":
+			s.weight, err = parseWeight(value)
+			if err != nil {
+				return s, err
+			}
+		case unquote(word) == "down":
+			s.down = true
+		case name == "max_fails" || name == "fail_timeout" || name == "max_conns":
+			s.tuning = append(s.tuning, word)
+		case name == "server":
+			return s, fmt.Errorf(`server %q has no ";" after it`, s.addr)
+		default:
+			return s, fmt.Errorf("server %q has the parameter %.40q, which a ring cannot reproduce", s.addr, unquote(word))
+		}
+	}
+	return s, nil
+}
+
+// checkStreamAddr refuses an address without a port: only http has a default one.
+func checkStreamAddr(addr string) error {
+	_, _, err := net.SplitHostPort(addr)
+	if err != nil && !strings.HasPrefix(strings.ToLower(addr), "unix:") {
+		return fmt.Errorf("address %.80q has no port, and nginx needs one in a stream upstream", addr)
+	}
+	return nil
+}
