@@ -5,10 +5,12 @@
 //	kv --id a --listen 127.0.0.1:8001 &
 //	kv --id b --listen 127.0.0.1:8002 &
 //	kv --id c --listen 127.0.0.1:8003 &
+//	ringward status kv    # until it lists all three
 //	curl -X PUT -d hello 127.0.0.1:8001/kv/greeting
 //	curl 127.0.0.1:8003/kv/greeting
 //
-// A node that is stopped keeps its ranges. To drain one: ringward leave kv a.
+// A node that is stopped keeps its ranges. To drain one, start a fourth and then
+// run: ringward leave kv a.
 package main
 
 import (
