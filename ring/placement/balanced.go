@@ -9,116 +9,138 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// placeBalanced spreads each partition over the zones, then brings each node to
-// its quota with the fewest copies, then evens out the primaries.
-func placeBalanced(req Request, f *fleet, careful bool) Target {
-	p := newPlan(req, f, careful)
-	fair := f.fairQuotas(p.partitions, p.replicas)
-	quotas, lean := fair, slices.Repeat([]float64{1}, len(fair))
+// placeBalanced computes the target of a balanced ring in five steps:
+//
+//  1. Work out how many partitions each node should own (quota.go).
+//  2. Give every partition enough owners, spread over the zones (spread.go).
+//  3. Bring each node to its quota with the fewest copies (flow.go).
+//  4. Even out the primaries by reordering owners (flow.go again).
+//  5. On a ring that is balanced by load, move hot partitions (loadmodel.go).
+//
+// It heeds down nodes and pinned ranges only if it is constrained.
+func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
+	l := newLayout(req, ns, constrained)
+	fair := ns.fairQuotas(l.partitions, l.replicas)
+	quotas, primaryBias := fair, noBias(len(fair))
 	byLoad := req.Ring.Settings().BalanceBy == ring.ByLoad
 	if byLoad {
-		quotas, lean = p.inheritedQuotas(req, fair)
+		quotas, primaryBias = l.inheritedQuotas(req, fair)
 	}
-	if slices.Contains(p.open, false) {
-		quotas = p.quotasWhileDown(quotas)
+	if slices.Contains(l.canReceive, false) {
+		quotas = l.quotasWhileDown(quotas)
 	}
 	counts := newBounds(quotas, 0)
-	f.aimByZone(counts, p.count, p.partitions, p.replicas)
-	leads := newBounds(p.primaryQuotas(counts.want, lean), 0)
+	ns.wantWithinZones(counts, l.count, l.partitions, l.replicas)
+	primaries := newBounds(l.primaryQuotas(counts.want, primaryBias), 0)
 
-	stranded := careful && f.up == 0
-	p.repair(counts.want, leads, stranded)
-	forced := p.forced(careful)
+	allDown := constrained && ns.numUp == 0
+	l.spreadOwners(counts.want, primaries, allDown)
+	required := l.requiredCopies(constrained)
 	switch {
-	case stranded:
-	case p.replicas == 1:
-		p.newFlow(counts, false).run(nil, false)
+	case allDown: // there is no node to move anything to
+	case l.replicas == 1:
+		l.newFlow(counts, ofReplicas).run(nil)
 	default:
-		p.newFlow(counts, false).run(&leads, false)
-		p.balancePrimaries(p.primaryQuotas(p.count, lean))
+		l.newFlow(counts, ofReplicas).run(&primaries)
+		l.balancePrimaries(l.primaryQuotas(l.count, primaryBias))
 	}
-	target := Target{Notes: p.weightNotes(fair)}
-	if byLoad && req.Load != nil && !stranded {
-		target.Notes = append(target.Notes, p.balanceLoad(req, fair)...)
+	target := Target{Notes: l.weightNotes(fair)}
+	if byLoad && req.Load != nil && !allDown {
+		target.Notes = append(target.Notes, l.balanceLoad(req, fair)...)
 	}
-	target.Ranges = p.ranges()
-	if sum(p.count) > 0 && len(p.blocks[0].was) > 0 {
-		target.Least = float64(p.least(counts, forced)) / float64(sum(p.count))
+	target.Ranges = l.ranges()
+	hadOwners := len(l.blocks[0].oldOwners) > 0
+	if hadOwners && sum(l.count) > 0 {
+		target.Least = float64(l.leastCopies(counts, required)) / float64(sum(l.count))
 	}
 	return target
 }
 
-// fairQuotas are the quotas by weight, when every node can take its own.
-func (f *fleet) fairQuotas(partitions, replicas int) []float64 {
-	return f.quotas(f.weights(), slices.Repeat([]float64{float64(partitions)}, len(f.nodes)), partitions, replicas)
+// fairQuotas are the quotas by weight, when every node can be given partitions.
+func (ns *nodeSet) fairQuotas(partitions, replicas int) []float64 {
+	return ns.quotas(ns.weights(), slices.Repeat([]float64{float64(partitions)}, len(ns.nodes)), partitions, replicas)
 }
 
-// quotasWhileDown shares out among the others what down nodes cannot take.
-func (p *plan) quotasWhileDown(quotas []float64) []float64 {
-	limits := slices.Repeat([]float64{float64(p.partitions)}, len(quotas))
-	for v, open := range p.open {
-		if !open {
-			limits[v] = float64(p.count[v])
+// quotasWhileDown shares out among the others what down nodes cannot be given.
+func (l *layout) quotasWhileDown(quotas []float64) []float64 {
+	limits := slices.Repeat([]float64{float64(l.partitions)}, len(quotas))
+	for v, canReceive := range l.canReceive {
+		if !canReceive {
+			limits[v] = float64(l.count[v])
 		}
 	}
-	return p.quotas(quotas, limits, p.partitions, p.replicas)
+	return l.quotas(quotas, limits, l.partitions, l.replicas)
 }
 
-// primaryQuotas shares the partitions out in proportion to counts times lean.
-func (p *plan) primaryQuotas(counts []int, lean []float64) []float64 {
-	share := func(v int, scale float64) float64 { return min(scale*(lean[v]*float64(counts[v])), float64(counts[v])) }
-	scale := solve(float64(p.partitions), func(scale float64) (total float64) {
+// noBias is the bias with which every node is the primary of the same fraction
+// of its partitions.
+func noBias(nodes int) []float64 { return slices.Repeat([]float64{1}, nodes) }
+
+// primaryQuotas says of how many partitions each node should be the primary: in
+// proportion to its count times its bias, and never of more than it owns.
+func (l *layout) primaryQuotas(counts []int, bias []float64) []float64 {
+	quotaAt := func(v int, scale float64) float64 {
+		return min(scale*(bias[v]*float64(counts[v])), float64(counts[v]))
+	}
+	scale := bisect(float64(l.partitions), func(scale float64) (total float64) {
 		for v := range counts {
-			total += share(v, scale)
+			total += quotaAt(v, scale)
 		}
 		return total
 	})
 	quotas := make([]float64, len(counts))
 	for v := range quotas {
-		quotas[v] = share(v, scale)
+		quotas[v] = quotaAt(v, scale)
 	}
 	return quotas
 }
 
 // balancePrimaries brings each node's primaries to within two of its quota. It
-// gets closer where that only reorders blocks that change anyway.
-func (p *plan) balancePrimaries(quotas []float64) {
-	for i := range p.blocks {
-		b := &p.blocks[i]
-		b.touched = !slices.Equal(b.owners, b.was)
+// gets closer only where that reorders no block that would otherwise stay as it is.
+func (l *layout) balancePrimaries(quotas []float64) {
+	for i := range l.blocks {
+		b := &l.blocks[i]
+		b.changing = !slices.Equal(b.owners, b.oldOwners)
 	}
-	near := newBounds(quotas, 1)
-	for _, b := range []bounds{newBounds(quotas, 0), near} {
-		if near.hold(p.leads) {
-			return
-		}
-		order := b.aim(p.leads)
-		b.adjust(order, sum(p.leads)-sum(b.want), nil)
-		p.newFlow(b, true).run(nil, !slices.Equal(b.high, near.high))
+	flowToward := func(b bounds) *flow {
+		order := b.wantNearest(l.primaries)
+		b.adjust(order, sum(l.primaries)-sum(b.want), nil)
+		return l.newFlow(b, ofPrimaries)
+	}
+	exact, near := newBounds(quotas, 0), newBounds(quotas, 1)
+	if !near.contain(l.primaries) {
+		flowToward(exact).runAtNoCost()
+	}
+	if !near.contain(l.primaries) {
+		flowToward(near).run(nil)
 	}
 }
 
 // weightNotes names the zones and nodes whose quota is not their share by weight.
-func (p *plan) weightNotes(quotas []float64) (notes []string) {
-	const named = 5
-	weight, all := sum(p.weights()), float64(p.partitions*p.replicas)
-	fewest, most := p.zoneLimits(p.replicas)
+func (l *layout) weightNotes(quotas []float64) (notes []string) {
+	const mostZonesNamed = 5
+	totalWeight, allReplicas := sum(l.weights()), float64(l.partitions*l.replicas)
+	fewest, most := l.zoneLimits(l.replicas)
 	var zones, nodes []string
-	for z, members := range p.zones {
-		var due, gets float64
+	for z, members := range l.zones {
+		var zoneShare, zoneQuota float64
 		for _, v := range members {
-			share := p.nodes[v].Weight / weight
-			if due, gets = due+share, gets+quotas[v]; share*all > float64(p.partitions)+0.5 {
-				nodes = append(nodes, fmt.Sprintf("%q", p.nodes[v].ID))
+			share := l.nodes[v].Weight / totalWeight
+			zoneShare += share
+			zoneQuota += quotas[v]
+			if share*allReplicas > float64(l.partitions)+0.5 {
+				nodes = append(nodes, fmt.Sprintf("%q", l.nodes[v].ID))
 			}
 		}
-		atLimit := math.Abs(gets-float64(fewest[z]*p.partitions)) < 0.5 || math.Abs(gets-float64(most[z]*p.partitions)) < 0.5
-		if name := p.nodes[members[0]].Zone; name != "" && len(p.zones) > 1 && atLimit && math.Abs(gets-due*all) >= 1 {
-			zones = append(zones, fmt.Sprintf("zone %q has %.2f%% of the weight and gets %.2f%% of the replicas", name, 100*due, 100*gets/all))
+		name := l.nodes[members[0]].Zone
+		atLimit := math.Abs(zoneQuota-float64(fewest[z]*l.partitions)) < 0.5 || math.Abs(zoneQuota-float64(most[z]*l.partitions)) < 0.5
+		missesShare := math.Abs(zoneQuota-zoneShare*allReplicas) >= 1
+		if name != "" && len(l.zones) > 1 && atLimit && missesShare {
+			zones = append(zones, fmt.Sprintf("zone %q has %.2f%% of the weight and gets %.2f%% of the replicas", name, 100*zoneShare, 100*zoneQuota/allReplicas))
 		}
 	}
 	if len(zones) > 0 {
-		notes = append(notes, "spreading replicas over zones makes the weights unreachable: "+strings.Join(zones[:min(len(zones), named)], "; "))
+		notes = append(notes, "spreading replicas over zones makes the weights unreachable: "+strings.Join(zones[:min(len(zones), mostZonesNamed)], "; "))
 	}
 	if len(nodes) > 0 {
 		notes = append(notes, "a node holds at most one replica of a partition, which is less than the weight of "+strings.Join(nodes, ", ")+" asks for")

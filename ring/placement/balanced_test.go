@@ -17,11 +17,11 @@ import (
 func (h *history) requireBalanced() {
 	h.requireSpread()
 	replicas := min(h.replicas, len(h.nodes))
-	quotas := newFleet(h.nodes).fairQuotas(h.ring.Settings().Partitions, replicas)
+	quotas := newNodeSet(h.nodes).fairQuotas(h.ring.Settings().Partitions, replicas)
 	all, primaries := h.counts()
 	for v, n := range h.nodes {
 		if math.Abs(float64(all[n.ID])-quotas[v]) >= 1 || math.Abs(float64(primaries[n.ID])-quotas[v]/float64(replicas)) >= 2 {
-			h.t.Fatalf("%s has %d partitions and leads %d, with a quota of %v", n.ID, all[n.ID], primaries[n.ID], quotas[v])
+			h.t.Fatalf("%s has %d partitions and is the primary of %d, with a quota of %v", n.ID, all[n.ID], primaries[n.ID], quotas[v])
 		}
 	}
 	again := h.place()
@@ -41,7 +41,7 @@ func TestHistoriesStayBalancedAndMoveLittle(t *testing.T) {
 				h := balancedHistory(t, c.partitions, c.replicas).grow(c.nodes/2, c.zones)
 				assert.Zero(t, h.place().Least, "first members copy nothing")
 				for range 50 {
-					h.shuffle(rnd, c.zones, c.nodes)
+					h.changeMembers(rnd, c.zones, c.nodes)
 					if rnd.IntN(10) == 0 {
 						h.nodes[rnd.IntN(len(h.nodes))].Zone = zoneName(rnd.IntN(60), c.zones)
 					}
@@ -85,7 +85,8 @@ func TestJoinsLeaveOtherRangesAlone(t *testing.T) {
 		for range 40 {
 			joined := h.join(zoneName(h.joined, c.zones), 1)
 			for _, m := range h.place().moves {
-				if changed += m.Fraction(); !slices.Contains(m.To, joined) {
+				changed += m.Fraction()
+				if !slices.Contains(m.To, joined) {
 					others += m.Fraction()
 				}
 			}
@@ -174,7 +175,7 @@ func TestHeirTakesOverAndNothingElseMoves(t *testing.T) {
 	for _, replicas := range []int{1, 3} {
 		h := balancedHistory(t, 1000, replicas).grow(9, 4)
 		for range 20 {
-			h.shuffle(rnd, 4, 15)
+			h.changeMembers(rnd, 4, 15)
 			h.place()
 			old := h.nodes[rnd.IntN(len(h.nodes))]
 			h.leave(old.ID)
@@ -194,7 +195,7 @@ func TestPlaceIsDeterministic(t *testing.T) {
 	rnd := rand.New(rand.NewPCG(1, 5))
 	h := balancedHistory(t, 1000, 3).grow(12, 4)
 	for range 40 {
-		h.upset(rnd, 4, 20)
+		h.changeAnything(rnd, 4, 20)
 		first, err := Place(h.request())
 		require.NoError(t, err)
 		require.Equal(t, first, h.place().Target)

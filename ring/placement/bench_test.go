@@ -15,7 +15,7 @@ func BenchmarkRebalance(b *testing.B) {
 			h := loadHistory(b, ring.Shared, c.partitions, c.replicas).grow(c.nodes, 3)
 			h.place()
 			h.load = zipf(1, c.partitions, 0.5)
-			for p := range c.partitions / 2 { // more than one rebalance can even out, so that every aim is tried
+			for p := range c.partitions / 2 { // more than one rebalance can even out, so that every goal is tried
 				h.load[p] += 0.01
 			}
 			for b.Loop() {

@@ -68,7 +68,7 @@ func TestHistoriesWithDownNodesAndPins(t *testing.T) {
 			h := start(1+rnd.IntN(3)).grow(5, zones)
 			h.place()
 			for range 25 {
-				h.upset(rnd, zones, 12)
+				h.changeAnything(rnd, zones, 12)
 				h.load = make([]float64, 300)
 				for p := range h.load {
 					h.load[p] = rnd.ExpFloat64()
@@ -99,7 +99,8 @@ func TestHistoriesWithDownNodesAndPins(t *testing.T) {
 					s = h.place()
 				}
 
-				if h.setAllUp(); rnd.IntN(2) == 0 {
+				h.setAllUp()
+				if rnd.IntN(2) == 0 {
 					h.place()
 					h.requireSpread()
 					if settings := h.ring.Settings(); settings.Placement == ring.Balanced && settings.BalanceBy == ring.BySpace {
@@ -140,7 +141,7 @@ func TestDownNodeGetsItsShareOfALeaveLater(t *testing.T) {
 	})
 }
 
-func TestFewerReplicasShedDownOwnersFirst(t *testing.T) {
+func TestFewerReplicasDropDownOwnersFirst(t *testing.T) {
 	eachPlacement(t, func(t *testing.T, start func(int) *history) {
 		h := start(3).grow(5, 0)
 		h.place()

@@ -9,5 +9,5 @@ func Due(nodes []ring.Node, replicas int) []float64 {
 	if len(nodes) == 0 {
 		return nil
 	}
-	return newFleet(nodes).fairQuotas(1, min(replicas, len(nodes)))
+	return newNodeSet(nodes).fairQuotas(1, min(replicas, len(nodes)))
 }

@@ -2,51 +2,120 @@ package placement
 
 import "slices"
 
-// flow passes partitions from nodes that have too many to nodes that have too
-// few, at the least cost. It is a primal-dual minimum-cost flow: each node has a
-// price, a step is allowed if it costs no more than the rise in price along it,
-// and prices rise where no chain of allowed steps reaches.
+// flow moves partitions from nodes that have too many to nodes that have too few.
+// It solves that as a minimum-cost flow, by the primal-dual method. The graph is
+// never built, but read from the blocks as they are edited:
 //
-// What flows is either replicas, where a copy costs one, or the first place
-// among the owners, where reordering a block that is otherwise at rest does.
+//   - The vertices are the ring's nodes. One that has more partitions than it
+//     wants is a source of the difference, and one that has fewer is a sink.
+//   - There is an edge from u to v for each block in which v could take u's place
+//     without spoiling the spread over zones. Its capacity is the block's size.
+//   - An edge costs 1 if v must copy the block, less 1 if it spares u a copy.
+//   - One more vertex, rounding, lets quotas be rounded another way at no cost.
+//     An edge into it rounds a node's quota up, and one out of it rounds a quota down.
+//
+// A path may pass through other nodes: if c cannot take any partition of a, because
+// it has them all already, then a gives one to b, and b gives another to c.
+//
+// Each vertex has a potential, and an edge is admissible if it costs no more than
+// the potential rises along it. The method alternates between a maximum flow over
+// the admissible edges (dinic.go) and raising the potential of the vertices that
+// this could not reach. So cheaper paths are always used up before dearer ones.
 type flow struct {
-	*plan
+	*layout
 	bounds
-	primaries bool
-	have      []int
+	kind flowKind
+	// have is the layout's count or its primaries, as the kind says.
+	have []int
+	// blocksOf has the blocks that each node may give up: its outgoing edges.
 	blocksOf  [][]int32
-	takers    *takers
-	// pool is an extra vertex. A step into it rounds a node's quota up, and a
-	// step out of it rounds another's down.
-	pool  int32
-	price []int
+	receivers *receivers
+	rounding  int32 // the last vertex, so that all below it are nodes
+	potential []int
 }
 
-func (p *plan) newFlow(b bounds, primaries bool) *flow {
-	n := len(p.nodes)
+// flowKind says what a flow moves.
+type flowKind int
+
+const (
+	// ofReplicas moves a place among a partition's owners to another node.
+	ofReplicas flowKind = iota
+	// ofPrimaries moves the first place from one owner to another. Nothing is copied.
+	// Instead, it costs 1 to reorder a block that would otherwise stay as it is.
+	ofPrimaries
+)
+
+func (l *layout) newFlow(b bounds, kind flowKind) *flow {
+	n := len(l.nodes)
 	f := &flow{
-		plan: p, bounds: b, primaries: primaries, have: p.count, blocksOf: make([][]int32, n),
-		pool: int32(n), price: make([]int, n+1),
+		layout: l, bounds: b, kind: kind, have: l.count, blocksOf: make([][]int32, n),
+		rounding: int32(n), potential: make([]int, n+1),
 	}
-	if primaries {
-		f.have = p.leads
+	if kind == ofPrimaries {
+		f.have = l.primaries
 	}
 	for v := range f.blocksOf {
-		f.blocksOf[v] = make([]int32, 0, min(f.have[v], len(p.blocks)*p.replicas/n+8))
+		f.blocksOf[v] = make([]int32, 0, min(f.have[v], len(l.blocks)*l.replicas/n+8))
 	}
-	for i := range p.blocks {
-		f.enlist(int32(i))
+	for i := range l.blocks {
+		f.addEdges(int32(i))
 	}
 	return f
 }
 
-func (f *flow) enlist(i int32) {
+// run moves partitions until every node has what it wants, or no path can help.
+// Given bounds for the primaries, it prefers moves that also meet those.
+func (f *flow) run(primaries *bounds) {
+	for {
+		f.giveAllDirectly(primaries)
+		if f.isBalanced() {
+			return
+		}
+		levels := f.pushMaximumFlow()
+		if f.isBalanced() || !f.raisePotentials(levels) {
+			return
+		}
+	}
+}
+
+// runAtNoCost is the first round of run, in which only free paths are admissible.
+func (f *flow) runAtNoCost() {
+	f.giveAllDirectly(nil)
+	if !f.isBalanced() {
+		f.pushMaximumFlow()
+	}
+}
+
+func (f *flow) isBalanced() bool { return slices.Equal(f.have, f.want) }
+
+// raisePotentials raises the potential of every vertex that no source reaches,
+// and reports whether that can make another edge admissible.
+func (f *flow) raisePotentials(levels []int) bool {
+	highestReached := -1
+	for v, level := range levels {
+		if level != unreached {
+			highestReached = max(highestReached, f.potential[v])
+		}
+	}
+	useful := false
+	for v, level := range levels {
+		if level == unreached {
+			useful = useful || f.potential[v] <= highestReached
+			f.potential[v]++
+		}
+	}
+	return useful
+}
+
+// addEdges lists block i under the owners that may give it up.
+func (f *flow) addEdges(i int32) {
 	b := &f.blocks[i]
 	if b.size == 0 || b.pinned {
 		return
 	}
 	for _, v := range b.owners {
-		if f.blocksOf[v] = append(f.blocksOf[v], i); f.primaries {
+		f.blocksOf[v] = append(f.blocksOf[v], i)
+		if f.kind == ofPrimaries {
 			return
 		}
 	}
@@ -54,147 +123,138 @@ func (f *flow) enlist(i int32) {
 
 func (f *flow) excess(v int32) int { return f.have[v] - f.want[v] }
 
+// cost is what it costs that v has a place in a block. The edge from u to v costs
+// cost(b, v) - cost(b, u).
 func (f *flow) cost(b *block, v int32) int {
-	if f.primaries && (b.touched || b.was[0] == v) || !f.primaries && slices.Contains(b.was, v) {
+	var free bool
+	if f.kind == ofPrimaries {
+		free = b.changing || b.oldOwners[0] == v
+	} else {
+		free = slices.Contains(b.oldOwners, v)
+	}
+	if free {
 		return 0
 	}
 	return 1
 }
 
-// insiders are the nodes that may take over in a block without a copy.
-func (f *flow) insiders(b *block) []int32 {
-	if f.primaries {
+// needNoCopy returns the nodes that can take a place in a block without copying it.
+func (f *flow) needNoCopy(b *block) []int32 {
+	if f.kind == ofPrimaries {
 		return b.owners
 	}
-	return b.was
+	return b.oldOwners
 }
 
-// allows reports whether u may pass its part in a block to v.
-func (f *flow) allows(b *block, u, v int32) bool {
-	if v == nobody || v == u || !f.open[v] || f.cost(b, v)-f.cost(b, u) > f.price[v]-f.price[u] {
+// isAdmissible reports whether a block gives an admissible edge from u to v.
+func (f *flow) isAdmissible(b *block, u, v int32) bool {
+	if v == noNode || v == u || !f.canReceive[v] {
 		return false
 	}
-	if f.primaries {
+	if f.cost(b, v)-f.cost(b, u) > f.potential[v]-f.potential[u] {
+		return false
+	}
+	if f.kind == ofPrimaries {
 		return slices.Contains(b.owners, v)
 	}
-	return f.fits(f.seatOf(b.owners, u), v)
+	return f.fits(f.vacancyLeftBy(b.owners, u), v)
 }
 
-// taker returns a node in need to which u may pass its part in a block, or nobody.
-func (f *flow) taker(b *block, u int32) int32 {
-	for _, v := range f.insiders(b) {
-		if v != nobody && f.takers.need[v] > 0 && f.allows(b, u, v) {
+// sinkFor returns a sink to which a block gives an admissible edge from u, or noNode.
+func (f *flow) sinkFor(b *block, u int32) int32 {
+	for _, v := range f.needNoCopy(b) {
+		if v != noNode && f.receivers.need[v] > 0 && f.isAdmissible(b, u, v) {
 			return v
 		}
 	}
-	// A node that is still in need has had every rise in price, so all have the same.
-	if f.primaries || 1-f.cost(b, u) > f.price[f.takers.winner[1]]-f.price[u] {
-		return nobody
+	if f.kind == ofPrimaries {
+		return noNode
 	}
-	return f.takers.pick(f.seatOf(b.owners, u), sated)
+	// A node that is still a sink has had every rise in potential, so all sinks
+	// have the same, and any one of them tells whether a copy is admissible.
+	if 1-f.cost(b, u) > f.potential[f.receivers.best()]-f.potential[u] {
+		return noNode
+	}
+	return f.receivers.pick(f.vacancyLeftBy(b.owners, u), satisfied)
 }
 
-// give passes on up to limit of u's partitions, from its longest blocks, and
-// returns how many. to names who gets some of a block and how much, or nobody.
-func (f *flow) give(u int32, limit int, to func(*block) (int32, int)) (given int) {
-	drain := func(i int32) {
+// give moves up to limit of u's partitions, and returns how many it moved. It
+// starts with the longest blocks, which keeps the ranges few. For each block, to
+// says which node gets some of it and how much at most, or answers noNode.
+func (f *flow) give(u int32, limit int, to func(*block) (v int32, most int)) (given int) {
+	giveBlock := func(i int32) {
 		for b := &f.blocks[i]; b.size > 0 && given < limit; b = &f.blocks[i] {
 			v, most := to(b)
-			if v == nobody {
+			if v == noNode {
 				return
 			}
 			n := min(int(b.size), limit-given, most)
-			f.enlist(f.carve(i, n, handOver(b.owners, u, v)))
-			if given += n; f.takers.need[v] > 0 {
-				f.takers.took(v, n)
+			f.addEdges(f.splitOff(i, n, swapped(b.owners, u, v)))
+			given += n
+			if f.receivers.need[v] > 0 {
+				f.receivers.received(v, n)
 			}
 		}
 	}
 	for given < limit {
-		longest, size := nobody, int32(0)
+		longest, size := int32(0), int32(0)
 		for _, i := range f.blocksOf[u] {
-			if b := &f.blocks[i]; b.size > size {
-				if v, _ := to(b); v != nobody {
-					longest, size = i, b.size
-				}
+			b := &f.blocks[i]
+			if b.size <= size {
+				continue
+			}
+			if v, _ := to(b); v != noNode {
+				longest, size = i, b.size
 			}
 		}
-		if longest == nobody {
+		if size == 0 {
 			break
 		}
-		drain(longest)
-		// Halving the bar each time keeps the scans few.
+		giveBlock(longest)
+		// Taking all that are over half as long in the same pass keeps the passes few.
 		for _, i := range f.blocksOf[u] {
 			if given < limit && f.blocks[i].size > size/2 {
-				drain(i)
+				giveBlock(i)
 			}
 		}
 	}
 	return given
 }
 
-// giveDirectly lets each node with too much give up to most(u) straight to nodes
-// in need, from the blocks that suit.
+// giveDirectly has each source u give up to most(u) partitions straight to sinks,
+// from the blocks that suit.
 func (f *flow) giveDirectly(most func(u int32) int, suits func(b *block, u int32) bool) {
-	for u := range f.pool {
-		if f.takers.lowest() >= sated {
+	for u := range f.rounding {
+		if f.receivers.lowestKey() >= satisfied {
 			return
 		}
 		f.give(u, min(f.excess(u), most(u)), func(b *block) (int32, int) {
-			if suits(b, u) {
-				if v := f.taker(b, u); v != nobody {
-					return v, min(f.takers.need[v], f.piece)
-				}
+			if !suits(b, u) {
+				return noNode, 0
 			}
-			return nobody, 0
+			v := f.sinkFor(b, u)
+			if v == noNode {
+				return noNode, 0
+			}
+			return v, min(f.receivers.need[v], f.maxRun)
 		})
 	}
 }
 
-// giveAll makes every step that needs no node in between. Among replicas, it
-// picks those that leave each node with about its quota of primaries.
-func (f *flow) giveAll(leads *bounds) {
-	if leads != nil {
-		for _, keep := range [][]int{leads.high, leads.low} {
-			f.takers = f.newTakers(func(v int) int { return min(f.want[v]-f.have[v], leads.high[v]-f.leads[v]) })
-			f.giveDirectly(func(u int32) int { return f.leads[u] - keep[u] }, func(b *block, u int32) bool { return b.owners[0] == u })
+// giveAllDirectly uses up the paths of one edge, which is most of any change.
+// Given bounds for the primaries, it first moves first places from nodes with too
+// many of those to nodes with too few, and then prefers to move other places.
+func (f *flow) giveAllDirectly(primaries *bounds) {
+	isPrimary := func(b *block, u int32) bool { return b.owners[0] == u }
+	if primaries != nil {
+		for _, keep := range [][]int{primaries.high, primaries.low} {
+			f.receivers = f.newReceivers(func(v int) int { return min(f.want[v]-f.have[v], primaries.high[v]-f.primaries[v]) })
+			f.giveDirectly(func(u int32) int { return f.primaries[u] - keep[u] }, isPrimary)
 		}
 	}
-	f.takers = f.newTakers(func(v int) int { return f.want[v] - f.have[v] })
-	if leads != nil {
-		f.giveDirectly(f.excess, func(b *block, u int32) bool { return b.owners[0] != u })
+	f.receivers = f.newReceivers(func(v int) int { return f.want[v] - f.have[v] })
+	if primaries != nil {
+		f.giveDirectly(f.excess, func(b *block, u int32) bool { return !isPrimary(b, u) })
 	}
 	f.giveDirectly(f.excess, func(*block, int32) bool { return true })
-}
-
-// run moves until every node has what it wants, or no chain of steps can help.
-// If freeOnly, it takes only chains that cost nothing.
-func (f *flow) run(leads *bounds, freeOnly bool) {
-	for {
-		if f.giveAll(leads); slices.Equal(f.have, f.want) {
-			return
-		}
-		if levels := f.relayAll(); freeOnly || slices.Equal(f.have, f.want) || !f.raisePrices(levels) {
-			return
-		}
-	}
-}
-
-// raisePrices raises the price of every vertex that no chain reaches,
-// and reports whether that can allow a new step.
-func (f *flow) raisePrices(levels []int) bool {
-	dearest := -1
-	for v, level := range levels {
-		if level != unreached {
-			dearest = max(dearest, f.price[v])
-		}
-	}
-	useful := false
-	for v, level := range levels {
-		if level == unreached {
-			useful = useful || f.price[v] <= dearest
-			f.price[v]++
-		}
-	}
-	return useful
 }

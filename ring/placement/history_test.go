@@ -115,7 +115,8 @@ func (h *history) counts() (all, primaries map[string]int) {
 	for rg := range h.ring.All() {
 		size := ring.Partition(rg.Last, partitions) - ring.Partition(rg.First, partitions) + 1
 		for at, id := range rg.Owners {
-			if all[id] += size; at == 0 {
+			all[id] += size
+			if at == 0 {
 				primaries[id] += size
 			}
 		}
@@ -153,12 +154,13 @@ func (h *history) requireSpread() {
 	}
 }
 
-// shuffle makes a batch of random changes to the members.
-func (h *history) shuffle(rnd *rand.Rand, zones, most int) {
+// changeMembers makes a batch of random changes to the members.
+func (h *history) changeMembers(rnd *rand.Rand, zones, most int) {
 	weights := []float64{0.5, 1, 1, 1, 1.5, 2, 3}
 	for range 1 + rnd.IntN(3) {
 		weight := weights[rnd.IntN(len(weights))]
-		switch kind := rnd.IntN(10); {
+		kind := rnd.IntN(10)
+		switch {
 		case len(h.nodes) < 2 || kind < 5 && len(h.nodes) < most:
 			h.join(zoneName(rnd.IntN(60), zones), weight)
 		case kind < 8:

@@ -18,7 +18,7 @@ const (
 	ketamaPointsPerDigest = md5.Size / 4
 )
 
-// KetamaDefaultPort ends the ids whose label is the rest of the id.
+// KetamaDefaultPort is memcached's port, which KetamaLabel cuts off the end of an id.
 const KetamaDefaultPort = ":11211"
 
 // KetamaLabel returns the text that a node's ketama points come from. That is
@@ -39,18 +39,18 @@ func KetamaLabel(id string) string {
 // no way to list a server as down.
 func ketamaPoints(nodes []ring.Node) []point {
 	points := make([]point, 0, len(nodes)*ketamaPointsPerNode)
-	labels, total := make([]string, len(nodes)), wholeWeight(nodes)
+	labels, total := make([]string, len(nodes)), totalWeight(nodes)
 	for i, n := range nodes {
 		labels[i] = KetamaLabel(n.ID)
 		prefix := slices.Grow([]byte(labels[i]+"-"), 8)
 		for d := range ketamaDigests(n.Weight, total, len(nodes)) {
 			digest := md5.Sum(strconv.AppendInt(prefix, int64(d), 10))
 			for word := range slices.Chunk(digest[:], 4) {
-				points = append(points, narrowPoint(binary.LittleEndian.Uint32(word), i))
+				points = append(points, point32(binary.LittleEndian.Uint32(word), i))
 			}
 		}
 	}
-	return settleTies(points, func(a, b int32) int {
+	return sortAndBreakTies(points, func(a, b int32) int {
 		return cmp.Or(cmp.Compare(len(labels[a]), len(labels[b])), cmp.Compare(labels[a], labels[b]))
 	})
 }
@@ -69,7 +69,7 @@ func checkKetama(nodes []ring.Node) error {
 	if err := checkServers(nodes, "twemproxy", "label", func(n ring.Node) string { return KetamaLabel(n.ID) }); err != nil {
 		return err
 	}
-	if total := wholeWeight(nodes); total > math.MaxUint32 {
+	if total := totalWeight(nodes); total > math.MaxUint32 {
 		return fmt.Errorf("the weights add up to %d, and twemproxy counts no further than %d", total, uint32(math.MaxUint32))
 	}
 	return nil

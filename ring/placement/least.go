@@ -6,75 +6,82 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// forced is what leaves, replicas and zones call for before any balancing.
-type forced struct {
-	copies int
-	// By zone: how many of those copies could go to it, and how many of its
-	// replicas it could keep. Both are nil if down nodes bend the zone rule.
-	absorbs, keeps []int
+// requiredCopies is what a change must copy before any balancing: for nodes that
+// leave, for more replicas, and to spread replicas over the zones.
+type requiredCopies struct {
+	total int
+	// By zone: how many of those copies could go to it, and how many of its old
+	// replicas it could keep. Both are nil on a constrained layout, where a zone
+	// may hold more than its limit in place of down nodes.
+	zoneCanTake, zoneCanKeep []int
 }
 
-// forced is called right after the repair, which copies nothing needlessly.
-func (p *plan) forced(careful bool) (f forced) {
-	_, most := p.zoneLimits(p.replicas)
-	absorbs, keeps := make([]int, len(p.zones)), make([]int, len(p.zones))
-	for v, held := range p.held {
-		keeps[p.zone[v]] += held
+// requiredCopies must be called right after spreadOwners, which copies nothing needlessly.
+func (l *layout) requiredCopies(constrained bool) (required requiredCopies) {
+	_, most := l.zoneLimits(l.replicas)
+	canTake, canKeep := make([]int, len(l.zones)), make([]int, len(l.zones))
+	for v, count := range l.oldCount {
+		canKeep[l.zone[v]] += count
 	}
-	var withCopies [ring.MaxReplicas + 1]int
-	for _, b := range p.inOrder {
+	var partitionsByCopies [ring.MaxReplicas + 1]int
+	for _, b := range l.inOrder {
 		size, copies := int(b.size), 0
 		for _, v := range b.owners {
-			if !slices.Contains(b.was, v) {
+			if !slices.Contains(b.oldOwners, v) {
 				copies++
 			}
 		}
-		f.copies += copies * size
-		withCopies[copies] += size
-		if copies == 0 && len(b.was) <= p.replicas {
+		required.total += copies * size
+		partitionsByCopies[copies] += size
+		if copies == 0 && len(b.oldOwners) <= l.replicas {
 			continue
 		}
-		for at, v := range b.was {
-			if v == nobody {
+		for at, v := range b.oldOwners {
+			if v == noNode {
 				continue
 			}
 			// Each old owner takes one of its zone's places in the block.
-			z := p.zone[v]
-			if places := most[z] - p.inZone(b.was[:at], z); places <= 0 {
-				keeps[z] -= size
-			} else if places <= copies {
-				absorbs[z] -= size
+			z := l.zone[v]
+			placesLeft := most[z] - l.countInZone(b.oldOwners[:at], z)
+			if placesLeft <= 0 {
+				canKeep[z] -= size
+			} else if placesLeft <= copies {
+				canTake[z] -= size
 			}
 		}
 	}
-	for z := range absorbs {
-		for copies, size := range withCopies[:p.replicas+1] {
-			absorbs[z] += min(copies, most[z]) * size
+	for z := range canTake {
+		for copies, partitions := range partitionsByCopies[:l.replicas+1] {
+			canTake[z] += min(copies, most[z]) * partitions
 		}
 	}
-	if !careful {
-		f.absorbs, f.keeps = absorbs, keeps
+	if !constrained {
+		required.zoneCanTake, required.zoneCanKeep = canTake, canKeep
 	}
-	return f
+	return required
 }
 
-// least is a lower bound for the copies, found by counting alone. It is the most
-// of three: what nodes lack; what they cannot keep; and the forced copies, with
-// what each zone lacks beyond those that could go to it.
-func (p *plan) least(b bounds, f forced) int {
-	lacking, lost, beyond := 0, sum(p.count), 0
-	for z, nodes := range p.zones {
-		lacks, needs := 0, 0
+// leastCopies is a lower bound for the copies, found by counting alone. It is the
+// largest of three bounds:
+//
+//   - what nodes lack of their quotas;
+//   - all replicas, less those that nodes can keep;
+//   - the required copies, plus what each zone lacks beyond those that could go to it.
+func (l *layout) leastCopies(counts bounds, required requiredCopies) int {
+	lacking, notKept, beyondRequired := 0, sum(l.count), 0
+	for z, nodes := range l.zones {
+		zoneLacks, zoneNeeds := 0, 0
 		for _, v := range nodes {
-			low, high := min(b.low[v], p.count[v]), max(b.high[v], p.count[v])
-			lacks, needs = lacks+max(low-p.held[v], 0), needs+low
-			lost -= min(high, p.held[v])
+			low, high := min(counts.low[v], l.count[v]), max(counts.high[v], l.count[v])
+			zoneLacks += max(low-l.oldCount[v], 0)
+			zoneNeeds += low
+			notKept -= min(high, l.oldCount[v])
 		}
-		if f.keeps != nil {
-			lacks = max(lacks, needs-f.keeps[z])
-			beyond += max(lacks-f.absorbs[z], 0)
+		if required.zoneCanKeep != nil {
+			zoneLacks = max(zoneLacks, zoneNeeds-required.zoneCanKeep[z])
+			beyondRequired += max(zoneLacks-required.zoneCanTake[z], 0)
 		}
-		lacking += lacks
+		lacking += zoneLacks
 	}
-	return max(lacking, lost, f.copies+beyond)
+	return max(lacking, notKept, required.total+beyondRequired)
 }

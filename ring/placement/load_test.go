@@ -44,10 +44,10 @@ func (s step) changed() (fraction float64) {
 	return fraction
 }
 
-func (h *history) requireShareCap() {
+func (h *history) requireMaxPartitions() {
 	all, _ := h.counts()
-	for v, quota := range newFleet(h.nodes).fairQuotas(h.ring.Settings().Partitions, min(h.replicas, len(h.nodes))) {
-		require.LessOrEqual(h.t, float64(all[h.nodes[v].ID]), max(2*quota+noise, math.Ceil(quota)))
+	for v, quota := range newNodeSet(h.nodes).fairQuotas(h.ring.Settings().Partitions, min(h.replicas, len(h.nodes))) {
+		require.LessOrEqual(h.t, float64(all[h.nodes[v].ID]), max(2*quota+epsilon, math.Ceil(quota)))
 	}
 }
 
@@ -66,7 +66,7 @@ func TestOneRebalanceEvensOutZipfLoad(t *testing.T) {
 				s := h.placeWith(rates)
 				byLoad, changed, copied = max(byLoad, h.imbalance(rates)), max(changed, s.changed()), max(copied, s.moved)
 				h.requireSpread()
-				h.requireShareCap()
+				h.requireMaxPartitions()
 				assert.Empty(t, h.placeWith(rates).moves, "the same load moves nothing more")
 				assert.Empty(t, h.place().moves, "unknown load undoes nothing")
 			}
@@ -129,7 +129,7 @@ func TestLoadFollowsWeights(t *testing.T) {
 	assert.InEpsilon(t, sum(rates)*3/13, loads.Nodes[10].Load, 0.1)
 }
 
-func TestBudgetAndShareCapHoldUnderExtremeLoad(t *testing.T) {
+func TestLimitsOnMovesAndPartitionsHoldUnderExtremeLoad(t *testing.T) {
 	h := loadHistory(t, ring.Shared, 1000, 1).grow(10, 0)
 	h.place()
 	rates := make([]float64, 1000)
@@ -152,7 +152,7 @@ func TestBudgetAndShareCapHoldUnderExtremeLoad(t *testing.T) {
 	}
 	for range 5 {
 		h.placeWith(rates)
-		h.requireShareCap()
+		h.requireMaxPartitions()
 	}
 	all, _ := h.counts()
 	assert.Greater(t, all[h.ring.RangeOf(math.MaxUint64).Owners[0]], 190)
@@ -199,12 +199,12 @@ func TestLoadHistoriesSettle(t *testing.T) {
 			for p := range rates {
 				rates[p] = math.Pow(rnd.ExpFloat64(), 3)
 			}
-			h.shuffle(rnd, zones, 12)
+			h.changeMembers(rnd, zones, 12)
 			h.placeWith(rates)
 			for round := 0; ; round++ {
 				require.Less(t, round, 20, "steady load must stop causing moves")
 				h.requireSpread()
-				h.requireShareCap()
+				h.requireMaxPartitions()
 				before := h.imbalance(rates)
 				if len(h.placeWith(rates).moves) == 0 {
 					break
@@ -242,7 +242,7 @@ func TestEveryOwnerOfASharedRingIsCharged(t *testing.T) {
 	assert.Equal(t, Loads{Nodes: []NodeLoad{{"a", 8, 4}, {"b", 0, 4}, {"c", 4, 4}}, Serving: 1, Hottest: 8, Imbalance: 1}, measure(ring.Timed))
 }
 
-func TestASharedRingIsRelievedByMovesAndNotByReordering(t *testing.T) {
+func TestASharedRingIsRebalancedByMovesAndNotByReordering(t *testing.T) {
 	h := loadHistory(t, ring.Shared, 4096, 3).grow(12, 3)
 	h.place()
 	rates := zipf(3, 4096, 1)

@@ -14,24 +14,25 @@ import (
 
 const (
 	nginxPointsPerWeight = 160
-	// nginxPatience is how many points of down servers in a row nginx walks past.
-	nginxPatience = 20
+	// nginxMaxDownPoints is how many points of down servers in a row nginx walks
+	// past before it gives up on a key.
+	nginxMaxDownPoints = 20
 )
 
 // nginxPoints returns the points of nginx's "hash ... consistent". They come
 // from a node's address, since nginx knows a server by nothing else. The keys of
 // a node that is down walk on to the next point, unless no node is up.
 func nginxPoints(nodes []ring.Node) []point {
-	points := nginxCircle(nodes)
+	points := allNginxPoints(nodes)
 	if !slices.ContainsFunc(nodes, func(n ring.Node) bool { return n.Up }) {
 		return points
 	}
 	return slices.DeleteFunc(points, func(p point) bool { return !nodes[p.node].Up })
 }
 
-// nginxCircle includes the points of down nodes, which still win their ties.
-func nginxCircle(nodes []ring.Node) []point {
-	points := make([]point, 0, int(wholeWeight(nodes))*nginxPointsPerWeight)
+// allNginxPoints includes the points of down nodes, which still win their ties.
+func allNginxPoints(nodes []ring.Node) []point {
+	points := make([]point, 0, int(totalWeight(nodes))*nginxPointsPerWeight)
 	for i, n := range nodes {
 		host, port := nginxHostPort(n.Addr)
 		seed := crc32.ChecksumIEEE([]byte(host + "\x00" + port))
@@ -39,14 +40,15 @@ func nginxCircle(nodes []ring.Node) []point {
 		for range int(n.Weight) * nginxPointsPerWeight {
 			sum := crc32.Update(seed, crc32.IEEETable, previous[:])
 			binary.LittleEndian.PutUint32(previous[:], sum)
-			points = append(points, narrowPoint(sum, i))
+			points = append(points, point32(sum, i))
 		}
 	}
-	return settleTies(points, func(a, b int32) int {
+	return sortAndBreakTies(points, func(a, b int32) int {
 		return cmp.Or(cmp.Compare(nodes[a].Order, nodes[b].Order), cmp.Compare(nodes[a].ID, nodes[b].ID))
 	})
 }
 
+// nginxHostPort splits an address as nginx does before it hashes the two parts.
 func nginxHostPort(addr string) (host, port string) {
 	const unix = "unix:"
 	if len(addr) >= len(unix) && strings.EqualFold(addr[:len(unix)], unix) {
@@ -71,12 +73,13 @@ func NginxScatters(nodes []ring.Node) bool {
 	if up < 2 || up == len(nodes) {
 		return false // round robin over one server is a fixed owner too
 	}
-	points, run := nginxCircle(nodes), 0
-	for i := range len(points) + nginxPatience {
-		if run++; nodes[points[i%len(points)].node].Up {
-			run = 0
+	points, downInARow := allNginxPoints(nodes), 0
+	for i := range len(points) + nginxMaxDownPoints {
+		downInARow++
+		if nodes[points[i%len(points)].node].Up {
+			downInARow = 0
 		}
-		if run > nginxPatience {
+		if downInARow > nginxMaxDownPoints {
 			return true
 		}
 	}
@@ -88,7 +91,8 @@ func checkNginx(nodes []ring.Node) error {
 		return err
 	}
 	// The range after the last point is one more.
-	if total, limit := wholeWeight(nodes), uint64((ring.MaxRanges-1)/nginxPointsPerWeight); total > limit {
+	total, limit := totalWeight(nodes), uint64((ring.MaxRanges-1)/nginxPointsPerWeight)
+	if total > limit {
 		return fmt.Errorf("the weights add up to %d, and nginx makes %d points for each: the limit is a total weight of %d",
 			total, nginxPointsPerWeight, limit)
 	}
@@ -96,7 +100,8 @@ func checkNginx(nodes []ring.Node) error {
 }
 
 // checkServers has the rules that nginx and twemproxy share: weights are whole,
-// and the text that a server's points come from is its own.
+// and no two servers get their points from the same text. hashed returns that text,
+// and what says what it is.
 func checkServers(nodes []ring.Node, program, what string, hashed func(ring.Node) string) error {
 	seen := make(map[string]string, len(nodes))
 	for _, n := range nodes {
@@ -112,20 +117,20 @@ func checkServers(nodes []ring.Node, program, what string, hashed func(ring.Node
 	return nil
 }
 
-func wholeWeight(nodes []ring.Node) (total uint64) {
+func totalWeight(nodes []ring.Node) (total uint64) {
 	for _, n := range nodes {
 		total += uint64(n.Weight)
 	}
 	return total
 }
 
-// narrowPoint is a point of a 32-bit circle.
-func narrowPoint(position uint32, node int) point {
+// point32 places a point of a 32-bit circle in the 64-bit hash space.
+func point32(position uint32, node int) point {
 	return point{position: uint64(position)<<32 | math.MaxUint32, node: int32(node)}
 }
 
-// settleTies sorts points, and leaves a shared one to the node that ranks first.
-func settleTies(points []point, rank func(a, b int32) int) []point {
+// sortAndBreakTies sorts points, and leaves a shared one to the node that ranks first.
+func sortAndBreakTies(points []point, rank func(a, b int32) int) []point {
 	slices.SortFunc(points, func(a, b point) int {
 		if a.position != b.position {
 			return cmp.Compare(a.position, b.position)

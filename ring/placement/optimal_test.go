@@ -19,8 +19,8 @@ type network struct {
 
 type edge struct{ from, to, room, cost int }
 
-// must is the reward for each unit that an edge is required to carry.
-const must = 10_000
+// requiredReward is the reward for each unit that an edge is required to carry.
+const requiredReward = 10_000
 
 func (n *network) vertex() int {
 	n.vertices++
@@ -29,7 +29,7 @@ func (n *network) vertex() int {
 
 func (n *network) connect(from, to, low, high, cost int) {
 	n.edges = append(n.edges,
-		edge{from, to, low, cost - must}, edge{to, from, 0, must - cost}, edge{from, to, high - low, cost}, edge{to, from, 0, -cost})
+		edge{from, to, low, cost - requiredReward}, edge{to, from, 0, requiredReward - cost}, edge{from, to, high - low, cost}, edge{to, from, 0, -cost})
 }
 
 func (n *network) cheapest(source, sink, units int) (cost int) {
@@ -50,20 +50,20 @@ func (n *network) cheapest(source, sink, units int) (cost int) {
 		}
 		cost += distance[sink]
 	}
-	return (cost%must + must) % must
+	return (cost%requiredReward + requiredReward) % requiredReward
 }
 
 // fewestCopies solves the next change partition by partition.
 func (h *history) fewestCopies() int {
-	f, partitions, replicas := newFleet(h.nodes), h.ring.Settings().Partitions, min(h.replicas, len(h.nodes))
-	counts := newBounds(f.fairQuotas(partitions, replicas), 0)
-	fewest, most := f.zoneLimits(replicas)
+	ns, partitions, replicas := newNodeSet(h.nodes), h.ring.Settings().Partitions, min(h.replicas, len(h.nodes))
+	counts := newBounds(ns.fairQuotas(partitions, replicas), 0)
+	fewest, most := ns.zoneLimits(replicas)
 	n := network{vertices: len(h.nodes)}
 	source, sink := n.vertex(), n.vertex()
 	for p := range partitions {
 		part, owners := n.vertex(), h.ring.RangeOf(ring.PartitionSpan(p, partitions).First).Owners
 		n.connect(source, part, 0, replicas, 0)
-		for z, nodes := range f.zones {
+		for z, nodes := range ns.zones {
 			zone := n.vertex()
 			n.connect(part, zone, fewest[z], most[z], 0)
 			for _, v := range nodes {
@@ -81,8 +81,8 @@ func (h *history) fewestCopies() int {
 	return n.cheapest(source, sink, partitions*replicas)
 }
 
-// scramble gives every partition any owners at all, as an import might.
-func (h *history) scramble(rnd *rand.Rand) {
+// setRandomOwners gives every partition any owners at all, as an import might.
+func (h *history) setRandomOwners(rnd *rand.Rand) {
 	ranges := make([]ring.Range, h.ring.Settings().Partitions)
 	for p := range ranges {
 		ranges[p].Span = ring.PartitionSpan(p, len(ranges))
@@ -93,10 +93,11 @@ func (h *history) scramble(rnd *rand.Rand) {
 	h.set(ranges)
 }
 
-// upset changes members, and at times zones, replicas and who replaces whom.
-func (h *history) upset(rnd *rand.Rand, zones, most int) {
-	h.shuffle(rnd, zones, most)
-	switch n := &h.nodes[rnd.IntN(len(h.nodes))]; rnd.IntN(6) {
+// changeAnything changes members, and at times zones, replicas and who replaces whom.
+func (h *history) changeAnything(rnd *rand.Rand, zones, most int) {
+	h.changeMembers(rnd, zones, most)
+	n := &h.nodes[rnd.IntN(len(h.nodes))]
+	switch rnd.IntN(6) {
 	case 0:
 		h.replicas = 1 + rnd.IntN(5)
 	case 1:
@@ -118,9 +119,9 @@ func TestEveryChangeCopiesAsLittleAsAnExactSolver(t *testing.T) {
 		h.place()
 		for i := range 25 {
 			if rnd.IntN(8) == 0 {
-				h.scramble(rnd)
+				h.setRandomOwners(rnd)
 			}
-			h.upset(rnd, zones, 12)
+			h.changeAnything(rnd, zones, 12)
 			want := h.fewestCopies()
 			copies := h.place().moved * float64(partitions*min(h.replicas, len(h.nodes)))
 			require.InDelta(t, want, copies, 1e-6, "seed %d, change %d", seed, i)

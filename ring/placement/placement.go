@@ -1,6 +1,13 @@
 // Package placement decides a ring's cuts and owners: it turns the ring as it
 // is and the members that are wanted into a target. It is deterministic, does
 // no I/O and reads no clock, and never decides when anything moves.
+//
+// Start at Place. A balanced ring goes on to placeBalanced, which lists its steps.
+// The other placements put points on a circle (tokens.go, nginx.go, ketama.go), and
+// pointRanges turns those into ranges.
+//
+// A float64 conversion around a product is there on purpose. It keeps the compiler
+// from fusing the product with a sum, which would round differently on some CPUs.
 package placement
 
 import (
@@ -87,25 +94,26 @@ func Place(req Request) (Target, error) {
 	if len(req.Nodes) == 0 {
 		return Target{Ranges: []ring.Range{{Span: ring.Everything}}}, nil
 	}
-	f := newFleet(req.Nodes)
+	ns := newNodeSet(req.Nodes)
 	var target Target
 	switch {
 	case req.onlyReplaces():
-		target = placeHeirs(req, f)
+		target = placeHeirs(req, ns)
 	case settings.Placement == ring.Nginx:
-		target = placeAdopted(req, f, nginxPoints(req.Nodes))
+		target = placeAdopted(req, ns, nginxPoints(req.Nodes))
 	case settings.Placement == ring.Ketama:
-		target = placeAdopted(req, f, ketamaPoints(req.Nodes))
+		target = placeAdopted(req, ns, ketamaPoints(req.Nodes))
 	case settings.Placement == ring.Tokens:
-		target = placeTokens(req, f)
+		target = placeTokens(req, ns)
 	default:
 		if settings.BalanceBy == ring.ByLoad && req.Load != nil {
 			if err := checkLoad(req.Load, settings.Partitions); err != nil {
 				return Target{}, err
 			}
 		}
-		if target = placeBalanced(req, f, false); f.breaksConstraints(req, target.Ranges, true) {
-			target = placeBalanced(req, f, true)
+		target = placeBalanced(req, ns, false)
+		if ns.breaksConstraints(req, target.Ranges, true) {
+			target = placeBalanced(req, ns, true)
 			target.Constrained = true
 		}
 	}
@@ -118,19 +126,20 @@ func Place(req Request) (Target, error) {
 	return target, nil
 }
 
-func placeAdopted(req Request, f *fleet, points []point) Target {
-	ranges := f.pointRanges(points, 1)
-	return Target{Ranges: ranges, Least: f.leastByShare(req.Ring.Ranges(), ranges)}
+func placeAdopted(req Request, ns *nodeSet, points []point) Target {
+	ranges := ns.pointRanges(points, 1)
+	return Target{Ranges: ranges, Least: ns.leastByShare(req.Ring.Ranges(), ranges)}
 }
 
 // breaksConstraints reports whether a target changes a pinned range, gives a
-// down node a range, or keeps a down owner that should be shed. If order is a
-// matter of choice, making a down node the primary counts too.
-func (f *fleet) breaksConstraints(req Request, target []ring.Range, chosenOrder bool) bool {
-	if f.up == len(f.nodes) && len(req.Pinned) == 0 {
+// down node a range, or keeps a down owner where one that is up was dropped for it.
+// If the placement is free to order the owners, making a down node the primary
+// counts too.
+func (ns *nodeSet) breaksConstraints(req Request, target []ring.Range, freeOrder bool) bool {
+	if ns.numUp == len(ns.nodes) && len(req.Pinned) == 0 {
 		return false
 	}
-	var was []int32
+	var remaining []int32
 	for before, after := range ring.Zip(req.Ring.Ranges(), target) {
 		if slices.Equal(before.Owners, after.Owners) {
 			continue
@@ -138,13 +147,21 @@ func (f *fleet) breaksConstraints(req Request, target []ring.Range, chosenOrder 
 		if req.Pinned.Overlaps(before.Span) {
 			return true
 		}
-		if was = f.appendWanted(was[:0], before.Owners); len(was) == 0 && f.up == 0 {
-			continue
+		remaining = ns.appendWanted(remaining[:0], before.Owners)
+		if len(remaining) == 0 && ns.numUp == 0 {
+			continue // a down owner is better than none
 		}
-		kept := f.shedDown(was, req.Replicas)
+		kept := ns.dropDownOwners(remaining, req.Replicas)
 		for at, id := range after.Owners {
-			v := f.index[id]
-			if f.isDown(v) && (!slices.Contains(kept, v) || chosenOrder && at == 0 && v != kept[0]) {
+			v := ns.index[id]
+			if !ns.isDown(v) {
+				continue
+			}
+			if !slices.Contains(kept, v) {
+				return true
+			}
+			becomesPrimary := at == 0 && v != kept[0]
+			if freeOrder && becomesPrimary {
 				return true
 			}
 		}

@@ -14,27 +14,29 @@ type point struct {
 	node     int32 // index into the wanted nodes
 }
 
-// pointRanges gives each stretch between sorted points its preference list. Of
-// points that share a position, the first comes first.
-func (f *fleet) pointRanges(points []point, replicas int) []ring.Range {
+// pointRanges gives the hashes up to each of the sorted points their owners: the
+// first distinct nodes from that point onward, spread over the zones. Points that
+// share a position are met in the order given.
+func (ns *nodeSet) pointRanges(points []point, replicas int) []ring.Range {
 	if len(points) == 0 {
 		return []ring.Range{{Span: ring.Everything}}
 	}
-	// A point's list is its own node and all but one of the next point's list.
-	// So one lap backwards finds the first list and a second finds the rest,
-	// however far a walk would have to go to reach a small zone.
+	// A point's list of owners is its own node, followed by all but one of the next
+	// point's list. So one lap backwards finds the first point's list, and a second
+	// lap finds the others. Walking forwards from each point instead could take a
+	// whole lap each time, to reach a zone that has few points.
 	list := make([]int32, 0, replicas+1)
 	for _, pt := range slices.Backward(points) {
-		list = f.prefer(list, pt.node, replicas)
+		list = ns.putFirst(list, pt.node, replicas)
 	}
 	width := len(list)
 	lists := make([]int32, len(points)*width)
 	for i, pt := range slices.Backward(points) {
-		list = f.prefer(list, pt.node, replicas)
+		list = ns.putFirst(list, pt.node, replicas)
 		copy(lists[i*width:], list)
 	}
 
-	out := f.newOutput(len(points)+1, width)
+	out := ns.newRangeBuilder(len(points)+1, width)
 	for i, pt := range points {
 		if i == 0 || pt.position != points[i-1].position {
 			out.add(pt.position, lists[i*width:][:width])
@@ -46,9 +48,9 @@ func (f *fleet) pointRanges(points []point, replicas int) []ring.Range {
 	return out.ranges
 }
 
-// prefer puts a node at the head of a list. If the list is then too long, the
-// last node of its most crowded zones goes.
-func (f *fleet) prefer(list []int32, node int32, replicas int) []int32 {
+// putFirst puts a node at the head of a list. If the list is then too long, the
+// last node of its zones with the most nodes in it goes.
+func (ns *nodeSet) putFirst(list []int32, node int32, replicas int) []int32 {
 	if at := slices.Index(list, node); at >= 0 {
 		list = slices.Delete(list, at, at+1)
 	}
@@ -58,7 +60,7 @@ func (f *fleet) prefer(list []int32, node int32, replicas int) []int32 {
 	}
 	drop, most := 0, 0
 	for at, v := range list {
-		if n := f.inZone(list, f.zone[v]); n >= most {
+		if n := ns.countInZone(list, ns.zone[v]); n >= most {
 			drop, most = at, n
 		}
 	}

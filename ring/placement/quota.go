@@ -6,15 +6,16 @@ import (
 	"slices"
 )
 
-// noise is how near a quota must be to a whole number to count as that number.
-const noise = 1e-5
+// epsilon is how near a quota must be to a whole number to count as that number.
+const epsilon = 1e-5
 
 // zoneLimits returns the fewest and the most replicas of one partition that
-// each zone holds when they are spread as evenly as the zones allow.
-func (f *fleet) zoneLimits(replicas int) (fewest, most []int) {
-	fewest, most = make([]int, len(f.zones)), make([]int, len(f.zones))
+// each zone holds when they are spread as evenly as the zones allow. For three
+// replicas in two zones of several nodes each, those are one and two.
+func (ns *nodeSet) zoneLimits(replicas int) (fewest, most []int) {
+	fewest, most = make([]int, len(ns.zones)), make([]int, len(ns.zones))
 	for level := 1; sum(most) < replicas; level++ {
-		for z, nodes := range f.zones {
+		for z, nodes := range ns.zones {
 			fewest[z], most[z] = most[z], min(len(nodes), level)
 		}
 	}
@@ -26,33 +27,38 @@ func (f *fleet) zoneLimits(replicas int) (fewest, most []int) {
 
 // quotas shares the replicas of all partitions out by weight. No node gets more
 // than its limit, and each zone stays within zoneLimits if its nodes can.
-func (f *fleet) quotas(weights, limits []float64, partitions, replicas int) []float64 {
-	fewest, most := f.zoneLimits(replicas)
+//
+// A node gets scale × weight, cut off at those limits. A bisection finds the scale
+// at which all replicas are given out. A zone that is held at one of its limits
+// then gets a scale of its own, which shares that amount among its nodes.
+func (ns *nodeSet) quotas(weights, limits []float64, partitions, replicas int) []float64 {
+	fewest, most := ns.zoneLimits(replicas)
 	uncapped := func(z int, scale float64) (total float64) {
-		for _, v := range f.zones[z] {
+		for _, v := range ns.zones[z] {
 			total += min(limits[v], scale*weights[v])
 		}
 		return total
 	}
-	room := make([]float64, len(f.zones))
+	room := make([]float64, len(ns.zones))
 	for z := range room {
 		room[z] = min(uncapped(z, math.Inf(1)), float64(most[z]*partitions))
 	}
 	capped := func(z int, scale float64) float64 {
 		return min(max(uncapped(z, scale), float64(fewest[z]*partitions)), room[z])
 	}
-	scale := solve(float64(partitions*replicas), func(scale float64) (total float64) {
-		for z := range f.zones {
+	scale := bisect(float64(partitions*replicas), func(scale float64) (total float64) {
+		for z := range ns.zones {
 			total += capped(z, scale)
 		}
 		return total
 	})
 
 	quotas := make([]float64, len(weights))
-	for z, nodes := range f.zones {
+	for z, nodes := range ns.zones {
 		scale := scale
-		if goal := capped(z, scale); goal != uncapped(z, scale) {
-			scale = solve(goal, func(scale float64) float64 { return uncapped(z, scale) })
+		goal := capped(z, scale)
+		if goal != uncapped(z, scale) {
+			scale = bisect(goal, func(scale float64) float64 { return uncapped(z, scale) })
 		}
 		for _, v := range nodes {
 			quotas[v] = min(limits[v], scale*weights[v])
@@ -61,12 +67,13 @@ func (f *fleet) quotas(weights, limits []float64, partitions, replicas int) []fl
 	return quotas
 }
 
-// solve returns the least x at which a rising function reaches a goal. It
+// bisect returns the least x at which a rising function reaches a goal. It
 // bisects the bits of x, since positive floats sort as their bits do.
-func solve(goal float64, f func(float64) float64) float64 {
+func bisect(goal float64, f func(float64) float64) float64 {
 	low, high := uint64(0), math.Float64bits(math.MaxFloat64)
 	for low < high {
-		if mid := (low + high) / 2; f(math.Float64frombits(mid)) >= goal {
+		mid := (low + high) / 2
+		if f(math.Float64frombits(mid)) >= goal {
 			high = mid
 		} else {
 			low = mid + 1
@@ -75,11 +82,13 @@ func solve(goal float64, f func(float64) float64) float64 {
 	return math.Float64frombits(low)
 }
 
-// bounds say how many partitions each node may have, and which count within
-// that it is heading for.
+// bounds turn each node's quota into whole numbers of partitions.
 type bounds struct {
-	quota           []float64
-	low, high, want []int
+	quota []float64
+	// low and high are the fewest and the most that a node may have.
+	low, high []int
+	// want is the number between those that the node is to have.
+	want []int
 }
 
 // newBounds allows each quota to be rounded either way, and then slack more.
@@ -87,12 +96,13 @@ func newBounds(quotas []float64, slack int) bounds {
 	n := len(quotas)
 	b := bounds{quota: quotas, low: make([]int, n), high: make([]int, n), want: make([]int, n)}
 	for v, q := range quotas {
-		b.low[v], b.high[v] = max(int(q+noise)-slack, 0), int(math.Ceil(q-noise))+slack
+		b.low[v], b.high[v] = max(int(q+epsilon)-slack, 0), int(math.Ceil(q-epsilon))+slack
 	}
 	return b
 }
 
-func (b bounds) hold(have []int) bool {
+// contain reports whether every node has an allowed number.
+func (b bounds) contain(have []int) bool {
 	for v, n := range have {
 		if n < b.low[v] || n > b.high[v] {
 			return false
@@ -101,9 +111,9 @@ func (b bounds) hold(have []int) bool {
 	return true
 }
 
-// aim wants for each node the allowed count that is nearest to what it has. It
-// returns the nodes, those furthest below their quota first.
-func (b bounds) aim(have []int) []int32 {
+// wantNearest sets each node's want to the allowed number that is nearest to what
+// it has. It returns the nodes, those furthest below their quota first.
+func (b bounds) wantNearest(have []int) []int32 {
 	order := make([]int32, len(have))
 	for v, n := range have {
 		order[v], b.want[v] = int32(v), min(max(n, b.low[v]), b.high[v])
@@ -115,7 +125,7 @@ func (b bounds) aim(have []int) []int32 {
 }
 
 // adjust raises wants from the start of order, or lowers them from its end,
-// until they have changed by gap in all. It asks agree before each step.
+// until they have changed by gap in all. If agree is given, it may veto each step.
 func (b bounds) adjust(order []int32, gap int, agree func(v int32, step int) bool) {
 	for before := 0; gap != before; {
 		before = gap
@@ -124,7 +134,9 @@ func (b bounds) adjust(order []int32, gap int, agree func(v int32, step int) boo
 			if gap < 0 {
 				v, step = order[len(order)-1-i], -1
 			}
-			if n := b.want[v] + step; b.low[v] <= n && n <= b.high[v] && (agree == nil || agree(v, step)) {
+			n := b.want[v] + step
+			allowed := b.low[v] <= n && n <= b.high[v]
+			if allowed && (agree == nil || agree(v, step)) {
 				b.want[v] = n
 				gap -= step
 			}
@@ -132,13 +144,13 @@ func (b bounds) adjust(order []int32, gap int, agree func(v int32, step int) boo
 	}
 }
 
-// aimByZone sets wants that add up to all replicas and that each zone can hold.
-func (f *fleet) aimByZone(b bounds, have []int, partitions, replicas int) {
-	fewest, most := f.zoneLimits(replicas)
-	order := b.aim(have)
-	totals, orders := make([]int, len(f.zones)), make([][]int32, len(f.zones))
+// wantWithinZones sets wants that add up to all replicas and that each zone can hold.
+func (ns *nodeSet) wantWithinZones(b bounds, have []int, partitions, replicas int) {
+	fewest, most := ns.zoneLimits(replicas)
+	order := b.wantNearest(have)
+	totals, orders := make([]int, len(ns.zones)), make([][]int32, len(ns.zones))
 	for _, v := range order {
-		z := f.zone[v]
+		z := ns.zone[v]
 		totals[z] += b.want[v]
 		orders[z] = append(orders[z], v)
 	}
@@ -148,7 +160,7 @@ func (f *fleet) aimByZone(b bounds, have []int, partitions, replicas int) {
 		b.adjust(orders[z], totals[z]-total, nil)
 	}
 	b.adjust(order, partitions*replicas-sum(b.want), func(v int32, step int) bool {
-		z := f.zone[v]
+		z := ns.zone[v]
 		before := totals[z]
 		totals[z] = nearest(z, before+step)
 		return totals[z] != before

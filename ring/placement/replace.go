@@ -14,7 +14,8 @@ import (
 // It is false on an adopted ring, where the program's points decide.
 func (req Request) onlyReplaces() bool {
 	settings := req.Ring.Settings()
-	if req.Rebalance || settings.Adopted() || req.Replicas != settings.Replicas || len(req.Nodes) != req.Ring.NumNodes() {
+	sameSize := req.Replicas == settings.Replicas && len(req.Nodes) == req.Ring.NumNodes()
+	if req.Rebalance || settings.Adopted() || !sameSize {
 		return false
 	}
 	unmatched := make(map[string]ring.Node, len(req.Nodes))
@@ -49,20 +50,16 @@ func placedAlike(settings ring.Settings, a, b ring.Node) bool {
 
 // placeHeirs gives each heir the places of the node that it replaces, and leaves
 // all else as it is.
-func placeHeirs(req Request, f *fleet) Target {
+func placeHeirs(req Request, ns *nodeSet) Target {
 	old := req.Ring.Ranges()
-	out := f.newOutput(len(old), req.Replicas)
+	out := ns.newRangeBuilder(len(old), req.Replicas)
 	var owners []int32
 	for _, rg := range old {
 		owners = owners[:0]
 		for _, id := range rg.Owners {
-			v := f.find(id)
-			if v == nobody {
-				v = f.find(req.Heirs[id])
-			}
-			owners = append(owners, v)
+			owners = append(owners, ns.findOrHeir(id, req.Heirs))
 		}
 		out.add(rg.Last, owners)
 	}
-	return Target{Ranges: out.ranges, Least: f.leastByShare(old, out.ranges), Inherited: true}
+	return Target{Ranges: out.ranges, Least: ns.leastByShare(old, out.ranges), Inherited: true}
 }

@@ -45,27 +45,31 @@ func randomShape(t testing.TB, seed uint64) (h *history, rates []float64, name s
 // plainSearch returns the imbalance that is reached, within the same rules, by
 // trying every way to take one partition off the busiest node, and making the best.
 func plainSearch(h *history, rates []float64) float64 {
-	f, loads := newFleet(h.nodes), MeasureLoad(h.ring, rates)
-	owners, space := make([][]int32, len(rates)), make([]int, len(f.nodes))
-	for v, quota := range f.fairQuotas(len(rates), min(h.replicas, len(f.nodes))) {
-		space[v] = shareCap(quota)
+	ns, loads := newNodeSet(h.nodes), MeasureLoad(h.ring, rates)
+	owners, freeSlots := make([][]int32, len(rates)), make([]int, len(ns.nodes))
+	for v, quota := range ns.fairQuotas(len(rates), min(h.replicas, len(ns.nodes))) {
+		freeSlots[v] = maxPartitions(quota)
 	}
 	for p := range rates {
-		owners[p] = f.appendWanted(nil, h.ring.RangeOf(ring.PartitionSpan(p, len(rates)).First).Owners)
+		owners[p] = ns.appendWanted(nil, h.ring.RangeOf(ring.PartitionSpan(p, len(rates)).First).Owners)
 		for _, v := range owners[p] {
-			space[v]--
+			freeSlots[v]--
 		}
 	}
 	ratio := func(v int32, more float64) float64 { return (loads.Nodes[v].Load + more) / loads.Limit(int(v)) }
+	canServe := func(p int, u, v int32) bool {
+		isIdleOwner := slices.Contains(owners[p][loads.Serving:], v)
+		return isIdleOwner || freeSlots[v] > 0 && ns.fits(ns.vacancyLeftBy(owners[p], u), v)
+	}
 	for left := max((len(rates)-1)/10, 1); ; left-- {
 		var u int32
-		for v := range int32(len(f.nodes)) {
+		for v := range int32(len(ns.nodes)) {
 			if ratio(v, 0) > ratio(u, 0) {
 				u = v
 			}
 		}
-		best, part, to := ratio(u, 0), -1, nobody
-		if left == 0 || best <= loadAim {
+		best, part, to := ratio(u, 0), -1, noNode
+		if left == 0 || best <= loadGoal {
 			return best
 		}
 		for p := range rates {
@@ -73,20 +77,20 @@ func plainSearch(h *history, rates []float64) float64 {
 			if ratio(u, -rate) >= best || !slices.Contains(owners[p][:loads.Serving], u) {
 				continue
 			}
-			for v := range int32(len(f.nodes)) {
-				if worse := max(ratio(u, -rate), ratio(v, rate)); worse < best-noise*noise &&
-					(slices.Contains(owners[p][loads.Serving:], v) || space[v] > 0 && f.fits(f.seatOf(owners[p], u), v)) {
+			for v := range int32(len(ns.nodes)) {
+				worse := max(ratio(u, -rate), ratio(v, rate))
+				if worse < best-epsilon*epsilon && canServe(p, u, v) {
 					best, part, to = worse, p, v
 				}
 			}
 		}
-		if to == nobody {
+		if to == noNode {
 			return best
 		}
 		if !slices.Contains(owners[part], to) {
-			space[u], space[to] = space[u]+1, space[to]-1
+			freeSlots[u], freeSlots[to] = freeSlots[u]+1, freeSlots[to]-1
 		}
-		owners[part] = handOver(owners[part], u, to)
+		owners[part] = swapped(owners[part], u, to)
 		loads.Nodes[u].Load -= rates[part] / float64(loads.Serving)
 		loads.Nodes[to].Load += rates[part] / float64(loads.Serving)
 	}
@@ -100,7 +104,7 @@ func TestRebalanceKeepsUpWithAPlainSearch(t *testing.T) {
 		before, plain := h.imbalance(rates), max(plainSearch(h, rates), LoadTolerance)
 		s := h.placeWith(rates)
 		h.requireSpread()
-		h.requireShareCap()
+		h.requireMaxPartitions()
 		require.Less(t, s.changed(), 0.1, name)
 		require.LessOrEqual(t, h.imbalance(rates), before+1e-9, name)
 		require.Empty(t, h.place().moves, "%s: unknown load undoes nothing", name)

@@ -49,7 +49,8 @@ func checkTokens(settings ring.Settings, nodes []ring.Node) error {
 	for i := range nodes {
 		id := nodes[i].ID
 		for _, token := range nodes[i].Tokens {
-			switch other, taken := holders[token]; {
+			other, taken := holders[token]
+			switch {
 			case other == id:
 				return fmt.Errorf("node %q is given token %d twice: list it once", id, token)
 			case taken:
@@ -73,28 +74,37 @@ func tokenPoints(settings ring.Settings, nodes []ring.Node) (points []point) {
 		if a.position != b.position {
 			return cmp.Compare(a.position, b.position)
 		}
-		return cmp.Or(cmp.Compare(min(len(nodes[b.node].Tokens), 1), min(len(nodes[a.node].Tokens), 1)), cmp.Compare(a.node, b.node))
+		return cmp.Or(cmp.Compare(tieRank(&nodes[a.node]), tieRank(&nodes[b.node])), cmp.Compare(a.node, b.node))
 	})
 	return points
 }
 
-func placeTokens(req Request, f *fleet) Target {
-	points := tokenPoints(req.Ring.Settings(), f.nodes)
-	old, ideal := req.Ring.Ranges(), f.pointRanges(points, req.Replicas)
-	target := Target{Ranges: ideal, Constrained: f.breaksConstraints(req, ideal, false)}
-	if target.Constrained {
-		live := f.pointRanges(slices.DeleteFunc(points, func(pt point) bool { return f.isDown(pt.node) }), req.Replicas)
-		target.Ranges = f.constrainTokens(req, old, ideal, live)
+// tieRank sorts nodes with explicit tokens before those with hashed ones.
+func tieRank(n *ring.Node) int {
+	if len(n.Tokens) > 0 {
+		return 0
 	}
-	target.Least = f.leastByShare(old, target.Ranges)
+	return 1
+}
+
+func placeTokens(req Request, ns *nodeSet) Target {
+	points := tokenPoints(req.Ring.Settings(), ns.nodes)
+	old, ideal := req.Ring.Ranges(), ns.pointRanges(points, req.Replicas)
+	target := Target{Ranges: ideal, Constrained: ns.breaksConstraints(req, ideal, false)}
+	if target.Constrained {
+		live := ns.pointRanges(slices.DeleteFunc(points, func(pt point) bool { return ns.isDown(pt.node) }), req.Replicas)
+		target.Ranges = ns.constrainTokens(req, old, ideal, live)
+	}
+	target.Least = ns.leastByShare(old, target.Ranges)
 	return target
 }
 
 // constrainTokens keeps pinned ranges as they are, and finds stand-ins for down
-// nodes. live is what the ring would be if it had only the nodes that are up.
-func (f *fleet) constrainTokens(req Request, old, ideal, live []ring.Range) []ring.Range {
-	out := f.newOutput(len(ideal), req.Replicas)
-	var was, owners, standIns []int32
+// nodes. ideal is what the ring would be if all nodes were up, and live is what it
+// would be if it had only those that are.
+func (ns *nodeSet) constrainTokens(req Request, old, ideal, live []ring.Range) []ring.Range {
+	out := ns.newRangeBuilder(len(ideal), req.Replicas)
+	var remaining, owners, standIns []int32
 	for before, after := range ring.Zip(old, ideal) {
 		// live may have cuts that old and ideal do not.
 		for span := after.Span; ; span.First = span.Last + 1 {
@@ -102,17 +112,17 @@ func (f *fleet) constrainTokens(req Request, old, ideal, live []ring.Range) []ri
 				live = live[1:]
 			}
 			span.Last = min(after.Last, live[0].Last)
-			was, owners = f.appendWanted(was[:0], before.Owners), f.appendWanted(owners[:0], after.Owners)
+			remaining, owners = ns.appendWanted(remaining[:0], before.Owners), ns.appendWanted(owners[:0], after.Owners)
 			switch {
 			case req.Pinned.Overlaps(span):
-				out.add(span.Last, was)
-			case len(was) == 0 && f.up == 0:
+				out.add(span.Last, remaining)
+			case len(remaining) == 0 && ns.numUp == 0:
 				out.add(span.Last, owners)
 			default:
-				kept := f.shedDown(was, req.Replicas)
-				owners = slices.DeleteFunc(owners, func(v int32) bool { return f.isDown(v) && !slices.Contains(kept, v) })
-				standIns = f.appendWanted(append(standIns[:0], kept...), live[0].Owners)
-				out.add(span.Last, f.fillFrom(owners, standIns, req.Replicas))
+				kept := ns.dropDownOwners(remaining, req.Replicas)
+				owners = slices.DeleteFunc(owners, func(v int32) bool { return ns.isDown(v) && !slices.Contains(kept, v) })
+				standIns = ns.appendWanted(append(standIns[:0], kept...), live[0].Owners)
+				out.add(span.Last, ns.fillFrom(owners, standIns, req.Replicas))
 			}
 			if span.Last == after.Last {
 				break
@@ -122,16 +132,18 @@ func (f *fleet) constrainTokens(req Request, old, ideal, live []ring.Range) []ri
 	return out.ranges
 }
 
-// fillFrom adds candidates to owners, each time the first from a least crowded zone.
-func (f *fleet) fillFrom(owners, candidates []int32, replicas int) []int32 {
+// fillFrom adds candidates to owners, each time the first one from a zone that has
+// the fewest owners.
+func (ns *nodeSet) fillFrom(owners, candidates []int32, replicas int) []int32 {
 	for len(owners) < replicas {
-		best, fewest := nobody, replicas
+		best, fewest := noNode, replicas
 		for _, v := range candidates {
-			if n := f.inZone(owners, f.zone[v]); n < fewest && !slices.Contains(owners, v) {
+			n := ns.countInZone(owners, ns.zone[v])
+			if n < fewest && !slices.Contains(owners, v) {
 				best, fewest = v, n
 			}
 		}
-		if best == nobody {
+		if best == noNode {
 			break
 		}
 		owners = append(owners, best)
@@ -139,10 +151,10 @@ func (f *fleet) fillFrom(owners, candidates []int32, replicas int) []int32 {
 	return owners
 }
 
-// leastByShare is the least that any placement copies to give each node the
-// share that it has in to.
-func (f *fleet) leastByShare(from, to []ring.Range) float64 {
-	gain := make([]float64, len(f.nodes))
+// leastByShare is the least fraction of replicas that any placement must copy to
+// give each node the share that it has in to.
+func (ns *nodeSet) leastByShare(from, to []ring.Range) float64 {
+	gain := make([]float64, len(ns.nodes))
 	var total, least float64
 	for a, b := range ring.Zip(from, to) {
 		part := b.Fraction()
@@ -151,9 +163,9 @@ func (f *fleet) leastByShare(from, to []ring.Range) float64 {
 			continue
 		}
 		for _, id := range b.Owners {
-			gain[f.index[id]] += part
+			gain[ns.index[id]] += part
 		}
-		for _, v := range f.appendWanted(make([]int32, 0, ring.MaxReplicas), a.Owners) {
+		for _, v := range ns.appendWanted(make([]int32, 0, ring.MaxReplicas), a.Owners) {
 			gain[v] -= part
 		}
 	}

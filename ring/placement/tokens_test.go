@@ -133,7 +133,7 @@ func TestPreferenceListsMatchAWalkWhateverTheHistory(t *testing.T) {
 		rnd := rand.New(rand.NewPCG(seed, 8))
 		h := tokenHistory(t, 4, 3)
 		for range 25 {
-			h.upset(rnd, int(seed%6), 12)
+			h.changeAnything(rnd, int(seed%6), 12)
 			h.place()
 			h.requireSpread()
 			points := tokenPoints(h.ring.Settings(), h.nodes)
