@@ -6,7 +6,9 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -69,12 +71,8 @@ func (s *Store) discard(ctx context.Context, key string, prefixes []string) erro
 // is still at work gets ErrStale.
 func (s *Store) Sweep(ctx context.Context) error {
 	for kv, err := range s.at(0).keys(ctx, stagedArea, after(stagedArea), 16) {
-		var prefixes []string
 		if err == nil {
-			err = json.Unmarshal(kv.Value, &prefixes)
-		}
-		if err == nil {
-			err = s.discard(ctx, string(kv.Key[len(s.prefix):]), prefixes)
+			err = s.discard(ctx, string(kv.Key[len(s.prefix):]), listedChunks(kv.Value))
 		}
 		if err != nil {
 			return err
@@ -83,11 +81,23 @@ func (s *Store) Sweep(ctx context.Context) error {
 	return nil
 }
 
+// listedChunks decodes a list of staged chunks. A damaged one names none: its
+// chunks then only take room, until their ring is deleted.
+func listedChunks(list []byte) (prefixes []string) {
+	if json.Unmarshal(list, &prefixes) != nil {
+		return nil
+	}
+	return slices.DeleteFunc(prefixes, func(prefix string) bool { return !strings.HasPrefix(prefix, chunkArea) })
+}
+
 // value returns what a key holds, from its chunks if need be.
 func (v *view) value(ctx context.Context, kv *mvccpb.KeyValue) (data []byte, err error) {
 	chunks, chunked := bytes.CutPrefix(kv.Value, []byte(chunkMark))
 	if !chunked {
 		return kv.Value, nil
+	}
+	if !bytes.HasPrefix(chunks, []byte(chunkArea)) {
+		return nil, fmt.Errorf("etcd key %s is damaged: it names no chunks", kv.Key)
 	}
 	for part, err := range v.keys(ctx, string(chunks), after(string(chunks)), pageBytes/chunkSize) {
 		if err != nil {

@@ -75,6 +75,9 @@ func (s *Store) probe(ctx context.Context) {
 	for range every(ctx, probeEvery) {
 		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := s.catchUp(attempt)
+		if err == nil && s.embedded == nil {
+			err = s.checkFormat(attempt)
+		}
 		cancel()
 		// A watch can die unnoticed. One that is only busy with a large ring must be left to finish.
 		if at, _ := s.mirror.at(); err == nil || at != stuckAt {

@@ -29,7 +29,12 @@ func (t *txn) markDeleted(ctx context.Context, snap *Snapshot) (clientv3.LeaseID
 	for _, l := range snap.Leases {
 		longest = max(longest, l.TTL)
 	}
-	timer, err := t.s.grant(ctx, time.Duration(longest))
+	return t.markDeletedFor(ctx, time.Duration(longest))
+}
+
+// markDeletedFor adds a mark that lasts as long as the longest lease.
+func (t *txn) markDeletedFor(ctx context.Context, longest time.Duration) (clientv3.LeaseID, error) {
+	timer, err := t.s.grant(ctx, longest)
 	if errors.Is(err, refusal.Full) {
 		return clientv3.NoLease, nil // deleting must stay a way out of a full store
 	}
@@ -50,4 +55,11 @@ func (s *Store) checkPredecessor(ctx context.Context, r *ring.Ring) error {
 		return err
 	}
 	return refusal.Locked.Errorf("an earlier ring %s was deleted while its nodes held leases, and they may still be serving: ask again, since those end within %s", r.Name(), found.Kvs[0].Value)
+}
+
+// deleteRing adds the deletion of all that is stored of the transaction's ring.
+func (t *txn) deleteRing() {
+	for _, area := range []string{liveArea, logArea, pastArea} {
+		t.delete(area+t.ring+"/", after(area+t.ring+"/"))
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -67,7 +66,14 @@ func (s *Store) awaitVacancy(ctx context.Context) error {
 		if err != nil || len(found.Kvs) == 0 {
 			return err
 		}
-		if kv := found.Kvs[0]; string(kv.Value) == s.id {
+		kv := found.Kvs[0]
+		if kv.Lease == 0 {
+			// No coordinator wrote this, and it would never expire.
+			unchanged := clientv3.Compare(clientv3.ModRevision(string(kv.Key)), "=", kv.ModRevision)
+			_, err := s.begin("").when(unchanged).send(ctx, clientv3.OpDelete(string(kv.Key)))
+			return err
+		}
+		if string(kv.Value) == s.id {
 			s.revoke(ctx, clientv3.LeaseID(kv.Lease)) // left by a term that ended in an outage
 		}
 	}
@@ -92,20 +98,13 @@ func (s *Store) hold(ctx context.Context, id clientv3.LeaseID, elected int64) er
 	return nil
 }
 
-// checkTerm reads the leader's key in a transaction that could write, but never
-// does. A full etcd refuses it, and so the leader learns that nodes cannot get
-// leases even while it has nothing to store itself.
+// checkTerm requires that the leader's key is still the one that was elected.
 func (s *Store) checkTerm(ctx context.Context, elected int64) error {
-	key := s.prefix + leaderKey
-	reply, err := s.etcd.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "<", 0)).
-		Then(clientv3.OpPut(key, "")).Else(clientv3.OpGet(key)).Commit()
-	if err == nil || errors.Is(err, rpctypes.ErrNoSpace) {
-		s.noteFull(explain(err))
-	}
+	found, err := s.get(ctx, leaderKey)
 	if err != nil {
 		return err
 	}
-	if kvs := reply.Responses[0].GetResponseRange().Kvs; len(kvs) == 0 || kvs[0].CreateRevision != elected {
+	if len(found.Kvs) == 0 || found.Kvs[0].CreateRevision != elected || found.Kvs[0].Lease == 0 {
 		return errDeposed
 	}
 	return nil

@@ -61,17 +61,23 @@ func (s *Store) watch(ctx context.Context) error {
 			continue
 		}
 		// etcd never splits a revision over replies, so each ends on a whole state.
-		u := s.newUpdate()
-		for _, event := range events {
-			if err := u.take(ctx, event.Kv, event.Type == clientv3.EventTypeDelete, event.Kv.ModRevision); err != nil {
-				return errors.Join(errUnreadable, err)
-			}
-		}
-		if err := u.publish(ctx, events[len(events)-1].Kv.ModRevision); err != nil {
+		if err := s.takeEvents(ctx, events); err != nil {
 			return errors.Join(errUnreadable, err)
 		}
 	}
 	return errors.Join(errors.New("the watch ended"), context.Cause(ctx))
+}
+
+func (s *Store) takeEvents(ctx context.Context, events []*clientv3.Event) error {
+	s.mirror.writing.Lock()
+	defer s.mirror.writing.Unlock()
+	u := s.newUpdate()
+	for _, event := range events {
+		if err := u.take(ctx, event.Kv, event.Type == clientv3.EventTypeDelete, event.Kv.ModRevision); err != nil {
+			return err
+		}
+	}
+	return u.publish(ctx, events[len(events)-1].Kv.ModRevision)
 }
 
 // gather yields together the replies that came while the last were being used.
@@ -107,32 +113,50 @@ func (s *Store) reload(ctx context.Context) error {
 	if err := s.claimFormat(ctx); err != nil {
 		return err
 	}
+	if err := s.mendPulse(ctx); err != nil {
+		return err
+	}
+	s.mirror.writing.Lock()
+	defer s.mirror.writing.Unlock()
 	v := s.at(0)
-	rings, err := v.rings(ctx)
+	readings, err := v.read(ctx, liveArea)
 	if err != nil {
 		return err
 	}
-	for name := range *s.mirror.rings.Load() {
-		if rings[name] == nil {
-			rings[name] = nil // it is gone
+	for _, name := range s.mirror.names() {
+		if _, stored := readings[name]; !stored {
+			readings[name] = reading{} // it is gone
 		}
 	}
 	s.contact.unsettle() // these may be restored rings, whose old leases have yet to run out
-	s.mirror.publish(rings, v.revision)
+	clear(s.mirror.ahead)
+	s.show(readings, v.revision)
 	return nil
 }
 
-// rings reads every ring afresh.
-func (v *view) rings(ctx context.Context) (map[string]*Snapshot, error) {
-	u := v.s.newUpdate()
-	u.afresh = true
-	for kv, err := range v.keys(ctx, liveArea, after(liveArea), 64) {
-		if err == nil {
-			err = u.take(ctx, kv, false, v.revision)
-		}
-		if err != nil {
-			return nil, err
+// mendPulse empties a pulse that someone has deleted or written to. It leaves a
+// restore's alone: that changes the format key too, which fails the commit.
+func (s *Store) mendPulse(ctx context.Context) error {
+	found, err := s.get(ctx, pulseKey)
+	if err != nil || len(found.Kvs) == 1 && len(found.Kvs[0].Value) == 0 {
+		return err
+	}
+	_, err = s.begin("").commit(ctx)
+	return err
+}
+
+// show publishes readings, and logs each ring that has become damaged or whole.
+func (s *Store) show(readings map[string]reading, revision int64) {
+	for name, read := range readings {
+		_, before := s.Lookup(name)
+		switch {
+		case before.sameAs(read.damage):
+		case read.damage != nil:
+			s.log.Error("ring damaged", "ring", name, "error", read.damage)
+		case read.snap != nil:
+			s.log.Info("ring mended", "ring", name)
+			s.contact.unsettle() // its nodes could not renew, which must not count against them
 		}
 	}
-	return u.snapshots(ctx, v.revision)
+	s.mirror.publish(readings, revision)
 }

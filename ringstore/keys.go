@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -50,7 +51,12 @@ const (
 	leaseLeaf   = "lease"
 	grantLeaf   = "grant"
 	departLeaf  = "departed"
+
+	checkpointLeaf = "checkpoint"
 )
+
+// numberDigits is the length of the number that ends a key of a series.
+const numberDigits = 20
 
 // series is a run of keys that end in a number.
 type series struct {
@@ -62,11 +68,11 @@ func (s series) key(n uint64) string {
 	if s.newestFirst {
 		n = math.MaxUint64 - n
 	}
-	return fmt.Sprintf("%s%020d", s.prefix, n)
+	return fmt.Sprintf("%s%0*d", s.prefix, numberDigits, n)
 }
 
 func (s series) number(key []byte) uint64 {
-	n, _ := strconv.ParseUint(string(key[len(key)-20:]), 10, 64)
+	n, _ := strconv.ParseUint(string(key[max(len(key)-numberDigits, 0):]), 10, 64)
 	if s.newestFirst {
 		return math.MaxUint64 - n
 	}
@@ -86,20 +92,53 @@ func grantKey(ring, node string) string {
 	return liveKey(ring, grantLeaf+"/"+url.PathEscape(node))
 }
 
-func opens(ring string) series       { return series{prefix: liveKey(ring, openLeaf+"/")} }
-func aborts(ring string) series      { return series{prefix: liveKey(ring, abortLeaf+"/")} }
-func deltas(ring string) series      { return series{prefix: logArea + ring + "/"} }
-func checkpoints(ring string) series { return series{pastArea + ring + "/checkpoint/", true} }
-func entries(ring string) series     { return series{pastArea + ring + "/entry/", true} }
-func endings(ring string) series     { return series{pastArea + ring + "/ended/", true} }
+func opens(ring string) series  { return series{prefix: liveKey(ring, openLeaf+"/")} }
+func aborts(ring string) series { return series{prefix: liveKey(ring, abortLeaf+"/")} }
+func deltas(ring string) series { return series{prefix: logArea + ring + "/"} }
+func checkpoints(ring string) series {
+	return series{pastArea + ring + "/" + checkpointLeaf + "/", true}
+}
+func entries(ring string) series { return series{pastArea + ring + "/entry/", true} }
+func endings(ring string) series { return series{pastArea + ring + "/ended/", true} }
 
 // address is a watched key taken apart.
 type address struct{ area, ring, leaf, rest string }
 
-func (s *Store) parse(key []byte) (a address) {
-	area, rest, _ := strings.Cut(string(key[len(s.prefix):]), "/")
+func (s *Store) parse(key []byte) address { return parseKey(string(key[len(s.prefix):])) }
+
+// parseKey takes a key without the store's prefix.
+func parseKey(key string) (a address) {
+	area, rest, _ := strings.Cut(key, "/")
 	a.area = area + "/"
 	a.ring, rest, _ = strings.Cut(rest, "/")
 	a.leaf, a.rest, _ = strings.Cut(rest, "/")
 	return a
+}
+
+// mirrored reports whether a watched key is one of those listed above. Any other
+// was put there by someone else, and is part of no ring.
+func (a address) mirrored() bool {
+	if a.ring == "" || !utf8.ValidString(a.ring) {
+		return false
+	}
+	if a.area == logArea {
+		return isNumber(a.leaf) && a.rest == ""
+	}
+	if a.area != liveArea {
+		return false // the watch also covers whatever sorts between the two
+	}
+	switch a.leaf {
+	case headLeaf, lastLeaf, departLeaf:
+		return a.rest == ""
+	case openLeaf, abortLeaf:
+		return isNumber(a.rest)
+	case leaseLeaf, grantLeaf:
+		return a.rest != ""
+	}
+	return false
+}
+
+func isNumber(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 64)
+	return err == nil && len(text) == numberDigits
 }

@@ -20,6 +20,8 @@ var (
 	keepExternal = 5 * time.Minute
 )
 
+const roomEvery = 500 * time.Millisecond
+
 // diskReserve is the free space below which the embedded etcd is given nothing
 // new to store. It exits when a write fails, and would take every lease along.
 var diskReserve uint64 = 4 * walSegment
@@ -125,8 +127,22 @@ func (s *Store) Usage() (used, quota int64) {
 	return s.embedded.used(), s.embedded.quota
 }
 
-// Full says why nothing new can be stored, or is nil. On an external etcd only
-// the leader knows.
+// askForRoom learns whether an external etcd is full, until ctx ends. It sends a
+// transaction that could write but never does, which a full etcd refuses. Every
+// coordinator asks for itself, since on a full etcd none can be elected.
+func (s *Store) askForRoom(ctx context.Context) {
+	key := s.prefix + pulseKey
+	for range every(ctx, roomEvery) {
+		attempt, cancel := context.WithTimeout(ctx, memberTimeout)
+		_, err := s.etcd.Txn(attempt).If(clientv3.Compare(clientv3.CreateRevision(key), "<", 0)).Then(clientv3.OpPut(key, "")).Commit()
+		cancel()
+		if err == nil || errors.Is(err, rpctypes.ErrNoSpace) {
+			s.noteFull(explain(err))
+		}
+	}
+}
+
+// Full says why nothing new can be stored, or is nil.
 func (s *Store) Full() error {
 	s.contact.mu.Lock()
 	defer s.contact.mu.Unlock()

@@ -108,7 +108,12 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if s.embedded != nil {
 		s.tasks.Go(func() { s.tend(life) })
 		s.tasks.Go(func() { s.compact(life, keepEmbedded) })
-	} else if config.Compact {
+	} else {
+		loaded, _ := s.mirror.at()
+		s.tasks.Go(func() { s.audit(life, loaded) })
+		s.tasks.Go(func() { s.askForRoom(life) })
+	}
+	if s.embedded == nil && config.Compact {
 		s.tasks.Go(func() { s.compact(life, keepExternal) })
 	}
 	if len(s.members) > 1 {
@@ -192,6 +197,17 @@ func (s *Store) claimFormat(ctx context.Context) error {
 	}
 }
 
+// checkFormat notices that someone has written to the format key, after which
+// every commit would fail until the mirror is loaded again.
+func (s *Store) checkFormat(ctx context.Context) error {
+	found, err := s.get(ctx, formatKey)
+	if err != nil || len(found.Kvs) == 1 && found.Kvs[0].ModRevision == s.claimed.Load() {
+		return err
+	}
+	s.restartWatch(errRolledBack)
+	return fmt.Errorf("etcd key %s has changed: it must hold %d", s.prefix+formatKey, Format)
+}
+
 // get reads a key, which is given without the prefix.
 func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -217,7 +233,7 @@ func explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, rpctypes.ErrNoSpace):
-		return refusal.Full.Errorf("etcd has reached its storage quota, so nothing new is stored: compact and defragment it, or raise its quota, and then disarm its alarm (%w)", err)
+		return refusal.Full.Errorf("etcd has reached its storage quota, so nothing new is stored and no leader can be elected: compact and defragment it, or raise its quota, and then disarm its alarm (%w)", err)
 	case refusesUser(err):
 		return refusal.Unavailable.Errorf("etcd refuses this coordinator: give it a user who may read and write every key under the prefix (%w)", err)
 	}

@@ -3,6 +3,7 @@ package ringstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,36 +32,83 @@ type draft struct {
 	aborts                              map[uint64]string
 	// tail is the record that the last snapshot ended with, and added the first after it.
 	tail, added *Record
+	// failed says why the keys that were taken make no snapshot.
+	failed error
 }
 
 func (s *Store) newUpdate() *update { return &update{s: s, drafts: map[string]*draft{}} }
 
-func (u *update) take(ctx context.Context, kv *mvccpb.KeyValue, deleted bool, revision int64) (err error) {
+// errReadAgain fails a draft whose ring can only be judged by all of its keys.
+var errReadAgain = errors.New("the ring must be read afresh")
+
+// take returns an error only if the whole update cannot go on. A key that is
+// damaged fails its own ring's draft.
+func (u *update) take(ctx context.Context, kv *mvccpb.KeyValue, deleted bool, revision int64) error {
 	if string(kv.Key[len(u.s.prefix):]) == pulseKey && (deleted || len(kv.Value) > 0) {
 		return errRestoring
 	}
 	a := u.s.parse(kv.Key)
-	if a.leaf == "" || a.area == logArea && deleted {
+	if !a.mirrored() || !u.afresh && u.changesNothing(a, kv, deleted) {
 		return nil
 	}
-	d := u.drafts[a.ring]
-	if d == nil {
-		d = new(draft)
-		if snap := u.s.Snapshot(a.ring); snap != nil && !u.afresh {
-			d.Snapshot, d.tail = *snap, snap.Recent[len(snap.Recent)-1]
-		}
-		u.drafts[a.ring] = d
+	d := u.draft(a.ring)
+	if d.failed != nil {
+		return nil
 	}
+	d.failed = u.takeKey(ctx, d, a, kv, deleted, revision)
+	if fromEtcd(d.failed) {
+		return d.failed
+	}
+	return nil
+}
+
+// changesNothing reports whether the mirror already shows an event, or the event
+// prunes a delta that a checkpoint has replaced.
+func (u *update) changesNothing(a address, kv *mvccpb.KeyValue, deleted bool) bool {
+	if kv.ModRevision <= u.s.mirror.ahead[a.ring] {
+		return true
+	}
+	snap := u.s.Snapshot(a.ring)
+	return a.area == logArea && deleted && snap != nil && deltas(a.ring).number(kv.Key) <= u.newestCheckpoint(a.ring, snap)
+}
+
+func (u *update) newestCheckpoint(name string, mirrored *Snapshot) uint64 {
+	if d := u.drafts[name]; d != nil {
+		return d.head.Checkpoint.Epoch
+	}
+	return mirrored.head.Checkpoint.Epoch
+}
+
+func (u *update) draft(name string) *draft {
+	if d := u.drafts[name]; d != nil {
+		return d
+	}
+	d := new(draft)
+	u.drafts[name] = d
+	if u.afresh {
+		return d
+	}
+	snap, damage := u.s.Lookup(name)
+	if snap != nil {
+		d.Snapshot, d.tail = *snap, snap.Recent[len(snap.Recent)-1]
+	}
+	if damage != nil {
+		d.failed = errReadAgain
+	}
+	return d
+}
+
+func (u *update) takeKey(ctx context.Context, d *draft, a address, kv *mvccpb.KeyValue, deleted bool, revision int64) (err error) {
 	switch {
-	case a.area == logArea:
-		return u.takeDelta(ctx, d, kv, revision)
-	case a.leaf == headLeaf && deleted:
-		*d = draft{}
 	case a.leaf == openLeaf:
 		return u.takeOpen(ctx, d, kv, deleted, revision)
 	case a.leaf == leaseLeaf || a.leaf == grantLeaf:
 		return u.takeLease(ctx, d, kv, a, deleted, revision)
+	case a.leaf == abortLeaf && deleted:
 	case deleted:
+		return errReadAgain // the ring is gone, or has lost a key
+	case a.area == logArea:
+		return u.takeDelta(ctx, d, kv, revision)
 	case a.leaf == headLeaf:
 		d.head, _, err = decode[head](ctx, u.s.at(revision), kv)
 		d.Head, d.created, d.headAt = d.head.Head, kv.CreateRevision, kv.ModRevision
@@ -88,7 +136,7 @@ func (u *update) takeDelta(ctx context.Context, d *draft, kv *mvccpb.KeyValue, r
 	}
 	next, err := d.Ring.Apply(&delta)
 	if err != nil {
-		return fmt.Errorf("ring %s: %w", d.Ring.Name(), err)
+		return err
 	}
 	record := deltaRecord(next, data)
 	if d.added == nil {
@@ -113,7 +161,8 @@ func (d *draft) open(id uint64) (int, bool) {
 }
 
 func (u *update) takeOpen(ctx context.Context, d *draft, kv *mvccpb.KeyValue, deleted bool, revision int64) error {
-	i, found := d.open(series{}.number(kv.Key))
+	id := series{}.number(kv.Key)
+	i, found := d.open(id)
 	if found {
 		d.Open = slices.Delete(d.Open, i, i+1)
 	}
@@ -121,42 +170,69 @@ func (u *update) takeOpen(ctx context.Context, d *draft, kv *mvccpb.KeyValue, de
 		return nil
 	}
 	c, _, err := decode[transition.Change](ctx, u.s.at(revision), kv)
+	if err != nil {
+		return err
+	}
+	if c.ID != id {
+		return fmt.Errorf("etcd key %s holds change %d", kv.Key, c.ID)
+	}
 	d.Open = slices.Insert(d.Open, i, c)
-	return err
+	return nil
 }
 
-// snapshots finishes the drafts. A deleted ring's is nil.
-func (u *update) snapshots(ctx context.Context, revision int64) (map[string]*Snapshot, error) {
-	changed := make(map[string]*Snapshot, len(u.drafts))
+// readings finishes the drafts. A ring whose events make no snapshot is read
+// afresh, and is damaged only if that makes none either.
+func (u *update) readings(ctx context.Context, revision int64) (map[string]reading, error) {
+	readings := make(map[string]reading, len(u.drafts))
+	v := u.s.at(revision)
 	for name, d := range u.drafts {
-		if d.headAt == 0 {
-			changed[name] = nil
-			continue
-		}
-		if d.Ring == nil {
-			r, err := u.s.at(revision).replay(ctx, name, d.head.Epoch)
+		snap, err := d.finish(ctx, v, name)
+		switch {
+		case err == nil:
+			readings[name] = reading{snap: snap}
+		case fromEtcd(err):
+			return nil, err
+		case u.afresh:
+			readings[name] = reading{damage: &Damage{Ring: name, cause: err, revision: revision}}
+		default:
+			d.added = nil // its chain of records ends here
+			readings[name], err = v.readRing(ctx, name)
 			if err != nil {
-				return nil, fmt.Errorf("ring %s: %w", name, err)
-			}
-			d.setRing(r, deltaRecord(r, nil)) // only ever resumed from, never sent
-		}
-		if d.Ring.Epoch() != d.head.Epoch {
-			return nil, fmt.Errorf("ring %s: its head is at epoch %d, and its deltas at %d", name, d.head.Epoch, d.Ring.Epoch())
-		}
-		for id, by := range d.aborts {
-			if i, found := d.open(id); found {
-				d.Open[i].Abort = by
+				return nil, err
 			}
 		}
-		snap := d.Snapshot
-		snap.superseded = make(chan struct{})
-		changed[name] = &snap
 	}
-	return changed, nil
+	return readings, nil
+}
+
+func (d *draft) finish(ctx context.Context, v *view, name string) (*Snapshot, error) {
+	if d.failed != nil {
+		return nil, d.failed
+	}
+	headKey := v.s.prefix + liveKey(name, headLeaf)
+	if d.headAt == 0 {
+		return nil, fmt.Errorf("etcd key %s is missing", headKey)
+	}
+	if d.Ring == nil {
+		if err := v.loadEpoch(ctx, name, d); err != nil {
+			return nil, err
+		}
+	}
+	if err := d.checkHead(headKey); err != nil {
+		return nil, err
+	}
+	for id, by := range d.aborts {
+		if i, found := d.open(id); found {
+			d.Open[i].Abort = by
+		}
+	}
+	snap := d.Snapshot
+	snap.superseded = make(chan struct{})
+	return &snap, nil
 }
 
 func (u *update) publish(ctx context.Context, revision int64) error {
-	changed, err := u.snapshots(ctx, revision)
+	readings, err := u.readings(ctx, revision)
 	if err != nil {
 		return err
 	}
@@ -165,7 +241,7 @@ func (u *update) publish(ctx context.Context, revision int64) error {
 			d.tail.Next = d.added
 		}
 	}
-	u.s.mirror.publish(changed, revision)
+	u.s.show(readings, revision)
 	if u.unsettledLeases {
 		u.s.noteLeasesChanged()
 	}

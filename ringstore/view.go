@@ -1,6 +1,7 @@
 package ringstore
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -63,9 +64,17 @@ func decode[T any](ctx context.Context, v *view, kv *mvccpb.KeyValue) (value T, 
 		return value, nil, err
 	}
 	if err := json.Unmarshal(data, &value); err != nil {
-		return value, nil, fmt.Errorf("etcd key %s is damaged: %w", kv.Key, err)
+		return value, nil, v.undecodable(kv, err)
 	}
 	return value, data, nil
+}
+
+// undecodable names where a value that is not what it should be is stored.
+func (v *view) undecodable(kv *mvccpb.KeyValue, err error) error {
+	if chunks, chunked := bytes.CutPrefix(kv.Value, []byte(chunkMark)); chunked {
+		return fmt.Errorf("the chunks of etcd key %s, under %s%.500s, are damaged: %w", kv.Key, v.s.prefix, chunks, err)
+	}
+	return fmt.Errorf("etcd key %s is damaged: %w", kv.Key, err)
 }
 
 // scan yields the values of what keys yields.

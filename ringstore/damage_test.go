@@ -1,0 +1,182 @@
+package ringstore_test
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/ringward/ringward/internal/etcdtest"
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition"
+)
+
+// tampered is a store whose keys a test edits behind its back. Ring a has a key
+// of every kind, and ring b is there to go on.
+type tampered struct {
+	*store
+	config ringstore.Config
+	etcd   *clientv3.Client
+}
+
+func newTampered(t *testing.T, m *etcdtest.Member) tampered {
+	config := on(m)
+	config.Prefix = "/" + strings.ReplaceAll(t.Name(), "/", "-") + "/"
+	s := tampered{open(t, config), config, m.Client()}
+	s.create("a")
+	s.create("b")
+	ctx := t.Context()
+	step := next(t, s.Snapshot("a"), 1, 1)
+	step.Departed = []transition.Departure{{ID: strings.Repeat("x", 600<<10)}} // in chunks
+	step.Ended = []change.Status{{Cause: change.Cause{ID: 1}}}
+	require.NoError(t, s.Commit(ctx, ringstore.Term{}, s.Snapshot("a"), step))
+	require.NoError(t, s.Submit(ctx, s.Snapshot("a"), transition.Change{Cause: change.Cause{ID: 2}}))
+	require.NoError(t, s.Abort(ctx, s.Snapshot("a"), 2, "someone"))
+	return s
+}
+
+// first returns the first key under a prefix.
+func (s tampered) first(prefix string) *mvccpb.KeyValue {
+	found, err := s.etcd.Get(s.t.Context(), s.config.Prefix+prefix, clientv3.WithPrefix(), clientv3.WithLimit(1))
+	require.NoError(s.t, err)
+	require.NotEmpty(s.t, found.Kvs, prefix)
+	return found.Kvs[0]
+}
+
+const noValue = "(deleted)"
+
+func (s tampered) set(key, value string) {
+	op := clientv3.OpPut(key, value)
+	if value == noValue {
+		op = clientv3.OpDelete(key)
+	}
+	_, err := s.etcd.Do(s.t.Context(), op)
+	require.NoError(s.t, err)
+}
+
+func (s *store) awaitDamage(name string) (damage *ringstore.Damage) {
+	eventually(s.t, "the damage to be seen", func() bool { _, damage = s.Lookup(name); return damage != nil })
+	require.Nil(s.t, s.Snapshot(name))
+	return damage
+}
+
+func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
+	t.Parallel()
+	m := etcdtest.Lone(t)
+	for name, c := range map[string]struct{ key, value, saying string }{
+		"head":               {"live/a/head", "{", "live/a/head is damaged"},
+		"head deleted":       {"live/a/head", noValue, "live/a/head is missing"},
+		"head null":          {"live/a/head", "null", "epoch 0 cannot be read"},
+		"head older":         {"live/a/head", `{"epoch":1}`, "there is an epoch 2"},
+		"head in transition": {"live/a/head", `{"epoch":2,"active":{}}`, "does not fit the phase"},
+		"head as chunks":     {"live/a/head", "@live/", "names no chunks"},
+		"last change":        {"live/a/last-change", `"two"`, "last-change is damaged"},
+		"last change gone":   {"live/a/last-change", noValue, "last-change is missing"},
+		"open change":        {"live/a/open/", "", "open/00000000000000000002 is damaged"},
+		"another change":     {"live/a/open/", "{}", "holds change 0"},
+		"abort":              {"live/a/abort/", "7", "abort/00000000000000000002 is damaged"},
+		"departed":           {"live/a/departed", "\xff", "departed is damaged"},
+		"grant":              {"live/a/grant/", "[", "grant/n is damaged"},
+		"delta":              {"log/a/", "junk", "log/a/00000000000000000002 is damaged"},
+		"delta deleted":      {"log/a/", noValue, "epoch 2 cannot be read"},
+		"checkpoint":         {"past/a/checkpoint/", "junk", "checkpoint/18446744073709551614 is damaged"},
+		"checkpoint deleted": {"past/a/checkpoint/", noValue, "epoch 2 cannot be read"},
+		"chunk":              {"chunk/live/a/", "junk", "chunk/live/a/departed/"},
+		"chunk deleted":      {"chunk/live/a/", noValue, "chunk/live/a/departed/"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newTampered(t, m)
+			_, err := s.Grant(t.Context(), s.Snapshot("a"), "n", lease.Claim{})
+			require.NoError(t, err)
+			whole, other, kv := s.Snapshot("a"), s.Snapshot("b"), s.first(c.key)
+			s.set(string(kv.Key), c.value)
+
+			running, started := s.store, open(t, s.config)
+			for _, s := range []*store{running, started} {
+				damage := s.awaitDamage("a")
+				require.ErrorContains(t, damage, c.saying)
+				require.ErrorIs(t, damage, refusal.Unavailable)
+				require.ErrorContains(t, s.Backup(t.Context(), io.Discard), "ring a is damaged")
+			}
+			require.Same(t, other, running.Snapshot("b"))
+			running.advance(ringstore.Term{}, "b", 1)
+
+			s.set(string(kv.Key), string(kv.Value))
+			for _, s := range []*store{running, started} {
+				eventually(t, "the ring to be whole", func() bool { return s.Snapshot("a") != nil })
+				require.Equal(t, whole.Ring.Checksum(), s.Snapshot("a").Ring.Checksum())
+				require.Equal(t, whole.Open, s.Snapshot("a").Open)
+			}
+			started.close()
+
+			s.set(string(kv.Key), c.value)
+			require.NoError(t, s.DeleteDamaged(t.Context(), s.awaitDamage("a")))
+			snap, damage := s.Lookup("a")
+			require.True(t, snap == nil && damage == nil)
+			s.create("a")
+			s.advance(ringstore.Term{}, "a", 1)
+			require.NoError(t, s.Backup(t.Context(), io.Discard))
+		})
+	}
+}
+
+func TestKeysOfNoRingStopNothing(t *testing.T) {
+	t.Parallel()
+	s := newTampered(t, etcdtest.Lone(t))
+	for _, key := range []string{
+		"junk", "live/junk", "live//head", "live/\xff/head", "live/c/junk", "live/a/junk", "live/a/head/junk", "live/a/open/junk", "live/a/abort/1",
+		"live/a/lease", "load/junk", "lo/a/head", "log/c/00000000000000000001", "past/a/junk", "chunk/junk", "staged/a/junk", "leader", "live/~pulse",
+	} {
+		s.set(s.config.Prefix+key, "junk")
+	}
+	s.set(s.config.Prefix+"staged/a/everything", `["live/"]`)
+	eventually(t, "a write", func() bool {
+		snap := s.Snapshot("a")
+		return s.Commit(t.Context(), ringstore.Term{}, snap, next(t, snap, 1, 1)) == nil
+	})
+
+	started := open(t, s.config)
+	started.lead()
+	require.NoError(t, started.Sweep(t.Context()))
+	for _, s := range []*store{s.store, started} {
+		require.NotNil(t, s.now("a"))
+		whole, damaged := s.List()
+		require.Len(t, whole, 2)
+		require.Empty(t, damaged)
+	}
+	var backup bytes.Buffer
+	require.NoError(t, started.Backup(t.Context(), &backup))
+	saved, err := ringstore.ReadBackup(bytes.NewReader(backup.Bytes()))
+	require.NoError(t, err)
+	require.Len(t, saved.Rings, 2)
+}
+
+// The format key belongs to all rings, so nothing can be served without it.
+func TestDamagedFormatKeyIsNamedAndCanBeMended(t *testing.T) {
+	t.Parallel()
+	s := newTampered(t, etcdtest.Lone(t))
+	s.set(s.config.Prefix+"format", "junk")
+	eventually(t, "the store to say so", func() bool { return s.Err() != nil && strings.Contains(s.Err().Error(), "format has changed") })
+	s.set(s.config.Prefix+"format", "1")
+	eventually(t, "the store to go on", func() bool { return s.Err() == nil })
+	s.advance(ringstore.Term{}, "a", 1)
+}
+
+func TestDeletingADamagedRingSparesOneThatWasMended(t *testing.T) {
+	t.Parallel()
+	s := newTampered(t, etcdtest.Lone(t))
+	head := s.first("live/a/head")
+	s.set(string(head.Key), "junk")
+	damage := s.awaitDamage("a")
+	s.set(string(head.Key), string(head.Value))
+	require.ErrorIs(t, s.DeleteDamaged(t.Context(), damage), ringstore.ErrStale)
+	eventually(t, "the ring", func() bool { return s.Snapshot("a") != nil })
+}
