@@ -25,42 +25,100 @@ type Admission struct {
 // Admit checks a request against the ring as its open changes will leave it.
 // A rollback must first be spelled out by Rollback.
 func (s *State) Admit(b change.Batch) (Admission, error) {
-	if b.IfEpoch != 0 && len(s.Open) > 0 && b.IfEpoch == s.Ring.Epoch() && (s.Active != nil || len(s.survey().ready) > 0) {
-		return Admission{}, refusal.Conflict.Errorf("other changes are about to take the ring past epoch %d: plan again once they have ended", b.IfEpoch)
-	}
-	if err := cmp.Or(s.checkEpoch(&b), s.checkResume(&b)); err != nil {
+	r, err := s.review(b)
+	if err = cmp.Or(err, r.refusal(&b)); err != nil {
 		return Admission{}, err
+	}
+	if r.Batch.Force && r.Batch.AcceptLoss == nil && !r.Batch.Empty() {
+		var plan change.Plan
+		if err := s.foresee(&plan, Change{Batch: r.Batch}); err != nil {
+			return Admission{}, err
+		}
+		r.Batch.AcceptLoss = change.SpansOf(plan.AtRisk)
+	}
+	return r.Admission, nil
+}
+
+// review is what Admit and Plan both make of a batch, so that they agree.
+type review struct {
+	Admission
+	// objection is why the batch is refused, although it could be carried out.
+	objection error
+	// inexact is why it cannot have if_epoch.
+	inexact error
+}
+
+func (r *review) refusal(b *change.Batch) error {
+	if b.IfEpoch != 0 && r.inexact != nil {
+		return r.inexact
+	}
+	return r.objection
+}
+
+func (s *State) review(b change.Batch) (review, error) {
+	if err := s.checkEpoch(&b); err != nil {
+		return review{}, err
+	}
+	if b.AcceptLoss != nil {
+		b.AcceptLoss = append(ring.Spans{}, ring.Spans(b.AcceptLoss).Union(nil)...)
 	}
 	w := s.eventual()
 	// A node that a change waits to remove can still be reached, and rebuilt:
 	// that change may be waiting for just this.
-	if s.instant(&b) || len(b.Nodes()) == 1 && b.Rebuilds(b.Nodes()[0]) && s.wiped(b.Nodes()[0]) {
+	if s.instant(&b) || s.onlyRebuilds(&b) {
 		w.nodes = s.reachable()
 	}
 	rest, err := s.remaining(w, b)
 	if err != nil {
-		return Admission{}, err
+		return review{}, err
 	}
+	r := review{inexact: s.checkAtRest()}
 	if rest.Empty() {
-		return Admission{Batch: rest, UnderWay: s.doing(&b)}, nil
+		r.Admission = Admission{Batch: rest, UnderWay: s.doing(&b)}
+		return r, nil
 	}
 	s.keepUnfinished(&rest, &b)
-	if b.IfEpoch != 0 {
-		// The plan knew nothing of the changes that are waiting.
-		if planned, _ := s.remaining(wantedOf(s.Ring), b); !reflect.DeepEqual(planned, rest) {
-			return Admission{}, refusal.Conflict.Errorf("change %d concerns the same node or setting, so the plan would not hold: wait for it or abort it, then plan again", s.doing(&b))
-		}
-	}
+	before := s.headcount(w)
 	if err := s.vet(w, &rest); err != nil {
-		return Admission{}, err
+		return review{}, err
 	}
-	if err := s.checkAbandons(w, &rest); err != nil {
-		return Admission{}, err
+	r.Batch = rest
+	r.inexact = cmp.Or(r.inexact, s.checkUnaffected(&b, &rest))
+	r.objection = cmp.Or(
+		checkAccepted(&rest, s.exposed(&rest)), s.checkResume(&rest), s.checkAbandons(w, &rest), s.checkCopies(before, w, &rest), s.checkRoom())
+	return r, nil
+}
+
+// onlyRebuilds reports whether a batch names one node, to rebuild its lost disk.
+func (s *State) onlyRebuilds(b *change.Batch) bool {
+	ids := b.Nodes()
+	return len(ids) == 1 && b.Rebuilds(ids[0]) && s.wiped(ids[0])
+}
+
+func (s *State) checkAtRest() error {
+	if s.Active != nil || len(s.survey().ready) > 0 {
+		return refusal.Conflict.Errorf("other changes are about to take the ring past epoch %d: plan again once they have ended", s.Ring.Epoch())
 	}
+	return nil
+}
+
+// checkUnaffected says whether changes that wait have altered what is left of a batch.
+func (s *State) checkUnaffected(asked, rest *change.Batch) error {
+	if len(s.Open) == 0 {
+		return nil
+	}
+	alone, _ := s.remaining(wantedOf(s.Ring), *asked)
+	if !reflect.DeepEqual(alone, *rest) {
+		return refusal.Conflict.Errorf("change %d concerns the same node or setting, so the plan would not hold: wait for it or abort it, then plan again", s.doing(asked))
+	}
+	return nil
+}
+
+func (s *State) checkRoom() error {
 	if len(s.Open) >= MaxOpen {
-		return Admission{}, refusal.Limit.Errorf("the ring has %d open changes, which is the limit: wait for some to end, or abort them", len(s.Open))
+		return refusal.Limit.Errorf("the ring has %d open changes, which is the limit: wait for some to end, or abort them", len(s.Open))
 	}
-	return Admission{Batch: rest}, nil
+	return nil
 }
 
 // keepUnfinished puts back the joins and leaves that other changes have yet to
@@ -124,7 +182,7 @@ func (s *State) remaining(w *wanted, b change.Batch) (change.Batch, error) {
 		keep(m, &rest.Update)
 	}
 	// Force is news even for a node that is on its way out already.
-	forced, rebuilding := s.forcedOut(), s.removing((*change.Batch).Rebuilds)
+	forced, rebuilding := s.forcedOut(&b), s.removing((*change.Batch).Rebuilds)
 	for _, id := range b.Leave {
 		_, eventually := w.nodes[id]
 		if _, now := s.Ring.Node(id); eventually || now && b.Force && !forced[id] {
@@ -171,11 +229,6 @@ func (s *State) doing(b *change.Batch) uint64 {
 		}
 	}
 	return 0
-}
-
-// forcedOut returns the nodes whose data an open change has been told to do without.
-func (s *State) forcedOut() map[string]bool {
-	return s.removing(func(b *change.Batch, _ string) bool { return b.Force })
 }
 
 // removing returns those of the nodes that open changes remove for which pick holds.

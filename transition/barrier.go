@@ -12,8 +12,9 @@ import (
 
 // barrier is what keeps a leased ring's present phase from ending.
 type barrier struct {
-	s      *State
-	forced map[string]bool
+	s *State
+	// forced are the spans in which each node is not waited for once it is down.
+	forced map[string]ring.Spans
 	// why says what each node has yet to do.
 	why map[string]string
 	// lost are down nodes without whose copies the transition cannot complete.
@@ -52,12 +53,18 @@ func (s *State) barrier() *barrier {
 	return b
 }
 
-// released returns the nodes that a removal no longer wants waited for once they are down.
-func (s *State) released() map[string]bool {
-	return s.removing(func(b *change.Batch, id string) bool {
+// released returns the nodes that a removal no longer wants waited for once they
+// are down, each with the spans for which that holds.
+func (s *State) released() map[string]ring.Spans {
+	spans := s.acceptedLosses()
+	stateless := s.removing(func(_ *change.Batch, id string) bool {
 		n, _ := s.Ring.Node(id)
-		return b.Force || n.Stateless
+		return n.Stateless
 	})
+	for id := range stateless {
+		spans[id] = ring.Spans{ring.Everything}
+	}
+	return spans
 }
 
 // needless returns the down nodes that hold the phase up only because they were
@@ -65,7 +72,8 @@ func (s *State) released() map[string]bool {
 func (b *barrier) needless() []string {
 	return slices.DeleteFunc(b.nodes(), func(id string) bool {
 		n, _ := b.s.Ring.Node(id)
-		return n.Up || n.Waived || !b.forced[id] && !b.s.dispensable(n, false)
+		_, forced := b.forced[id]
+		return n.Up || n.Waived || !forced && !b.s.dispensable(n, false)
 	})
 }
 
@@ -90,7 +98,7 @@ func (b *barrier) oldOwners(rg ring.Range) {
 	// prefix of etcd's history that includes the cutover commit, so a lease
 	// that is granted later starts from cutover.
 	if r.Phase() == ring.Cutover && (r.Settings().Handoff == ring.Exclusive ||
-		slices.ContainsFunc(absent, func(id string) bool { return b.forced[id] })) {
+		slices.ContainsFunc(absent, func(id string) bool { return within(b.forced[id], rg.Span) })) {
 		return
 	}
 	if len(absent) > 0 && leased < lease.Need(r, rg) {
@@ -105,7 +113,7 @@ func (b *barrier) oldOwners(rg ring.Range) {
 // ones is enough: every later read meets it.
 func (b *barrier) newOwners(rg ring.Range) {
 	r := b.s.Ring
-	able, copying := 0, false
+	able, waived, copying := 0, 0, false
 	var absent []string
 	for _, id := range rg.Next {
 		member := b.party(id)
@@ -116,6 +124,9 @@ func (b *barrier) newOwners(rg ring.Range) {
 		case !serving && role.Copies && !member.Waived:
 			absent = append(absent, id)
 			continue
+		case !serving && role.Copies:
+			waived++
+			continue
 		case !serving:
 		case r.Phase() == ring.Announce && role.Incoming && !member.acknowledged:
 			b.why[id] = "has not cleared its incoming ranges and acknowledged announce"
@@ -124,7 +135,9 @@ func (b *barrier) newOwners(rg ring.Range) {
 		}
 		able++
 	}
-	if able < lease.Majority(len(rg.Next)) {
+	// Force does without the nodes that were down at the start, but those are no
+	// stand-ins for a node that goes down later.
+	if able < min(lease.Majority(len(rg.Next)), len(rg.Next)-waived) {
 		for _, id := range absent {
 			b.lose(b.party(id).Node)
 		}

@@ -26,7 +26,7 @@ func (s *State) Ahead() (ids []string) {
 
 // checkResume refuses to end a hold when that is known to lose data.
 func (s *State) checkResume(b *change.Batch) error {
-	if !b.Resume || b.Force {
+	if !b.Resume || b.Force && covers(acceptedBy(b), ring.Spans{ring.Everything}) {
 		return nil
 	}
 	if ahead := s.Ahead(); len(ahead) > 0 {

@@ -30,20 +30,7 @@ var fleet = []string{"a", "b", "c", "d", "e", "f", "g"}
 func TestRandomHistories(t *testing.T) {
 	for seed := range uint64(*histories) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			rng := rand.New(rand.NewPCG(seed, 0))
-			settings := ring.Defaults()
-			settings.Handoff = []ring.Handoff{ring.Shared, ring.Exclusive, ring.Timed}[seed%3]
-			settings.Placement = []ring.Placement{ring.Balanced, ring.Tokens}[seed/3%2]
-			settings.Partitions, settings.VNodes = 1+rng.IntN(40), 1+rng.IntN(4)
-			settings.EvictAfter = ring.Duration(rng.IntN(2)) * ring.Duration(5*time.Minute)
-			if settings.Handoff != ring.Exclusive {
-				settings.Replicas = 1 + rng.IntN(3)
-			}
-			h := &history{newWorld(t, settings), rng, map[string]lease.Claim{}}
-			for _, id := range fleet {
-				h.newDisk(id)
-				h.boot(id)
-			}
+			h := newHistory(t, seed)
 			for range 100 {
 				h.event()
 				if h.IntN(3) > 0 {
@@ -53,6 +40,24 @@ func TestRandomHistories(t *testing.T) {
 			h.heal()
 		})
 	}
+}
+
+func newHistory(t *testing.T, seed uint64) *history {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	settings := ring.Defaults()
+	settings.Handoff = []ring.Handoff{ring.Shared, ring.Exclusive, ring.Timed}[seed%3]
+	settings.Placement = []ring.Placement{ring.Balanced, ring.Tokens}[seed/3%2]
+	settings.Partitions, settings.VNodes = 1+rng.IntN(40), 1+rng.IntN(4)
+	settings.EvictAfter = ring.Duration(rng.IntN(2)) * ring.Duration(5*time.Minute)
+	if settings.Handoff != ring.Exclusive {
+		settings.Replicas = 1 + rng.IntN(3)
+	}
+	h := &history{newWorld(t, settings), rng, map[string]lease.Claim{}}
+	for _, id := range fleet {
+		h.newDisk(id)
+		h.boot(id)
+	}
+	return h
 }
 
 func (h *history) node() string { return fleet[h.IntN(len(fleet))] }
@@ -153,7 +158,7 @@ func (h *history) planAndRun(b change.Batch) {
 	h.finish()
 	status := h.ended[id]
 	if status.State != change.Done {
-		require.True(h.t, len(plan.WaitingOn) > 0 || slices.Contains(plan.Notes, status.Error) || h.waitsItsTurn(id), "%s had a clear plan, and is %+v", b.Summary(), status)
+		require.True(h.t, len(plan.WaitingOn) > 0 || plan.Refusal != "" || h.waitsItsTurn(id), "%s had a clear plan, and is %+v", b.Summary(), status)
 		return
 	}
 	for _, share := range plan.Nodes {

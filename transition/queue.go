@@ -20,6 +20,8 @@ type survey struct {
 	instant []Change
 	ready   []Change
 	waits   map[uint64][]change.Wait
+	// behind names, for a change that waits its turn, the change that comes first.
+	behind map[uint64]uint64
 	// withdrawn is a waiting join of a node that a later change removes.
 	withdrawn *Change
 	withdraws uint64
@@ -33,7 +35,7 @@ const (
 )
 
 func (s *State) survey() survey {
-	v := survey{waits: make(map[uint64][]change.Wait, len(s.Open))}
+	v := survey{waits: make(map[uint64][]change.Wait, len(s.Open)), behind: map[uint64]uint64{}}
 	// For each node, the last earlier change that names it, that adds it, and
 	// that has yet to say where or whether it answers.
 	named, added, addressed := make(map[string]uint64, len(s.Open)), make(map[string]*Change, len(s.Open)), make(map[string]uint64, len(s.Open))
@@ -96,6 +98,7 @@ func (s *State) classify(v *survey, c *Change, named map[string]uint64, added ma
 	}
 	var waits []change.Wait
 	if behind != 0 {
+		v.behind[c.ID] = behind
 		waits = []change.Wait{{Why: fmt.Sprintf("change %d concerns the same node or setting and comes first", behind)}}
 	} else if !instant {
 		waits = s.obstacles(b)

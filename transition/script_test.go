@@ -277,6 +277,21 @@ func (s *script) plan(b change.Batch) {
 		return
 	}
 	s.say("from epoch %d, %.0f%% moves", plan.Epoch, 100*plan.Moved)
+	for _, effect := range plan.Effects {
+		s.say("  %s", strings.TrimSpace(effect.Node+" "+effect.Text))
+	}
+	if len(plan.NotMembers) > 0 {
+		s.say("  no members: %v", plan.NotMembers)
+	}
+	if plan.NothingToDo {
+		s.say("  nothing to do")
+	}
+	if plan.UnderWay != 0 {
+		s.say("  under way as change %d", plan.UnderWay)
+	}
+	if plan.Refusal != "" {
+		s.say("  would be refused")
+	}
 	for _, risk := range plan.AtRisk {
 		s.say("  at risk: %s %v", s.span(risk.Span), risk.Owners)
 	}

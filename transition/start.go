@@ -47,25 +47,19 @@ func (s *State) try(changes []Change, now time.Time) (*Step, []change.Wait, erro
 	if err := s.checkEpoch(&changes[0].Batch); err != nil {
 		return nil, nil, err
 	}
+	waits, err := s.awaitCopies(changes)
+	if err != nil || len(waits) > 0 {
+		return nil, waits, err
+	}
 	p, err := s.propose(changes)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, c := range changes {
-		if err := s.checkAbandons(p.wanted, &c.Batch); err != nil {
-			return nil, nil, err
-		}
+	waits, err = p.hindrances()
+	if err != nil || len(waits) > 0 {
+		return nil, waits, err
 	}
-	if len(p.waits) > 0 {
-		return nil, p.waits, nil
-	}
-	draft := s.Ring.Draft(now)
-	for _, rg := range p.ranges {
-		if rg.Moving {
-			rg.Version = draft.Epoch
-			draft.Ranges = append(draft.Ranges, rg)
-		}
-	}
+	draft := p.draft(now)
 	var step *Step
 	if len(draft.Ranges) == 0 || s.Ring.NumNodes() == 0 {
 		step, err = p.atOnce(draft)
@@ -73,6 +67,31 @@ func (s *State) try(changes []Change, now time.Time) (*Step, []change.Wait, erro
 		step, err = p.announce(draft)
 	}
 	return step, nil, err
+}
+
+// hindrances returns what a proposal must wait for, or why it may not start at all.
+func (p *proposal) hindrances() ([]change.Wait, error) {
+	for _, c := range p.changes {
+		if err := p.from.checkAbandons(p.wanted, &c.Batch); err != nil {
+			return nil, err
+		}
+	}
+	if len(p.waits) > 0 {
+		return p.waits, nil
+	}
+	return nil, checkAccepted(&p.changes[0].Batch, change.SpansOf(p.atRisk)) // a forced change goes alone
+}
+
+// draft returns the next epoch, so far with only the ranges that move.
+func (p *proposal) draft(now time.Time) *ring.Delta {
+	draft := p.from.Ring.Draft(now)
+	for _, rg := range p.ranges {
+		if rg.Moving {
+			rg.Version = draft.Epoch
+			draft.Ranges = append(draft.Ranges, rg)
+		}
+	}
+	return draft
 }
 
 // atOnce commits changes that have nothing to copy: a ring's first members, or

@@ -63,8 +63,8 @@ func TestPlannedChangesFailNoRequest(t *testing.T) {
 	require.Equal(t, before, f.client.Ring().Ranges(), "restarts move nothing")
 
 	step(change.Batch{Replace: []change.Replacement{{Old: "n1", New: f.fresh(1)[0]}}})
-	for _, id := range []string{"n2", "n3", "n4"} { // to three nodes, two and one
-		step(change.Batch{Leave: []string{id}})
+	for i, id := range []string{"n2", "n3", "n4"} { // to three nodes, two and one
+		step(change.Batch{Leave: []string{id}, Replicas: 3 - i})
 	}
 	f.written(w)
 	_, err := f.admin.Run(ringtest.Context(t), name, change.Batch{Leave: []string{"n5"}})

@@ -47,24 +47,6 @@ type Wait struct {
 	Why  string `json:"why" doc:"A whole sentence, which names the node."`
 }
 
-// Plan is what a batch would do.
-type Plan struct {
-	Epoch     uint64       `json:"epoch"`
-	Moved     float64      `json:"moved" doc:"The fraction of all replicas that would be copied."`
-	Least     float64      `json:"least" doc:"A lower bound for moved."`
-	Nodes     []Share      `json:"nodes"`
-	AtRisk    []Assignment `json:"at_risk" doc:"Ranges of which too few owners are up to be sure of their data, or that no node would keep."`
-	WaitingOn []Wait       `json:"waiting_on,omitempty" doc:"What the change would have to wait for."`
-	Notes     []string     `json:"notes,omitempty"`
-}
-
-// Share is the fraction of the hash space that a node holds before and after.
-type Share struct {
-	ID     string  `json:"id"`
-	Before float64 `json:"before"`
-	After  float64 `json:"after"`
-}
-
 // Entry is what a ring's history says of one epoch.
 type Entry struct {
 	Epoch   uint64     `json:"epoch"`

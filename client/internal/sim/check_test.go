@@ -107,7 +107,8 @@ func (w *world) checkReplicas() {
 	}
 }
 
-// committed exempts the keys that a forced step puts at risk, and checks the rest.
+// committed exempts the keys that a forced step puts at risk as its plan said,
+// and checks the rest.
 func (w *world) committed(before *transition.State, step *transition.Step) {
 	w.stats.epochs++
 	if step.Entry.Aborted != "" {
@@ -118,7 +119,7 @@ func (w *world) committed(before *transition.State, step *transition.Step) {
 	if slices.ContainsFunc(before.Open, func(c transition.Change) bool { return c.Batch.Force }) {
 		w.stats.forced++
 		for _, k := range w.keys {
-			if !k.exempt && (atRisk(step.Ring, k) || atRisk(before.Ring, k)) {
+			if !k.exempt && w.inAPlan(before, k) && (atRisk(step.Ring, k) || atRisk(before.Ring, k)) {
 				w.log("key %s is at risk", k)
 				k.exempt = true
 				w.stats.exempt++

@@ -78,6 +78,9 @@ func (w *world) plan() {
 		}
 	case choice < 5 && len(nodes) > 1:
 		batch.Leave = []string{m.id}
+		if len(nodes) <= w.settings.Replicas {
+			batch.Replicas = len(nodes) - 1 // or it would be refused
+		}
 	case choice < 8 && !w.exclusive():
 		batch.Replicas = 1 + w.IntN(4)
 	default:
@@ -150,7 +153,7 @@ func (w *world) strike() {
 			w.after(w.upTo(200*ms), nil, w.plan)
 		}
 	case "force":
-		c.submit(change.Batch{Leave: []string{m.id}, Force: true}, "operator")
+		w.remove(m.id, true)
 	}
 }
 
@@ -164,7 +167,7 @@ func (w *world) mayRevoke(m *machine) {
 func (w *world) removeWhenDown(m *machine) {
 	if w.chance(600) {
 		w.after(ttl+w.upTo(ttl/4), nil, func() {
-			w.coordinator.submit(change.Batch{Leave: []string{m.id}, Force: w.chance(600)}, "operator")
+			w.remove(m.id, w.chance(600))
 		})
 	}
 }
@@ -247,11 +250,9 @@ func (w *world) acceptLosses() {
 	}
 	// They go in one change: removed one by one, each would wait for the others.
 	for i, c := range s.Open {
-		if c.Batch.Force && slices.Equal(c.Batch.Leave, lost) {
-			return
-		} else if c.Batch.Force && !s.Runs(c.ID) {
+		if c.Batch.Force && !s.Runs(c.ID) && !slices.Equal(c.Batch.Leave, lost) {
 			w.coordinator.abort(i)
 		}
 	}
-	w.coordinator.submit(change.Batch{Leave: lost, Force: true}, "operator")
+	w.force(change.Batch{Leave: lost})
 }

@@ -42,7 +42,9 @@ type world struct {
 	callers     []*caller
 	keys        []*key
 	stamps      []guard.Stamp // of each write
-	stats       stats
+	// planned is what the plan of each forced change had at risk, by its id.
+	planned map[uint64]ring.Spans
+	stats   stats
 }
 
 // weather differs between schedules, since a fault that is always frequent hides

@@ -1,0 +1,65 @@
+package change
+
+import "github.com/ringward/ringward/ring"
+
+// Plan is all that a batch would do. Whoever shows it needs nothing else.
+type Plan struct {
+	Epoch   uint64   `json:"epoch"`
+	Summary string   `json:"summary" doc:"What was asked for, in a few words."`
+	Effects []Effect `json:"effects" doc:"Every difference in members and settings that the change would make."`
+	Moved   float64  `json:"moved" doc:"The fraction of all replicas that would be copied."`
+	Least   float64  `json:"least" doc:"A lower bound for moved."`
+	Nodes   []Share  `json:"nodes"`
+
+	AtRisk    []Assignment `json:"at_risk" doc:"Ranges of which too few owners are up to be sure of their data, or that no node would keep. A forced change does not count on the nodes that it removes."`
+	WaitingOn []Wait       `json:"waiting_on,omitempty" doc:"What the change would have to wait for."`
+	Notes     []string     `json:"notes,omitempty"`
+
+	NotMembers  []string `json:"not_members,omitempty" doc:"The ids to remove that are no members."`
+	NothingToDo bool     `json:"nothing_to_do,omitempty" doc:"The ring is already as asked."`
+	UnderWay    uint64   `json:"under_way,string,omitempty" doc:"The open change that does what was asked. Submitting would answer it."`
+	Refusal     string   `json:"refusal,omitempty" doc:"The error with which submitting would be refused. It is among the notes too."`
+	Exact       bool     `json:"exact" doc:"No other change is in the way, so the batch may be submitted with if_epoch."`
+}
+
+// EffectKind is what an effect does.
+type EffectKind string
+
+// The kinds of effect.
+const (
+	Joins    EffectKind = "join"    // Node becomes a member, at the address To
+	Leaves   EffectKind = "leave"   // Node is removed
+	Replaced EffectKind = "replace" // Node is removed, and the node To takes its ranges
+	Rebuilt  EffectKind = "rebuild" // Node copies its ranges to its new disk
+	Updates  EffectKind = "update"  // a Field of Node changes; for one that joins, from its default
+	Sets     EffectKind = "setting" // the setting Field changes
+	Resumes  EffectKind = "resume"  // the hold after a restore ends
+	Empties  EffectKind = "empty"   // no member is left
+)
+
+// Effect is one difference between a ring before and after a change.
+type Effect struct {
+	Kind  EffectKind `json:"kind" enum:"join,leave,replace,rebuild,update,setting,resume,empty"`
+	Node  string     `json:"node,omitempty"`
+	Field string     `json:"field,omitempty" doc:"The name of a node's field or of a setting."`
+	From  string     `json:"from,omitempty"`
+	To    string     `json:"to,omitempty"`
+	Text  string     `json:"text" doc:"The effect in words: those that follow the node's id, or else a whole sentence."`
+}
+
+// Share is the fraction of the hash space that a node holds before and after.
+type Share struct {
+	ID     string  `json:"id"`
+	Before float64 `json:"before"`
+	After  float64 `json:"after"`
+}
+
+// SpansOf returns the hashes that some assignments cover. It is never nil, so
+// that as a batch's AcceptLoss an empty result accepts no loss.
+func SpansOf(assignments []Assignment) ring.Spans {
+	spans := make(ring.Spans, len(assignments))
+	for i, a := range assignments {
+		spans[i] = a.Span
+	}
+	return append(ring.Spans{}, spans.Union(nil)...)
+}

@@ -1,0 +1,157 @@
+package transition
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+// A forced change loses no key outside its plan. To that end it is stored with
+// the spans that the plan named, as its AcceptLoss, and these are checked at the
+// two places where force does without data: at the start of a transition, and at
+// the barrier of cutover.
+
+// acceptedBy returns the spans whose data a forced batch may lose. One that was
+// stored in the first version names none, and was accepted for any.
+func acceptedBy(b *change.Batch) ring.Spans {
+	if b.AcceptLoss == nil {
+		return ring.Spans{ring.Everything}
+	}
+	return b.AcceptLoss
+}
+
+func covers(accepted, spans ring.Spans) bool {
+	return !slices.ContainsFunc(spans, func(span ring.Span) bool { return !within(accepted, span) })
+}
+
+// checkAccepted refuses a forced batch that would risk more than was accepted.
+func checkAccepted(b *change.Batch, atRisk ring.Spans) error {
+	if !b.Force || covers(acceptedBy(b), atRisk) {
+		return nil
+	}
+	return refusal.Conflict.Errorf("more ranges are at risk than its plan named, so the change was not carried out: plan it again, and force it if you accept the new plan")
+}
+
+// acceptedLosses returns, for each node that open changes remove by force, the
+// spans in which they may do without it.
+func (s *State) acceptedLosses() map[string]ring.Spans {
+	losses := map[string]ring.Spans{}
+	for i := range s.Open {
+		c := &s.Open[i]
+		if !c.Batch.Force || s.doomed(c) {
+			continue
+		}
+		for _, id := range c.Batch.Removals() {
+			earlier, again := losses[id]
+			losses[id] = acceptedBy(&c.Batch)
+			if again {
+				losses[id] = earlier.Union(losses[id])
+			}
+		}
+	}
+	return losses
+}
+
+// forcedOut returns those of a batch's removals for which open changes have
+// accepted all that forcing it would risk now.
+func (s *State) forcedOut(b *change.Batch) map[string]bool {
+	ids, accepted := map[string]bool{}, s.acceptedLosses()
+	discarded := s.discards(b)
+	for _, id := range b.Removals() {
+		spans, forced := accepted[id]
+		ids[id] = forced && (!b.Force || covers(spans, s.exposedBy(id, discarded)))
+	}
+	return ids
+}
+
+// within reports whether all of a span is in a set, without walking the set.
+func within(set ring.Spans, span ring.Span) bool {
+	i, _ := slices.BinarySearchFunc(set, span.First, func(s ring.Span, first uint64) int { return cmp.Compare(s.Last, first) })
+	return i < len(set) && set[i].First <= span.First && span.Last <= set[i].Last
+}
+
+// discards returns the members whose disks a batch does away with.
+func (s *State) discards(b *change.Batch) map[string]bool {
+	ids := setOf(b.Leave)
+	for _, r := range b.Replace {
+		if !r.Rebuilds() || s.wiped(r.Old) {
+			ids[r.Old] = true
+		}
+	}
+	return ids
+}
+
+// exposed returns the spans that a forced batch risks by the ring's present
+// owners. It does not count on a node that the batch removes, even if it is up:
+// should it go down before its ranges are copied, force goes on without it.
+func (s *State) exposed(b *change.Batch) ring.Spans {
+	if !b.Force || !s.Ring.Settings().Leased() {
+		return nil
+	}
+	if b.Resume && len(s.Ahead()) > 0 {
+		return ring.Spans{ring.Everything} // nothing here says which ranges moved after the backup
+	}
+	var spans ring.Spans
+	discarded := s.discards(b)
+	for id := range discarded {
+		spans = append(spans, s.exposedBy(id, discarded)...)
+	}
+	return spans.Union(nil)
+}
+
+// exposedBy returns the spans of one node in which too few other owners are
+// left to be sure of the data.
+func (s *State) exposedBy(id string, discarded map[string]bool) (spans ring.Spans) {
+	n, _ := s.Ring.Node(id)
+	if !discarded[id] || n.Stateless || !s.Ring.Settings().Leased() {
+		return nil
+	}
+	// An exclusive owner has handed everything over by cutover. On a shared ring,
+	// old owners that are cut off may still answer reads with what they had.
+	handedOver := s.Ring.Phase() == ring.Cutover && s.Ring.Settings().Handoff == ring.Exclusive
+	for rg := range s.Index.Of(id) {
+		if !slices.Contains(rg.Owners, id) || rg.Moving && handedOver {
+			continue
+		}
+		left := 0
+		for _, other := range rg.Owners {
+			owner, _ := s.Ring.Node(other)
+			if !discarded[other] && s.live(other) && lease.Holds(owner, rg) {
+				left++
+			}
+		}
+		if left < lease.Half(len(rg.Owners)) {
+			spans = spans.Add(rg.Span)
+		}
+	}
+	return spans
+}
+
+// live reports whether a member holds a lease, and so is up or about to be.
+func (s *State) live(id string) bool {
+	_, serving := s.serving(id)
+	return serving
+}
+
+// atRisk returns the ranges that a batch risks, given the proposal that it is
+// expected to start with. The running transition may end the other way than
+// expected, so the present owners count too.
+func (s *State) atRisk(b *change.Batch, p *proposal) []change.Assignment {
+	expected := change.SpansOf(p.atRisk).Union(p.from.exposed(b))
+	list := slices.Concat(assignments(p.from.Ring, expected), assignments(s.Ring, s.exposed(b).Without(expected)))
+	slices.SortFunc(list, func(a, b change.Assignment) int { return cmp.Compare(a.First, b.First) })
+	return append([]change.Assignment{}, list...)
+}
+
+func assignments(r *ring.Ring, spans ring.Spans) (list []change.Assignment) {
+	for _, span := range spans {
+		for rg := range r.Within(span) {
+			list = append(list, change.Assignment{Span: rg.Span, Owners: append([]string{}, rg.Owners...)})
+		}
+	}
+	return list
+}
