@@ -33,6 +33,7 @@ JSON needs no such line.`,
 	}
 	how := changeFlags(cmd)
 	withForce(cmd)
+	replicas := withReplicas(cmd)
 	return calling(cmd, func(c *call, args []string) error {
 		name, path := args[0], args[1]
 		file, err := readMembers(interruptible(c.ctx(), cmd.InOrStdin()), path)
@@ -68,23 +69,40 @@ JSON needs no such line.`,
 			}
 		}
 		batch, err := file.Batch(staying)
-		switch {
-		case err != nil:
+		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
+		}
+		if *replicas != r.Replicas {
+			batch.Replicas = *replicas
+		}
+		moving := slices.IndexFunc(open, aboutToMove)
+		switch {
 		case !batch.Empty():
-			batch.IfEpoch = r.Epoch
-		case !how.dryRun && slices.ContainsFunc(open, aboutToMove):
-			return c.conclude(name, open[slices.IndexFunc(open, aboutToMove)], false)
-		case !c.json:
+			// The real run would first wait for the ring to rest, which a dry run cannot.
+			if !how.dryRun || how.noWait || moving < 0 {
+				batch.IfEpoch = r.Epoch
+			}
+		case how.dryRun && c.json:
+			batch = unchanging(staying)
+		case !how.dryRun && moving >= 0:
+			return c.conclude(name, open[moving], false)
+		case c.json:
+			return printJSON(c.out(), nothingToDo(r.Epoch))
+		default:
 			say(c.out(), "Nothing to do: the members of ring %s equal %s, at epoch %d.", name, path, r.Epoch)
 			return nil
-		case how.dryRun:
-			return printJSON(c.out(), change.Plan{Epoch: r.Epoch, Nodes: []change.Share{}, AtRisk: []change.Assignment{}})
-		default:
-			return printJSON(c.out(), nothingToDo(r.Epoch))
 		}
 		return how.carryOut(c, name, batch)
 	})
+}
+
+// unchanging returns a batch that leaves these members as they are, for a dry
+// run that has nothing else to ask the plan of.
+func unchanging(members []ring.Node) (batch change.Batch) {
+	for _, n := range members {
+		batch.Update = append(batch.Update, change.Member{ID: n.ID})
+	}
+	return batch
 }
 
 func aboutToMove(status change.Status) bool {

@@ -1,13 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -43,6 +44,13 @@ func withForce(cmd *cobra.Command) {
 	withYes(cmd)
 }
 
+// withReplicas lets a command that removes nodes lower replicas in the same change.
+func withReplicas(cmd *cobra.Command) *int {
+	replicas := new(int)
+	countFlag(cmd, replicas, "replicas", "owners of each key from this change on")
+	return replicas
+}
+
 func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
 	batch.Reason = how.reason
 	batch.Force, _ = c.cmd.Flags().GetBool("force")
@@ -54,18 +62,19 @@ func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
 		return err
 	}
 	if how.dryRun {
-		return report(c, plan, nil, func(w io.Writer) error {
-			defer say(w, "This was a dry run: nothing was changed.")
-			return c.printPlan(w, name, batch, plan)
-		})
+		return c.reportDryRun(name, plan)
 	}
 	if !c.json {
-		err = c.printPlan(c.out(), name, batch, plan)
+		err = printPlan(c.out(), name, plan)
 	} else if batch.Force {
-		err = c.printPlan(c.notes(), name, batch, plan)
+		err = printPlan(c.notes(), name, plan)
 	}
+	err = cmp.Or(err, refusalOf(plan))
 	if err == nil && batch.Force {
-		err = c.confirmForce(name, batch, plan)
+		// A forced change cannot be tied to its plan's epoch, since it must be able
+		// to cut into a transition that is stuck. It is tied to the plan's risk.
+		batch.AcceptLoss = change.SpansOf(plan.AtRisk)
+		err = c.confirmForce(batch.AcceptLoss)
 	}
 	if err != nil {
 		return err
@@ -81,23 +90,12 @@ func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
 	return c.conclude(name, status, !how.noWait)
 }
 
-// confirmForce asks, and makes sure that the answer still covers the risk. A
-// forced change cannot be tied to its plan's epoch, since it must be able to cut
-// into a transition that is stuck.
-func (c *call) confirmForce(name string, batch change.Batch, plan change.Plan) error {
+func (c *call) confirmForce(atRisk ring.Spans) error {
 	action := "force the change"
-	agreed := spansOf(plan.AtRisk)
-	if len(agreed) > 0 {
-		action += fmt.Sprintf(", which may lose the data of %s of the keys", percent(agreed.Fraction()))
+	if len(atRisk) > 0 {
+		action += fmt.Sprintf(", which may lose the data of %s of the keys", percent(atRisk.Fraction()))
 	}
-	if err := confirm(c.cmd, action); err != nil {
-		return err
-	}
-	plan, err := c.Plan(c.ctx(), name, batch)
-	if err == nil && len(spansOf(plan.AtRisk).Without(agreed)) > 0 {
-		err = errors.New("more ranges are at risk now than the plan showed, so nothing was changed: run the command again")
-	}
-	return err
+	return confirm(c.cmd, action)
 }
 
 // submit outlasts Ctrl-C, so that the user always learns whether the change was stored.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
 )
 
 func diffCommand() *cobra.Command {
@@ -50,18 +51,21 @@ func diffCommand() *cobra.Command {
 	})
 }
 
-func memberDiff(from, to *ring.Ring) map[string]string {
-	effects := map[string]string{}
+func memberDiff(from, to *ring.Ring) map[string][]string {
+	effects := map[string][]string{}
 	for _, was := range from.Nodes() {
-		if is, stays := to.Node(was.ID); !stays {
-			effects[was.ID] = "left"
-		} else if words := differences(was, is); words != "" {
-			effects[was.ID] = words
+		is, stays := to.Node(was.ID)
+		if !stays {
+			effects[was.ID] = []string{"left"}
+			continue
+		}
+		for _, difference := range change.Differences(was, is) {
+			effects[was.ID] = append(effects[was.ID], difference.Text)
 		}
 	}
 	for _, n := range to.Nodes() {
 		if _, was := from.Node(n.ID); !was {
-			effects[n.ID] = "joined at " + n.Addr
+			effects[n.ID] = []string{"joined at " + n.Addr}
 		}
 	}
 	return effects

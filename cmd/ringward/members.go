@@ -68,7 +68,10 @@ func leaveCommand() *cobra.Command {
   ringward leave store n2 n3 --force --reason "rack lost"`,
 	}
 	withForce(cmd)
-	return changing(cmd, func(_ *call, args []string) (change.Batch, error) { return change.Batch{Leave: args[1:]}, nil })
+	replicas := withReplicas(cmd)
+	return changing(cmd, func(_ *call, args []string) (change.Batch, error) {
+		return change.Batch{Leave: args[1:], Replicas: *replicas}, nil
+	})
 }
 
 func replaceCommand() *cobra.Command {

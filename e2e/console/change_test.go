@@ -71,10 +71,11 @@ func TestReweightRebalanceAndLeave(t *testing.T) {
 
 	p.click("#controls button")
 	p.fill("[name=kind]", "Reb")
-	run("Nothing would be copied", "to be sure")
+	p.click("#preview")
+	p.see("#plan", "Nothing to do")
 
 	p.excuse("422")
-	p.click("#controls button")
+	p.fill("[name=kind]", "Joi")
 	p.fill("[name=newcomer]", "..")
 	p.fill("[name=addr]", "x")
 	p.click("#preview")

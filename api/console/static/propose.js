@@ -1,10 +1,10 @@
 // The dialog that previews a change and then runs it. Nothing runs that was not previewed as it stands.
 
-import { get, post, ringPath } from "./api.js";
+import { post, ringPath } from "./api.js";
 import { $, h, onAction, onSubmit, show } from "./dom.js";
 import { sentence } from "./format.js";
 import { model, refresh } from "./model.js";
-import { planView } from "./plan.js";
+import { planView, runnable } from "./plan.js";
 import { go } from "./view.js";
 
 const form = $("proposal");
@@ -60,12 +60,15 @@ async function preview() {
   show($("plan"), h("p", { class: "quiet" }, "Planning…"));
   try {
     const plan = await post(ringPath(ring, "changes"), asked, { dry_run: true });
-    // The server refuses if_epoch during a transition, which is just when a dead node may have to be removed.
-    const { epochs: [{ phase }] } = await get(ringPath(ring, "epochs"), { before: plan.epoch + 1, limit: 1 });
     if (edit !== edits) return;
-    const exact = phase === "stable";
-    show($("plan"), planView(plan, exact));
-    offer({ ...asked, if_epoch: exact ? plan.epoch : undefined });
+    show($("plan"), planView(plan));
+    if (!runnable(plan)) return;
+    offer({
+      ...asked,
+      // The server refuses if_epoch during a transition, which is just when a dead node may have to be removed.
+      if_epoch: plan.exact ? plan.epoch : undefined,
+      accept_loss: asked.force ? plan.at_risk.map(({ first, last }) => ({ first, last })) : undefined,
+    });
     fields.reason.focus();
   } catch (error) {
     if (edit !== edits) return;
