@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"maps"
 	"net/http"
 	"reflect"
 	"strings"
@@ -144,6 +145,7 @@ func (s *server) operation(r route) huma.Operation {
 func handle[In, Out any](s *server, r route, handler func(context.Context, *In) (*Out, error), statuses ...int) {
 	op := s.operation(r)
 	huma.Register(s.huma, op, func(ctx context.Context, in *In) (*Out, error) {
+		decoded(ctx)
 		out, err := handler(ctx, in)
 		if err != nil {
 			return nil, s.problemOf(err)
@@ -169,6 +171,7 @@ func handleRaw[In, Out any](s *server, r route, handler func(*gin.Context) error
 func (s *server) fail(c *gin.Context, err error) {
 	p := s.problemOf(err)
 	body, _ := json.Marshal(p)
+	maps.Copy(c.Writer.Header(), p.GetHeaders())
 	c.Writer.Header()["X-Content-Type-Options"] = nosniff
 	c.Data(p.Status, p.ContentType(""), append(body, '\n'))
 	c.Abort()

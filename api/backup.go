@@ -3,7 +3,6 @@ package api
 import (
 	"net/http"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/internal/access"
@@ -15,9 +14,10 @@ const (
 )
 
 func (s *server) backupRoutes() {
-	handleRaw[struct{}, struct{ Body string }](s,
+	handleRaw[struct{}, struct {
+		Body string `contentType:"application/octet-stream"`
+	}](s,
 		route{http.MethodGet, backupPath, access.Operator, "backup", "Every ring with its history, as of one instant; whole only if it ends with its checksum"}, s.backup)
-	s.huma.OpenAPI().Paths[backupPath].Get.Responses["200"].Content = map[string]*huma.MediaType{backupType: {}}
 }
 
 func (s *server) backup(c *gin.Context) error {

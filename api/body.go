@@ -12,6 +12,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/internal/admission"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/traffic"
 )
@@ -23,6 +24,16 @@ const (
 	maxValues = 3*traffic.MaxLoadPartitions + 20_000 // the fullest load report is the largest real request
 )
 
+// A body up to the free size waits for nothing. Decoding one above the small size is large work.
+const (
+	freeBytes, freeValues   = 16 << 10, 256
+	smallBytes, smallValues = 1 << 20, 50_000
+	// copiesOfBody counts the body as it came, as huma copies it, and decoded.
+	copiesOfBody = 3
+)
+
+var errNoLargeBody = problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over this call's limit of %d KiB: /openapi.json describes what it takes", freeBytes>>10))
+
 var errTooLarge = problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d MiB: split the request", wire.MaxBody>>20))
 
 // body is a request's body once it has arrived whole and within the limits.
@@ -32,7 +43,12 @@ type body struct {
 	shape
 }
 
-func (*body) Close() error { return nil }
+// Close frees the bytes once huma has read them, since a reply may wait for minutes.
+func (b *body) Close() error {
+	b.data = nil
+	b.Reset(nil)
+	return nil
+}
 
 // bodyOf returns what takeBody read.
 func bodyOf(r *http.Request) *body {
@@ -53,21 +69,17 @@ func readBody(c *gin.Context) ([]byte, error) {
 
 // takeBody reads a request's body, if it has one, and leaves it in memory for
 // the handler. Reaching its end lifts the read deadline, so a reply can wait longer.
-func takeBody(r *http.Request, timeout time.Duration) error {
+// If decoding the body is costly, it returns with a turn for that: see decoded.
+func (x *exchange) takeBody(r *http.Request, to route, timeout time.Duration) error {
 	if r.ContentLength == 0 {
 		return nil
 	}
 	if r.ContentLength > wire.MaxBody {
 		return errTooLarge
 	}
-	data, err := io.ReadAll(io.LimitReader(r.Body, wire.MaxBody+1))
-	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return problem(http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %s: send it faster, or split the request", timeout))
-	case err != nil:
-		return problem(http.StatusBadRequest, "the body did not arrive whole: "+err.Error())
-	case len(data) > wire.MaxBody:
-		return errTooLarge
+	data, err := x.receive(r, to, timeout)
+	if err != nil {
+		return err
 	}
 	b := &body{data: data}
 	if b.shape, err = measure(data); err != nil {
@@ -76,17 +88,62 @@ func takeBody(r *http.Request, timeout time.Duration) error {
 	b.Reset(data)
 	r.Body = b
 	delete(r.Header, "Content-Type") // any body is JSON: curl -d calls it a form unless told otherwise
-	return nil
+	costly := len(data) > freeBytes || b.values > freeValues
+	if costly && to.takesBody() {
+		x.turn, err = x.gate.Enter(x.ctx, admission.Job{Large: len(data) > smallBytes || b.values > smallValues})
+	}
+	return err
+}
+
+// receive reads a body. It waits for room before it reads more than freeBytes.
+func (x *exchange) receive(r *http.Request, to route, timeout time.Duration) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r.Body, freeBytes+1))
+	if err != nil || len(data) <= freeBytes {
+		return data, receiveProblem(err, timeout)
+	}
+	if to.keepsLease() || !to.takesBody() {
+		return nil, errNoLargeBody
+	}
+	size := r.ContentLength
+	if size < 0 {
+		size = wire.MaxBody
+	}
+	if err := x.gate.ReserveBody(x.ctx, copiesOfBody*size); err != nil {
+		// A client that is still sending may miss a reply that comes before the body's end.
+		_, _ = io.CopyN(io.Discard, r.Body, wire.MaxBody)
+		return nil, err
+	}
+	whole := bytes.NewBuffer(append(make([]byte, 0, size+bytes.MinRead), data...))
+	err = x.request.Receive(func() error {
+		_, err := whole.ReadFrom(io.LimitReader(r.Body, wire.MaxBody+1-int64(len(data))))
+		return err
+	}, func() { _ = x.control.SetReadDeadline(time.Now()) })
+	if whole.Len() > wire.MaxBody {
+		return nil, errTooLarge
+	}
+	return whole.Bytes(), receiveProblem(err, timeout)
+}
+
+func receiveProblem(err error, timeout time.Duration) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, admission.ErrDropped):
+		return problem(http.StatusRequestTimeout, "the body arrived so slowly that it kept other requests waiting: send it faster, or split the request")
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return problem(http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %s: send it faster, or split the request", timeout))
+	}
+	return problem(http.StatusBadRequest, "the body did not arrive whole: "+err.Error())
 }
 
 // shape is what can be told of JSON without decoding it.
-type shape struct{ longestList int }
+type shape struct{ values, longestList int }
 
 // measure refuses JSON that would cost too much to decode. What it says of
 // anything else does not matter, since the decoder refuses that.
 func measure(data []byte) (s shape, err error) {
 	var commas [maxDepth + 1]int
-	depth, values := 0, 0
+	depth := 0
 	for i := 0; i < len(data); i++ {
 		switch data[i] {
 		case '"':
@@ -100,16 +157,16 @@ func measure(data []byte) (s shape, err error) {
 				return s, refusal.Invalid.Errorf("the body is nested more than %d deep, which no request is", maxDepth)
 			}
 			commas[depth] = 0
-			values++
+			s.values++
 		case ']', '}':
 			depth = max(depth-1, 0)
 		case ',':
 			commas[depth]++
 			s.longestList = max(s.longestList, commas[depth]+1)
-			values++
+			s.values++
 		}
 	}
-	if values > maxValues {
+	if s.values > maxValues {
 		return s, problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d JSON values: split the request", maxValues))
 	}
 	return s, nil

@@ -2,11 +2,12 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/access"
@@ -51,11 +52,11 @@ type outcome struct {
 	plan   *change.Plan
 }
 
-func (o outcome) MarshalJSON() ([]byte, error) {
+func (o outcome) MarshalJSONTo(to *jsontext.Encoder) error {
 	if o.plan != nil {
-		return json.Marshal(o.plan)
+		return jsonv2.MarshalEncode(to, o.plan)
 	}
-	return json.Marshal(o.status)
+	return jsonv2.MarshalEncode(to, &o.status)
 }
 
 // Schema tells huma of both shapes.
@@ -116,7 +117,9 @@ func (s *server) postChange(ctx context.Context, in *struct {
 	Body change.Batch
 },
 ) (*statusReply[outcome], error) {
-	return s.change(ctx, in.Ring, in.Changing, in.Body)
+	batch := in.Body
+	in.Body = change.Batch{} // huma would keep it for as long as the reply waits
+	return s.change(ctx, in.Ring, in.Changing, batch)
 }
 
 func (s *server) listChanges(ctx context.Context, in *struct {

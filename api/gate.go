@@ -52,21 +52,29 @@ func (s *server) gate(c *gin.Context) {
 		s.fail(c, err)
 		return
 	}
-	if r.id != lookupID && r.role != access.Anyone {
-		defer introduce(c, who)()
+	// Strangers get no memory for their bodies, and a lookup has no use for one.
+	if r.id == lookupID || r.role == access.Anyone {
+		c.Next()
+		return
+	}
+	defer introduce(c, who)()
+	x := s.beginExchange(c, r.route)
+	defer x.end(c)
+	if err := x.takeBody(c.Request, r.route, s.bodyTimeout); err != nil {
+		s.fail(c, err)
+		return
 	}
 	c.Next()
+	if x.cutShort {
+		panic(http.ErrAbortHandler) // half a reply must not pass for a whole one
+	}
 }
 
 func (s *server) admit(c *gin.Context, r *declared) (*access.Holder, error) {
 	if err := s.checkOrigin(c.Request, r.role); err != nil {
 		return nil, err
 	}
-	who, err := s.authorize(c, r.role)
-	if err != nil || r.role == access.Anyone { // strangers get no memory for their bodies
-		return nil, err
-	}
-	return who, takeBody(c.Request, s.bodyTimeout)
+	return s.authorize(c, r.role)
 }
 
 // introduce puts the caller in the request's context, which then ends with the credential.

@@ -8,6 +8,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -47,11 +48,7 @@ func (s *server) getEpoch(ctx context.Context, in *struct {
 	Epoch uint64 `path:"n" minimum:"1"`
 },
 ) (*reply[wire.Ring], error) {
-	r, err := s.coordinator.At(ctx, in.Ring, in.Epoch, time.Time{})
-	if err != nil {
-		return nil, err
-	}
-	return answer(wire.RingOf(r), nil)
+	return answer(coordinator.Look(ctx, s.coordinator, in.Ring, coordinator.When{Epoch: in.Epoch}, ringView))
 }
 
 func (s *server) diff(ctx context.Context, in *struct {
@@ -60,15 +57,7 @@ func (s *server) diff(ctx context.Context, in *struct {
 	To   uint64 `query:"to" minimum:"1" doc:"The present epoch if omitted."`
 },
 ) (*reply[wire.Diff], error) {
-	from, err := s.coordinator.At(ctx, in.Ring, in.From, time.Time{})
-	if err != nil {
-		return nil, err
-	}
-	to, err := s.coordinator.At(ctx, in.Ring, in.To, time.Time{})
-	if err != nil {
-		return nil, err
-	}
-	return answer(wire.DiffOf(from, to), nil)
+	return answer(coordinator.Compare(ctx, s.coordinator, in.Ring, in.From, in.To, wire.DiffOf))
 }
 
 // tenures is raw because huma cannot tell the empty key from none.

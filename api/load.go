@@ -32,7 +32,9 @@ func (s *server) reportLoad(c *gin.Context) error {
 		return err
 	}
 	var report traffic.LoadReport
-	if err := unmarshal(data, &report); err != nil {
+	err = unmarshal(data, &report)
+	decoded(c.Request.Context())
+	if err != nil {
 		return refusal.Invalid.Errorf(`the body must be {"reporter", "partitions": [{"partition", "rate"}], "keys": [{"key" or "hash", "rate"}]}: %.200s`, err)
 	}
 	if err := mayActAs(holder(c.Request.Context()), report.Reporter); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
@@ -28,6 +29,14 @@ type ringWhen struct {
 	When
 }
 
+var (
+	ringView     = coordinator.View[wire.Ring]{Name: "ring", Of: wire.RingOf}
+	rangesView   = coordinator.View[wire.Ranges]{Name: "ranges", HoldsRanges: true, Of: wire.RangesOf}
+	snapshotView = coordinator.View[encoded[ring.Delta]]{
+		Name: "snapshot", HoldsRanges: true, Of: func(r *ring.Ring) encoded[ring.Delta] { return encode(*r.Snapshot()) },
+	}
+)
+
 func (s *server) lookupRoutes() {
 	handleRaw[struct {
 		InRing
@@ -42,19 +51,11 @@ func (s *server) lookupRoutes() {
 
 	handle(s, route{http.MethodGet, ringPath + "/ranges", access.Reader, "ranges", "List an epoch's ranges"},
 		func(ctx context.Context, in *ringWhen) (*reply[wire.Ranges], error) {
-			r, err := s.coordinator.At(ctx, in.Ring, in.Epoch, in.At)
-			if err != nil {
-				return nil, err
-			}
-			return answer(wire.RangesOf(r), nil)
+			return answer(coordinator.Look(ctx, s.coordinator, in.Ring, coordinator.When(in.When), rangesView))
 		})
 	handle(s, route{http.MethodGet, ringPath + "/snapshot", access.Reader, "snapshot", "Read a whole epoch as the watch stream encodes it"},
-		func(ctx context.Context, in *ringWhen) (*reply[*ring.Delta], error) {
-			r, err := s.coordinator.At(ctx, in.Ring, in.Epoch, in.At)
-			if err != nil {
-				return nil, err
-			}
-			return answer(r.Snapshot(), nil)
+		func(ctx context.Context, in *ringWhen) (*reply[encoded[ring.Delta]], error) {
+			return answer(coordinator.Look(ctx, s.coordinator, in.Ring, coordinator.When(in.When), snapshotView))
 		})
 }
 
@@ -112,7 +113,9 @@ func (s *server) lookupMany(c *gin.Context) error {
 	var in struct {
 		Keys []*string `json:"keys"`
 	}
-	switch err := unmarshal(body.data, &in); {
+	err = unmarshal(body.data, &in)
+	decoded(c.Request.Context())
+	switch {
 	case err != nil:
 		return refusal.Invalid.Errorf(`the body must be {"keys": ["a", "b"]}: %w`, err)
 	case in.Keys == nil || slices.Contains(in.Keys, nil):
@@ -178,7 +181,7 @@ func (s *server) routable(c *gin.Context, query url.Values) (*ring.Ring, error) 
 	if query.Has("at") && when.At.UnmarshalText([]byte(query.Get("at"))) != nil {
 		return nil, refusal.Invalid.Errorf("at must be a time such as 2030-01-31T14:05:00Z, with + written %%2B, not %.40q", query.Get("at"))
 	}
-	return s.coordinator.At(c.Request.Context(), c.Param("ring"), when.Epoch, when.At)
+	return s.coordinator.At(c.Request.Context(), c.Param("ring"), coordinator.When(when))
 }
 
 func hashOf(r *ring.Ring, query url.Values) (uint64, error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/placement"
 )
@@ -21,15 +22,16 @@ func (s *server) overview(ctx context.Context, in *struct {
 	Node string `query:"node" doc:"Say how much of each sector this node has."`
 },
 ) (*reply[wire.Overview], error) {
-	r, err := s.coordinator.At(ctx, in.Ring, in.Epoch, in.At)
-	if err != nil {
-		return nil, err
-	}
-	out := wire.Overview{Ring: wire.RingOf(r), Ranges: r.NumRanges(), Outlooks: outlooksOf(r), Sectors: sectorsOf(r, in.Node)}
+	view := coordinator.View[wire.Overview]{Name: "overview " + in.Node, Of: func(r *ring.Ring) wire.Overview { return overviewOf(r, in.Node) }}
+	return answer(coordinator.Look(ctx, s.coordinator, in.Ring, coordinator.When(in.When), view))
+}
+
+func overviewOf(r *ring.Ring, chosen string) wire.Overview {
+	out := wire.Overview{Ring: wire.RingOf(r), Ranges: r.NumRanges(), Outlooks: outlooksOf(r), Sectors: sectorsOf(r, chosen)}
 	flows, moving := flowsOf(r)
 	shown := min(len(flows), maxFlows)
 	out.Flows, out.MoreFlows, out.MovingRanges = flows[:shown], len(flows)-shown, moving
-	return answer(out, nil)
+	return out
 }
 
 func outlooksOf(r *ring.Ring) []wire.Outlook {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -14,6 +15,8 @@ import (
 
 var statuses = map[refusal.Kind]int{
 	refusal.Invalid:     http.StatusUnprocessableEntity,
+	refusal.Forbidden:   http.StatusForbidden,
+	refusal.Busy:        http.StatusTooManyRequests,
 	refusal.NotFound:    http.StatusNotFound,
 	refusal.Conflict:    http.StatusConflict,
 	refusal.Gone:        http.StatusGone,
@@ -32,7 +35,11 @@ func (s *server) problemOf(err error) *wire.Problem {
 		return p
 	}
 	if kind, ok := errors.AsType[refusal.Kind](err); ok {
-		return problem(statuses[kind], err.Error())
+		p := problem(statuses[kind], err.Error())
+		if kind == refusal.Busy {
+			p.RetryAfter = time.Second
+		}
+		return p
 	}
 	s.log.Error("request failed", "error", err)
 	return problem(http.StatusInternalServerError, err.Error())

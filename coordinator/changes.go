@@ -2,9 +2,13 @@ package coordinator
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/ringward/ringward/internal/admission"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
@@ -18,6 +22,7 @@ func (c *Coordinator) Submit(ctx context.Context, name string, batch change.Batc
 	if err != nil {
 		return change.Status{}, err
 	}
+	admission.LetGo(ctx) // the wait may be long, and the request's body is no longer needed
 	return c.follow(ctx, snap, id, wait)
 }
 
@@ -29,13 +34,21 @@ func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batc
 	if snap, err = c.snapshot(ctx, name); err != nil {
 		return nil, 0, err
 	}
-	d := c.desk(snap)
-	select {
-	case d.turn <- struct{}{}:
-		defer func() { <-d.turn }()
-	case <-ctx.Done():
-		return nil, 0, refusal.Unavailable.Wrap(ctx.Err())
+	if batch.Force || batch.Rollback != 0 {
+		// Admitting the one places it, and the other reads a past epoch. Force is
+		// how an operator gets a ring unstuck, so it is never refused for want of a turn.
+		work, err := c.gate.Enter(ctx, admission.Job{Large: isLarge(&snap.State, batch), Patient: batch.Force})
+		if err != nil {
+			return nil, 0, err
+		}
+		defer work.Release()
 	}
+	d := c.desk(snap)
+	turn, err := d.turn.Enter(ctx, classOf(by))
+	if err != nil {
+		return nil, 0, err
+	}
+	defer turn.Release()
 	err = c.write(ctx, name, func(snap *ringstore.Snapshot) error {
 		id, err = c.admit(ctx, d, snap, batch, by)
 		return err
@@ -44,6 +57,16 @@ func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batc
 		snap, err = c.mirrored(name)
 	}
 	return snap, id, err
+}
+
+func classOf(by transition.Asker) admission.Class {
+	switch {
+	case by.Node:
+		return admission.Node
+	case by.Name == transition.Coordinator:
+		return admission.Leader
+	}
+	return admission.OperatorChange
 }
 
 func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapshot, batch change.Batch, by transition.Asker) (uint64, error) {
@@ -60,6 +83,9 @@ func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapsh
 		Batch: admitted.Batch, Asked: time.Now().UTC(), ByNode: by.Node,
 	}
 	if !admitted.Batch.Empty() {
+		if err := snap.CheckRoom(admitted.Batch, by); err != nil {
+			return 0, err
+		}
 		if stored.Load, err = c.plannedLoad(snap, batch, by.Name); err != nil {
 			return 0, err
 		}
@@ -89,19 +115,25 @@ func (c *Coordinator) spellOut(ctx context.Context, snap *ringstore.Snapshot, ba
 	return snap.Rollback(batch, past)
 }
 
-// Plan says what a batch would do, and stores nothing.
-func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch, _ transition.Asker) (change.Plan, error) {
+// Plan says what a batch would do, and stores nothing. The plan is shared, and must not be modified.
+func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch, by transition.Asker) (change.Plan, error) {
 	if err := batch.Validate(); err != nil {
 		return change.Plan{}, err
 	}
 	snap, err := c.snapshot(ctx, name)
-	if err == nil {
-		batch, err = c.spellOut(ctx, snap, batch)
-	}
 	if err != nil {
 		return change.Plan{}, err
 	}
-	return c.plan(ctx, snap, batch)
+	text, _ := json.Marshal(batch) // it came as JSON
+	job := admission.Job{Key: fmt.Sprintf("plan %p %t %x", snap, by.Node, sha256.Sum256(text)), Large: isLarge(&snap.State, batch)}
+	return admission.Do(ctx, c.gate, job, func(ctx context.Context) (change.Plan, int64, error) {
+		batch, err := c.spellOut(ctx, snap, batch)
+		if err != nil {
+			return change.Plan{}, 0, err
+		}
+		plan, err := c.plan(ctx, snap, batch)
+		return plan, int64(len(plan.Nodes)*bytesPerNode + len(plan.AtRisk)*bytesPerRange), err
+	})
 }
 
 // Change returns a change, after waiting for its end for at most wait.
@@ -128,7 +160,7 @@ func openAt(snap *ringstore.Snapshot, id uint64) int {
 func (c *Coordinator) status(ctx context.Context, snap *ringstore.Snapshot, id uint64) (change.Status, error) {
 	name := snap.Ring.Name()
 	if i := openAt(snap, id); i >= 0 {
-		return c.desk(snap).explain(snap)[i], nil
+		return c.explain(ctx, snap)[i], nil
 	}
 	if id == 0 || id > snap.LastChange {
 		return change.Status{}, refusal.NotFound.Errorf("ring %s has no change %d: list its changes to see the ids", name, id)
@@ -146,18 +178,23 @@ func (c *Coordinator) Changes(ctx context.Context, name string, ended int) ([]ch
 	if err != nil {
 		return nil, err
 	}
-	list := append([]change.Status{}, c.desk(snap).explain(snap)...)
+	list := append([]change.Status{}, c.explain(ctx, snap)...)
 	slices.Reverse(list)
-	for status, err := range c.store.Endings(ctx, name, ended+1) {
-		if err != nil || len(list) >= len(snap.Open)+ended {
-			return list, err
+	return admission.Do(ctx, c.gate, admission.Job{}, func(ctx context.Context) ([]change.Status, int64, error) {
+		for status, err := range c.store.Endings(ctx, name, ended+1) {
+			if err != nil {
+				return nil, 0, err
+			}
+			if len(list) >= len(snap.Open)+ended {
+				break
+			}
+			// etcd may be ahead of the snapshot, which is what other replies go by.
+			if status.ID <= snap.LastChange && openAt(snap, status.ID) < 0 {
+				list = append(list, status)
+			}
 		}
-		// etcd may be ahead of the snapshot, which is what other replies go by.
-		if status.ID <= snap.LastChange && openAt(snap, status.ID) < 0 {
-			list = append(list, status)
-		}
-	}
-	return list, nil
+		return list, int64(len(list)) * bytesPerRecord, nil
+	})
 }
 
 // Abort undoes a change that has not reached cutover, and waits briefly for

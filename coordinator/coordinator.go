@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ringward/ringward/internal/admission"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ringstore"
 )
@@ -31,6 +32,8 @@ type Config struct {
 	MaxWatchers int
 	// LoadPeriod is how often load is reported and looked at.
 	LoadPeriod time.Duration
+	// Admission says how long costly requests wait, and may keep others waiting.
+	Admission admission.Config
 	// Committed, unless nil, is told of each step that the leader has tried to store.
 	Committed func(took time.Duration, err error)
 	Log       *slog.Logger
@@ -45,6 +48,7 @@ type Coordinator struct {
 	leading  atomic.Bool
 	watchers atomic.Int64
 
+	gate  *admission.Gate
 	loads *ringstore.Loads
 	plans plans
 
@@ -60,6 +64,7 @@ type Coordinator struct {
 func Start(store *ringstore.Store, config Config) *Coordinator {
 	config.KeepEpochs, config.MaxWatchers = cmp.Or(config.KeepEpochs, KeepEpochs), cmp.Or(config.MaxWatchers, MaxWatchers)
 	c := &Coordinator{store: store, config: config, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), desks: map[string]*desk{}}
+	c.gate = admission.New(config.Admission)
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.startLoad()
 	c.tasks.Go(c.campaign)
@@ -72,6 +77,7 @@ func (c *Coordinator) Close() {
 	c.stop()
 	c.mu.Unlock()
 	c.tasks.Wait()
+	c.gate.Close()
 }
 
 // Ready says why the coordinator cannot serve, or is nil.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/ringward/ringward/internal/admission"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
@@ -16,7 +17,7 @@ import (
 // thousand of them do not each do the same work.
 type desk struct {
 	// turn is held while a change is numbered and stored.
-	turn chan struct{}
+	turn *admission.Queue
 	// needless remembers, under turn, the last request that had nothing to do,
 	// so that a health checker that repeats itself stores nothing.
 	needless change.Status
@@ -26,9 +27,8 @@ type desk struct {
 	mu    sync.Mutex
 	board *board
 
-	explaining sync.Mutex
-	explained  *ringstore.Snapshot
-	statuses   []change.Status
+	explained atomic.Pointer[explanation]
+	trial     *trial // under the coordinator's mu
 }
 
 // board is what nodes' duties are worked out from. A new one is put up only
@@ -49,13 +49,16 @@ func (c *Coordinator) desk(snap *ringstore.Snapshot) *desk {
 	if d != nil {
 		return d
 	}
-	d = &desk{turn: make(chan struct{}, 1)}
+	d = &desk{turn: admission.NewQueue(1, 0)}
 	if c.life.Err() != nil {
 		return d
 	}
 	c.desks[uid] = d
 	c.tasks.Go(func() {
 		for ; snap != nil && snap.Ring.UID() == uid; snap = c.store.Snapshot(name) {
+			if last := d.explained.Load(); last != nil && last.snap != snap {
+				d.explained.CompareAndSwap(last, nil) // or it would keep an old epoch in memory
+			}
 			if snap.Ring.Settings().Leased() {
 				d.post(c.store, snap)
 			}
@@ -98,14 +101,4 @@ func (d *desk) post(store *ringstore.Store, snap *ringstore.Snapshot) *board {
 	}
 	d.board = b
 	return b
-}
-
-// explain returns the statuses of a snapshot's open changes. They are shared.
-func (d *desk) explain(snap *ringstore.Snapshot) []change.Status {
-	d.explaining.Lock()
-	defer d.explaining.Unlock()
-	if d.explained != snap {
-		d.explained, d.statuses = snap, snap.Statuses()
-	}
-	return d.statuses
 }

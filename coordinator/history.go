@@ -2,77 +2,86 @@ package coordinator
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sort"
-	"time"
 
-	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/internal/admission"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
-// At returns a ring as it was in an epoch or at a time, or with neither as it is.
-func (c *Coordinator) At(ctx context.Context, name string, epoch uint64, at time.Time) (*ring.Ring, error) {
-	now, err := c.Ring(ctx, name)
-	switch {
-	case err != nil || epoch == 0 && at.IsZero():
-		return now, err
-	case epoch != 0 && !at.IsZero():
-		return nil, refusal.Invalid.Errorf("give an epoch or a time, not both")
-	case epoch == 0:
-		if epoch, err = c.store.EpochAt(ctx, now, at); err != nil {
-			return nil, err
-		}
-		if epoch == 0 {
-			return nil, refusal.NotFound.Errorf("the history of ring %s does not go back to %s", name, at.Format(time.RFC3339))
-		}
-	}
-	return c.epoch(ctx, now, epoch)
-}
+// maxPageBytes ends a page of history early. An entry can name ten thousand nodes.
+const maxPageBytes = 4 << 20
 
-func (c *Coordinator) epoch(ctx context.Context, now *ring.Ring, epoch uint64) (*ring.Ring, error) {
-	switch {
-	case epoch == now.Epoch():
-		return now, nil
-	case epoch > now.Epoch():
-		return nil, refusal.NotFound.Errorf("ring %s has no epoch %d: it is at epoch %d", now.Name(), epoch, now.Epoch())
-	}
-	return c.store.Epoch(ctx, now.Name(), epoch)
+type historyPage struct {
+	entries []change.Entry
+	more    bool
 }
 
 // History returns at most filter.Limit entries, newest first, and whether there are more.
-func (c *Coordinator) History(ctx context.Context, name string, filter change.Filter) (page []change.Entry, more bool, err error) {
+func (c *Coordinator) History(ctx context.Context, name string, filter change.Filter) (entries []change.Entry, more bool, err error) {
 	now, err := c.Ring(ctx, name)
 	if err != nil {
 		return nil, false, err
 	}
+	job := admission.Job{
+		Key:   fmt.Sprintf("history %s %d %+v", now.UID(), now.Epoch(), filter),
+		Large: filter.Node != "", // it may read all that is kept
+	}
+	page, err := admission.Do(ctx, c.gate, job, func(ctx context.Context) (historyPage, int64, error) { return c.history(ctx, now, filter) })
+	return page.entries, page.more, err
+}
+
+func (c *Coordinator) history(ctx context.Context, now *ring.Ring, filter change.Filter) (page historyPage, bytes int64, err error) {
 	from := now.Epoch()
 	if !filter.Until.IsZero() {
 		if from, err = c.store.EpochAt(ctx, now, filter.Until); err != nil {
-			return nil, false, err
+			return page, 0, err
 		}
 	}
 	if filter.Before != 0 {
 		from = min(from, filter.Before-1)
 	}
-	page = []change.Entry{}
-	for entry, err := range c.store.Entries(ctx, name, from, filter.Limit+1) {
+	page.entries = []change.Entry{}
+	for entry, err := range c.store.Entries(ctx, now.Name(), from, filter.Limit+1) {
 		switch {
 		case err != nil || entry.Time.Before(filter.Since):
-			return page, false, err
+			return page, bytes, err
 		case filter.Settled && entry.Midway(), filter.Node != "" && !slices.Contains(entry.Nodes, filter.Node):
-		case len(page) == filter.Limit:
-			return page, true, nil
+		case len(page.entries) == filter.Limit || bytes > maxPageBytes:
+			page.more = true
+			return page, bytes, nil
 		default:
-			page = append(page, entry)
+			page.entries = append(page.entries, entry)
+			bytes += entryBytes(entry)
 		}
 	}
-	return page, false, nil
+	return page, bytes, nil
 }
 
-// Tenures returns the owners that a hash has had, newest first. It reads only
-// that hash's range from each delta, and builds no ring.
+func entryBytes(entry change.Entry) int64 {
+	bytes := bytesPerRecord
+	for _, id := range entry.Nodes {
+		bytes += len(id) + 16
+	}
+	for _, cause := range entry.Changes {
+		bytes += len(cause.Summary) + len(cause.Reason)
+	}
+	return int64(bytes)
+}
+
+// Tenures returns the owners that a hash has had, newest first. They are shared.
 func (c *Coordinator) Tenures(ctx context.Context, now *ring.Ring, hash uint64) ([]change.Tenure, error) {
+	job := admission.Job{Key: fmt.Sprint("tenures ", now.UID(), " ", now.Epoch(), " ", hash), Large: true}
+	return admission.Do(ctx, c.gate, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
+		tenures, err := c.tenures(ctx, now, hash)
+		return tenures, int64(len(tenures)) * bytesPerRecord, err
+	})
+}
+
+// tenures reads only the hash's range from each delta, and builds no ring.
+func (c *Coordinator) tenures(ctx context.Context, now *ring.Ring, hash uint64) ([]change.Tenure, error) {
 	tenures := []change.Tenure{}
 	for d, err := range c.store.Deltas(ctx, now.Name()) {
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/transition"
 )
@@ -107,18 +108,33 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 	if clock.Steady.Before(d.began) {
 		clock.Steady = d.began
 	}
-	step, err := d.machine.Next(d.loaded(ctx, snap), clock)
-	if err != nil {
+	stepped, err := d.advance(ctx, snap, clock)
+	if stepped || err != nil {
 		return err
-	}
-	if step != nil {
-		return d.commit(ctx, snap, step)
 	}
 	if batch := d.machine.Upkeep(&snap.State); batch != nil {
 		_, _, err = d.submit(ctx, snap.Ring.Name(), *batch, transition.Asker{Name: transition.Coordinator})
 		return err
 	}
 	return d.balance(ctx, snap)
+}
+
+// advance commits the ring's next step, and reports whether there was one.
+func (d *driver) advance(ctx context.Context, snap *ringstore.Snapshot, clock transition.Clock) (stepped bool, err error) {
+	large := isLarge(&snap.State, change.Batch{})
+	done, err := d.gate.Lead(ctx, large)
+	if err != nil {
+		return false, err
+	}
+	defer done()
+	step, err := d.machine.Next(d.loaded(ctx, snap), clock)
+	if step == nil || err != nil {
+		return false, err
+	}
+	if !large {
+		done() // small rings wait for etcd side by side; storing a large one takes memory
+	}
+	return true, d.commit(ctx, snap, step)
 }
 
 func (d *driver) commit(ctx context.Context, snap *ringstore.Snapshot, step *transition.Step) error {

@@ -52,7 +52,7 @@ func TestLimitOfOpenChanges(t *testing.T) {
 	_, _, err := c.PutRing(t.Context(), "a", change.Settings{}, "test")
 	require.NoError(t, err)
 	join := func(id string) error { // it stays open, since the node holds no lease
-		_, err := c.Submit(t.Context(), "a", ringtest.Join(id), operator, 0)
+		_, err := c.Submit(t.Context(), "a", ringtest.Join(id), transition.Asker{Name: "fleet", Node: true}, 0)
 		return err
 	}
 	upTo(t, transition.MaxOpen, join)

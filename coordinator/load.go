@@ -62,11 +62,16 @@ func (d *driver) balance(ctx context.Context, snap *ringstore.Snapshot) error {
 	if !d.machine.LoadDue(&snap.State, d.config.LoadPeriod) {
 		return nil
 	}
+	done, err := d.gate.Lead(ctx, isLarge(&snap.State, change.Batch{}))
+	if err != nil {
+		return err
+	}
 	sample, err := d.sample(ctx, snap.Ring)
 	if err != nil {
 		d.log.Warn("cannot read the load", "ring", snap.Ring.Name(), "error", err) // the look counts as one without load
 	}
 	rebalance, held := d.machine.Balance(&snap.State, sample)
+	done()
 	d.desk(snap).held.Store(&held)
 	if rebalance == nil {
 		return nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ringward/ringward/internal/admission"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/placement"
@@ -103,6 +104,11 @@ func (c *Coordinator) Load(ctx context.Context, name string) (traffic.Load, erro
 	if err != nil {
 		return traffic.Load{}, err
 	}
+	turn, err := c.gate.Enter(ctx, admission.Job{Large: snap.Ring.Settings().Partitions > largeSize || hasManyRanges(snap.Ring)})
+	if err != nil {
+		return traffic.Load{}, err
+	}
+	defer turn.Release()
 	reports, newest, err := c.loads.Get(ctx, snap.Ring)
 	if err != nil {
 		return traffic.Load{}, err

@@ -71,6 +71,9 @@ func (c *Coordinator) create(ctx context.Context, name string, given change.Sett
 	if err := settings.Validate(); err != nil {
 		return nil, refusal.Invalid.Wrap(err)
 	}
+	if err := transition.CheckNewRing(settings); err != nil {
+		return nil, err
+	}
 	if c.store.NumRings() >= MaxRings {
 		return nil, refusal.Limit.Errorf("there are %d rings, which is the limit: delete one first", MaxRings)
 	}
@@ -96,6 +99,16 @@ func (c *Coordinator) alter(ctx context.Context, r *ring.Ring, given change.Sett
 		return nil, refusal.Invalid.Wrap(err)
 	}
 	var batches []change.Batch
+	if want.Replicas != have.Replicas {
+		// The other settings must not be changed by a request that is then refused.
+		snap, err := c.mirrored(r.Name())
+		if err == nil {
+			_, err = snap.Admit(change.Batch{Replicas: want.Replicas})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	if given.Tuning.Onto(have) != have {
 		batches = append(batches, change.Batch{Settings: &given.Tuning})
 	}

@@ -1,9 +1,11 @@
 package ringstore
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
+	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -29,24 +31,60 @@ func (v *view) replay(ctx context.Context, name string, epoch uint64) (*ring.Rin
 	if checkpoint.Epoch == epoch {
 		return ring.Load(&checkpoint)
 	}
-	// The deltas are small, so they are joined to each other first.
-	since := &ring.Delta{Format: checkpoint.Format, Prev: checkpoint.Epoch, Epoch: checkpoint.Epoch}
-	for delta, err := range scan[ring.Delta](ctx, v, deltas(name).key(checkpoint.Epoch+1), deltas(name).key(epoch+1), 64) {
+	since := deltaStack{&checkpoint}
+	for delta, err := range v.readDeltas(ctx, deltas(name).key(checkpoint.Epoch+1), deltas(name).key(epoch+1)) {
 		if err == nil {
-			since, err = since.Then(&delta)
+			err = since.push(&delta)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if since.Epoch != epoch {
-		return nil, refusal.NotFound.Errorf("ring %s has no epoch %d: the nearest before it is %d", name, epoch, since.Epoch)
+	if reached := since[len(since)-1].Epoch; reached != epoch {
+		return nil, refusal.NotFound.Errorf("ring %s has no epoch %d: the nearest before it is %d", name, epoch, reached)
 	}
-	whole, err := checkpoint.Then(since)
-	if err != nil {
-		return nil, err
+	for len(since) > 1 {
+		if err := since.joinTop(); err != nil {
+			return nil, err
+		}
 	}
-	return ring.Load(whole)
+	return ring.Load(since[0])
+}
+
+// deltaStack holds deltas that follow each other, each less than half the size
+// of the one before. Joining two copies both, so small deltas are joined to each
+// other before they are to a large one.
+type deltaStack []*ring.Delta
+
+func (s *deltaStack) push(d *ring.Delta) error {
+	size := func(d *ring.Delta) int { return len(d.Ranges) + len(d.Nodes) + len(d.Gone) }
+	*s = append(*s, d)
+	for n := len(*s); n > 1 && size((*s)[n-2]) <= 2*size((*s)[n-1]); n-- {
+		if err := s.joinTop(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *deltaStack) joinTop() error {
+	n := len(*s)
+	both, err := (*s)[n-2].Then((*s)[n-1])
+	*s = slices.Replace(*s, n-2, n, both)
+	return err
+}
+
+// readDeltas is a scan of deltas that also ends with ctx between two pages, since
+// decoding one page can take seconds.
+func (v *view) readDeltas(ctx context.Context, from, end string) iter.Seq2[ring.Delta, error] {
+	return func(yield func(ring.Delta, error) bool) {
+		for delta, err := range scan[ring.Delta](ctx, v, from, end, 64) {
+			err = cmp.Or(err, refusal.Unavailable.Wrap(ctx.Err()))
+			if !yield(delta, err) || err != nil {
+				return
+			}
+		}
+	}
 }
 
 // Deltas yields the oldest epoch that is kept, as a snapshot, and then every delta after it.
@@ -65,7 +103,7 @@ func (s *Store) Deltas(ctx context.Context, name string) iter.Seq2[ring.Delta, e
 		oldest := checkpoints(name).number(found.Kvs[len(found.Kvs)-1].Key)
 		checkpoint, _, err := newest[ring.Delta](ctx, v, checkpoints(name), oldest)
 		if yield(checkpoint, err) && err == nil {
-			scan[ring.Delta](ctx, v, deltas(name).key(oldest+1), deltas(name).end(), 64)(yield)
+			v.readDeltas(ctx, deltas(name).key(oldest+1), deltas(name).end())(yield)
 		}
 	}
 }

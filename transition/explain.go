@@ -2,18 +2,49 @@ package transition
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
-// Statuses returns the open changes, oldest first, with what each waits for.
-func (s *State) Statuses() []change.Status {
-	v := s.survey()
-	if s.Active == nil && len(v.ready) > 0 && len(s.down()) > 0 {
-		s.start(&v, s.Ring.Time()) // only placing them shows whether down nodes are in the way
+// Holdups are the down nodes that are in the way of changes, by the change's id.
+type Holdups map[uint64][]change.Wait
+
+// MayBeHeldUp returns the changes that could start, unless down nodes are in the way.
+func (s *State) MayBeHeldUp() (ids []uint64) {
+	if s.Active != nil || len(s.down()) == 0 {
+		return nil
 	}
+	for _, c := range s.survey().ready {
+		ids = append(ids, c.ID)
+	}
+	return ids
+}
+
+// Holdups places the changes of MayBeHeldUp, which is the only way to tell.
+func (s *State) Holdups() Holdups {
+	holdups, ids := Holdups{}, s.MayBeHeldUp()
+	if len(ids) == 0 {
+		return holdups
+	}
+	v := s.survey()
+	s.start(&v, s.Ring.Time())
+	for _, id := range ids {
+		holdups[id] = v.waits[id]
+	}
+	return holdups
+}
+
+// Statuses returns the open changes, oldest first, with what each waits for.
+// It may cost as much as a placement.
+func (s *State) Statuses() []change.Status { return s.StatusesWith(s.Holdups()) }
+
+// StatusesWith is Statuses for a caller that has the Holdups. It places nothing.
+func (s *State) StatusesWith(holdups Holdups) []change.Status {
+	v := s.survey()
+	maps.Copy(v.waits, holdups)
 	running := s.WaitingOn()
 	_, doubted := s.unpublished()
 	statuses := make([]change.Status, len(s.Open))

@@ -4,6 +4,8 @@
 package wire
 
 import (
+	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/ringward/ringward/ring"
@@ -146,6 +148,17 @@ type Problem struct {
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Detail string `json:"detail" doc:"The cause, and the way out."`
+	// RetryAfter is the header of that name. It is set if the coordinator was
+	// only busy, so that the same request may work after this long.
+	RetryAfter time.Duration `json:"-"`
+}
+
+// GetHeaders returns the headers that go with the document.
+func (p *Problem) GetHeaders() http.Header {
+	if p.RetryAfter == 0 {
+		return nil
+	}
+	return http.Header{"Retry-After": {strconv.Itoa(int(p.RetryAfter.Seconds()))}}
 }
 
 func (p *Problem) Error() string { return p.Detail }

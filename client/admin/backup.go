@@ -32,14 +32,17 @@ func (c *Client) Backup(ctx context.Context, path string) (b Backup, err error) 
 		return b, err
 	}
 	defer os.Remove(file.Name())
-	for range c.rest.Len() {
-		endpoint := c.rest.Endpoint()
-		b, err = c.download(ctx, endpoint, file)
-		if rest.Conclusive(err) || ctx.Err() != nil {
-			break
+	err = rest.WhileBusy(ctx, func() (err error) {
+		for range c.rest.Len() {
+			endpoint := c.rest.Endpoint()
+			b, err = c.download(ctx, endpoint, file)
+			if rest.Conclusive(err) || ctx.Err() != nil {
+				break
+			}
+			c.rest.Shun(endpoint)
 		}
-		c.rest.Shun(endpoint)
-	}
+		return err
+	})
 	if err := disk.Replace(path, file, err); err != nil {
 		return Backup{}, err
 	}

@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"context"
 	"crypto/tls"
 	"net/http"
 	"strconv"
@@ -12,9 +13,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/internal/admission"
 )
 
 // Metrics has a registry of its own, since the default one holds the embedded etcd's.
@@ -69,6 +72,7 @@ func (m *Metrics) Follow(c *coordinator.Coordinator, keyring *access.Keyring) {
 	m.gauge("ringward_store_quota_bytes", "The most that the embedded etcd may hold; 0 with an external one.", func() float64 { _, quota := c.Usage(); return float64(quota) })
 	m.gauge("ringward_watchers", "Open watch streams.", func() float64 { return float64(c.Watchers()) })
 	m.gauge("ringward_watchers_limit", "The most watch streams that may be open.", func() float64 { return float64(c.MaxWatchers()) })
+	m.registry.MustRegister(queues{c})
 	if keyring != nil {
 		m.gauge("ringward_credentials_stale", "1 while the credentials file cannot be read, and revocations are not applied.", func() float64 { return oneIf(keyring.Stale()) })
 	}
@@ -87,7 +91,24 @@ func (m *Metrics) gauge(name, help string, value func() float64) {
 func (m *Metrics) Handler(c *coordinator.Coordinator, shown func(ring string) bool) http.Handler {
 	own := prometheus.NewRegistry()
 	own.MustRegister(rings{c, shown})
-	return promhttp.HandlerFor(prometheus.Gatherers{m.registry, own}, promhttp.HandlerOpts{})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		inTurn := func() ([]*dto.MetricFamily, error) {
+			return gather(r.Context(), c.Gate(), prometheus.Gatherers{m.registry, own})
+		}
+		promhttp.HandlerFor(prometheus.GathererFunc(inTurn), promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	})
+}
+
+// gather waits for a turn, since it goes through every range and node. It is never refused.
+func gather(ctx context.Context, gate *admission.Gate, from prometheus.Gatherer) ([]*dto.MetricFamily, error) {
+	const bytesPerSeries = 512
+	return admission.Do(ctx, gate, admission.Job{Patient: true}, func(context.Context) (families []*dto.MetricFamily, bytes int64, err error) {
+		families, err = from.Gather()
+		for _, family := range families {
+			bytes += int64(len(family.GetMetric())) * bytesPerSeries
+		}
+		return families, bytes, err
+	})
 }
 
 func oneIf(holds bool) float64 {

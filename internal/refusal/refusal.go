@@ -10,11 +10,13 @@ type Kind string
 // The kinds.
 const (
 	Invalid     Kind = "invalid"     // wrong whatever the state
+	Forbidden   Kind = "forbidden"   // more than the asker may ask for
 	NotFound    Kind = "not found"   // names something that does not exist
 	Conflict    Kind = "conflict"    // wrong in the present state
 	Gone        Kind = "gone"        // names something that has ended
 	Locked      Kind = "locked"      // another holds it, for now
 	Limit       Kind = "limit"       // would pass a stated limit
+	Busy        Kind = "busy"        // did not get its turn; the same request may work soon
 	Unavailable Kind = "unavailable" // may work later, or on another coordinator
 	Full        Kind = "full"        // there is no room to store it
 )

@@ -148,7 +148,7 @@ func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadC
 	}
 	var problem wire.Problem
 	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<16)).Decode(&problem) // a proxy's page is no problem document
-	problem.Status = reply.StatusCode
+	problem.Status, problem.RetryAfter = reply.StatusCode, retryAfter(reply)
 	problem.Detail = cmp.Or(problem.Detail, fmt.Sprintf("%s answered %d %s", endpoint, reply.StatusCode, http.StatusText(reply.StatusCode)))
 	return nil, &problem
 }
@@ -167,9 +167,13 @@ func Conclusive(err error) bool {
 	return err == nil || Final(err) && !redirected
 }
 
-// Do tries each endpoint at most once, and hands the first success to read.
-// Every call of the API is harmless to repeat.
-func (c *Caller) Do(ctx context.Context, r Request, read func(io.Reader) error) (err error) {
+// Do tries each endpoint, and hands the first success to read. It tries them
+// again only if the last was busy. Every call of the API is harmless to repeat.
+func (c *Caller) Do(ctx context.Context, r Request, read func(io.Reader) error) error {
+	return WhileBusy(ctx, func() error { return c.tryEach(ctx, r, read) })
+}
+
+func (c *Caller) tryEach(ctx context.Context, r Request, read func(io.Reader) error) (err error) {
 	for range c.endpoints {
 		endpoint := c.Endpoint()
 		err = c.try(ctx, endpoint, r, read)

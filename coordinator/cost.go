@@ -1,0 +1,43 @@
+package coordinator
+
+import (
+	"github.com/ringward/ringward/internal/admission"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/transition"
+)
+
+// largeSize is the ranges times replicas above which work is large. Placing this
+// many takes up to 30 MB. A default ring stays below it with up to four replicas.
+const largeSize = 1 << 16
+
+// About how many bytes a result holds for each of its parts.
+const (
+	bytesPerNode    = 256
+	bytesPerToken   = 8
+	bytesPerRange   = 128
+	bytesPerReplica = 48
+	bytesPerRecord  = 1024 // a change, a line of history or a tenure
+)
+
+// Gate returns the bound under which all costly work runs.
+func (c *Coordinator) Gate() *admission.Gate { return c.gate }
+
+func hasManyRanges(r *ring.Ring) bool { return r.NumRanges()*r.Settings().Replicas > largeSize }
+
+// isLarge reports whether planning a batch is large work. A rollback reads a
+// past epoch, whose size is not known until it has been read.
+func isLarge(s *transition.State, batch change.Batch) bool {
+	return batch.Rollback != 0 || s.Size(batch) > largeSize
+}
+
+func nodeBytes(r *ring.Ring) (bytes int64) {
+	for _, n := range r.Nodes() {
+		bytes += bytesPerNode + bytesPerToken*int64(len(n.Tokens))
+	}
+	return bytes
+}
+
+func ringBytes(r *ring.Ring) int64 {
+	return nodeBytes(r) + int64(r.NumRanges())*int64(bytesPerRange+bytesPerReplica*r.Settings().Replicas)
+}

@@ -1,0 +1,63 @@
+package transition
+
+import (
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// MaxOpenForOperators is MaxOpen for an operator, who must get through to a
+// ring whose nodes have asked for all that they may.
+const MaxOpenForOperators = MaxOpen + 500
+
+// Every coordinator keeps the open changes in memory and goes through them at
+// each step, so what nodes may leave open is limited in size as well.
+const (
+	maxOpenNodes  = 2 * ring.MaxNodes
+	maxOpenTokens = ring.MaxRanges
+)
+
+// CheckRoom says why one more change may not be open. The batch is what Admit
+// has left of a request.
+func (s *State) CheckRoom(b change.Batch, by Asker) error {
+	limit := MaxOpenForOperators
+	switch {
+	case by.Node:
+		limit = MaxOpen
+	case by.Name == Coordinator || onlyRemoves(b):
+		return nil // repeats are not stored, so there are only a few of these for each node
+	}
+	if len(s.Open) >= limit {
+		return refusal.Limit.Errorf("the ring has %d open changes, and the limit is %d: wait for some to end, or abort them", len(s.Open), limit)
+	}
+	if by.Node {
+		return s.checkOpenSize(&b)
+	}
+	return nil
+}
+
+func onlyRemoves(b change.Batch) bool {
+	b.Leave = nil
+	return b.Empty()
+}
+
+func (s *State) checkOpenSize(next *change.Batch) error {
+	var nodes, tokens int
+	count := func(b *change.Batch) {
+		nodes += len(b.Nodes())
+		for _, m := range b.Members() {
+			tokens += len(m.Tokens)
+		}
+	}
+	for i := range s.Open {
+		if s.Open[i].ByNode {
+			count(&s.Open[i].Batch)
+		}
+	}
+	count(next)
+	if nodes > maxOpenNodes || tokens > maxOpenTokens {
+		return refusal.Limit.Errorf("the open changes that nodes have asked for would name %d nodes and %d tokens, and the limits are %d and %d: wait for some to end, or abort them",
+			nodes, tokens, maxOpenNodes, maxOpenTokens)
+	}
+	return nil
+}
