@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -17,14 +18,8 @@ func (s *server) ringRoutes() {
 }
 
 func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings], error) {
-	rings, err := s.coordinator.Rings(ctx)
-	list := wire.Rings{Rings: make([]wire.Ring, 0, len(rings))}
-	for _, r := range rings {
-		if covers(ctx, r.Name()) {
-			list.Rings = append(list.Rings, wire.RingOf(r))
-		}
-	}
-	return answer(list, err)
+	rings, err := coordinator.LookAtAll(ctx, s.coordinator, func(name string) bool { return covers(ctx, name) }, wire.RingOf)
+	return answer(wire.Rings{Rings: rings}, err)
 }
 
 func (s *server) putRing(ctx context.Context, in *struct {
@@ -54,7 +49,10 @@ func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], er
 	if err != nil {
 		return nil, err
 	}
-	r := wire.RingOf(state.Ring)
+	r, err := coordinator.LookAt(ctx, s.coordinator, state.Ring, ringView)
+	if err != nil {
+		return nil, err
+	}
 	r.Ahead = state.Ahead()
 	return answer(r, nil)
 }
