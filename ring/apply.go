@@ -8,12 +8,14 @@ import (
 	"slices"
 )
 
+// apply returns the epoch that a delta leads to. It shares with r whatever the
+// delta leaves alone, and does not compare checksums.
 func (r *Ring) apply(d *Delta) (*Ring, error) {
 	if d.Prev != r.epoch || d.Epoch <= r.epoch {
 		return nil, fmt.Errorf("it follows epoch %d, not %d", d.Prev, r.epoch)
 	}
 	next := &Ring{
-		index: r.index, name: r.name, uid: r.uid, settings: r.settings, members: r.members, numbered: r.numbered,
+		index: r.index, name: r.name, uid: r.uid, settings: r.settings, members: r.members, byNumber: r.byNumber,
 		epoch: d.Epoch, time: d.Time.UTC(), phase: d.Phase, held: d.Held,
 	}
 	if err := next.applyHeader(d); err != nil {
@@ -28,7 +30,7 @@ func (r *Ring) apply(d *Delta) (*Ring, error) {
 			return nil, err
 		}
 	}
-	next.checksum = next.sumAll()
+	next.checksum = next.computeChecksum()
 	return next, nil
 }
 
@@ -51,12 +53,12 @@ func (r *Ring) applyHeader(d *Delta) error {
 		}
 		r.settings = *d.Settings
 	}
-	r.plain = r.settings.Hash == XXH64 && r.settings.HashTag == ""
+	r.defaultHash = r.settings.Hash == XXH64 && r.settings.HashTag == ""
 	return nil
 }
 
-// applyNodes returns the mask of the nodes that left or changed address:
-// groups that name them cannot be carried over.
+// applyNodes returns the nodeBit of every node that left or changed its address.
+// Groups that name such a node are stale, and cannot be carried over.
 func (r *Ring) applyNodes(d *Delta) (stale uint64, err error) {
 	if len(d.Nodes) == 0 && len(d.Gone) == 0 {
 		return 0, nil
@@ -65,39 +67,47 @@ func (r *Ring) applyNodes(d *Delta) (stale uint64, err error) {
 		return 0, errTooManyNodes
 	}
 	r.members = append(make([]member, 0, len(r.members)+len(d.Nodes)), r.members...)
-	r.numbered = append(make([]Owner, 0, len(r.numbered)+len(d.Nodes)+1), r.numbered...)
+	r.byNumber = append(make([]Owner, 0, len(r.byNumber)+len(d.Nodes)+1), r.byNumber...)
 	var added []member
-	free := 0
+	number := 0
 	for _, n := range d.Nodes {
 		if err := n.Validate(); err != nil {
 			return 0, err
 		}
-		switch m := r.member(n.ID); {
+		m := r.member(n.ID)
+		switch {
 		case m == nil:
-			for free++; free < len(r.numbered) && r.numbered[free].ID != ""; {
-				free++
-			}
-			r.numbered = r.numbered[:max(len(r.numbered), free+1)]
-			r.numbered[free] = Owner{n.ID, n.Addr}
-			added = append(added, newMember(n, uint16(free)))
+			number = r.nextFreeNumber(number)
+			r.byNumber = r.byNumber[:max(len(r.byNumber), number+1)]
+			r.byNumber[number] = Owner{n.ID, n.Addr}
+			added = append(added, newMember(n, uint16(number)))
 		case m.Addr == n.Addr:
-			m.Node, m.sum = n, sumNode(&n)
+			m.Node, m.sum = n, nodeChecksum(&n)
 		default:
-			*m = newMember(n, m.alone.number)
-			r.numbered[m.alone.number] = m.alone.first
-			stale |= m.alone.mask
+			*m = newMember(n, m.soleOwner.number)
+			r.byNumber[m.soleOwner.number] = m.soleOwner.first
+			stale |= m.soleOwner.mask
 		}
 	}
 	for _, id := range d.Gone {
-		if m := r.member(id); m != nil && m.alone != nil {
-			stale |= m.alone.mask
-			r.numbered[m.alone.number], m.alone = Owner{}, nil
+		if m := r.member(id); m != nil && m.soleOwner != nil {
+			stale |= m.soleOwner.mask
+			r.byNumber[m.soleOwner.number], m.soleOwner = Owner{}, nil // marks it for deletion below
 		}
 	}
 	if len(d.Gone) > 0 {
-		r.members = slices.DeleteFunc(r.members, func(m member) bool { return m.alone == nil })
+		r.members = slices.DeleteFunc(r.members, func(m member) bool { return m.soleOwner == nil })
 	}
 	return stale, r.insert(added)
+}
+
+// nextFreeNumber returns the lowest number above after that no member has.
+func (r *Ring) nextFreeNumber(after int) int {
+	number := after + 1
+	for number < len(r.byNumber) && r.byNumber[number].ID != "" {
+		number++
+	}
+	return number
 }
 
 var errTooManyNodes = fmt.Errorf("a ring may have at most %d nodes", MaxNodes)
@@ -122,17 +132,17 @@ func (r *Ring) insert(added []member) error {
 	return nil
 }
 
-// splice builds an epoch's entries from the last epoch's and a delta's.
-type splice struct {
-	groups
+// entryBuilder builds an epoch's entries from the last epoch's and a delta's.
+type entryBuilder struct {
+	groupCache
 	old   index
-	stale uint64
+	stale uint64 // as applyNodes returns it
 	out   []entry
 }
 
 func (r *Ring) applyRanges(ranges []Range, stale uint64) error {
-	s := splice{
-		groups: groups{r, make(map[uint64]*group, min(len(ranges), 256))}, old: r.index, stale: stale,
+	b := entryBuilder{
+		groupCache: groupCache{r, make(map[uint64]*group, min(len(ranges), 256))}, old: r.index, stale: stale,
 		out: make([]entry, 0, len(r.entries)+len(ranges)+min(len(ranges), len(r.entries))),
 	}
 	from, covered := uint64(0), false
@@ -140,70 +150,82 @@ func (r *Ring) applyRanges(ranges []Range, stale uint64) error {
 		switch {
 		case covered || rg.First < from || rg.Last < rg.First:
 			return errors.New("ranges are out of order")
-		case rg.Version > r.epoch || len(rg.Owners) > MaxReplicas || len(rg.Next) > MaxReplicas || len(rg.Next) > 0 && !rg.Moving:
+		case rg.Version > r.epoch || !rg.hasValidLists():
 			return fmt.Errorf("the range at %d is malformed", rg.First)
 		case rg.Moving && r.phase == Stable:
 			return errors.New("a range moves in a stable epoch")
 		}
 		if rg.First > from {
-			if err := s.keep(from, rg.First-1); err != nil {
+			if err := b.keep(from, rg.First-1); err != nil {
 				return err
 			}
 		}
-		g, err := s.of(rg)
+		g, err := b.groupOf(rg)
 		if err != nil {
 			return err
 		}
-		s.add(entry{rg.Last, rg.Version, g})
+		b.add(entry{rg.Last, rg.Version, g})
 		from, covered = rg.Last+1, rg.Last == math.MaxUint64
 	}
 	if !covered {
-		if err := s.keep(from, math.MaxUint64); err != nil {
+		if err := b.keep(from, math.MaxUint64); err != nil {
 			return err
 		}
 	}
-	if len(s.out) > MaxRanges {
+	if len(b.out) > MaxRanges {
 		return fmt.Errorf("a ring may have at most %d ranges", MaxRanges)
 	}
-	r.index = newIndex(s.out)
+	r.index = newIndex(b.out)
 	return nil
 }
 
-// keep carries the old entries from first to last over.
-func (s *splice) keep(first, last uint64) error {
-	if len(s.old.entries) == 0 {
+// hasValidLists reports whether neither list of owners is too long, and only a
+// moving range has new owners.
+func (rg Range) hasValidLists() bool {
+	return len(rg.Owners) <= MaxReplicas && len(rg.Next) <= MaxReplicas && (rg.Moving || len(rg.Next) == 0)
+}
+
+// keep carries over the old entries for the hashes from first to last.
+func (b *entryBuilder) keep(first, last uint64) error {
+	if len(b.old.entries) == 0 {
 		return fmt.Errorf("no range covers hash %d", first)
 	}
-	from, to := s.old.position(first), s.old.position(last)
+	from, to := b.old.position(first), b.old.position(last)
 	for i := from; i <= to; i++ {
-		e := s.old.entries[i]
-		if e.group.move != nil && e.group.move.phase != s.ring.phase {
+		e := b.old.entries[i]
+		if e.group.moving != nil && e.group.moving.phase != b.ring.phase {
 			return errors.New("the phase changed without touching a moving range")
 		}
-		if e.group.mask&s.stale != 0 {
-			var err error
-			if e.group, err = s.of(s.old.rangeAt(i)); err != nil {
+		if e.group.mask&b.stale != 0 {
+			g, err := b.groupOf(b.old.rangeAt(i))
+			if err != nil {
 				return err
 			}
+			e.group = g
 		}
 		e.last = min(e.last, last)
-		s.add(e)
-		// Old neighbours are not alike, so those that need no care go in one copy.
-		run := i + 1
-		for run < to && s.old.entries[run].group.move == nil && s.old.entries[run].group.mask&s.stale == 0 {
-			run++
+		b.add(e)
+		// add would join none of the old entries with the one before it. So those that
+		// stay as they are can be copied at once, up to the last, which may be cut.
+		end := i + 1
+		for end < to && b.staysAsItIs(b.old.entries[end].group) {
+			end++
 		}
-		s.out, i = append(s.out, s.old.entries[i+1:run]...), run-1
+		b.out = append(b.out, b.old.entries[i+1:end]...)
+		i = end - 1
 	}
 	return nil
 }
 
-// add joins neighbours that are alike, so that a ring has one form and one
-// checksum however it was reached.
-func (s *splice) add(e entry) {
-	if n := len(s.out) - 1; n >= 0 && s.out[n].version == e.version && s.out[n].group.equal(e.group) {
-		s.out[n].last = e.last
+func (b *entryBuilder) staysAsItIs(g *group) bool { return g.moving == nil && g.mask&b.stale == 0 }
+
+// add joins neighbours that have the same version and owners, so that a ring has
+// one form and one checksum however it was reached.
+func (b *entryBuilder) add(e entry) {
+	n := len(b.out) - 1
+	if n >= 0 && b.out[n].version == e.version && b.out[n].group.equal(e.group) {
+		b.out[n].last = e.last
 		return
 	}
-	s.out = append(s.out, e)
+	b.out = append(b.out, e)
 }

@@ -33,13 +33,14 @@ func mixFlags(sum uint64, flags ...bool) uint64 {
 	return sum
 }
 
+// nodeBit is a node's bit in the mask of a group. It is no part of the checksum.
 func nodeBit(id string) uint64 { return 1 << (xxhash.Sum64String(id) & 63) }
 
-func sumOwners(rg Range) uint64 {
+func ownersChecksum(rg Range) uint64 {
 	return mixFlags(mixText(mixText(0, rg.Owners...), rg.Next...), rg.Moving)
 }
 
-func sumNode(n *Node) uint64 {
+func nodeChecksum(n *Node) uint64 {
 	sum := mixText(0, n.ID, n.Addr, n.Zone, string(n.State), n.Storage)
 	sum = mix(mix(sum, math.Float64bits(n.Weight)), n.Order)
 	for _, token := range n.Tokens {
@@ -48,7 +49,7 @@ func sumNode(n *Node) uint64 {
 	return mixFlags(sum, n.Up, n.Stateless, n.Waived)
 }
 
-func (r *Ring) sumAll() uint64 {
+func (r *Ring) computeChecksum() uint64 {
 	s := r.settings
 	sum := mixText(r.sum, r.name, r.uid, string(r.phase),
 		string(s.Placement), string(s.Hash), s.HashTag, string(s.Handoff), string(s.BalanceBy))

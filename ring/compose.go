@@ -17,45 +17,47 @@ func (d *Delta) Then(next *Delta) (*Delta, error) {
 	if both.Settings == nil {
 		both.Settings = d.Settings
 	}
-	later := make(map[string]bool, len(next.Nodes)+len(next.Gone))
+	namedByNext := make(map[string]bool, len(next.Nodes)+len(next.Gone))
 	for _, n := range next.Nodes {
-		later[n.ID] = true
+		namedByNext[n.ID] = true
 	}
 	for _, id := range next.Gone {
-		later[id] = true
+		namedByNext[id] = true
 	}
-	both.Nodes = append(slices.DeleteFunc(slices.Clone(d.Nodes), func(n Node) bool { return later[n.ID] }), next.Nodes...)
-	both.Gone = append(slices.DeleteFunc(slices.Clone(d.Gone), func(id string) bool { return later[id] }), next.Gone...)
+	both.Nodes = append(slices.DeleteFunc(slices.Clone(d.Nodes), func(n Node) bool { return namedByNext[n.ID] }), next.Nodes...)
+	both.Gone = append(slices.DeleteFunc(slices.Clone(d.Gone), func(id string) bool { return namedByNext[id] }), next.Gone...)
 	both.Ranges = overlay(d.Ranges, next.Ranges)
 	return &both, nil
 }
 
-// overlay returns over, with the parts of under that it does not cover.
+// overlay returns over, together with the parts of under that it does not cover.
+// Both lists are sorted, and so is the result.
 func overlay(under, over Ranges) Ranges {
 	if len(over) == 0 {
 		return under
 	}
 	out := make(Ranges, 0, len(under)+2*len(over))
-	next := 0 // the first of over that is not in out
 	for _, rg := range under {
 		for {
+			// Cut off the start of rg, as far as what is in out covers it.
 			if n := len(out); n > 0 && out[n-1].Last >= rg.First {
 				if out[n-1].Last >= rg.Last {
 					break
 				}
 				rg.First = out[n-1].Last + 1
 			}
-			if next == len(over) || over[next].First > rg.Last {
+			if len(over) == 0 || over[0].First > rg.Last {
 				out = append(out, rg)
 				break
 			}
-			if before := rg; over[next].First > rg.First {
-				before.Last = over[next].First - 1
-				out = append(out, before)
+			if over[0].First > rg.First {
+				uncovered := rg
+				uncovered.Last = over[0].First - 1
+				out = append(out, uncovered)
 			}
-			out = append(out, over[next])
-			next++
+			out = append(out, over[0])
+			over = over[1:]
 		}
 	}
-	return append(out, over[next:]...)
+	return append(out, over...)
 }

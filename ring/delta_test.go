@@ -137,8 +137,8 @@ func TestMalformedDeltasAreRefusedByName(t *testing.T) {
 	}
 }
 
-// whole checks that whatever was accepted can be looked up in, stored and loaded.
-func whole(t *testing.T, r *Ring) {
+// requireUsable checks that whatever was accepted can be looked up in, stored and loaded.
+func requireUsable(t *testing.T, r *Ring) {
 	for rg := range r.All() {
 		require.Equal(t, rg.Version, r.RouteOfHash(rg.Last).Version)
 	}
@@ -163,7 +163,7 @@ func FuzzDelta(f *testing.F) {
 		}
 		for _, from := range []*Ring{new(Ring), base} {
 			if r, err := from.Next(&d); err == nil {
-				whole(t, r)
+				requireUsable(t, r)
 			}
 		}
 	})

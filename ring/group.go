@@ -8,117 +8,128 @@ import (
 // member is a node with what the ring has worked out about it.
 type member struct {
 	Node
-	sum uint64
-	// alone is shared by every range that has this node as its only owner.
-	alone *group
+	sum uint64 // nodeChecksum
+	// soleOwner is the group of every range that has this node as its only owner.
+	soleOwner *group
 }
 
-// group is a list of owners with their addresses, ready to be answered. Ranges
-// and epochs that have the same owners share one.
+// group is a range's owners with their addresses, in the lists that a lookup
+// returns. Ranges and epochs that have the same owners share one group.
 type group struct {
 	first  Owner  // read[0], without the extra load
-	number uint16 // first's place in Ring.numbered
+	number uint16 // first's place in Ring.byNumber
 	read   []Owner
-	move   *move
+	moving *movingOwners // nil unless the range moves
 	owners []string
-	sum    uint64
-	// mask has a bit for each node, to rule out quickly that a node is here.
+	sum    uint64 // ownersChecksum
+	// mask has the nodeBit of each owner, old or new. It is a one-word Bloom filter:
+	// a node whose bit is not set is certainly not in the group.
 	mask uint64
 }
 
-type move struct {
+// movingOwners is the part of a group that only a moving range has.
+type movingOwners struct {
 	phase           Phase
 	next            []string
 	write, old, new []Owner
 }
 
-func (g *group) holds(rg Range) bool {
-	return slices.Equal(g.owners, rg.Owners) && (g.move != nil) == rg.Moving &&
-		(g.move == nil || slices.Equal(g.move.next, rg.Next))
+func (g *group) hasOwnersOf(rg Range) bool {
+	return slices.Equal(g.owners, rg.Owners) && (g.moving != nil) == rg.Moving &&
+		(g.moving == nil || slices.Equal(g.moving.next, rg.Next))
 }
 
 func (g *group) equal(other *group) bool {
-	if g == other || g.sum != other.sum {
-		return g == other
+	if g == other {
+		return true
 	}
-	if other.move == nil {
-		return g.holds(Range{Owners: other.owners})
+	if g.sum != other.sum {
+		return false
 	}
-	return g.holds(Range{Owners: other.owners, Next: other.move.next, Moving: true})
+	if other.moving == nil {
+		return g.hasOwnersOf(Range{Owners: other.owners})
+	}
+	return g.hasOwnersOf(Range{Owners: other.owners, Next: other.moving.next, Moving: true})
 }
 
 func newMember(n Node, number uint16) member {
-	m := member{Node: n, sum: sumNode(&n)}
+	m := member{Node: n, sum: nodeChecksum(&n)}
 	owner, ids := Owner{n.ID, n.Addr}, []string{n.ID}
-	m.alone = &group{first: owner, number: number, read: []Owner{owner}, owners: ids, sum: sumOwners(Range{Owners: ids}), mask: nodeBit(n.ID)}
+	m.soleOwner = &group{first: owner, number: number, read: []Owner{owner}, owners: ids, sum: ownersChecksum(Range{Owners: ids}), mask: nodeBit(n.ID)}
 	return m
 }
 
-// groups makes the groups of one new epoch, each once.
-type groups struct {
-	ring *Ring
-	made map[uint64]*group
+// groupCache makes the groups of one new epoch, each once.
+type groupCache struct {
+	ring  *Ring
+	bySum map[uint64]*group
 }
 
-func (gs *groups) of(rg Range) (*group, error) {
+// groupOf returns the group for the owners of a range.
+func (c *groupCache) groupOf(rg Range) (*group, error) {
 	if len(rg.Owners) == 1 && !rg.Moving {
-		if m := gs.ring.member(rg.Owners[0]); m != nil {
-			return m.alone, nil
+		if m := c.ring.member(rg.Owners[0]); m != nil {
+			return m.soleOwner, nil
 		}
 	}
-	sum := sumOwners(rg)
-	if g := gs.made[sum]; g != nil && g.holds(rg) {
+	sum := ownersChecksum(rg)
+	if g := c.bySum[sum]; g != nil && g.hasOwnersOf(rg) {
 		return g, nil
 	}
-	g, err := gs.build(rg)
+	g, err := c.newGroup(rg)
 	if err != nil {
 		return nil, err
 	}
-	g.sum, gs.made[sum] = sum, g
+	g.sum, c.bySum[sum] = sum, g
 	return g, nil
 }
 
-func (gs *groups) build(rg Range) (*group, error) {
-	// One array holds the old owners, the new ones, and room for both as writers.
-	old, both := len(rg.Owners), len(rg.Owners)+len(rg.Next)
-	size := both
+func (c *groupCache) newGroup(rg Range) (*group, error) {
+	// One array holds the old owners, then the new ones, and then has room for both
+	// again as the list of writers.
+	numOld, numBoth := len(rg.Owners), len(rg.Owners)+len(rg.Next)
+	capacity := numBoth
 	if rg.Moving {
-		size *= 2
+		capacity *= 2
 	}
-	g, ids, all := new(group), make([]string, both), make([]Owner, both, size)
-	readers := rg.Readers(gs.ring.phase)
+	g, ids, all := new(group), make([]string, numBoth), make([]Owner, numBoth, capacity)
+	readers := rg.Readers(c.ring.phase)
 	for i := range ids {
-		id, earlier := "", ids[:i]
-		if i < old {
-			id = rg.Owners[i]
+		var id string
+		var earlier []string // in the same list
+		if i < numOld {
+			id, earlier = rg.Owners[i], ids[:i]
 		} else {
-			id, earlier = rg.Next[i-old], ids[old:i]
+			id, earlier = rg.Next[i-numOld], ids[numOld:i]
 		}
 		if slices.Contains(earlier, id) {
 			return nil, fmt.Errorf("node %q owns one range twice", id)
 		}
-		m := gs.ring.member(id)
+		m := c.ring.member(id)
 		if m == nil {
 			return nil, fmt.Errorf("owner %q is not a member", id)
 		}
-		ids[i], all[i] = m.ID, m.alone.first
-		if g.mask |= m.alone.mask; len(readers) > 0 && id == readers[0] {
-			g.first, g.number = m.alone.first, m.alone.number
+		ids[i], all[i] = m.ID, m.soleOwner.first
+		g.mask |= m.soleOwner.mask
+		if len(readers) > 0 && id == readers[0] {
+			g.first, g.number = m.soleOwner.first, m.soleOwner.number
 		}
 	}
-	if g.read = all[:old:old]; old > 0 {
-		g.owners = ids[:old:old]
+	g.read = all[:numOld:numOld]
+	if numOld > 0 {
+		g.owners = ids[:numOld:numOld]
 	}
 	if rg.Moving {
-		m := &move{phase: gs.ring.phase, old: g.read, new: all[old:both:both], write: all[both:both]}
-		if both > old {
-			m.next = ids[old:]
+		m := &movingOwners{phase: c.ring.phase, old: g.read, new: all[numOld:numBoth:numBoth], write: all[numBoth:numBoth]}
+		if numBoth > numOld {
+			m.next = ids[numOld:]
 		}
 		for _, id := range rg.Writers(m.phase) {
 			m.write = append(m.write, all[slices.Index(ids, id)])
 		}
 		m.write = slices.Clip(m.write)
-		g.move, g.read = m, slices.Clip(m.write[:len(readers)])
+		// The writers begin with the readers.
+		g.moving, g.read = m, slices.Clip(m.write[:len(readers)])
 	}
 	return g, nil
 }

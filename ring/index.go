@@ -13,18 +13,22 @@ type entry struct {
 }
 
 // index finds a hash's range. Epochs that change no range share one.
+//
+// It has two tables. Each divides the hash space into equal slots, and the top
+// bits of a hash (hash >> shift) are the number of its slot. A cut is the border
+// between two ranges. Most slots have none in them, so one read answers a lookup.
 type index struct {
-	// firsts maps a hash's top bits to the number of the first node to read from,
-	// or to zero where those bits do not decide it. At two bytes a slot, a default
-	// ring's fits in a core's first cache.
-	firsts      []uint16
-	firstsShift uint8
-	// table maps a hash's top bits to the first range that has such hashes.
-	// One more slot at the end holds the last range.
+	// firstOwners has for each slot the number of the first node to read from, or 0
+	// if that differs within the slot. At two bytes a slot, a default ring's table
+	// fits in the L1 cache.
+	firstOwners []uint16
+	ownersShift uint8
+	// table has for each slot the position of the first entry that reaches into it.
+	// One more slot at the end has the position of the last entry.
 	table   []uint32
 	shift   uint8
 	entries []entry
-	sum     uint64
+	sum     uint64 // the entries' part of the ring's checksum
 }
 
 func newIndex(entries []entry) index {
@@ -33,19 +37,24 @@ func newIndex(entries []entry) index {
 		cuts |= e.last + 1
 		sum = mix(sum, mix(mix(e.last, e.version), e.group.sum))
 	}
-	// With sixteen slots a range, few slots hold a cut. A large table trades
-	// that for memory, and none needs to be finer than the cuts are.
-	size := bits.Len(uint(len(entries)))
-	shift := func(largest int) uint8 {
-		return uint8(64 - max(1, min(max(min(size+4, largest), size), 64-bits.TrailingZeros64(cuts))))
+	// A table has 16 slots for each range, so that few slots have a cut in them. To
+	// save memory it stops growing at 2^maxBits slots, until it is down to one slot
+	// a range. And it is never finer than the cuts: 16,384 partitions need 14 bits.
+	rangeBits, cutBits := bits.Len(uint(len(entries))), 64-bits.TrailingZeros64(cuts)
+	shiftFor := func(maxBits int) uint8 {
+		slotBits := max(min(rangeBits+4, maxBits), rangeBits)
+		slotBits = max(min(slotBits, cutBits), 1)
+		return uint8(64 - slotBits)
 	}
-	x := index{firstsShift: shift(21), shift: shift(16), entries: entries, sum: sum}
-	x.firsts, x.table = fillFirsts(entries, x.firstsShift&63), fillTable(entries, x.shift&63)
+	x := index{ownersShift: shiftFor(21), shift: shiftFor(16), entries: entries, sum: sum}
+	// Here and below, &63 spares the compiler its check for a shift of 64 or more.
+	x.firstOwners, x.table = fillFirstOwners(entries, x.ownersShift&63), fillTable(entries, x.shift&63)
 	return x
 }
 
-// In both tables each range marks one slot, and the marks then run on. That has
-// no branch on how long a range is, which could not be predicted.
+// Both tables are filled in two passes. First each range marks one slot, and then
+// the marks are carried forward over the slots that follow. A loop over each range's
+// slots would be simpler but slower, since the CPU cannot predict its length.
 
 func fillTable(entries []entry, shift uint8) []uint32 {
 	table := make([]uint32, 1<<(64-shift)+1)
@@ -60,32 +69,42 @@ func fillTable(entries []entry, shift uint8) []uint32 {
 	return table
 }
 
-func fillFirsts(entries []entry, shift uint8) []uint16 {
-	firsts := make([]uint16, 1<<(64-shift))
-	start, last, inner := uint64(0), uint16(0), uint64(0)
+func fillFirstOwners(entries []entry, shift uint8) []uint16 {
+	owners := make([]uint16, 1<<(64-shift))
+	offsetInSlot := func(hash uint64) uint64 { return hash << (64 - shift) }
+	// A mark is the XOR of a range's number and that of the range before, so that
+	// a running XOR over the marks gives the number itself.
+	var start, allOffsets uint64
+	var previous uint16
 	for _, e := range entries {
-		firsts[start>>shift] ^= e.group.number ^ last
-		start, last, inner = e.last+1, e.group.number, inner|start<<(64-shift)
+		owners[start>>shift] ^= e.group.number ^ previous
+		allOffsets |= offsetInSlot(start)
+		start, previous = e.last+1, e.group.number
 	}
 	running := uint16(0)
-	for slot, mark := range firsts {
+	for slot, mark := range owners {
 		running ^= mark
-		firsts[slot] = running
+		owners[slot] = running
 	}
-	for i := 1; inner != 0 && i < len(entries); i++ {
-		if cut := entries[i-1].last + 1; cut<<(64-shift) != 0 && entries[i-1].group.number != entries[i].group.number {
-			firsts[cut>>shift] = 0
+	if allOffsets == 0 {
+		return owners // every cut is on the border of a slot
+	}
+	for i := 1; i < len(entries); i++ {
+		cut := entries[i-1].last + 1
+		if offsetInSlot(cut) != 0 && entries[i-1].group.number != entries[i].group.number {
+			owners[cut>>shift] = 0
 		}
 	}
-	return firsts
+	return owners
 }
 
-func (x *index) firstOf(hash uint64) uint16 { return x.firsts[hash>>(x.firstsShift&63)] }
+func (x *index) firstOwnerNumber(hash uint64) uint16 { return x.firstOwners[hash>>(x.ownersShift&63)] }
 
-// find is position for the hot path: it is small enough to be inlined, and
-// leaves to its caller the rare slot that holds a cut.
-func (x *index) find(hash uint64) *entry { return &x.entries[x.table[hash>>(x.shift&63)]] }
+// firstInSlot returns the first entry of a hash's slot. It is small enough to be
+// inlined. In the rare case that the entry ends before the hash, call position.
+func (x *index) firstInSlot(hash uint64) *entry { return &x.entries[x.table[hash>>(x.shift&63)]] }
 
+// position returns where in entries the range of a hash is.
 func (x *index) position(hash uint64) int {
 	slot := hash >> (x.shift & 63)
 	low, high := int(x.table[slot]), int(x.table[slot+1])
@@ -98,7 +117,7 @@ func (x *index) rangeAt(i int) Range {
 	if i > 0 {
 		rg.First = x.entries[i-1].last + 1
 	}
-	if m := e.group.move; m != nil {
+	if m := e.group.moving; m != nil {
 		rg.Next, rg.Moving = m.next, true
 	}
 	return rg

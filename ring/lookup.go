@@ -8,7 +8,7 @@ import (
 
 // Hash returns a key's position on this ring.
 func (r *Ring) Hash(key string) uint64 {
-	if r.plain {
+	if r.defaultHash {
 		return xxhash.Sum64String(key)
 	}
 	return r.settings.Hash.sum(tagged(key, r.settings.HashTag))
@@ -25,21 +25,21 @@ func (r *Ring) Owner(key string) (Owner, bool) {
 	// Hash and OwnerOfHash are spelled out: the compiler inlines neither, and
 	// two more calls would be a quarter of a lookup.
 	var hash uint64
-	if r.plain {
+	if r.defaultHash {
 		hash = xxhash.Sum64String(key)
 	} else {
 		hash = r.Hash(key)
 	}
-	if n := r.firstOf(hash); n != 0 {
-		return r.numbered[n], true
+	if n := r.firstOwnerNumber(hash); n != 0 {
+		return r.byNumber[n], true
 	}
 	return r.RouteOfHash(hash).Owner()
 }
 
 // OwnerOfHash is Owner for a key that is already hashed.
 func (r *Ring) OwnerOfHash(hash uint64) (Owner, bool) {
-	if n := r.firstOf(hash); n != 0 {
-		return r.numbered[n], true
+	if n := r.firstOwnerNumber(hash); n != 0 {
+		return r.byNumber[n], true
 	}
 	return r.RouteOfHash(hash).Owner()
 }
@@ -49,7 +49,7 @@ func (r *Ring) Route(key string) Route { return r.RouteOfHash(r.Hash(key)) }
 
 // RouteOfHash is Route for a key that is already hashed.
 func (r *Ring) RouteOfHash(hash uint64) Route {
-	e := r.find(hash)
+	e := r.firstInSlot(hash)
 	if hash > e.last {
 		e = &r.entries[r.position(hash)]
 	}
@@ -75,18 +75,18 @@ func (rt Route) Read() []Owner { return rt.group.read }
 // Write returns the nodes to write to: while the range moves, old and new.
 func (rt Route) Write() []Owner {
 	if rt.Moving() {
-		return rt.group.move.write
+		return rt.group.moving.write
 	}
 	return rt.group.read
 }
 
 // Moving reports whether the key's range is changing hands.
-func (rt Route) Moving() bool { return rt.group.move != nil }
+func (rt Route) Moving() bool { return rt.group.moving != nil }
 
 // Old returns the owners that the range is moving from, or nil.
 func (rt Route) Old() []Owner {
 	if rt.Moving() {
-		return rt.group.move.old
+		return rt.group.moving.old
 	}
 	return nil
 }
@@ -94,7 +94,7 @@ func (rt Route) Old() []Owner {
 // New returns the owners that the range is moving to, or nil.
 func (rt Route) New() []Owner {
 	if rt.Moving() {
-		return rt.group.move.new
+		return rt.group.moving.new
 	}
 	return nil
 }

@@ -88,16 +88,20 @@ func (ranges *Ranges) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// unpacker reads nothing but zeros once it is broken.
+// unpacker reads packed ranges. After the first fault it sets broken and returns
+// only zeros, so that its caller need check just once, at the end.
 type unpacker struct {
-	rest      []byte
-	ids, pool []string
-	broken    bool
+	rest []byte
+	ids  []string
+	// pool backs all lists of owners, which saves an allocation for each.
+	pool   []string
+	broken bool
 }
 
 func (u *unpacker) number() uint64 {
 	n, size := binary.Uvarint(u.rest)
-	if u.broken = u.broken || size <= 0; u.broken {
+	if u.broken || size <= 0 {
+		u.broken = true
 		return 0
 	}
 	u.rest = u.rest[size:]
@@ -107,7 +111,8 @@ func (u *unpacker) number() uint64 {
 // count reads a number of things that each take at least one more byte.
 func (u *unpacker) count(limit int) int {
 	n := u.number()
-	if u.broken = u.broken || n > uint64(min(limit, len(u.rest))); u.broken {
+	if n > uint64(min(limit, len(u.rest))) {
+		u.broken = true
 		return 0
 	}
 	return int(n)
@@ -120,7 +125,8 @@ func (u *unpacker) owners(count int) []string {
 	start := len(u.pool)
 	for range count {
 		i := u.number()
-		if u.broken = u.broken || i >= uint64(len(u.ids)); u.broken {
+		if u.broken || i >= uint64(len(u.ids)) {
+			u.broken = true
 			return nil
 		}
 		u.pool = append(u.pool, u.ids[i])

@@ -30,7 +30,7 @@ func FuzzPackedRanges(f *testing.F) {
 			return
 		}
 		if r, err := base.Next(d); err == nil {
-			whole(t, r)
+			requireUsable(t, r)
 		}
 	})
 }

@@ -75,6 +75,11 @@ type Move struct {
 	To   []string `json:"to"`
 }
 
+// continues reports whether m starts where another ends, and has the same owners.
+func (m Move) continues(before Move) bool {
+	return before.Last+1 == m.First && slices.Equal(before.From, m.From) && slices.Equal(before.To, m.To)
+}
+
 // Diff returns the spans whose Owners differ, and the fraction of all of
 // to's replicas that are on a node which did not have them in from.
 func Diff(from, to []Range) (moves []Move, moved float64) {
@@ -89,12 +94,12 @@ func Diff(from, to []Range) (moves []Move, moved float64) {
 				copied += b.Fraction()
 			}
 		}
-		if n := len(moves) - 1; n >= 0 && moves[n].Last+1 == a.First &&
-			slices.Equal(moves[n].From, a.Owners) && slices.Equal(moves[n].To, b.Owners) {
-			moves[n].Last = a.Last
-			continue
+		move, n := Move{Span: a.Span, From: a.Owners, To: b.Owners}, len(moves)
+		if n > 0 && move.continues(moves[n-1]) {
+			moves[n-1].Last = move.Last
+		} else {
+			moves = append(moves, move)
 		}
-		moves = append(moves, Move{a.Span, a.Owners, b.Owners})
 	}
 	if total == 0 {
 		return moves, 0

@@ -2,6 +2,10 @@
 // their owners, the lookup table, and the delta that leads to the next epoch.
 // It does no I/O and never decides who should own what.
 //
+// A lookup (lookup.go) hashes a key, and finds in the index (index.go) the group
+// of owners (group.go) for that hash. Every epoch is made by applying a Delta to
+// the one before (apply.go), and is verified by its checksum (checksum.go).
+//
 // Slices that a Ring hands out are shared with it and must not be modified.
 package ring
 
@@ -27,11 +31,12 @@ const (
 // Ring is one epoch. It is safe for concurrent use.
 type Ring struct {
 	index
-	// plain says that a key's position is XXH64 of all its bytes.
-	plain bool
-	// numbered holds each member at a number that it keeps while it is one, so
-	// that groups carry over between epochs. Zero is nobody's.
-	numbered []Owner
+	// defaultHash says that a key's position is XXH64 of all its bytes.
+	defaultHash bool
+	// byNumber lists the members by a small number, which the index stores in
+	// place of a node. A member keeps its number from epoch to epoch, so that
+	// epochs can share groups and indexes. No member has the number 0.
+	byNumber []Owner
 
 	name, uid string
 	epoch     uint64

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"time"
+	"unicode/utf8"
 )
 
 // Limits that hold for every ring.
@@ -100,7 +101,7 @@ func (s Settings) Validate() error {
 		return err
 	}
 	switch {
-	case s.HashTag != "" && (len(s.HashTag) != 2 || s.HashTag[0] >= 0x80):
+	case s.HashTag != "" && !isTwoASCIICharacters(s.HashTag):
 		return fmt.Errorf(`hash_tag must be two ASCII characters, such as "{}", not %q`, s.HashTag)
 	case s.Handoff == Exclusive && s.Replicas != 1:
 		return fmt.Errorf("an exclusive ring has one owner for each key, so replicas must be 1, not %d", s.Replicas)
@@ -111,6 +112,9 @@ func (s Settings) Validate() error {
 	}
 	return nil
 }
+
+// isTwoASCIICharacters takes valid UTF-8, in which two bytes may also be one character.
+func isTwoASCIICharacters(text string) bool { return len(text) == 2 && text[0] < utf8.RuneSelf }
 
 func oneOf[T ~string](field string, value T, allowed ...T) error {
 	if slices.Contains(allowed, value) {

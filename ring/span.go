@@ -44,7 +44,8 @@ func PartitionSpan(p, count int) Span {
 // Spans is a set of hashes: sorted spans that neither overlap nor touch.
 type Spans []Span
 
-// Add appends s, which must not start before the last span does, as append would.
+// Add returns the set with s in it. s must not start before the set's last span
+// does. Like append, Add may modify the set's array.
 func (set Spans) Add(s Span) Spans {
 	if n := len(set); n > 0 && (s.First <= set[n-1].Last || s.First-1 == set[n-1].Last) {
 		set[n-1].Last = max(set[n-1].Last, s.Last)
@@ -97,6 +98,3 @@ func (set Spans) Complement() (rest Spans) {
 
 // Without returns the hashes of the set that are not in other.
 func (set Spans) Without(other Spans) Spans { return set.Complement().Union(other).Complement() }
-
-// Intersect returns the hashes that are in both sets.
-func (set Spans) Intersect(other Spans) Spans { return set.Without(other.Complement()) }

@@ -21,26 +21,31 @@ import (
 )
 
 const (
-	// exact is how many requests in a period are counted one by one. Beyond it
-	// a random part is counted with more weight, so that a busy process's cores
-	// hardly ever write to the same memory.
-	exact = 1 << 18
-	// keyShift picks one in 16 of the counted requests to have its key looked at.
-	keyShift = 4
-	maxLevel = 20
-	golden   = 0x9e3779b97f4a7c15 // 2^64 over the golden ratio
+	// maxExactRequests is how many requests in a period are counted one by one.
+	// Beyond it, a random sample is counted, each request standing for several, so
+	// that the cores of a busy process hardly ever write to the same memory.
+	maxExactRequests = 1 << 18
+	// maxSampleBits keeps that sample to no less than one request in 2^20.
+	maxSampleBits = 20
+	// Of the counted requests, one in 2^keySampleBits also has its key counted.
+	keySampleBits = 4
+	// goldenRatio is 2^64 over the golden ratio. The top bits of a product with it
+	// are a cheap hash (Fibonacci hashing).
+	goldenRatio = 0x9e3779b97f4a7c15
 )
 
-// counter counts by partition, and keeps the heaviest keys.
+// counter counts requests by partition, and finds the keys that have the most.
 type counter struct {
-	// One request in 2^level is counted.
-	level  atomic.Uint32
-	counts []atomic.Uint64
-	_      [64]byte // the fields above are only read, and stay in every core's cache
+	// One request in 2^sampleBits is counted.
+	sampleBits atomic.Uint32
+	counts     []atomic.Uint64
+	// Every request reads the fields above. The padding keeps them off the cache
+	// line of those below, which are written.
+	_ [64]byte
 
-	mu     sync.Mutex
-	keys   sketch
-	looked int // at keys, on this level
+	mu          sync.Mutex
+	keys        sketch
+	keysSampled int // since sampleBits was last set
 
 	// taken has the counts as take last saw them.
 	taken []uint64
@@ -53,45 +58,52 @@ func newCounter(partitions int, names bool) *counter {
 // Count notes one request for a key, whose hash is the ring's. It allocates
 // nothing, keeps no reference to the key, and is safe for concurrent use.
 func (c *counter) Count(key string, hash uint64) {
-	level := c.level.Load() & 31
-	if level > 0 && rand.Uint32()&(1<<level-1) != 0 {
+	sampleBits := c.sampleBits.Load() & 31 // the mask spares the shifts below a check
+	if sampleBits > 0 && rand.Uint32()&(1<<sampleBits-1) != 0 {
 		return
 	}
-	nth := c.counts[ring.Partition(hash, len(c.counts))].Add(1<<level) >> level
-	// Unlike every 16th, this falls in step with no cycle of keys.
-	if nth*golden>>(64-keyShift) == 0 {
-		c.look(key, hash, level)
+	nth := c.counts[ring.Partition(hash, len(c.counts))].Add(1<<sampleBits) >> sampleBits
+	// Hashing nth picks one request in 16. Taking every 16th instead would see only
+	// one of several keys that are asked for in turn.
+	if nth*goldenRatio>>(64-keySampleBits) == 0 {
+		c.sampleKey(key, hash, sampleBits)
 	}
 }
 
-func (c *counter) look(key string, hash uint64, level uint32) {
+// sampleKey counts a key. Once the process has had as many requests as are counted
+// exactly, it also halves the sample.
+func (c *counter) sampleKey(key string, hash uint64, sampleBits uint32) {
 	c.mu.Lock()
-	c.keys.add(key, hash, 1<<(level+keyShift))
-	if c.looked++; c.looked >= exact>>keyShift {
-		c.level.Store(min(c.level.Load()+1, maxLevel))
-		c.looked = 0
+	c.keys.add(key, hash, 1<<(sampleBits+keySampleBits))
+	c.keysSampled++
+	if c.keysSampled >= maxExactRequests>>keySampleBits {
+		c.sampleBits.Store(min(c.sampleBits.Load()+1, maxSampleBits))
+		c.keysSampled = 0
 	}
 	c.mu.Unlock()
 }
 
-// tally is what was counted since the last one.
-type tally struct {
+// periodCounts is what was counted between two calls of take.
+type periodCounts struct {
 	total uint64
-	keys  []heavy
+	keys  []keyCount
 	// weight is the most that one counted request stood for.
 	weight uint64
 }
 
 // take passes each partition's new requests to add. Calls must not overlap.
-func (c *counter) take(add func(partition int, requests uint64)) (t tally) {
+func (c *counter) take(add func(partition int, requests uint64)) (t periodCounts) {
 	for p := range c.counts {
 		now := c.counts[p].Load()
 		add(p, now-c.taken[p])
-		t.total, c.taken[p] = t.total+now-c.taken[p], now
+		t.total += now - c.taken[p]
+		c.taken[p] = now
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t.keys, c.looked = c.keys.take(), 0
-	t.weight = 1 << c.level.Swap(uint32(min(bits.Len64(t.total/exact), maxLevel)))
+	t.keys, c.keysSampled = c.keys.take(), 0
+	// The next period starts with the sample that would have suited this one.
+	next := min(bits.Len64(t.total/maxExactRequests), maxSampleBits)
+	t.weight = 1 << c.sampleBits.Swap(uint32(next))
 	return t
 }

@@ -110,8 +110,8 @@ func TestNoRequestIsLostToAReportThatRunsBesideIt(t *testing.T) {
 	var workers sync.WaitGroup
 	for range 4 {
 		workers.Go(func() {
-			for i := range uint64(exact / 8) {
-				c.Count("key", i*golden)
+			for i := range uint64(maxExactRequests / 8) {
+				c.Count("key", i*goldenRatio)
 			}
 		})
 	}
@@ -120,7 +120,7 @@ func TestNoRequestIsLostToAReportThatRunsBesideIt(t *testing.T) {
 		counted += c.take(func(int, uint64) {}).total
 	}
 	workers.Wait()
-	assert.EqualValues(t, exact/2, counted+c.take(func(int, uint64) {}).total)
+	assert.EqualValues(t, maxExactRequests/2, counted+c.take(func(int, uint64) {}).total)
 }
 
 func replicated(t testing.TB, down ...string) *ring.Ring {
@@ -160,7 +160,7 @@ func TestNothingAllocates(t *testing.T) {
 	c, r, buffer := newCounter(16384, true), replicated(t, "a"), []byte("user:42")
 	assert.Zero(t, testing.AllocsPerRun(1, func() {
 		for i := range uint64(10_000) {
-			c.Count(string(buffer), i%100*golden) // a key that escaped would be allocated
+			c.Count(string(buffer), i%100*goldenRatio) // a key that escaped would be allocated
 			AnyReplica(r, "hot")
 		}
 	}))
@@ -185,8 +185,9 @@ func BenchmarkCount(b *testing.B) {
 	b.Run("quiet", func(b *testing.B) { // every request is counted
 		c := newCounter(16384, false)
 		for i := range b.N {
-			if c.Count("user:42", hashes[i%len(hashes)]); i%len(hashes) == 0 {
-				c.looked = 0
+			c.Count("user:42", hashes[i%len(hashes)])
+			if i%len(hashes) == 0 {
+				c.keysSampled = 0
 			}
 		}
 	})

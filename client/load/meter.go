@@ -11,22 +11,26 @@ import (
 )
 
 const (
-	// memory is how much a period counts next to the one after it.
-	memory = 0.75
-	// forgotten is the fraction of a request at which a partition has no load.
-	forgotten = 0.25
-	// candidates is how many keys are followed from period to period.
-	candidates = 8 * traffic.MaxLoadKeys
+	// decay is the weight of a period, relative to the one after it.
+	decay = 0.75
+	// minRequests is the decayed count below which a partition or key has no load.
+	minRequests = 0.25
+	// maxTrackedKeys is how many keys are remembered from period to period.
+	maxTrackedKeys = 8 * traffic.MaxLoadKeys
 )
 
-// meter turns counts into rates, averaged over the last few periods. It reads no clock.
+// meter turns counts into rates, as an exponentially weighted moving average over
+// the periods. It reads no clock.
 type meter struct {
 	*counter
-	// All sums fade by memory. squares is seconds with each weight squared.
-	requests         []float64
-	total            float64
-	keys             []heavy
-	seconds, squares float64
+	// These are sums over the periods, multiplied by decay at the end of each.
+	requests []float64 // by partition
+	total    float64
+	keys     []keyCount
+	seconds  float64
+	// squaredSeconds is multiplied by decay squared instead. It gives the variance
+	// of the average, which a report states as its Grain.
+	squaredSeconds float64
 }
 
 func newMeter(partitions int, names bool) *meter {
@@ -36,20 +40,23 @@ func newMeter(partitions int, names bool) *meter {
 // report ends a period.
 func (m *meter) report(lasted time.Duration) traffic.LoadReport {
 	t := m.take(func(p int, requests uint64) {
-		if m.requests[p] = memory*m.requests[p] + float64(requests); m.requests[p] < forgotten {
+		m.requests[p] = decay*m.requests[p] + float64(requests)
+		if m.requests[p] < minRequests {
 			m.requests[p] = 0
 		}
 	})
-	const tooManyToMiss = 50
-	if t.total == 0 && m.total > tooManyToMiss { // traffic has stopped, and is not merely thin
+	// After this many requests, a period with none is no accident: traffic has stopped.
+	const steadyTraffic = 50
+	if t.total == 0 && m.total > steadyTraffic {
 		clear(m.requests)
-		m.total, m.keys, m.seconds, m.squares = 0, nil, 0, 0
+		m.total, m.keys, m.seconds, m.squaredSeconds = 0, nil, 0, 0
 	}
-	m.total = memory*m.total + float64(t.total)
-	m.seconds, m.squares = memory*m.seconds+lasted.Seconds(), memory*memory*m.squares+lasted.Seconds()
-	m.follow(t.keys)
+	m.total = decay*m.total + float64(t.total)
+	m.seconds = decay*m.seconds + lasted.Seconds()
+	m.squaredSeconds = decay*decay*m.squaredSeconds + lasted.Seconds()
+	m.trackKeys(t.keys)
 
-	report := traffic.LoadReport{Grain: float64(t.weight) * m.squares / (m.seconds * m.seconds)}
+	report := traffic.LoadReport{Grain: float64(t.weight) * m.squaredSeconds / (m.seconds * m.seconds)}
 	for p, requests := range m.requests {
 		if requests > 0 {
 			report.Partitions = append(report.Partitions, traffic.PartitionRate{Partition: p, Rate: requests / m.seconds})
@@ -65,11 +72,11 @@ func (m *meter) report(lasted time.Duration) traffic.LoadReport {
 	return report
 }
 
-// follow adds a period's keys to those before, and keeps the heaviest first.
-func (m *meter) follow(keys []heavy) {
-	sums := make(map[uint64]heavy, len(keys)+len(m.keys))
+// trackKeys adds a period's keys to those before, and keeps the heaviest first.
+func (m *meter) trackKeys(keys []keyCount) {
+	sums := make(map[uint64]keyCount, len(keys)+len(m.keys))
 	for _, h := range m.keys {
-		h.requests *= memory
+		h.requests *= decay
 		sums[h.hash] = h
 	}
 	for _, h := range keys {
@@ -78,11 +85,14 @@ func (m *meter) follow(keys []heavy) {
 	}
 	m.keys = m.keys[:0]
 	for h := range maps.Values(sums) {
-		// A key that was looked at by luck cannot have had more than its partition.
-		if h.requests = min(h.requests, m.requests[ring.Partition(h.hash, len(m.requests))]); h.requests >= forgotten {
+		// Sampling may overstate a key, but it cannot have had more requests than its partition.
+		h.requests = min(h.requests, m.requests[ring.Partition(h.hash, len(m.requests))])
+		if h.requests >= minRequests {
 			m.keys = append(m.keys, h)
 		}
 	}
-	slices.SortFunc(m.keys, func(a, b heavy) int { return cmp.Or(cmp.Compare(b.requests, a.requests), cmp.Compare(a.hash, b.hash)) })
-	m.keys = m.keys[:min(len(m.keys), candidates)]
+	slices.SortFunc(m.keys, func(a, b keyCount) int {
+		return cmp.Or(cmp.Compare(b.requests, a.requests), cmp.Compare(a.hash, b.hash))
+	})
+	m.keys = m.keys[:min(len(m.keys), maxTrackedKeys)]
 }

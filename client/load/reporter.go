@@ -43,7 +43,7 @@ func Start(a *admin.Client, r *ring.Ring, config Config) *Reporter {
 	ctx, stop := context.WithCancel(context.Background())
 	reporter, name, uid, began := &Reporter{counter: m.counter, stop: stop}, r.Name(), r.UID(), time.Now()
 	reporter.tasks.Go(func() {
-		period, refused := firstPeriod, 0
+		period, loggedStatus := firstPeriod, 0
 		for wait := period; ; {
 			select {
 			case <-time.After(wait):
@@ -52,13 +52,17 @@ func Start(a *admin.Client, r *ring.Ring, config Config) *Reporter {
 			}
 			now := time.Now()
 			report := m.report(now.Sub(began))
-			report.Reporter, report.UID, began = config.Name, uid, now
+			report.Reporter, report.UID = config.Name, uid
+			began = now
 			receipt, err := a.ReportLoad(ctx, name, report)
-			// An outage is for the client to tell of, and a lasting refusal is told once.
-			if status := admin.StatusOf(err); err == nil {
-				period, refused = max(time.Duration(receipt.Every), time.Millisecond), 0
-			} else if status/100 == 4 && status != refused {
-				refused = status
+			// The ring's client logs an outage. This logs only a refusal, and only once
+			// for as long as it lasts.
+			status := admin.StatusOf(err)
+			switch {
+			case err == nil:
+				period, loggedStatus = max(time.Duration(receipt.Every), time.Millisecond), 0
+			case status/100 == 4 && status != loggedStatus:
+				loggedStatus = status
 				config.Logger.Warn("the coordinator refuses load reports", "error", err)
 			}
 			wait = max(period-time.Since(now), period/2)

@@ -7,15 +7,17 @@ import (
 )
 
 const (
-	bucketBits = 8
-	ways       = 4
+	bucketBits     = 8
+	slotsPerBucket = 4
 )
 
-// sketch finds the heaviest keys in fixed memory. Each bucket holds a vote: a
-// key that has no slot takes votes from the weakest that has, and its slot once
-// they run out. A key keeps its slot if it outweighs the bucket's strays.
+// sketch finds the keys with the most requests in fixed memory, by a variant of
+// the Misra-Gries algorithm. A key's hash picks a bucket of a few slots. If the key
+// has a slot there, its requests add to that slot's votes. If not, they take votes
+// from the slot that has the fewest, and the slot itself once those run out. So a
+// key keeps its slot if it has more requests than the bucket's keys that have none.
 type sketch struct {
-	slots [ways << bucketBits]slot
+	slots [slotsPerBucket << bucketBits]slot
 	// names has each slot's key, or is nil.
 	names []name
 }
@@ -26,13 +28,14 @@ type slot struct {
 	count, votes uint64
 }
 
+// name is a key's text, copied so that the sketch keeps no reference to the key.
 type name struct {
 	size uint8
 	text [traffic.MaxLoadKey]byte
 }
 
-// heavy is a key with its requests.
-type heavy struct {
+// keyCount is a key with its requests.
+type keyCount struct {
 	hash     uint64
 	key      string
 	requests float64
@@ -46,9 +49,10 @@ func newSketch(names bool) (s sketch) {
 }
 
 func (s *sketch) add(key string, hash, weight uint64) {
-	first := int(hash*golden>>(64-bucketBits)) * ways // an adopted ring's hashes have few bits that vary
+	// The hash is hashed again, since only a few of its bits may vary on an adopted ring.
+	first := int(hash*goldenRatio>>(64-bucketBits)) * slotsPerBucket
 	weakest := first
-	for i := first; i < first+ways; i++ {
+	for i := first; i < first+slotsPerBucket; i++ {
 		at := &s.slots[i]
 		if at.hash == hash && at.count > 0 {
 			at.count, at.votes = at.count+weight, at.votes+weight
@@ -70,12 +74,12 @@ func (s *sketch) add(key string, hash, weight uint64) {
 }
 
 // take returns the keys that hold slots, and starts afresh.
-func (s *sketch) take() (keys []heavy) {
+func (s *sketch) take() (keys []keyCount) {
 	for i, at := range &s.slots {
 		if at.count == 0 {
 			continue
 		}
-		h := heavy{hash: at.hash, requests: float64(at.count)}
+		h := keyCount{hash: at.hash, requests: float64(at.count)}
 		if s.names != nil {
 			h.key = strings.ToValidUTF8(string(s.names[i].text[:s.names[i].size]), "?")
 		}

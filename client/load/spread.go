@@ -13,8 +13,8 @@ import (
 // than the last answer. Where that will not do, read through client/call.
 func AnyReplica(r *ring.Ring, key string) (ring.Owner, bool) {
 	readers := r.Route(key).Read()
-	// A shuffle that stops at the first that is up. Stepping on from one that is
-	// down would give its neighbour twice the reads.
+	// This is a Fisher-Yates shuffle that stops at the first node that is up. Taking
+	// the next in the list instead would give a down node's neighbour twice the reads.
 	var order [ring.MaxReplicas]uint8
 	for i := range readers {
 		order[i] = uint8(i)

@@ -59,7 +59,8 @@ func (x *Index) Duties(id string, claim Claim) Duties {
 	for rg := range x.Of(id) {
 		role := RoleOf(r, member, rg)
 		serve := Serve{Span: rg.Span, Version: rg.Version, Role: role}
-		if role.Write && r.Settings().Handoff == ring.Exclusive && len(rg.Next) == 1 && rg.Next[0] != id {
+		movesToAnother := len(rg.Next) == 1 && rg.Next[0] != id
+		if role.Write && r.Settings().Handoff == ring.Exclusive && movesToAnother {
 			next, _ := r.Node(rg.Next[0])
 			serve.Forward = &Peer{next.ID, next.Addr, next.Up}
 		}
@@ -74,18 +75,21 @@ func (x *Index) Duties(id string, claim Claim) Duties {
 	return d
 }
 
+// sources returns the old owners that a range may be copied from, those that are up first.
 func sources(r *ring.Ring, rg ring.Range) []Peer {
 	peers, up, need := []Peer{}, 0, Need(r, rg)
-	// Where fewer than half must do, they are all the owners that stayed up: a
-	// waived one that returns may be stale, and must not stand in for them.
-	onlyCounted := 0 < need && need < Half(len(rg.Owners))
+	// Say that two of three owners were waived, so that one copy is enough. It must
+	// come from the third: a waived owner that comes back may have missed writes.
+	skipWaived := 0 < need && need < Half(len(rg.Owners))
 	for _, id := range rg.Owners {
-		switch owner, _ := r.Node(id); {
-		case !Holds(owner, rg), owner.Waived && onlyCounted:
-		case owner.Up:
+		owner, _ := r.Node(id)
+		if !Holds(owner, rg) || owner.Waived && skipWaived {
+			continue
+		}
+		if owner.Up {
 			peers = slices.Insert(peers, up, Peer{id, owner.Addr, true})
 			up++
-		default:
+		} else {
 			peers = append(peers, Peer{id, owner.Addr, false})
 		}
 	}

@@ -13,47 +13,49 @@ import (
 type Index struct {
 	ring   *ring.Ring
 	once   sync.Once
-	parts  map[string]*part
+	byNode map[string]*nodeRanges
 	moving []ring.Range
 }
 
-type part struct {
-	firsts  []uint64
-	version uint64
+// nodeRanges are the ranges of which one node is an old or a new owner.
+type nodeRanges struct {
+	firsts  []uint64 // the first hash of each
+	version uint64   // the highest
 }
 
 // NewIndex returns the index of an epoch.
 func NewIndex(r *ring.Ring) *Index { return &Index{ring: r} }
 
 func (x *Index) build() {
-	x.parts = make(map[string]*part, x.ring.NumNodes())
+	x.byNode = make(map[string]*nodeRanges, x.ring.NumNodes())
 	for rg := range x.ring.All() {
 		if rg.Moving {
 			x.moving = append(x.moving, rg)
 		}
 		for _, id := range rg.Writers(ring.Stable) {
-			p := x.parts[id]
-			if p == nil {
-				p = &part{}
-				x.parts[id] = p
+			ranges := x.byNode[id]
+			if ranges == nil {
+				ranges = &nodeRanges{}
+				x.byNode[id] = ranges
 			}
-			p.firsts, p.version = append(p.firsts, rg.First), max(p.version, rg.Version)
+			ranges.firsts = append(ranges.firsts, rg.First)
+			ranges.version = max(ranges.version, rg.Version)
 		}
 	}
 }
 
-func (x *Index) part(id string) *part {
+func (x *Index) rangesOf(id string) *nodeRanges {
 	x.once.Do(x.build)
-	if p := x.parts[id]; p != nil {
-		return p
+	if ranges := x.byNode[id]; ranges != nil {
+		return ranges
 	}
-	return &part{}
+	return &nodeRanges{}
 }
 
 // Of yields, in order, the ranges of which a node is an old or a new owner.
 func (x *Index) Of(id string) iter.Seq[ring.Range] {
 	return func(yield func(ring.Range) bool) {
-		for _, first := range x.part(id).firsts {
+		for _, first := range x.rangesOf(id).firsts {
 			if !yield(x.ring.RangeOf(first)) {
 				return
 			}
@@ -71,7 +73,7 @@ func (x *Index) Spans(id string) (spans ring.Spans) {
 
 // Version returns the highest version among a node's ranges. Nothing waits for
 // the node to acknowledge a later epoch than that.
-func (x *Index) Version(id string) uint64 { return x.part(id).version }
+func (x *Index) Version(id string) uint64 { return x.rangesOf(id).version }
 
 // Moving returns the ranges that move. The caller must not modify them.
 func (x *Index) Moving() []ring.Range {

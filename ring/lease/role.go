@@ -31,7 +31,9 @@ func RoleOf(r *ring.Ring, member ring.Node, rg ring.Range) Role {
 	role := Role{
 		Source:   old && r.Phase() == ring.Transfer,
 		Incoming: next && !old,
-		// A majority of the old owners need not be one of a different number.
+		// When the number of owners changes, those that stay copy too. Going from
+		// three owners to five, a write that two of the old have is on no majority
+		// of the new.
 		Copies: next && (!old || len(rg.Next) != len(rg.Owners)),
 	}
 	switch {
@@ -46,7 +48,7 @@ func RoleOf(r *ring.Ring, member ring.Node, rg ring.Range) Role {
 }
 
 // Holds reports whether a member is an old owner that has the range's data. A
-// node that is being rebuilt is among the old owners by name only.
+// node that is being rebuilt is listed as an old owner, but its new disk is empty.
 func Holds(member ring.Node, rg ring.Range) bool {
 	return member.State != ring.Joining && slices.Contains(rg.Owners, member.ID)
 }
@@ -54,7 +56,8 @@ func Holds(member ring.Node, rg ring.Range) bool {
 // Majority is how many of n owners a read or a write needs.
 func Majority(n int) int { return n/2 + 1 }
 
-// Half is the fewest of n owners that meet every majority of them.
+// Half is the fewest of n owners that are sure to include one of any majority, and
+// so to have every acknowledged write: two of three, and also two of four.
 func Half(n int) int { return (n + 1) / 2 }
 
 // Need returns how many distinct old owners a moving range's barrier must hear
