@@ -45,13 +45,22 @@ func TestPausedEtcdLeaderMakesNoSecondOwner(t *testing.T) {
 				return leads
 			})
 
+			f.watchRevocations(etcd[(leader+1)%len(etcd)])
+
 			const pause = 8 * time.Second // the test's input, and longer than a lease
 			etcd[leader].Signal(syscall.SIGSTOP)
 			time.Sleep(pause - time.Second)
 			f.startRivals()
 			time.Sleep(time.Second)
-			early := f.cutOff(etcd[(leader+1)%len(etcd)], func() { etcd[leader].Signal(syscall.SIGCONT) })
-			t.Logf("etcd revoked %d leases early", early)
+			etcd[leader].Signal(syscall.SIGCONT)
+			// etcd revokes 16 leases at a time, and the first 16 may wait 7 s in vain.
+			select {
+			case <-f.revoked:
+			case <-time.After(9 * time.Second):
+			}
+			f.cut.Store(true)
+			f.awaitRivals()
+			t.Logf("etcd revoked %d leases early", f.early.Load())
 		})
 	}
 }
@@ -61,16 +70,17 @@ func TestRevokedLeasesMakeNoSecondOwner(t *testing.T) {
 	etcd := etcdtest.Lone(t)
 	f := startRivalFleet(t, []*etcdtest.Member{etcd})
 	f.startRivals()
+	f.watchRevocations(etcd)
 	client := etcd.Client()
-	early := f.cutOff(etcd, func() {
-		found, err := client.Get(t.Context(), f.leaseKeys(), clientv3.WithPrefix())
+	found, err := client.Get(t.Context(), f.leaseKeys(), clientv3.WithPrefix())
+	require.NoError(t, err)
+	f.cut.Store(true)
+	for _, kv := range found.Kvs {
+		_, err := client.Revoke(t.Context(), clientv3.LeaseID(kv.Lease))
 		require.NoError(t, err)
-		for _, kv := range found.Kvs {
-			_, err := client.Revoke(t.Context(), clientv3.LeaseID(kv.Lease))
-			require.NoError(t, err)
-		}
-	})
-	require.Positive(t, early)
+	}
+	f.awaitRivals()
+	require.Positive(t, f.early.Load())
 }
 
 // rivalFleet is an exclusive ring on which each holder of a lease can be cut off
@@ -81,22 +91,39 @@ type rivalFleet struct {
 	owners *owners
 	// rivalsOwn counts the partitions that rivals have acquired.
 	rivalsOwn atomic.Int64
+	// early counts the leases that etcd revoked within their ttl of a renewal, and
+	// revoked is closed at the first.
+	early   atomic.Int64
+	revoked chan struct{}
 
 	cut atomic.Bool
 	mu  sync.Mutex
 	// renewed is, by id, when a holder sent its last renewal that was answered.
+	// A release clears it.
 	renewed map[string]time.Time
 }
 
-const rivalPartitions = 48
+const (
+	rivalPartitions = 48
+	// rivalTTL lets holders outlast an election in etcd.
+	rivalTTL = 7 * time.Second
+)
 
 func startRivalFleet(t *testing.T, etcd []*etcdtest.Member) *rivalFleet {
 	f := &rivalFleet{
-		cluster: startCluster(t, etcd), ids: ringtest.IDs(24),
+		cluster: &cluster{t: t}, ids: ringtest.IDs(24), revoked: make(chan struct{}),
 		owners: &owners{t: t, last: map[int]tenure{}}, renewed: map[string]time.Time{},
 	}
+	var members []string
+	for _, m := range etcd {
+		m.Expect("ready to serve client requests")
+		members = append(members, m.URL)
+	}
+	for range 2 {
+		f.coordinators = append(f.coordinators, &coordinator{Coordinator: ringtest.Serve(t, "--etcd", strings.Join(members, ","), "--etcd-prefix", t.Name())})
+	}
 	a := ringtest.Admin(t, f.urls(0)...)
-	settings := change.Settings{Handoff: ring.Exclusive, Partitions: rivalPartitions, Tuning: change.Tuning{LeaseTTL: duration(leaseTTL)}}
+	settings := change.Settings{Handoff: ring.Exclusive, Partitions: rivalPartitions, Tuning: change.Tuning{LeaseTTL: duration(rivalTTL)}}
 	retry(t, func(ctx context.Context) (wire.Ring, error) { return a.PutRing(ctx, name, settings) })
 	for i := range f.ids {
 		config := f.config(i)
@@ -151,45 +178,52 @@ func (f *rivalFleet) RoundTrip(r *http.Request) (*http.Response, error) {
 	if f.cut.Load() {
 		return nil, errors.New("cut off")
 	}
-	sent := time.Now()
+	nodePath, _, aboutLease := strings.Cut(r.URL.Path, "/lease/")
+	id, sent := path.Base(nodePath), time.Now()
+	if aboutLease && r.Method == http.MethodDelete {
+		f.noteRenewal(id, time.Time{})
+	}
 	reply, err := http.DefaultTransport.RoundTrip(r)
-	nodePath, _, isRenewal := strings.Cut(r.URL.Path, "/lease/")
-	if isRenewal && err == nil && reply.StatusCode == http.StatusOK {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if id := path.Base(nodePath); sent.After(f.renewed[id]) {
-			f.renewed[id] = sent
-		}
+	if aboutLease && r.Method == http.MethodPut && err == nil && reply.StatusCode == http.StatusOK {
+		f.noteRenewal(id, sent)
 	}
 	return reply, err
 }
 
+func (f *rivalFleet) noteRenewal(id string, sent time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.renewed[id] = sent
+}
+
+func (f *rivalFleet) renewedWithinTTL(id string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return time.Since(f.renewed[id]) < rivalTTL
+}
+
 func (f *rivalFleet) leaseKeys() string { return f.t.Name() + "/live/" + name + "/lease/" }
 
-// cutOff cuts the holders off, runs the fault, and waits until the rivals own
-// everything; owners fails the test if one comes too soon. It returns how many
-// leases the witness saw vanish within their ttl of a renewal.
-func (f *rivalFleet) cutOff(witness *etcdtest.Member, fault func()) (early int) {
-	ctx, stop := context.WithCancel(f.t.Context())
-	defer stop()
-	events := witness.Client().Watch(ctx, f.leaseKeys(), clientv3.WithPrefix(), clientv3.WithFilterPut(), clientv3.WithCreatedNotify())
+// watchRevocations counts the early ones, and cuts the holders off at the first,
+// before they can hear of it.
+func (f *rivalFleet) watchRevocations(witness *etcdtest.Member) {
+	events := witness.Client().Watch(f.t.Context(), f.leaseKeys(), clientv3.WithPrefix(), clientv3.WithFilterPut(), clientv3.WithCreatedNotify())
 	<-events
-	f.cut.Store(true)
 	var watching sync.WaitGroup
+	f.t.Cleanup(watching.Wait)
 	watching.Go(func() {
 		for reply := range events {
-			f.mu.Lock()
 			for _, event := range reply.Events {
-				if time.Since(f.renewed[path.Base(string(event.Kv.Key))]) < leaseTTL {
-					early++
+				if f.renewedWithinTTL(path.Base(string(event.Kv.Key))) && f.early.Add(1) == 1 {
+					f.cut.Store(true)
+					close(f.revoked)
 				}
 			}
-			f.mu.Unlock()
 		}
 	})
-	fault()
+}
+
+// awaitRivals waits until they own everything. owners fails the test if one comes too soon.
+func (f *rivalFleet) awaitRivals() {
 	eventually(f.t, "the rivals to own every partition", func() bool { return f.rivalsOwn.Load() == rivalPartitions })
-	stop()
-	watching.Wait()
-	return early
 }
