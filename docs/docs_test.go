@@ -27,8 +27,8 @@ var (
 
 func TestGoIsQuotedFromCodeThatCompiles(t *testing.T) {
 	var sources []string
-	require.NoError(t, fs.WalkDir(tree, ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == ".git" {
+	require.NoError(t, fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		if name == ".git" && entry.IsDir() { // in a worktree it is a file
 			return fs.SkipDir
 		}
 		if path.Ext(name) == ".go" {
