@@ -43,13 +43,9 @@ func (r *Ring) Snapshot() *Delta {
 	}
 }
 
-// Draft returns a delta to the next epoch that changes nothing yet. Time never
-// runs backwards in a ring's history, whatever the clock does.
+// Draft returns a delta to the next epoch that changes nothing yet.
 func (r *Ring) Draft(now time.Time) *Delta {
-	if now = now.UTC(); now.Before(r.time) {
-		now = r.time
-	}
-	return &Delta{Epoch: r.epoch + 1, Prev: r.epoch, Phase: r.phase, Time: now, Held: r.held}
+	return &Delta{Epoch: r.epoch + 1, Prev: r.epoch, Phase: r.phase, Time: now.UTC(), Held: r.held}
 }
 
 // Next makes the epoch that a draft describes, and seals the draft with its

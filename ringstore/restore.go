@@ -269,9 +269,10 @@ func (f *filler) putRing(ctx context.Context, leap Leap) error {
 	step, name := leap.Step, leap.From.Ring.Name()
 	state := leap.From.After(step)
 	f.ring = name
-	h := head{Epoch: step.Ring.Epoch(), Head: state.Head}
+	// A restore goes by another clock than the epochs before it, so it begins a run.
+	h := head{Epoch: step.Ring.Epoch(), Head: state.Head, Run: step.Ring.Epoch()}
 	put(f.txn, deltas(name).key(h.Epoch), step.Delta)
-	put(f.txn, entries(name).key(h.Epoch), step.Entry)
+	put(f.txn, entries(name).key(h.Epoch), storedEntry{step.Entry, h.Run})
 	f.checkpoint(&h, step.Ring)
 	put(f.txn, liveKey(name, headLeaf), h)
 	put(f.txn, liveKey(name, lastLeaf), leap.LastChange)

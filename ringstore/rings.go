@@ -75,7 +75,10 @@ func (s *Store) Commit(ctx context.Context, term Term, snap *Snapshot, step *tra
 	if h.Head = step.Head; step.Ring != nil {
 		h.Epoch = step.Ring.Epoch()
 		size, _ := put(t, deltas(name).key(h.Epoch), step.Delta)
-		put(t, entries(name).key(h.Epoch), step.Entry)
+		if step.Ring.Time().Before(snap.Ring.Time()) {
+			h.Run = h.Epoch
+		}
+		put(t, entries(name).key(h.Epoch), storedEntry{step.Entry, h.Run})
 		c := &h.Checkpoint
 		c.Deltas, c.Bytes = c.Deltas+1, c.Bytes+size
 		// Checkpoints bound the work of reading any epoch, and are spaced so

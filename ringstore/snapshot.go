@@ -34,6 +34,8 @@ func (s *Snapshot) Superseded() <-chan struct{} { return s.superseded }
 type head struct {
 	Epoch uint64 `json:"epoch"`
 	transition.Head
+	// Run is that of the newest storedEntry.
+	Run uint64 `json:"run,omitempty"`
 	// Checkpoint is the newest epoch that is stored whole, in Size bytes. Since
 	// then, Deltas deltas of Bytes bytes have been stored.
 	Checkpoint struct {

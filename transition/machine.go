@@ -11,7 +11,8 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// Clock is the time as a leader knows it.
+// Clock is the time as a leader knows it. Deadlines are counted between these
+// times and never from a stored one, so that they go by the monotonic clock.
 type Clock struct {
 	Now time.Time
 	// Steady is since when this leader has led, in touch with etcd and without
@@ -25,6 +26,7 @@ type Machine struct {
 	clock Clock
 	wake  time.Time
 
+	phase    phaseTimer
 	progress progress
 	burst    burst
 	upkeep   upkeep
@@ -36,6 +38,9 @@ type Machine struct {
 func (m *Machine) Next(s *State, clock Clock) (*Step, error) {
 	m.clock, m.wake = clock, time.Time{}
 	now := clock.Now
+	if step := m.retime(s); step != nil {
+		return step, nil
+	}
 	// After the coordinator was away, a missing lease says little about a node
 	// until the node has had the time to get another.
 	settled := func() bool { return m.reached(clock.Steady.Add(time.Duration(s.Ring.Settings().LeaseTTL))) }
@@ -120,7 +125,7 @@ func (m *Machine) drive(s *State) (*Step, error) {
 		}
 	}
 	if !s.Ring.Settings().Leased() {
-		if m.reached(s.overlapEnd()) {
+		if m.reached(m.phaseBegan(s).Add(s.overlap())) {
 			return s.advance(now)
 		}
 		return nil, nil
@@ -156,13 +161,21 @@ func (m *Machine) drive(s *State) (*Step, error) {
 	return s.abort(blamed, fmt.Sprintf("%s made no progress for %s: %s", s.Ring.Phase(), timeout, strings.Join(whys[:min(len(whys), 3)], "; ")), now)
 }
 
-// overlapEnd returns when a timed ring's present phase is over.
+// overlap returns how long a timed ring's present phase lasts.
+func (s *State) overlap() time.Duration {
+	if s.Active.Hurried || s.Ring.Phase() == ring.Announce {
+		return 0
+	}
+	return time.Duration(s.Ring.Settings().Overlap)
+}
+
+// overlapEnd returns what the leader's wall clock will show at the end of a timed
+// ring's present phase, or zero if that has no overlap. It is only for showing.
 func (s *State) overlapEnd() time.Time {
-	overlap := time.Duration(s.Ring.Settings().Overlap)
-	if s.Active.Hurried || s.Ring.Phase() == ring.Announce || overlap == 0 {
+	if s.overlap() == 0 {
 		return time.Time{}
 	}
-	return s.Active.Since.Add(overlap)
+	return s.Active.Since.Add(s.overlap())
 }
 
 // naming returns the running changes that name any of these nodes.

@@ -96,7 +96,8 @@ func (s *State) sealPhase(draft *ring.Delta) (*Step, error) {
 	}
 	t, e := s.Active, &step.Entry
 	e.Began, e.Moved, e.Took = t.Began, t.Moved, t.Took
-	switch lasted := ring.Duration(draft.Time.Sub(t.Since)); s.Ring.Phase() {
+	lasted := ring.Duration(max(draft.Time.Sub(t.Since), 0))
+	switch s.Ring.Phase() {
 	case ring.Announce:
 		e.Took.Announce = lasted
 	case ring.Transfer:

@@ -47,6 +47,7 @@ type Transition struct {
 	Newest uint64 `json:"newest"`
 	// Began is the announce epoch. Entered and Since are the epoch and the time
 	// at which the present phase began; later epochs may have the same phase.
+	// The leader keeps Since in step with its own clock.
 	Began   uint64      `json:"began"`
 	Entered uint64      `json:"entered"`
 	Since   time.Time   `json:"since"`
@@ -86,7 +87,7 @@ const maxDeparted = ring.MaxNodes
 // Step is what must be stored, whole or not at all, to move a ring on.
 type Step struct {
 	// Ring is the new epoch, with its Delta and history Entry. It is nil if the
-	// step only ends changes.
+	// step only ends changes or alters the head.
 	Ring  *ring.Ring
 	Delta *ring.Delta
 	Entry change.Entry

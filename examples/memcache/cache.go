@@ -69,7 +69,7 @@ func (c *Cache) Get(key string) ([]byte, error) {
 	item, err := v.get(key, route, owner)
 	// Once the overlap is over, others no longer delete from the old owner,
 	// even if this client has not heard.
-	overlaps := route.Moving() && route.Old()[0] != owner && time.Since(v.Time()) < time.Duration(v.Settings().Overlap)
+	overlaps := route.Moving() && route.Old()[0] != owner && time.Since(v.phaseBegan) < time.Duration(v.Settings().Overlap)
 	if overlaps && errors.Is(err, gomemcache.ErrCacheMiss) {
 		item, err = v.inherit(key, route, owner)
 	}

@@ -15,6 +15,8 @@ type view struct {
 	*ring.Ring
 	servers map[string]*gomemcache.Client // by address
 	tenures []tenure                      // cover the hash space
+	// phaseBegan is on this process's monotonic clock.
+	phaseBegan time.Time
 }
 
 // tenure says, for each node that takes a span's writes, the epoch since which it
@@ -28,6 +30,20 @@ func (v *view) since(hash uint64, node string) uint64 {
 	return v.tenures[sort.Search(len(v.tenures), func(i int) bool { return v.tenures[i].Last >= hash })].since[node]
 }
 
+// beginningOf returns when the phase of a later epoch began. The epoch's own time
+// is from another machine's clock, so it counts only if the cache was not following.
+func (v *view) beginningOf(r *ring.Ring) time.Time {
+	now := time.Now()
+	following := v.Ring != nil && r.Epoch() == v.Epoch()+1
+	switch {
+	case !following:
+		return now.Add(-max(now.Sub(r.Time()), 0))
+	case r.Phase() == v.Phase():
+		return v.phaseBegan
+	}
+	return now
+}
+
 // next returns the view of a later epoch. Where it has not seen what came
 // between, it goes by the range's version, which costs misses and nothing else.
 func (v *view) next(r *ring.Ring, timeout time.Duration) *view {
@@ -35,6 +51,7 @@ func (v *view) next(r *ring.Ring, timeout time.Duration) *view {
 	if v.Ring != nil {
 		seen = v.Epoch()
 	}
+	next.phaseBegan = v.beginningOf(r)
 	for _, before := range v.tenures {
 		for rg := range r.Within(before.Span) {
 			now := tenure{rg.Span, before.since}

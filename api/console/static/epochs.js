@@ -40,9 +40,15 @@ export class Epochs {
     return this.entries[this.indexOf(epoch)];
   }
 
-  // at returns the entry that was current at a time.
+  // at returns the entry that was current at a time. Where a clock was set back and
+  // several seem to have been, it is the one that began closest before that time.
   at(time) {
-    return this.entries.findLast((entry) => Date.parse(entry.time) <= time);
+    const began = (entry) => Date.parse(entry.time);
+    const newest = this.entries.at(-1);
+    if (newest && began(newest) <= time) return newest;
+    return this.entries
+      .filter((entry, i) => began(entry) <= time && time < began(this.entries[i + 1]))
+      .reduce((best, entry) => (best && began(best) > began(entry) ? best : entry), undefined);
   }
 
   // phaseOf returns the entry with which an epoch's phase began. A node that
