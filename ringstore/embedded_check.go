@@ -17,6 +17,10 @@ func (e *embedded) checkFiles() error {
 			return fmt.Errorf("data directory: %w", err)
 		}
 	}
+	if e.progress.Get().New && datadir.HoldsNoKeys(e.path(etcdDir)) {
+		// A first start that was killed may have left a log on which etcd would hang.
+		return os.RemoveAll(e.path(etcdDir))
+	}
 	err := datadir.Check(e.path(etcdDir), e.progress.Get())
 	switch {
 	case err == nil:

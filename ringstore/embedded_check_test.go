@@ -13,6 +13,9 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/bbolt"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.uber.org/zap"
 
 	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
@@ -258,11 +261,20 @@ func records(backup []byte) [][]byte {
 	return lines[2 : len(lines)-1]
 }
 
-func TestFirstStartThatWasInterruptedGoesOn(t *testing.T) {
+// The log of a first start has a header before it has the entry that adds the member.
+func TestFirstStartThatWasKilledGoesOn(t *testing.T) {
 	t.Parallel()
 	d := dataDir{t, t.TempDir()}
-	require.NoError(t, os.WriteFile(d.file("progress"), []byte(`{"format":1,"new":true}`), 0o600))
 	require.NoError(t, os.MkdirAll(filepath.Dir(d.db()), 0o700))
-	require.NoError(t, os.WriteFile(d.db(), nil, 0o600))
+	db, err := bbolt.Open(d.db(), 0o600, nil)
+	require.NoError(t, err)
+	require.NoError(t, db.Close())
+	open(t, ringstore.Config{DataDir: t.TempDir()}).close() // this sets the size of a log, which must not change while one is made
+	log, err := wal.Create(zap.NewNop(), d.file("etcd/member/wal"), []byte{0x08, 0x01})
+	require.NoError(t, err)
+	require.NoError(t, log.Close())
+	d.requireRefused("names no etcd member")
+
+	require.NoError(t, os.WriteFile(d.file("progress"), []byte(`{"format":1,"new":true}`), 0o600))
 	open(t, ringstore.Config{DataDir: d.path}).create("a")
 }

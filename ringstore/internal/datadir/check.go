@@ -18,22 +18,17 @@ import (
 //
 // etcd's .snap files are not checked, since it starts from its database and its log alone.
 func Check(dir string, known Progress) error {
-	dbPath, logPath := etcdpaths.ToBackendFileName(dir), etcdpaths.ToWALDir(dir)
-	db, dbErr := readDatabase(dbPath)
-	log, logErr := readLog(logPath)
-
-	neverWritten := errors.Is(dbErr, errMissing) || errors.Is(dbErr, errEmpty) || dbErr == nil && db.applied == 0
-	if known.New && neverWritten && errors.Is(logErr, errMissing) {
-		return nil
-	}
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is missing", dir)
 	}
-	if dbErr != nil {
-		return fmt.Errorf("the database %s %w", dbPath, dbErr)
+	dbPath, logPath := etcdpaths.ToBackendFileName(dir), etcdpaths.ToWALDir(dir)
+	db, err := readDatabase(dbPath)
+	if err != nil {
+		return fmt.Errorf("the database %s %w", dbPath, err)
 	}
-	if logErr != nil {
-		return fmt.Errorf("the log in %s %w", logPath, logErr)
+	log, err := readLog(logPath)
+	if err != nil {
+		return fmt.Errorf("the log in %s %w", logPath, err)
 	}
 	if written := max(db.applied, known.LogIndex); log.last < written {
 		return fmt.Errorf("the log in %s is cut short: it can be read up to entry %d, and %d were written", logPath, log.last, written)
@@ -41,10 +36,21 @@ func Check(dir string, known Progress) error {
 	if db.applied < log.snapshot {
 		return fmt.Errorf("the database %s is older than the log: it ends at entry %d, and the log goes on from entry %d", dbPath, db.applied, log.snapshot)
 	}
+	// etcd waits for ever for an election without members. The log's first entry adds the only one.
+	logAddsMember := db.applied == 0 && log.last > 0
+	if !db.hasMember && !logAddsMember {
+		return fmt.Errorf("the database %s is garbled: it names no etcd member", dbPath)
+	}
 	if db.seal.Transaction == known.Seal.Transaction && db.seal != known.Seal {
 		return fmt.Errorf("the database %s is garbled: its checksum is not the one that it was closed with", dbPath)
 	}
 	return nil
+}
+
+// HoldsNoKeys reports whether the database in dir is absent, or whole and without any key.
+func HoldsNoKeys(dir string) bool {
+	db, err := readDatabase(etcdpaths.ToBackendFileName(dir))
+	return errors.Is(err, errMissing) || errors.Is(err, errEmpty) || err == nil && !db.hasKeys
 }
 
 // These go on from the name of a file.

@@ -39,6 +39,8 @@ type database struct {
 	// applied is the last entry of the log whose effect the database holds.
 	applied uint64
 	seal    Seal
+
+	hasKeys, hasMember bool
 }
 
 // readDatabase reads every key and value of etcd's bbolt file.
@@ -100,10 +102,12 @@ func readHeader(path string) (h header, err error) {
 func (db *database) take(bucket string, key, value []byte) error {
 	switch bucket {
 	case schema.Key.String():
+		db.hasKeys = true
 		return checkRevision(key, value)
 	case schema.Lease.String():
 		return proto.Unmarshal(value, new(leasepb.Lease))
 	case schema.Members.String():
+		db.hasMember = true
 		return json.Unmarshal(value, new(membership.Member))
 	case schema.Meta.String():
 		if string(key) != string(schema.MetaConsistentIndexKeyName) {
