@@ -44,9 +44,9 @@ func (c *Coordinator) history(ctx context.Context, now *ring.Ring, filter change
 		from = min(from, filter.Before-1)
 	}
 	page.entries = []change.Entry{}
-	for entry, err := range c.store.Entries(ctx, now.Name(), from, filter.Limit+1) {
+	for entry, err := range c.store.Entries(ctx, now.Name(), from, filter.Since, filter.Limit+1) {
 		switch {
-		case err != nil || entry.Time.Before(filter.Since):
+		case err != nil:
 			return page, bytes, err
 		case filter.Settled && entry.Midway(), filter.Node != "" && !slices.Contains(entry.Nodes, filter.Node):
 		case len(page.entries) == filter.Limit || bytes > maxPageBytes:

@@ -6,7 +6,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -106,32 +105,6 @@ func (s *Store) Deltas(ctx context.Context, name string) iter.Seq2[ring.Delta, e
 			v.readDeltas(ctx, deltas(name).key(oldest+1), deltas(name).end())(yield)
 		}
 	}
-}
-
-// Entries yields a ring's history from an epoch back. expect is how many the caller is likely to read.
-func (s *Store) Entries(ctx context.Context, name string, from uint64, expect int) iter.Seq2[change.Entry, error] {
-	return scan[change.Entry](ctx, s.at(0), entries(name).key(from), entries(name).end(), expect)
-}
-
-// EpochAt returns the epoch that was current at a time, or zero if that was
-// before any that is kept.
-func (s *Store) EpochAt(ctx context.Context, r *ring.Ring, at time.Time) (epoch uint64, err error) {
-	if !at.Before(r.Time()) {
-		return r.Epoch(), nil
-	}
-	for low, high := uint64(1), r.Epoch(); low <= high; {
-		mid := low + (high-low)/2
-		entry, found, err := newest[change.Entry](ctx, s.at(0), entries(r.Name()), mid)
-		switch {
-		case err != nil:
-			return 0, err
-		case found && entry.Time.After(at):
-			high = entry.Epoch - 1
-		default:
-			epoch, low = max(epoch, entry.Epoch), mid+1
-		}
-	}
-	return epoch, nil
 }
 
 // Ended returns a change that has ended, if it is still kept.
