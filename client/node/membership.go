@@ -148,7 +148,8 @@ func (n *Node) outcome(ctx context.Context, status change.Status, err error) err
 
 // Leave gives the node's ranges to the others, and returns once it is drained: it
 // owns nothing, and its requests have finished. Keep serving until then, and
-// call Close afterwards. The last node that keeps data cannot leave this way. If
+// call Close afterwards. A node that keeps data cannot leave this way if it is
+// the last, or if fewer nodes than the ring's replicas would be up without it. If
 // ctx ends first, the change goes on. If the change fails, the node is as before.
 func (n *Node) Leave(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)

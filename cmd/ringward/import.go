@@ -16,6 +16,7 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/adopt"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/transition"
 )
 
 func importCommand() *cobra.Command {
@@ -77,8 +78,11 @@ func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Sett
 			return fmt.Errorf("ring %s exists with other members or owners than the file gives it: import under another name, or change it with join, leave or apply", name)
 		}
 	}
+	if have != nil {
+		batch.IfEpoch, batch.Replicas, batch.Settings = have.Epoch(), settings.Replicas, &settings.Tuning
+	}
 	if how.dryRun {
-		return c.previewImport(have, wanted)
+		return c.previewImport(have, wanted, batch)
 	}
 	if have != nil && have.NumNodes() > 0 {
 		return report(c, nothingToDo(have.Epoch()), nil, func(w io.Writer) error {
@@ -96,8 +100,6 @@ func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Sett
 			return err
 		}
 		batch.IfEpoch = created.Epoch
-	} else {
-		batch.IfEpoch, batch.Replicas, batch.Settings = have.Epoch(), settings.Replicas, &settings.Tuning
 	}
 	if status, err = c.Submit(ctx, name, batch, 5*time.Second); have == nil && (err != nil && !passing(err) || status.State == change.Failed) {
 		_ = c.DeleteRing(ctx, name, false) // refused if somebody else has given it members
@@ -113,20 +115,34 @@ func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Sett
 	return err
 }
 
-func (c *call) previewImport(have, wanted *ring.Ring) error {
-	plan := change.Plan{AtRisk: []change.Assignment{}}
-	for _, n := range wanted.Nodes() {
-		share := change.Share{ID: n.ID, After: wanted.Share(n.ID)}
-		if have != nil {
-			plan.Epoch, share.Before = have.Epoch(), have.Share(n.ID)
-		}
-		plan.Nodes = append(plan.Nodes, share)
+func (c *call) previewImport(have, wanted *ring.Ring, batch change.Batch) error {
+	var plan change.Plan
+	var err error
+	switch {
+	case have == nil:
+		plan, err = planForNewRing(wanted, batch)
+	case have.NumNodes() == 0:
+		plan, err = c.Plan(c.ctx(), have.Name(), batch)
+	default:
+		plan, err = c.Plan(c.ctx(), have.Name(), unchanging(have.Nodes()))
 	}
-	return report(c, plan, nil, func(w io.Writer) error {
-		say(w, "Ring %s would have placement %s, hash %s and these members:", wanted.Name(), wanted.Settings().Placement, wanted.Settings().Hash)
-		defer say(w, "This was a dry run: nothing was changed.")
-		return printNodes(w, wire.RingOf(wanted).Nodes)
-	})
+	if err != nil {
+		return err
+	}
+	if !c.json {
+		say(c.out(), "Ring %s would have placement %s and hash %s.", wanted.Name(), wanted.Settings().Placement, wanted.Settings().Hash)
+	}
+	return c.reportDryRun(wanted.Name(), plan)
+}
+
+// planForNewRing runs the coordinator's planner here, since the coordinator has
+// no ring to ask about yet.
+func planForNewRing(wanted *ring.Ring, batch change.Batch) (change.Plan, error) {
+	empty, err := ring.New(wanted.Name(), wanted.UID(), wanted.Settings(), wanted.Time())
+	if err != nil {
+		return change.Plan{}, err
+	}
+	return transition.NewState(empty).Plan(batch)
 }
 
 func batchOf(fleet *adopt.Fleet) (batch change.Batch) {
