@@ -131,8 +131,8 @@ type planKey struct {
 }
 
 func keyOf(r *ring.Ring, batch change.Batch, by string) planKey {
-	batch.IfEpoch, batch.Reason, batch.Force = 0, "", false // placement sees none of them
-	text, _ := json.Marshal(batch)                          // it came as JSON
+	batch.IfEpoch, batch.Reason, batch.Force, batch.AcceptLoss = 0, "", false, nil // placement sees none of them
+	text, _ := json.Marshal(batch)                                                 // it came as JSON
 	return planKey{r.UID(), r.Epoch(), xxhash.Sum64(text), by == transition.Coordinator}
 }
 

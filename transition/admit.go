@@ -10,9 +10,6 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// MaxOpen is how many changes of one ring may be pending or running.
-const MaxOpen = 2000
-
 // Admission is the verdict on a valid request.
 type Admission struct {
 	// Batch is what is left to do, given the changes that are open already.
@@ -85,7 +82,7 @@ func (s *State) review(b change.Batch) (review, error) {
 	r.Batch = rest
 	r.inexact = cmp.Or(r.inexact, s.checkUnaffected(&b, &rest))
 	r.objection = cmp.Or(
-		checkAccepted(&rest, s.exposed(&rest)), s.checkResume(&rest), s.checkAbandons(w, &rest), s.checkCopies(before, w, &rest), s.checkRoom())
+		checkAccepted(&rest, s.exposed(&rest)), s.checkResume(&rest), s.checkAbandons(w, &rest), s.checkCopies(before, w, &rest))
 	return r, nil
 }
 
@@ -110,13 +107,6 @@ func (s *State) checkUnaffected(asked, rest *change.Batch) error {
 	alone, _ := s.remaining(wantedOf(s.Ring), *asked)
 	if !reflect.DeepEqual(alone, *rest) {
 		return refusal.Conflict.Errorf("change %d concerns the same node or setting, so the plan would not hold: wait for it or abort it, then plan again", s.doing(asked))
-	}
-	return nil
-}
-
-func (s *State) checkRoom() error {
-	if len(s.Open) >= MaxOpen {
-		return refusal.Limit.Errorf("the ring has %d open changes, which is the limit: wait for some to end, or abort them", len(s.Open))
 	}
 	return nil
 }

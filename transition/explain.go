@@ -44,6 +44,11 @@ func (s *State) Statuses() []change.Status { return s.StatusesWith(s.Holdups()) 
 // StatusesWith is Statuses for a caller that has the Holdups. It places nothing.
 func (s *State) StatusesWith(holdups Holdups) []change.Status {
 	v := s.survey()
+	if s.Active == nil && len(holdups) == 0 {
+		for _, c := range v.ready {
+			v.waits[c.ID], _ = s.awaitCopies([]Change{c}) // the leader ends a change that has an error
+		}
+	}
 	maps.Copy(v.waits, holdups)
 	running := s.WaitingOn()
 	_, doubted := s.unpublished()

@@ -69,15 +69,31 @@ func (w *world) fill(batch func(i int) change.Batch) {
 	})
 }
 
-func TestAFullQueueRefusesNewChangesAndAnswersRepeats(t *testing.T) {
+func TestAFullQueueAnswersRepeatsAndHasRoomForOperators(t *testing.T) {
 	w := fleetOf(t, 2, 1)
 	join := func(i int) change.Batch { return change.Batch{Join: []change.Member{joining(fmt.Sprint("new", i))}} }
+	node, operator := transition.Asker{Name: "fleet", Node: true}, transition.Asker{Name: "operator"}
 	w.fill(join)
-	_, err := w.submit(join(-1), "operator")
-	require.ErrorIs(t, err, refusal.Limit)
+	require.ErrorIs(t, w.state.CheckRoom(join(-1), node), refusal.Limit)
+	require.NoError(t, w.state.CheckRoom(join(-1), operator))
 	verdict, err := w.submit(join(0), "operator")
 	require.NoError(t, err)
 	require.Equal(t, w.state.Open[0].ID, verdict.UnderWay)
+
+	w.fill(join)
+	require.ErrorIs(t, w.state.CheckRoom(join(-1), operator), refusal.Limit)
+	require.NoError(t, w.state.CheckRoom(change.Batch{Leave: []string{"n0"}, Force: true}, operator))
+	require.NoError(t, w.state.CheckRoom(change.Batch{Rebalance: true}, transition.Asker{Name: transition.Coordinator}))
+}
+
+func TestWhatNodesLeaveOpenIsLimitedInSize(t *testing.T) {
+	w := fleetOf(t, 2, 1)
+	update := change.Batch{Update: []change.Member{{ID: "n0", Fields: change.Fields{Tokens: make([]ring.Token, 600_000)}}}}
+	node := transition.Asker{Name: "fleet", Node: true}
+	require.NoError(t, w.state.CheckRoom(update, node))
+	w.edit(func(s *transition.State) { s.Open = []transition.Change{{Batch: update, ByNode: true}} })
+	require.ErrorContains(t, w.state.CheckRoom(update, node), "1200000 tokens")
+	require.NoError(t, w.state.CheckRoom(update, transition.Asker{Name: "operator"}))
 }
 
 func TestANodeOfAnotherRingOfTheSameNameIsRefused(t *testing.T) {

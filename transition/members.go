@@ -19,6 +19,9 @@ type wanted struct {
 	order    uint64
 	// foresees says that the open changes are counted in.
 	foresees bool
+	// inherited is the size that the ring has already. One that was stored above
+	// the limit may stay so, or it could not even lose a dead node.
+	inherited int64
 }
 
 func wantedOf(r *ring.Ring) *wanted {
@@ -26,6 +29,7 @@ func wantedOf(r *ring.Ring) *wanted {
 	for _, n := range r.Nodes() {
 		w.nodes[n.ID], w.order = n, max(w.order, n.Order)
 	}
+	w.inherited = w.size()
 	return w
 }
 
@@ -91,6 +95,7 @@ func (s *State) eventual() *wanted {
 			s.correct(w.nodes, c.ID)
 		}
 	}
+	w.inherited = w.size()
 	return w
 }
 
@@ -201,7 +206,7 @@ func (w *wanted) check() error {
 	if len(w.nodes) > ring.MaxNodes {
 		return refusal.Invalid.Errorf("the ring would have %d nodes; the limit is %d", len(w.nodes), ring.MaxNodes)
 	}
-	return refusal.Invalid.Wrap(placement.Check(w.settings, w.sorted()))
+	return cmp.Or(refusal.Invalid.Wrap(placement.Check(w.settings, w.sorted())), w.checkGrowth())
 }
 
 // checkAbandons refuses to leave a ring's data with no node that keeps any.

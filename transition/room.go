@@ -6,9 +6,12 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// MaxOpenForOperators is MaxOpen for an operator, who must get through to a
-// ring whose nodes have asked for all that they may.
-const MaxOpenForOperators = MaxOpen + 500
+// How many changes of one ring may be pending or running. An operator must get
+// through to a ring whose nodes have asked for all that they may.
+const (
+	MaxOpen             = 2000
+	MaxOpenForOperators = MaxOpen + 500
+)
 
 // Every coordinator keeps the open changes in memory and goes through them at
 // each step, so what nodes may leave open is limited in size as well.

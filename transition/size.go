@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/ringward/ringward/internal/refusal"
@@ -12,6 +13,15 @@ import (
 // CheckNewRing says why a ring may not be created with these valid settings.
 func CheckNewRing(settings ring.Settings) error {
 	return checkSize(settings, placement.Size(settings, slices.Values([]ring.Node{})))
+}
+
+func (w *wanted) size() int64 { return placement.Size(w.settings, maps.Values(w.nodes)) }
+
+func (w *wanted) checkGrowth() error {
+	if size := w.size(); size > w.inherited {
+		return checkSize(w.settings, size)
+	}
+	return nil
 }
 
 func checkSize(settings ring.Settings, size int64) error {
