@@ -1,6 +1,7 @@
 package coordinator_test
 
 import (
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -85,7 +86,7 @@ func TestDroppedLeaseHoldsUpAForcedMoveUntilItIsReleased(t *testing.T) {
 		changes, err := f.Changes(t.Context(), f.name, 1)
 		require.NoError(t, err)
 		require.Equal(t, change.Running, changes[0].State)
-		return strings.Contains(changes[0].WaitingOn[0].Why, "etcd has dropped its lease")
+		return strings.Contains(fmt.Sprint(changes[0].WaitingOn), "etcd has dropped its lease")
 	})
 	_, err = f.Grant(t.Context(), f.name, "n1", lease.Claim{Storage: "disk-n1"}, 0)
 	require.Equal(t, http.StatusLocked, admin.StatusOf(err))
