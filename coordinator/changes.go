@@ -83,6 +83,9 @@ func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapsh
 		Batch: admitted.Batch, Asked: time.Now().UTC(), ByNode: by.Node,
 	}
 	if !admitted.Batch.Empty() {
+		if err := snap.CheckRole(admitted.Batch, by); err != nil {
+			return 0, err
+		}
 		if err := snap.CheckRoom(admitted.Batch, by); err != nil {
 			return 0, err
 		}
@@ -132,6 +135,9 @@ func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch,
 			return change.Plan{}, 0, err
 		}
 		plan, err := c.plan(ctx, snap, batch)
+		if err == nil {
+			err = snap.CheckRole(batch, by)
+		}
 		return plan, int64(len(plan.Nodes)*bytesPerNode + len(plan.AtRisk)*bytesPerRange), err
 	})
 }

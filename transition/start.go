@@ -75,6 +75,9 @@ func (p *proposal) hindrances() ([]change.Wait, error) {
 		if err := p.from.checkAbandons(p.wanted, &c.Batch); err != nil {
 			return nil, err
 		}
+		if err := p.from.checkLeavesAMember(p.wanted, &c); err != nil {
+			return nil, err
+		}
 	}
 	if len(p.waits) > 0 {
 		return p.waits, nil
