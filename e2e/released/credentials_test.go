@@ -3,9 +3,12 @@
 package released_test
 
 import (
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/internal/ringtest"
 )
 
 func TestReleasedCredentialsKeepTheirRolesAndRings(t *testing.T) {
@@ -62,4 +65,27 @@ func TestTheReleaseNeverTakesATiedCredentialForAnUntiedOne(t *testing.T) {
 	_, stderr, err := s.try(s.released, tied, "leave", "kv", "kv-2")
 	require.NoError(t, err, stderr)
 	require.Regexp(t, `(?m)^fleet +node +\* +\S+ +kv-\*$`, s.run(s.today, "credential", "list"))
+}
+
+// The role node removes a third of a ring at a time, so most of these must wait their turn.
+func TestReleasedNodesThatRetireTogetherAllLeave(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.requireCredentials()
+	s.serve(s.today)
+	s.operate("ring create workers --partitions 64 --lease-ttl 30s")
+	var nodes []*ringtest.Process
+	for _, id := range []string{"stays", "a", "b", "c"} {
+		nodes = append(nodes, s.spawn(s.nodeToken, s.released.retiring, "workers", id))
+	}
+	for _, n := range nodes {
+		n.Expect("ready\n")
+	}
+	for _, n := range nodes[1:] {
+		n.Signal(syscall.SIGTERM)
+	}
+	for _, n := range nodes[1:] {
+		require.Zero(t, n.Wait())
+	}
+	require.Equal(t, []string{"stays"}, s.members("workers"))
 }

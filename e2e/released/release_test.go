@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 }
 
 // version is the paths of one commit's programs.
-type version struct{ ringward, kv, counter, follow string }
+type version struct{ ringward, kv, counter, follow, retiring string }
 
 // versions builds both versions, once for all tests.
 func versions(t *testing.T) (released, today version) {
@@ -114,12 +114,13 @@ var buildReleased = sync.OnceValues(func() (version, error) {
 	defer lock.Close()
 
 	source, bin := filepath.Join(dir, "source"), filepath.Join(dir, "bin")
-	if err := errors.Join(os.RemoveAll(source), os.CopyFS(source, tree)); err != nil {
+	err = errors.Join(os.RemoveAll(source), os.CopyFS(source, tree), os.CopyFS(source+"/retiring", os.DirFS("testdata/retiring")))
+	if err != nil {
 		return version{}, err
 	}
 	_, err = output(source, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", bin+"/",
-		"./cmd/ringward", "./examples/kv/cmd/kv", "./examples/counter", "./examples/follow")
-	return version{ringward: bin + "/ringward", kv: bin + "/kv", counter: bin + "/counter", follow: bin + "/follow"}, err
+		"./cmd/ringward", "./examples/kv/cmd/kv", "./examples/counter", "./examples/follow", "./retiring")
+	return version{ringward: bin + "/ringward", kv: bin + "/kv", counter: bin + "/counter", follow: bin + "/follow", retiring: bin + "/retiring"}, err
 })
 
 // output runs a tool in a directory, and returns its standard output.
