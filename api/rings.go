@@ -18,8 +18,12 @@ func (s *server) ringRoutes() {
 }
 
 func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings], error) {
-	rings, err := coordinator.LookAtAll(ctx, s.coordinator, func(name string) bool { return covers(ctx, name) }, wire.RingOf)
-	return answer(wire.Rings{Rings: rings}, err)
+	rings, damaged, err := coordinator.LookAtAll(ctx, s.coordinator, func(name string) bool { return covers(ctx, name) }, wire.RingOf)
+	list := wire.Rings{Rings: rings}
+	for _, damage := range damaged {
+		list.Damaged = append(list.Damaged, wire.DamagedRing{Name: damage.Ring, Error: damage.Error()})
+	}
+	return answer(list, err)
 }
 
 func (s *server) putRing(ctx context.Context, in *struct {
@@ -53,13 +57,13 @@ func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], er
 	if err != nil {
 		return nil, err
 	}
-	r.Ahead = state.Ahead()
+	r.Ahead, r.StoreFull = state.Ahead(), s.whyFull()
 	return answer(r, nil)
 }
 
 func (s *server) deleteRing(ctx context.Context, in *struct {
 	InRing
-	Force bool `query:"force" doc:"Delete a ring that still has members."`
+	Force bool `query:"force" doc:"Delete a ring that still has members, or is damaged."`
 },
 ) (*struct{}, error) {
 	return &struct{}{}, s.coordinator.DeleteRing(ctx, in.Ring, in.Force, caller(ctx))

@@ -96,10 +96,14 @@ func (c *Coordinator) snapshot(ctx context.Context, name string) (*ringstore.Sna
 
 // mirrored returns a ring as the mirror has it.
 func (c *Coordinator) mirrored(name string) (*ringstore.Snapshot, error) {
-	if snap := c.store.Snapshot(name); snap != nil {
-		return snap, nil
+	snap, damage := c.store.Lookup(name)
+	if damage != nil {
+		return nil, damage
 	}
-	return nil, noRing(name)
+	if snap == nil {
+		return nil, noRing(name)
+	}
+	return snap, nil
 }
 
 func noRing(name string) error {
@@ -132,7 +136,10 @@ func (c *Coordinator) await(ctx context.Context, snap *ringstore.Snapshot, wait 
 		case <-ctx.Done():
 			return snap, nil
 		}
-		next := c.store.Snapshot(name)
+		next, damage := c.store.Lookup(name)
+		if damage != nil {
+			return nil, damage
+		}
 		if next == nil || next.Ring.UID() != snap.Ring.UID() {
 			return nil, refusal.NotFound.Errorf("ring %s was deleted", name)
 		}

@@ -1,21 +1,21 @@
 package coordinator
 
 import (
-	"iter"
-
+	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/transition"
 )
 
-// States yields every ring as this coordinator last saw it. It does not ask
+// Damage is why a ring cannot be read.
+type Damage = ringstore.Damage
+
+// States returns every ring as this coordinator last saw it. It does not ask
 // etcd, so that monitoring works during an outage.
-func (c *Coordinator) States() iter.Seq[*transition.State] {
-	return func(yield func(*transition.State) bool) {
-		for snap := range c.store.Snapshots() {
-			if !yield(&snap.State) {
-				return
-			}
-		}
+func (c *Coordinator) States() (states []*transition.State, damaged []*Damage) {
+	snaps, damaged := c.store.List()
+	for _, snap := range snaps {
+		states = append(states, &snap.State)
 	}
+	return states, damaged
 }
 
 // Full says why nothing new can be stored, or is nil.

@@ -15,17 +15,18 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-// Rings returns every ring's present epoch, by name.
-func (c *Coordinator) Rings(ctx context.Context) ([]*ring.Ring, error) {
+// Rings returns every ring's present epoch, or else its damage, by name.
+func (c *Coordinator) Rings(ctx context.Context) (rings []*ring.Ring, damaged []*Damage, err error) {
 	if err := c.store.Sync(ctx); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var rings []*ring.Ring
-	for snap := range c.store.Snapshots() {
-		rings = append(rings, snap.Ring)
+	states, damaged := c.States()
+	for _, state := range states {
+		rings = append(rings, state.Ring)
 	}
 	slices.SortFunc(rings, func(a, b *ring.Ring) int { return strings.Compare(a.Name(), b.Name()) })
-	return rings, nil
+	slices.SortFunc(damaged, func(a, b *Damage) int { return strings.Compare(a.Ring, b.Ring) })
+	return rings, damaged, nil
 }
 
 // Ring returns a ring's present epoch.
@@ -123,7 +124,7 @@ func (c *Coordinator) alter(ctx context.Context, r *ring.Ring, given change.Sett
 	return c.Ring(ctx, r.Name())
 }
 
-// DeleteRing deletes a ring and its history. One with members needs force.
+// DeleteRing deletes a ring and its history. One that has members, or is damaged, needs force.
 func (c *Coordinator) DeleteRing(ctx context.Context, name string, force bool, by string) error {
 	err := c.write(ctx, name, func(snap *ringstore.Snapshot) error {
 		if members := snap.Ring.NumNodes(); members > 0 && !force {
@@ -131,6 +132,12 @@ func (c *Coordinator) DeleteRing(ctx context.Context, name string, force bool, b
 		}
 		return c.store.Delete(ctx, snap)
 	})
+	if damage, damaged := errors.AsType[*Damage](err); damaged && force {
+		err = c.store.DeleteDamaged(ctx, damage)
+	}
+	if errors.Is(err, ringstore.ErrStale) {
+		return refusal.Conflict.Errorf("ring %s was damaged, and has just been written to: see whether it still needs deleting", name)
+	}
 	if err == nil {
 		c.log.Warn("ring deleted", "ring", name, "by", by)
 	}

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ringward/ringward/internal/admission"
@@ -56,13 +57,14 @@ func look[T any](ctx context.Context, c *Coordinator, now *ring.Ring, epoch uint
 	})
 }
 
-// LookAtAll returns what a function makes of the present epoch of each ring that is shown, by name.
-func LookAtAll[T any](ctx context.Context, c *Coordinator, shown func(name string) bool, of func(*ring.Ring) T) ([]T, error) {
-	rings, err := c.Rings(ctx)
+// LookAtAll returns what a function makes of the present epoch of each ring that is shown, by name,
+// and the damage of those that have none.
+func LookAtAll[T any](ctx context.Context, c *Coordinator, shown func(name string) bool, of func(*ring.Ring) T) ([]T, []*Damage, error) {
+	rings, damaged, err := c.Rings(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return admission.Do(ctx, c.gate, admission.Job{}, func(ctx context.Context) (list []T, bytes int64, err error) {
+	list, err := admission.Do(ctx, c.gate, admission.Job{}, func(ctx context.Context) (list []T, bytes int64, err error) {
 		list = []T{}
 		for _, r := range rings {
 			if ctx.Err() != nil {
@@ -74,6 +76,7 @@ func LookAtAll[T any](ctx context.Context, c *Coordinator, shown func(name strin
 		}
 		return list, bytes, nil
 	})
+	return list, slices.DeleteFunc(damaged, func(damage *Damage) bool { return !shown(damage.Ring) }), err
 }
 
 // At returns a ring as it was in an epoch or at a time, or with neither as it is.

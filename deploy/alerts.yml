@@ -71,6 +71,12 @@ groups:
           summary: "The certificate of {{ $labels.instance }} expires within a week."
   - name: ringward-rings
     rules:
+      - alert: RingwardRingDamaged
+        expr: max by (job, ring) (ringward_ring_damaged) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Ring {{ $labels.ring }} cannot be read from etcd, and has stopped. ringward status names the key."
       - alert: RingwardNodesDown
         expr: max by (job, ring) (ringward_ring_nodes_down) > 0
         for: 5m

@@ -1,6 +1,7 @@
 package ringstore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/ringward/ringward/internal/archive"
 	"github.com/ringward/ringward/ring"
@@ -74,12 +76,8 @@ func (v *view) saveRing(ctx context.Context, w *archive.Writer, snap *Snapshot) 
 	for _, kind := range slices.Sorted(maps.Keys(past)) {
 		of := past[kind](snap.Ring.Name())
 		for kv, err := range v.keys(ctx, of.prefix, of.end(), 16) {
-			var data []byte
-			if err == nil {
-				data, err = v.value(ctx, kv)
-			}
-			if err == nil {
-				err = w.Write(archive.Record{Kind: kind, Number: of.number(kv.Key), JSON: data})
+			if err == nil && isNumber(string(kv.Key[len(v.s.prefix+of.prefix):])) {
+				err = v.savePast(ctx, w, archive.Record{Kind: kind, Number: of.number(kv.Key)}, kv)
 			}
 			if err != nil {
 				return err
@@ -87,6 +85,21 @@ func (v *view) saveRing(ctx context.Context, w *archive.Writer, snap *Snapshot) 
 		}
 	}
 	return nil
+}
+
+// savePast refuses a value with which the backup could not be restored. One that
+// someone has mended may have line breaks, which a record must not.
+func (v *view) savePast(ctx context.Context, w *archive.Writer, record archive.Record, kv *mvccpb.KeyValue) error {
+	data, err := v.value(ctx, kv)
+	if err != nil {
+		return err
+	}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, data); err != nil {
+		return fmt.Errorf("%w. It holds only history: mend it or delete it, and back up again", v.undecodable(kv, err))
+	}
+	record.JSON = compact.Bytes()
+	return w.Write(record)
 }
 
 func save[T any](w *archive.Writer, kind archive.Kind, number uint64, value T) error {

@@ -133,7 +133,7 @@ func TestKeysOfNoRingStopNothing(t *testing.T) {
 	s := newTampered(t, etcdtest.Lone(t))
 	for _, key := range []string{
 		"junk", "live/junk", "live//head", "live/\xff/head", "live/c/junk", "live/a/junk", "live/a/head/junk", "live/a/open/junk", "live/a/abort/1",
-		"live/a/lease", "load/junk", "lo/a/head", "log/c/00000000000000000001", "past/a/junk", "chunk/junk", "staged/a/junk", "leader", "live/~pulse",
+		"live/a/lease", "load/junk", "lo/a/head", "log/a/junk", "log/c/00000000000000000001", "past/a/junk", "chunk/junk", "staged/a/junk", "leader", "live/~pulse",
 	} {
 		s.set(s.config.Prefix+key, "junk")
 	}
@@ -179,4 +179,22 @@ func TestDeletingADamagedRingSparesOneThatWasMended(t *testing.T) {
 	s.set(string(head.Key), string(head.Value))
 	require.ErrorIs(t, s.DeleteDamaged(t.Context(), damage), ringstore.ErrStale)
 	eventually(t, "the ring", func() bool { return s.Snapshot("a") != nil })
+}
+
+func TestDamagedHistoryStopsNoRingButIsNamed(t *testing.T) {
+	t.Parallel()
+	s := newTampered(t, etcdtest.Lone(t))
+	ended := s.first("past/a/ended/")
+	s.set(string(ended.Key), "junk")
+	started := open(t, s.config)
+	started.advance(ringstore.Term{}, "a", 1)
+	_, _, err := started.Ended(t.Context(), "a", 1)
+	require.ErrorContains(t, err, string(ended.Key))
+	require.ErrorContains(t, started.Backup(t.Context(), io.Discard), string(ended.Key))
+
+	s.set(string(ended.Key), string(ended.Value)+"\n") // as an editor would leave it
+	var backup bytes.Buffer
+	require.NoError(t, started.Backup(t.Context(), &backup))
+	_, err = ringstore.ReadBackup(bytes.NewReader(backup.Bytes()))
+	require.NoError(t, err)
 }

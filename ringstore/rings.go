@@ -30,9 +30,7 @@ func (s *Store) Create(ctx context.Context, r *ring.Ring, entry change.Entry) er
 func (s *Store) Delete(ctx context.Context, snap *Snapshot) error {
 	name := snap.Ring.Name()
 	t := s.begin(name).unchanged(headLeaf, snap.headAt).unchanged(lastLeaf, snap.lastAt)
-	for _, area := range []string{liveArea, logArea, pastArea} {
-		t.delete(area+name+"/", after(area+name+"/"))
-	}
+	t.deleteRing()
 	mark, err := t.markDeleted(ctx, snap)
 	if err != nil {
 		return err

@@ -34,6 +34,7 @@ type Ring struct {
 	ShortOfReplicas float64  `json:"short_of_replicas" doc:"The fraction of the hash space that has fewer owners than replicas asks for."`
 	Held            uint64   `json:"held,omitempty" doc:"Set while a restored ring moves and drops nothing: the epoch that the backup held."`
 	Ahead           []string `json:"ahead,omitempty" doc:"When one held ring is read as it is now: the running nodes that have seen ranges move after the backup."`
+	StoreFull       string   `json:"store_full,omitempty" doc:"When one ring is read as it is now: why nothing new can be stored, if that is so."`
 }
 
 // Node is a member with its share.
@@ -64,7 +65,14 @@ func RingOf(r *ring.Ring) Ring {
 
 // Rings lists rings by name.
 type Rings struct {
-	Rings []Ring `json:"rings"`
+	Rings   []Ring        `json:"rings"`
+	Damaged []DamagedRing `json:"damaged,omitempty" doc:"Rings that exist, but whose stored keys cannot be read. They are not among rings."`
+}
+
+// DamagedRing is a ring that has stopped until it is mended or deleted.
+type DamagedRing struct {
+	Name  string `json:"name"`
+	Error string `json:"error" doc:"The key at fault, and the ways out."`
 }
 
 // Ranges are all of an epoch's ranges.
@@ -171,6 +179,7 @@ func (p *Problem) ContentType(string) string { return "application/problem+json"
 
 // Health answers a check that has passed.
 type Health struct {
-	Status string `json:"status"`
-	Leader bool   `json:"leader" doc:"Whether this coordinator is the one that drives transitions."`
+	Status    string `json:"status"`
+	Leader    bool   `json:"leader" doc:"Whether this coordinator is the one that drives transitions."`
+	StoreFull string `json:"store_full,omitempty" doc:"Why nothing new can be stored, if that is so. Reads and renewals go on."`
 }

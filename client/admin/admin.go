@@ -51,10 +51,15 @@ func StatusOf(err error) int {
 	return 0
 }
 
-// Rings lists the rings that the credential may read.
+// Rings lists the rings that the credential may read, but for damaged ones.
 func (c *Client) Rings(ctx context.Context) ([]wire.Ring, error) {
-	list, err := rest.Get[wire.Rings](ctx, c.rest, rest.Request{Method: http.MethodGet, Path: "/v1/rings"})
+	list, err := c.ListRings(ctx)
 	return list.Rings, err
+}
+
+// ListRings is Rings together with the rings that are damaged.
+func (c *Client) ListRings(ctx context.Context) (wire.Rings, error) {
+	return rest.Get[wire.Rings](ctx, c.rest, rest.Request{Method: http.MethodGet, Path: "/v1/rings"})
 }
 
 // PutRing creates a ring, or changes the settings of one that exists.

@@ -82,18 +82,25 @@ func ringSetCommand() *cobra.Command {
 func ringListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the rings", Example: "  ringward ring list --json"}
 	return calling(cmd, func(c *call, _ []string) error {
-		rings, err := c.Rings(c.ctx())
-		return report(c, wire.Rings{Rings: rings}, err, func(w io.Writer) error {
-			if len(rings) == 0 {
+		list, err := c.ListRings(c.ctx())
+		return report(c, list, err, func(w io.Writer) error {
+			if len(list.Rings)+len(list.Damaged) == 0 {
 				say(c.notes(), "There are no rings. Make one with 'ringward ring create RING'.")
 				return nil
 			}
 			t := newTable(w, "RING", "NODES", "DOWN", "EPOCH", "PHASE", "HANDOFF", "PLACEMENT", "REPLICAS")
-			for _, r := range rings {
+			for _, r := range list.Rings {
 				t.row(r.Name, strconv.Itoa(len(r.Nodes)), strconv.Itoa(len(downNodes(r))), decimal(r.Epoch), string(r.Phase),
 					string(r.Handoff), string(r.Placement), strconv.Itoa(r.Replicas))
 			}
-			return t.flush()
+			for _, damaged := range list.Damaged {
+				t.row(damaged.Name, "-", "-", "-", "DAMAGED", "-", "-", "-")
+			}
+			err := t.flush()
+			for _, damaged := range list.Damaged {
+				say(c.notes(), "%s.", damaged.Error)
+			}
+			return err
 		})
 	})
 }
@@ -148,26 +155,44 @@ func ringDeleteCommand() *cobra.Command {
 		Short:   "Delete a ring and its history",
 		Example: "  ringward ring delete cache\n  ringward ring delete cache --force --yes",
 	}
-	force := cmd.Flags().Bool("force", false, "delete it even if it has members")
+	force := cmd.Flags().Bool("force", false, "delete it even if it has members, or is damaged")
 	withYes(cmd)
 	return calling(cmd, func(c *call, args []string) error {
-		r, err := c.Ring(c.ctx(), args[0])
+		name := args[0]
+		loss, err := c.deletionOf(name, *force)
 		if err != nil {
 			return err
 		}
-		members := counted(len(r.Nodes), "member")
-		if len(r.Nodes) > 0 && !*force {
-			return fmt.Errorf("ring %s still has %s: make them leave first, or add --force", r.Name, members)
-		}
-		if err := confirm(cmd, fmt.Sprintf("delete ring %s, with %s and all its history", r.Name, members)); err != nil {
+		if err := confirm(cmd, loss); err != nil {
 			return err
 		}
 		deleted := struct {
 			Name string `json:"deleted"`
-		}{r.Name}
-		return report(c, deleted, c.DeleteRing(c.ctx(), r.Name, *force), func(w io.Writer) error {
-			say(w, "Deleted ring %s.", r.Name)
+		}{name}
+		return report(c, deleted, c.DeleteRing(c.ctx(), name, *force), func(w io.Writer) error {
+			say(w, "Deleted ring %s.", name)
 			return nil
 		})
 	})
+}
+
+// deletionOf says what deleting a ring would do, or why that needs --force.
+func (c *call) deletionOf(name string, force bool) (string, error) {
+	r, err := c.Ring(c.ctx(), name)
+	if force && admin.StatusOf(err) == http.StatusServiceUnavailable && c.isDamaged(name) {
+		return fmt.Sprintf("delete the damaged ring %s, with any members and all its history", name), nil
+	}
+	if err != nil {
+		return "", err
+	}
+	members := counted(len(r.Nodes), "member")
+	if len(r.Nodes) > 0 && !force {
+		return "", fmt.Errorf("ring %s still has %s: make them leave first, or add --force", name, members)
+	}
+	return fmt.Sprintf("delete ring %s, with %s and all its history", name, members), nil
+}
+
+func (c *call) isDamaged(name string) bool {
+	list, _ := c.ListRings(c.ctx())
+	return slices.ContainsFunc(list.Damaged, func(damaged wire.DamagedRing) bool { return damaged.Name == name })
 }

@@ -90,6 +90,9 @@ func printStatus(w io.Writer, r wire.Ring, changes []change.Status) error {
 	default:
 		say(w, "%s, none down.", counted(len(r.Nodes), "node"))
 	}
+	if r.StoreFull != "" {
+		say(w, "FULL: %s.", r.StoreFull)
+	}
 	if r.ShortOfReplicas > 0 && len(r.Nodes) > 0 {
 		say(w, "SHORT: %s of the keys have fewer than %d replicas. Join more nodes.", percent(r.ShortOfReplicas), r.Replicas)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/internal/etcdtest"
 	"github.com/ringward/ringward/internal/ringtest"
 )
 
@@ -31,7 +32,7 @@ var closeBrowser = func() {}
 
 func TestMain(m *testing.M) {
 	defer func() { closeBrowser() }()
-	ringtest.Main(m)
+	etcdtest.Main(m)
 }
 
 var browser = sync.OnceValues(func() (context.Context, error) {

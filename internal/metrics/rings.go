@@ -18,6 +18,7 @@ var (
 	moving       = ofRing("ringward_ring_moving_ratio", "The fraction of the hash space that is changing hands.")
 	short        = ofRing("ringward_ring_short_of_replicas_ratio", "The fraction of the hash space with fewer owners than replicas asks for.")
 	held         = ofRing("ringward_ring_held", "1 while a restored ring waits for an operator.")
+	damaged      = ofRing("ringward_ring_damaged", "1 while the ring's keys cannot be read; it then has no other series.")
 	nodes        = ofRing("ringward_ring_nodes", "Members.")
 	nodesDown    = ofRing("ringward_ring_nodes_down", "Members that are down.")
 	openChanges  = ofRing("ringward_ring_open_changes", "Changes that are pending or running.")
@@ -40,7 +41,13 @@ type rings struct {
 func (rings) Describe(chan<- *prometheus.Desc) {}
 
 func (r rings) Collect(out chan<- prometheus.Metric) {
-	for state := range r.coordinator.States() {
+	states, damages := r.coordinator.States()
+	for _, damage := range damages {
+		if r.shown(damage.Ring) {
+			out <- prometheus.MustNewConstMetric(damaged, prometheus.GaugeValue, 1, damage.Ring)
+		}
+	}
+	for _, state := range states {
 		if r.shown(state.Ring.Name()) {
 			collect(state, out)
 		}
@@ -73,6 +80,7 @@ func collect(state *transition.State, out chan<- prometheus.Metric) {
 	gauge(moving, r.Moving)
 	gauge(short, r.ShortOfReplicas)
 	gauge(held, oneIf(r.Held != 0))
+	gauge(damaged, 0)
 	gauge(nodes, float64(len(r.Nodes)))
 	gauge(nodesDown, down)
 	gauge(openChanges, float64(len(state.Open)))

@@ -3,11 +3,13 @@
 import { token } from "./api.js";
 import { $, h, onSubmit, show } from "./dom.js";
 import { count, sentence, when } from "./format.js";
-import { model, restart } from "./model.js";
+import { damageOf, model, restart } from "./model.js";
 import { badge } from "./parts.js";
 import { go, view } from "./view.js";
 
 function welcome(rings) {
+  const damage = damageOf(view().ring);
+  if (damage) return [h("h2", {}, "Damaged ring"), h("p", {}, `${sentence(damage)}.`)];
   if (rings.length) return [h("h2", {}, "No such ring"), h("p", {}, "There is no ring ", h("q", {}, view().ring), " that you may see. Choose another above.")];
   const server = new URL(".", location.href).href.slice(0, -1);
   return [
@@ -22,7 +24,7 @@ function welcome(rings) {
 
 function header({ caller, rings, ring }, locked) {
   $("rings").hidden = locked || !rings?.length;
-  show($("rings"), !ring && h("option", { value: "" }, "Choose a ring"), rings?.map((name) => h("option", { value: name }, name)));
+  show($("rings"), !ring && h("option", { value: "" }, "Choose a ring"), rings?.map((name) => h("option", { value: name }, damageOf(name) ? `${name} (damaged)` : name)));
   $("rings").value = rings?.includes(view().ring) ? view().ring : "";
   const settings = !locked && ring?.shown?.ring;
   show($("settings"), settings && `${settings.placement} · ${count(settings.replicas, "replica")} · ${settings.handoff} handoff`);

@@ -10,6 +10,7 @@ const second = 1000;
 export const model = {
   caller: null,
   rings: null,
+  damaged: [], // rings that cannot be read, each with its name and error
   // ring is the Following of the ring in view.
   ring: null,
   // trouble is the Problem that keeps the page from being live, and heard is when it last was.
@@ -104,9 +105,11 @@ export function refresh() {
 
 // restart goes on after a 401, with nothing left of what the last token could see.
 export function restart() {
-  Object.assign(model, { caller: null, rings: null, ring: null, trouble: null, heard: 0 });
+  Object.assign(model, { caller: null, rings: null, damaged: [], ring: null, trouble: null, heard: 0 });
   refresh();
 }
+
+export const damageOf = (ring) => model.damaged.find(({ name }) => name === ring)?.error;
 
 function unwatch() {
   stream?.abort();
@@ -130,12 +133,12 @@ function keepWatching(ring) {
 
 async function round() {
   if (!model.caller || model.trouble || !model.ring?.live || Date.now() - listed > 15 * second) {
-    const [caller, { rings }] = await Promise.all([get("whoami"), get("rings")]);
-    Object.assign(model, { caller, rings: rings.map(({ name }) => name) });
+    const [caller, { rings, damaged = [] }] = await Promise.all([get("whoami"), get("rings")]);
+    Object.assign(model, { caller, damaged, rings: [...rings, ...damaged].map(({ name }) => name) });
     listed = Date.now();
   }
   if (!view().ring && model.rings.length) slide({ ring: model.rings[0] });
-  const name = model.rings.find((known) => known === view().ring);
+  const name = model.rings.find((known) => known === view().ring && !damageOf(known));
   if (name !== model.ring?.name) {
     unwatch();
     model.ring = name ? new Following(name) : null;

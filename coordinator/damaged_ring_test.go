@@ -1,0 +1,135 @@
+package coordinator_test
+
+import (
+	"io"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/internal/etcdtest"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringstore"
+)
+
+// served is a coordinator in a process of its own.
+type served struct {
+	*ringtest.Process
+	t   *testing.T
+	url string
+}
+
+func serveOn(t *testing.T, m *etcdtest.Member) served {
+	p := ringtest.Spawn(t, ringtest.Ringward(t), "serve", "--listen", "127.0.0.1:0", "--etcd", m.URL)
+	return served{p, t, p.Expect(`msg=serving url=(\S+)`)[1]}
+}
+
+// run requires an exit status, and returns what was printed.
+func (o served) run(status int, args ...string) string {
+	o.t.Helper()
+	p := ringtest.Spawn(o.t, ringtest.Ringward(o.t), append(args, "--server", o.url)...)
+	require.Equal(o.t, status, p.Wait(), p.Output())
+	return p.Output()
+}
+
+func (o served) await(path, text string) {
+	o.t.Helper()
+	eventually(o.t, path+" to have "+text, func() bool {
+		reply, err := http.Get(o.url + path)
+		require.NoError(o.t, err)
+		defer reply.Body.Close()
+		body, _ := io.ReadAll(reply.Body)
+		return strings.Contains(string(body), text)
+	})
+}
+
+func TestDamagedRingSaysSoAndHasWaysOut(t *testing.T) {
+	t.Parallel()
+	const key, saying = ringstore.DefaultPrefix + "live/a/head", "ring a is damaged and has stopped: etcd key /ringward/live/a/head"
+	m, ctx := etcdtest.Lone(t), t.Context()
+	etcd, o := m.Client(), serveOn(t, m)
+	a := ringtest.Admin(t, o.url)
+	ringtest.Create(t, a, "a", smallTimed, "n1")
+	ringtest.Create(t, a, "b", smallTimed, "n1")
+	watcher := ringtest.Dial(t, client.Config{Endpoints: []string{o.url}, Ring: "a"})
+	head, err := etcd.Get(ctx, key)
+	require.NoError(t, err)
+	_, err = etcd.Put(ctx, key, "junk")
+	require.NoError(t, err)
+
+	o.Expect(`level=ERROR msg="ring damaged" ring=a`)
+	o.await("/metrics", `ringward_ring_damaged{ring="a"} 1`)
+	o.await("/metrics", `ringward_ring_damaged{ring="b"} 0`)
+	o.await("/v1/rings/a/watch", `"status":503`)
+	require.Contains(t, o.run(1, "status", "a"), saying)
+	require.Regexp(t, `(?s)b +1 .*a +- +- +- +DAMAGED.*`+saying, o.run(0, "ring", "list"))
+	require.Contains(t, o.run(1, "backup", filepath.Join(t.TempDir(), "backup")), saying)
+	_, putErr := a.PutRing(ctx, "a", smallTimed)
+	_, renewErr := a.Renew(ctx, "a", "n1", admin.Renewal{Lease: "1"})
+	for _, err := range []error{putErr, renewErr, a.DeleteRing(ctx, "a", false)} {
+		require.Equal(t, http.StatusServiceUnavailable, admin.StatusOf(err))
+		require.ErrorContains(t, err, saying)
+	}
+	ringtest.Run(t, a, "b", ringtest.Join("n2"))
+
+	_, err = etcd.Put(ctx, key, string(head.Kvs[0].Value))
+	require.NoError(t, err)
+	o.Expect(`msg="ring mended" ring=a`)
+	o.await("/metrics", `ringward_ring_damaged{ring="a"} 0`)
+	ringtest.Run(t, a, "a", ringtest.Join("n2"))
+	ringtest.Until(t, watcher, "the join after the repair", func(r *ring.Ring) bool { return r.NumNodes() == 2 })
+
+	_, err = etcd.Put(ctx, key, "junk")
+	require.NoError(t, err)
+	o.await("/metrics", `ringward_ring_damaged{ring="a"} 1`)
+	o.run(0, "ring", "delete", "a", "--force", "--yes")
+	ringtest.Create(t, a, "a", smallTimed, "n1")
+}
+
+// The old owner may be cut off and still at work, as after any deletion.
+func TestDeletingADamagedExclusiveRingMakesNoSecondOwner(t *testing.T) {
+	t.Parallel()
+	m, ctx := etcdtest.Lone(t), t.Context()
+	a := ringtest.Start(t, external(m)).Admin
+	newFleet(t, a, "a", ring.Exclusive, time.Minute, "n1")
+	_, err := m.Client().Put(ctx, ringstore.DefaultPrefix+"live/a/grant/n1", "junk")
+	require.NoError(t, err)
+	eventually(t, "the damage", func() bool { _, err := a.Ring(ctx, "a"); return err != nil })
+	require.NoError(t, a.DeleteRing(ctx, "a", true))
+	ringtest.Create(t, a, "a", change.Settings{Handoff: ring.Exclusive})
+	_, err = a.Grant(ctx, "a", "n2", lease.Claim{Storage: "disk-n2"}, 0)
+	require.ErrorContains(t, err, "deleted")
+}
+
+func TestCoordinatorThatStartsOnAFullEtcdSaysSo(t *testing.T) {
+	t.Parallel()
+	m := etcdtest.Lone(t, "--quota-backend-bytes=2000000")
+	etcd, first := m.Client(), ringtest.Start(t, external(m))
+	ringtest.Create(t, first.Admin, "a", smallTimed, "n1")
+	first.Stop()
+	eventually(t, "another program to fill etcd", func() bool {
+		_, err := etcd.Put(t.Context(), "theirs", strings.Repeat("x", 1<<20))
+		return err != nil
+	})
+
+	o := serveOn(t, m)
+	o.Expect(`level=ERROR msg="the store is full" .*no leader can be elected`)
+	o.await("/metrics", "ringward_store_full 1")
+	o.await("/readyz", `"leader":false,"store_full":"etcd has reached its storage quota`)
+	require.Contains(t, o.run(0, "status", "a"), "FULL: etcd has reached its storage quota")
+
+	_, err := etcd.Delete(t.Context(), "theirs")
+	require.NoError(t, err)
+	m.Cure(etcd)
+	o.await("/metrics", "ringward_store_full 0")
+	o.await("/readyz", `"leader":true}`)
+	ringtest.Run(t, ringtest.Admin(t, o.url), "a", ringtest.Join("n2"))
+}
