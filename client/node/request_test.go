@@ -22,6 +22,7 @@ import (
 func (f *fleet) admitWrite(a *member) node.Request {
 	request, err := a.Admit(f.ctx, guard.NewTicket(f.latest(), ring.Owner{ID: "a"}, "key", guard.Write))
 	require.NoError(f.t, err)
+	f.t.Cleanup(func() { _ = request.Done() }) // or a test that fails could not close the node
 	return request
 }
 
