@@ -83,3 +83,17 @@ func TestTheDutiesOfARingWithTooFewNodesAllowNoWrite(t *testing.T) {
 	}
 	require.Equal(t, ring.Stable, held.Phase)
 }
+
+func TestThreeNodesOfFiveReplicasRefuseACallerThatWouldCountTwo(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, shared(5))
+	members := f.join("a", "b", "c")
+	f.write("key", 1)
+	for _, m := range members {
+		require.Equal(t, 1, m.store.get("key").Value)
+	}
+	owner, _ := f.latest().Owner("key")
+	_, err := f.send(f.ctx, guard.NewTicket(f.latest(), owner, "key", guard.Write), record{Value: 2, Stamp: guard.NewStamp(2, 1, 1)})
+	require.ErrorAs(t, err, new(*guard.Refusal))
+	require.ErrorContains(t, err, "upgrade the caller")
+}

@@ -183,6 +183,7 @@ func (c *Core) enforce() {
 		unready := c.unready()
 		for _, s := range c.duties.Serve {
 			r := rules{Span: s.Span, version: s.Version, ops: opsOf(s.Role), forwards: s.Forward != nil}
+			r.raised = lease.RaisedQuorum(c.ring, c.ring.RouteOfHash(s.First)) != 0
 			if unready.Overlaps(s.Span) {
 				r.ops, r.soon = 0, r.ops
 			}

@@ -45,6 +45,8 @@ type rules struct {
 	version uint64
 	// ops are admitted now, and soon those that wait for a clear or an acquire.
 	ops, soon guard.Op
+	// raised says that a write needs more than a majority of the span's owners.
+	raised bool
 	// The rest is for exclusive rings.
 	forwards bool
 	fence    guard.Fence
@@ -104,7 +106,7 @@ func (g *Gate) Admit(ticket *guard.Ticket) (*Term, uint64) {
 		}
 		hash := v.ring.Hash(ticket.Key)
 		t := v.find(hash)
-		if t == nil || t.version != ticket.Version || !among(ticket.Op, t.ops) || !g.Holds(t) {
+		if t == nil || t.version != ticket.Version || !among(ticket.Op, t.ops) || t.mayUndercount(ticket) || !g.Holds(t) {
 			return nil, 0
 		}
 		if t.state.Add(oneRequest)&closed == 0 {
@@ -112,6 +114,13 @@ func (g *Gate) Admit(ticket *guard.Ticket) (*Term, uint64) {
 		}
 		g.leave(t) // a term is closed only after the next view is in place
 	}
+}
+
+// mayUndercount reports whether a write's caller may take a majority of the owners
+// for enough where it is not: two of three, say, with five replicas. Callers that
+// count against replicas show it by putting the stamp in the ticket.
+func (t *Term) mayUndercount(ticket *guard.Ticket) bool {
+	return t.raised && ticket.Op == guard.Write && ticket.Stamp.IsZero()
 }
 
 func among(op, ops guard.Op) bool { return op&ops != 0 && op&(op-1) == 0 }
@@ -133,6 +142,8 @@ func (g *Gate) Explain(ticket *guard.Ticket) Verdict {
 		return refuse(0, lease.TooFewOwners(v.ring, route).Error())
 	case t == nil || !among(ticket.Op, t.ops|t.soon):
 		return refuse(0, "the node does not serve that for this key now")
+	case t.mayUndercount(ticket):
+		return refuse(0, "upgrade the caller, so that it sends the ticket's Stamp; until then there are "+lease.TooFewOwners(v.ring, route).Error())
 	case !g.Holds(t):
 		return refuse(0, "the node's lease has run out")
 	}
