@@ -71,7 +71,7 @@ func (s *server) lookup(c *gin.Context) error {
 		return noMembers(r)
 	}
 	buffer := routeBuffers.Get().(*[]byte)
-	*buffer = append(wire.AppendRoute((*buffer)[:0], route), '\n')
+	*buffer = append(wire.AppendRoute((*buffer)[:0], r, route), '\n')
 	writeJSON(c, *buffer)
 	routeBuffers.Put(buffer)
 	return nil
@@ -135,7 +135,7 @@ func (s *server) lookupMany(c *gin.Context) error {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if out = wire.AppendRoute(out, r.Route(*key)); len(out) > flushAt {
+		if out = wire.AppendRoute(out, r, r.Route(*key)); len(out) > flushAt {
 			writeJSON(c, out)
 			out = out[:0]
 		}

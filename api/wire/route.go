@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
 )
 
 // Keys asks for many routes at once.
@@ -19,20 +20,21 @@ type Routes struct {
 
 // Route says where a key's reads and writes go.
 type Route struct {
-	Epoch   uint64            `json:"epoch"`
-	Hash    uint64            `json:"hash,string"`
-	Version uint64            `json:"version"`
-	Owner   string            `json:"owner" doc:"The first of read. It is not enough to write on a shared ring."`
-	Read    []string          `json:"read"`
-	Write   []string          `json:"write"`
-	Old     []string          `json:"old,omitzero" doc:"Only while the range moves."`
-	New     []string          `json:"new,omitzero" doc:"Only while the range moves."`
-	Addrs   map[string]string `json:"addrs" doc:"The address of each node named above."`
+	Epoch       uint64            `json:"epoch"`
+	Hash        uint64            `json:"hash,string"`
+	Version     uint64            `json:"version"`
+	Owner       string            `json:"owner" doc:"The first of read. It is not enough to write on a shared ring."`
+	Read        []string          `json:"read"`
+	Write       []string          `json:"write"`
+	Old         []string          `json:"old,omitzero" doc:"Only while the range moves."`
+	New         []string          `json:"new,omitzero" doc:"Only while the range moves."`
+	WriteQuorum int               `json:"write_quorum,omitzero" doc:"Only on a shared ring where a majority of the owners is no majority of replicas: how many of write, or of old while the range moves, must store a write. If there are fewer, the key takes no writes."`
+	Addrs       map[string]string `json:"addrs" doc:"The address of each node named above."`
 }
 
-// AppendRoute appends a route as the JSON of Route. Lookups are the one reply
-// for which reflection would cost more than all the rest.
-func AppendRoute(b []byte, route ring.Route) []byte {
+// AppendRoute appends one of r's routes as the JSON of Route. Lookups are the one
+// reply for which reflection would cost more than all the rest.
+func AppendRoute(b []byte, r *ring.Ring, route ring.Route) []byte {
 	owner, _ := route.Owner()
 	b = strconv.AppendUint(append(b, `{"epoch":`...), route.Epoch, 10)
 	b = strconv.AppendUint(append(b, `,"hash":"`...), route.Hash, 10)
@@ -43,6 +45,9 @@ func AppendRoute(b []byte, route ring.Route) []byte {
 	if route.Moving() {
 		b = appendIDs(append(b, `,"old":`...), route.Old())
 		b = appendIDs(append(b, `,"new":`...), route.New())
+	}
+	if quorum := lease.RaisedQuorum(r, route); quorum != 0 {
+		b = strconv.AppendInt(append(b, `,"write_quorum":`...), int64(quorum), 10)
 	}
 	b = append(b, `,"addrs":{`...)
 	for i, o := range route.Write() {

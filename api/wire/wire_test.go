@@ -28,19 +28,20 @@ func TestAppendRouteIsTheJSONOfRoute(t *testing.T) {
 	for id, addr := range addrs {
 		d.Nodes = append(d.Nodes, ring.Node{ID: id, Addr: addr, Weight: 1, State: ring.Active})
 	}
+	d.Settings.Replicas = 2
 	r, err := ring.Build(d)
 	require.NoError(t, err)
 	none, a, both := []string{}, []string{"a"}, []string{odd, "a"}
 	for _, want := range []wire.Route{
 		{Hash: 0, Version: 1, Owner: odd, Read: both, Write: both, Addrs: addrs},
-		{Hash: 1, Version: 9, Owner: odd, Read: []string{odd}, Write: both, Old: a, New: []string{odd}, Addrs: addrs},
-		{Hash: 2, Version: 9, Read: none, Write: a, Old: a, New: none, Addrs: map[string]string{"a": "a:1"}},
-		{Hash: ring.Everything.Last, Version: 2, Read: none, Write: none, Addrs: map[string]string{}},
+		{Hash: 1, Version: 9, Owner: odd, Read: []string{odd}, Write: both, Old: a, New: []string{odd}, WriteQuorum: 2, Addrs: addrs},
+		{Hash: 2, Version: 9, Read: none, Write: a, Old: a, New: none, WriteQuorum: 2, Addrs: map[string]string{"a": "a:1"}},
+		{Hash: ring.Everything.Last, Version: 2, Read: none, Write: none, WriteQuorum: 2, Addrs: map[string]string{}},
 	} {
 		want.Epoch = 9
 		data, err := json.Marshal(want)
 		require.NoError(t, err)
-		require.JSONEq(t, string(data), string(wire.AppendRoute(nil, r.RouteOfHash(want.Hash))))
+		require.JSONEq(t, string(data), string(wire.AppendRoute(nil, r, r.RouteOfHash(want.Hash))))
 	}
 }
 

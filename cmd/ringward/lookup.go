@@ -117,7 +117,7 @@ func streamRoutes(out *bufio.Writer, r *ring.Ring, keys iter.Seq2[string, error]
 		quoted, _ := json.Marshal(key) // any string can be marshalled
 		line = append(append(append(line[:0], separator...), `{"key":`...), quoted...)
 		brace := len(line)
-		line = wire.AppendRoute(line, r.Route(key))
+		line = wire.AppendRoute(line, r, r.Route(key))
 		line[brace], separator = ',', ",\n"
 		if _, err := out.Write(plainJSON(line)); err != nil {
 			return err
