@@ -74,5 +74,11 @@ func CheckTwemproxyID(id string) error {
 	if strings.ContainsFunc(id, unicode.IsSpace) {
 		return errors.New("twemproxy splits a server's name at a space: the node needs an id that has none")
 	}
+	// An export is read back, and a name that starts with a slash is then given an
+	// id that ends in the default port.
+	label := KetamaLabel(id)
+	if strings.HasPrefix(label, "/") && len(label+KetamaDefaultPort) > ring.MaxText {
+		return fmt.Errorf("an id that starts with a slash may have at most %d bytes on a ketama ring", ring.MaxText-len(":"+KetamaDefaultPort))
+	}
 	return nil
 }

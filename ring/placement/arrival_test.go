@@ -108,3 +108,9 @@ func TestHostsThatTwemproxyCannotReach(t *testing.T) {
 	}
 	assert.NoError(t, CheckAddr(ring.Ketama, "[::1]:11211"), "an export leaves the brackets out")
 }
+
+func TestAnIDMustSurviveBeingReadBackFromAnExport(t *testing.T) {
+	longest := "/" + strings.Repeat("x", 247)
+	assert.NoError(t, CheckID(ring.Ketama, longest))
+	assert.ErrorContains(t, CheckID(ring.Ketama, longest+"x"), "at most 248 bytes")
+}
