@@ -55,6 +55,9 @@ type Config struct {
 	// It is the base or a file that the base includes, and empty without a base.
 	From     string
 	Original []byte
+	// LayoutOnly is set if Text is known to differ from Original in nothing but
+	// spacing, so that storing it would restart twemproxy for nothing.
+	LayoutOnly bool
 }
 
 // Export returns a config under which the program sends every key to the
@@ -115,7 +118,7 @@ func Render(r *ring.Ring, to Program, opts ExportOptions) (*Config, error) {
 	if err := draft.verify(r, to); err != nil {
 		return nil, err
 	}
-	config := &Config{Text: []byte(draft.text), Pool: draft.pool}
+	config := &Config{Text: []byte(draft.text), Pool: draft.pool, LayoutOnly: draft.layoutOnly}
 	if draft.from != nil {
 		config.From, config.Original = draft.from.path, draft.from.raw
 	}
@@ -126,8 +129,9 @@ func Render(r *ring.Ring, to Program, opts ExportOptions) (*Config, error) {
 type draft struct {
 	text, pool string
 	// part is as much of text as decides the mapping, and includes no file.
-	part string
-	from *source
+	part       string
+	from       *source
+	layoutOnly bool
 }
 
 // verify reads the draft back, and compares its mapping with the ring's.

@@ -37,6 +37,10 @@ func exportTwemproxy(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *
 	if err != nil {
 		return d, err
 	}
+	before, err := p.encode()
+	if err != nil {
+		return d, err
+	}
 	if opts.Listen != "" {
 		listen := unbracket(opts.Listen)
 		if _, _, err := parseKetamaAddr(listen); err != nil {
@@ -62,11 +66,17 @@ func exportTwemproxy(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *
 	}
 	p.set("servers", servers)
 
+	text, err := p.encode()
+	return draft{text: text, pool: p.name, part: text, from: base, layoutOnly: text == before}, err
+}
+
+// encode returns the whole file that the pool is in.
+func (p pool) encode() (string, error) {
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	err = errors.Join(encoder.Encode(p.document), encoder.Close())
-	return draft{text: out.String(), pool: p.name, part: out.String(), from: base}, err
+	err := errors.Join(encoder.Encode(p.document), encoder.Close())
+	return out.String(), err
 }
 
 func basePool(base *source, want wanted, protocol Protocol) (pool, error) {

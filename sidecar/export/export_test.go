@@ -270,3 +270,13 @@ func TestAStoredRecordOfFormat1IsRead(t *testing.T) {
 		assert.ErrorContains(t, Once(t.Context(), config, ringOf(t, "a", "new")), want)
 	}
 }
+
+func TestTwemproxyIsNotRestartedForAnEditOfAnotherPool(t *testing.T) {
+	const pools = "a:\n  hash: md5\n  distribution: ketama\n  servers:\n  - a:1:1\n\nother:\n    timeout:   400\n"
+	fleet, err := adopt.Import(adopt.Twemproxy, strings.NewReader(pools), "a")
+	require.NoError(t, err)
+	config := configOf(t, pools).running("false")
+	config.To = adopt.Twemproxy
+	require.NoError(t, Once(t.Context(), config, func() (*ring.Ring, error) { return fleet.Ring("a", "uid", time.Time{}) }))
+	assert.Equal(t, pools, read(t, "out"))
+}

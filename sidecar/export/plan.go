@@ -127,6 +127,9 @@ func (e *exporter) planFromBase(r *ring.Ring, output content) (*edit, error) {
 }
 
 func inPlace(r *ring.Ring, config *adopt.Config) (*edit, error) {
+	if config.LayoutOnly {
+		config.Text = config.Original
+	}
 	return newEdit(r, config, config.From, content{Exists: true, Text: config.Original})
 }
 
