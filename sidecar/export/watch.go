@@ -160,9 +160,9 @@ func (w *watcher) checkContact(status client.Status) error {
 	default:
 		trouble = "Out of contact"
 	}
-	switch {
-	case trouble == w.trouble:
-	case trouble == "":
+	switch trouble {
+	case w.trouble:
+	case "":
 		w.Notify("In contact again.")
 	default:
 		w.notifyf("%s, and still trying: %v", trouble, status.Err)
