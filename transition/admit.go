@@ -22,11 +22,12 @@ type Admission struct {
 // Admit checks a request against the ring as its open changes will leave it.
 // A rollback must first be spelled out by Rollback.
 func (s *State) Admit(b change.Batch) (Admission, error) {
-	r, err := s.review(b)
+	r, err := s.review(b, reviewOptions{exactness: b.IfEpoch != 0})
 	if err = cmp.Or(err, r.refusal(&b)); err != nil {
 		return Admission{}, err
 	}
-	if r.Batch.Force && r.Batch.AcceptLoss == nil && !r.Batch.Empty() {
+	mayLoseData := r.Batch.Force && !r.Batch.Empty() && s.Ring.Settings().Leased()
+	if mayLoseData && r.Batch.AcceptLoss == nil {
 		var plan change.Plan
 		if err := s.foresee(&plan, Change{Batch: r.Batch}); err != nil {
 			return Admission{}, err
@@ -52,7 +53,13 @@ func (r *review) refusal(b *change.Batch) error {
 	return r.objection
 }
 
-func (s *State) review(b change.Batch) (review, error) {
+type reviewOptions struct {
+	// exactness asks for inexact. It surveys every open change, which a fleet that
+	// starts together should not pay for with each join.
+	exactness bool
+}
+
+func (s *State) review(b change.Batch, options reviewOptions) (review, error) {
 	if err := s.checkEpoch(&b); err != nil {
 		return review{}, err
 	}
@@ -69,7 +76,10 @@ func (s *State) review(b change.Batch) (review, error) {
 	if err != nil {
 		return review{}, err
 	}
-	r := review{inexact: s.checkAtRest()}
+	var r review
+	if options.exactness {
+		r.inexact = s.checkAtRest()
+	}
 	if rest.Empty() {
 		r.Admission = Admission{Batch: rest, UnderWay: s.doing(&b)}
 		return r, nil
@@ -80,7 +90,9 @@ func (s *State) review(b change.Batch) (review, error) {
 		return review{}, err
 	}
 	r.Batch = rest
-	r.inexact = cmp.Or(r.inexact, s.checkUnaffected(&b, &rest))
+	if options.exactness && r.inexact == nil {
+		r.inexact = s.checkUnaffected(&b, &rest)
+	}
 	r.objection = cmp.Or(
 		checkAccepted(&rest, s.exposed(&rest)), s.checkResume(&rest), s.checkAbandons(w, &rest), s.checkCopies(before, w, &rest))
 	return r, nil

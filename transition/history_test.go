@@ -158,7 +158,8 @@ func (h *history) planAndRun(b change.Batch) {
 	h.finish()
 	status := h.ended[id]
 	if status.State != change.Done {
-		require.True(h.t, len(plan.WaitingOn) > 0 || plan.Refusal != "" || h.waitsItsTurn(id), "%s had a clear plan, and is %+v", b.Summary(), status)
+		foretold := slices.Contains(plan.Notes, "the change would then fail: "+status.Error)
+		require.True(h.t, len(plan.WaitingOn) > 0 || foretold || h.waitsItsTurn(id), "%+v is a clear plan, and the change is %+v; open: %+v", plan, status, h.state.Statuses())
 		return
 	}
 	for _, share := range plan.Nodes {

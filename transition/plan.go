@@ -15,7 +15,7 @@ import (
 // be carried out, but that Admit would refuse, has a plan that says so.
 // A rollback must first be spelled out by Rollback.
 func (s *State) Plan(b change.Batch) (change.Plan, error) {
-	r, err := s.review(b)
+	r, err := s.review(b, reviewOptions{exactness: true})
 	if err != nil {
 		return change.Plan{}, err
 	}
@@ -81,6 +81,7 @@ func (s *State) foresee(plan *change.Plan, c Change) error {
 	if err != nil {
 		// It is valid if all the open changes go well, so it would be stored.
 		plan.Notes = append(plan.Notes, wouldFail+err.Error())
+		plan.WaitingOn = abridge(append(plan.WaitingOn, f.obstacles(b)...))
 		plan.AtRisk = append(plan.AtRisk, assignments(s.Ring, s.exposed(b))...)
 		return nil
 	}
