@@ -22,7 +22,7 @@ func Check(dir string, known Progress) error {
 		return fmt.Errorf("%s is missing", dir)
 	}
 	dbPath, logPath := etcdpaths.ToBackendFileName(dir), etcdpaths.ToWALDir(dir)
-	db, err := readDatabase(dbPath)
+	db, err := readDatabase(dbPath, func(transaction int) bool { return transaction == known.Seal.Transaction })
 	if err != nil {
 		return fmt.Errorf("the database %s %w", dbPath, err)
 	}
@@ -49,7 +49,7 @@ func Check(dir string, known Progress) error {
 
 // HoldsNoKeys reports whether the database in dir is absent, or whole and without any key.
 func HoldsNoKeys(dir string) bool {
-	db, err := readDatabase(etcdpaths.ToBackendFileName(dir))
+	db, err := readDatabase(etcdpaths.ToBackendFileName(dir), func(int) bool { return false })
 	return errors.Is(err, errMissing) || errors.Is(err, errEmpty) || err == nil && !db.hasKeys
 }
 

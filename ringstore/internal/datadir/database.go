@@ -28,7 +28,7 @@ type Seal struct {
 // SealOf returns the seal of the database of an etcd that has stopped.
 func SealOf(dir string) (Seal, error) {
 	path := etcdpaths.ToBackendFileName(dir)
-	db, err := readDatabase(path)
+	db, err := readDatabase(path, func(int) bool { return true })
 	if err != nil {
 		return Seal{}, fmt.Errorf("the database %s %w", path, err)
 	}
@@ -43,8 +43,10 @@ type database struct {
 	hasKeys, hasMember bool
 }
 
-// readDatabase reads every key and value of etcd's bbolt file.
-func readDatabase(path string) (db database, err error) {
+// readDatabase reads every key and value of etcd's bbolt file. Most of the time
+// goes into decoding etcd's keys, which is left out for a transaction that is
+// vouched for: by its seal, or by an etcd that has just closed it.
+func readDatabase(path string, vouchedFor func(transaction int) bool) (db database, err error) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0) // as etcd will
 	if err != nil {
 		return db, unreadable(err)
@@ -64,12 +66,12 @@ func readDatabase(path string) (db database, err error) {
 	if info.Size() < header.size {
 		return db, fmt.Errorf("is cut short: it has %d of %d bytes", info.Size(), header.size)
 	}
-	sum := xxhash.New()
+	sum, decodeKeys := xxhash.New(), !vouchedFor(header.transaction)
 	err = walkPages(file, header, func(bucket string, key, value []byte) error {
 		for _, part := range [][]byte{[]byte(bucket), key, value} {
 			_, _ = sum.Write(part)
 		}
-		return db.take(bucket, key, value)
+		return db.take(bucket, key, value, decodeKeys)
 	})
 	if err != nil {
 		return db, garbled(err)
@@ -99,11 +101,13 @@ func readHeader(path string) (h header, err error) {
 }
 
 // take decodes a value that etcd decodes as it starts, and would exit over.
-func (db *database) take(bucket string, key, value []byte) error {
+func (db *database) take(bucket string, key, value []byte, decodeKeys bool) error {
 	switch bucket {
 	case schema.Key.String():
 		db.hasKeys = true
-		return checkRevision(key, value)
+		if decodeKeys {
+			return checkRevision(key, value)
+		}
 	case schema.Lease.String():
 		return proto.Unmarshal(value, new(leasepb.Lease))
 	case schema.Members.String():

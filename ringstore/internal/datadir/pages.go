@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // A bbolt file is a B+ tree of buckets, each of which is a B+ tree of values.
@@ -33,7 +34,7 @@ var (
 	errDisordered = errors.New("its keys are out of order")
 )
 
-// walkPages calls visit for each value, in order.
+// walkPages calls visit for each value, in order. It reuses the memory of keys and values.
 func walkPages(file io.ReaderAt, h header, visit func(bucket string, key, value []byte) error) error {
 	w := walker{file: file, pageSize: h.pageSize, used: make([]bool, h.size/h.pageSize), visit: visit}
 	return w.page(&tree{}, h.root)
@@ -43,7 +44,9 @@ type walker struct {
 	file     io.ReaderAt
 	pageSize int64
 	used     []bool
-	visit    func(bucket string, key, value []byte) error
+	// spare has the memory of pages that are done with.
+	spare [][]byte
+	visit func(bucket string, key, value []byte) error
 }
 
 // tree is how far the walk of one bucket has come. The tree of all buckets has no name.
@@ -66,6 +69,7 @@ func (w *walker) page(t *tree, id uint64) error {
 	page, err := w.read(id)
 	if err == nil {
 		err = w.elements(t, page)
+		w.spare = append(w.spare, page)
 	}
 	if _, named := errors.AsType[*pageError](err); err == nil || named {
 		return err
@@ -78,7 +82,11 @@ func (w *walker) read(id uint64) ([]byte, error) {
 	if id >= uint64(len(w.used)) {
 		return nil, errors.New("there is no such page")
 	}
-	page := make([]byte, w.pageSize)
+	var page []byte
+	if n := len(w.spare); n > 0 {
+		page, w.spare = w.spare[n-1], w.spare[:n-1]
+	}
+	page = resized(page, w.pageSize)
 	if _, err := w.file.ReadAt(page, int64(id)*w.pageSize); err != nil {
 		return nil, err
 	}
@@ -92,9 +100,13 @@ func (w *walker) read(id uint64) ([]byte, error) {
 		}
 		w.used[i] = true
 	}
-	page = append(page, make([]byte, int64(further)*w.pageSize)...)
+	page = resized(page, int64(1+further)*w.pageSize)
 	_, err := w.file.ReadAt(page[w.pageSize:], int64(id+1)*w.pageSize)
 	return page, err
+}
+
+func resized(data []byte, size int64) []byte {
+	return slices.Grow(data, max(int(size)-len(data), 0))[:size]
 }
 
 func (w *walker) elements(t *tree, page []byte) error {
@@ -129,7 +141,7 @@ func (w *walker) branchElement(t *tree, element []byte) error {
 	if !t.mayFollow(element[start:end]) {
 		return errDisordered
 	}
-	t.floor = element[start:end]
+	t.floor = append(t.floor[:0], element[start:end]...)
 	return w.page(t, native.Uint64(element[8:]))
 }
 
@@ -144,7 +156,7 @@ func (w *walker) leafElement(t *tree, element []byte) error {
 	if !t.mayFollow(key) {
 		return errDisordered
 	}
-	t.last = key
+	t.last = append(t.last[:0], key...)
 	// etcd puts no bucket inside another.
 	isBucket := native.Uint32(element)&bucketFlag != 0
 	if isBucket != (t.bucket == "") {
