@@ -23,6 +23,7 @@ func TestPlansAreKept(t *testing.T) {
 	seen := map[string]int{}
 	for seed := range uint64(*histories) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			seen["history"]++
 			h := newHistory(t, seed)
 			for range 50 {
 				h.event()
@@ -31,7 +32,7 @@ func TestPlansAreKept(t *testing.T) {
 			}
 		})
 	}
-	if *histories >= 120 {
+	if seen["history"] >= 120 {
 		for _, what := range []string{
 			"refused", "under way", "nothing to do", "after a transition", "join", "leave", "replace", "empty",
 			"update addr", "update zone", "update weight", "update up", "update tokens", "setting replicas", "setting lease_ttl",
