@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -24,7 +25,9 @@ func TestTheDocumentedShellNodeJoinsAndLeaves(t *testing.T) {
 	require.NoError(t, err)
 	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindSubmatch(page)[1]
 
-	f := newFleet(t, exclusive())
+	settings := exclusive()
+	settings.LeaseTTL = new(ring.Duration(time.Minute)) // the script starts several programs between renewals
+	f := newFleet(t, settings)
 	config := stateless(f.config("a"))
 	config.Store = nil
 	f.ready(config)
