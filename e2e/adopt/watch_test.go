@@ -3,6 +3,7 @@ package adopt_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -88,4 +89,63 @@ func TestAWatchEndsWhenAnotherRingTakesTheName(t *testing.T) {
 	assert.Equal(t, 1, watcher.Wait())
 	assert.Contains(t, watcher.Output(), "deleted and made again")
 	assert.Equal(t, mainConfig(upstream("app", "127.0.0.1:1")), s.text("nginx.conf"))
+}
+
+func TestAWatchedPoolIsRefusedToAnExportThatWouldFightOverIt(t *testing.T) {
+	s := newSite(t)
+	watcher := s.watched()
+	path, before := s.path("nginx.conf"), s.text("nginx.conf")
+	s.importNginx("other", s.save("other.conf", upstream("other", "127.0.0.1:9")))
+	exportOther := exportNginx("other", path, "--pool", "app")
+
+	assert.Contains(t, s.refused(exportOther...), `from ring "app"`)
+	assert.Contains(t, s.refused(append(exportOther, "--watch")...), "would overwrite each other")
+	assert.Contains(t, s.refused(exportNginx("app", path, "--watch", "--key", "$uri")...), "another --base, --key or --listen")
+	assert.Equal(t, before, s.text("nginx.conf"))
+
+	assert.Contains(t, s.run("", exportNginx("app", path)...), "is current")
+	twin := s.spawn(exportNginx("app", path, "--watch")...)
+	twin.Expect("is current")
+	twin.Signal(syscall.SIGINT)
+	twin.Wait()
+
+	watcher.Signal(syscall.SIGKILL)
+	watcher.Wait()
+	successor := s.spawn(append(exportOther, "--watch")...)
+	successor.Expect("Wrote")
+	successor.Signal(syscall.SIGINT)
+	successor.Wait()
+	hidden, err := filepath.Glob(s.path(".*"))
+	require.NoError(t, err)
+	assert.Empty(t, hidden)
+}
+
+func TestAWatchWhoseLockWasDeletedGivesWayToANewOne(t *testing.T) {
+	s := newSite(t)
+	watcher := s.watched()
+	s.importNginx("other", s.save("other.conf", upstream("other", "127.0.0.1:9")))
+	locks, err := filepath.Glob(s.path(".*watch*"))
+	require.NoError(t, err)
+	require.Len(t, locks, 1)
+
+	watcher.Signal(syscall.SIGSTOP)
+	require.NoError(t, os.Remove(locks[0]))
+	s.spawn(exportNginx("other", s.path("nginx.conf"), "--pool", "app", "--watch")...).Expect("Wrote")
+	watcher.Signal(syscall.SIGCONT)
+	assert.Equal(t, 1, watcher.Wait())
+	assert.Contains(t, watcher.Output(), `from ring "other"`)
+	assert.Contains(t, s.text("nginx.conf"), "127.0.0.1:9")
+}
+
+func TestNginxIncludesNoneOfTheHiddenFiles(t *testing.T) {
+	s := newSite(t)
+	main := s.save("nginx.conf", mainConfig("include conf.d/*;"))
+	s.importNginx("app", s.save("conf.d/app", upstream("app", "127.0.0.1:1")))
+	s.join("app", "127.0.0.1:2")
+	listAndCheck := "ls -A " + s.path("conf.d") + " && " + fleettest.NginxCheck(t, main)
+	watcher := s.spawn(exportNginx("app", main, "--watch", "--exec", listAndCheck)...)
+	watcher.Expect("Wrote")
+	for _, suffix := range []string{"lock", "state", "watch"} {
+		assert.Contains(t, watcher.Output(), ".app.ringward-"+suffix)
+	}
 }

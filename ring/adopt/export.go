@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -31,6 +32,9 @@ type ExportOptions struct {
 	// Base is the path of an existing config. The export is then that whole
 	// file with one upstream's or pool's servers replaced, and can take its place.
 	Base string
+	// BaseText, if it is not nil, is what Base holds, and Base is not opened. It
+	// is for a pipe, which gives its text only once.
+	BaseText []byte
 	// Pool names the upstream or pool: by default the ring's name. For nginx it
 	// may start with "http/" or "stream/".
 	Pool string
@@ -56,7 +60,7 @@ type Config struct {
 	From     string
 	Original []byte
 	// LayoutOnly is set if Text is known to differ from Original in nothing but
-	// spacing, so that storing it would restart twemproxy for nothing.
+	// spacing and comments. Storing it would drop those, and reload the proxy for nothing.
 	LayoutOnly bool
 }
 
@@ -103,13 +107,9 @@ func Render(r *ring.Ring, to Program, opts ExportOptions) (*Config, error) {
 	if err := placement.Check(r.Settings(), byID(nodes)); err != nil {
 		return nil, err
 	}
-	var base *source
-	var err error
-	if opts.Base != "" {
-		base, err = readFile(opts.Base)
-		if err != nil {
-			return nil, err
-		}
+	base, err := opts.readBase()
+	if err != nil {
+		return nil, err
 	}
 	draft, err := render(r, nodes, opts, base)
 	if err != nil {
@@ -123,6 +123,22 @@ func Render(r *ring.Ring, to Program, opts ExportOptions) (*Config, error) {
 		config.From, config.Original = draft.from.path, draft.from.raw
 	}
 	return config, nil
+}
+
+// readBase returns nil if there is no base.
+func (opts ExportOptions) readBase() (*source, error) {
+	if opts.Base == "" {
+		return nil, nil
+	}
+	if opts.BaseText == nil {
+		return readFile(opts.Base)
+	}
+	base, err := readSource(bytes.NewReader(opts.BaseText))
+	if err != nil {
+		return nil, fileError(opts.Base, err)
+	}
+	base.path = opts.Base
+	return base, nil
 }
 
 // draft is an export that has not been read back yet.

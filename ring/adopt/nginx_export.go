@@ -118,6 +118,9 @@ func (b *nginxBlock) alone(pool string) (draft, error) {
 	}
 	b.name, b.settings = name, []string{"hash " + b.key + " consistent;"}
 	b.stream = b.stream || context == streamContext
+	if b.stream {
+		pool = streamContext + "/" + name
+	}
 	block, err := b.render("")
 	return draft{text: block + "\n", pool: pool, part: block}, err
 }
@@ -132,7 +135,20 @@ func (b *nginxBlock) replace(u upstream) (draft, error) {
 	line := before[strings.LastIndexByte(before, '\n')+1:]
 	indent := strings.TrimSuffix(line, strings.TrimLeft(line, " \t"))
 	block, err := b.render(indent)
-	return draft{text: before + block + after, pool: u.fullName(), part: block, from: file}, err
+	if err != nil {
+		return draft{}, err
+	}
+	// A file that had to be decoded is worth writing: nginx refuses a byte order mark.
+	layoutOnly := file.isSavedAsRead() && hasSameDirectives(block, u.definition)
+	return draft{text: before + block + after, pool: u.fullName(), part: block, from: file, layoutOnly: layoutOnly}, nil
+}
+
+// hasSameDirectives reports whether an upstream block says word for word what the old one does.
+func hasSameDirectives(block string, old directive) bool {
+	parsed, err := parseNginx(&source{text: block})
+	return err == nil && slices.EqualFunc(parsed[0].block, old.block, func(a, b directive) bool {
+		return a.name == b.name && slices.Equal(a.args, b.args)
+	})
 }
 
 // inherit takes from the base's upstream all that the ring does not know.

@@ -33,6 +33,11 @@ type source struct {
 
 func (s *source) lineAt(offset int) int { return 1 + strings.Count(s.text[:offset], "\n") }
 
+// isSavedAsRead reports whether the file holds its text as it is, apart from CRLF line ends.
+func (s *source) isSavedAsRead() bool {
+	return strings.ReplaceAll(string(s.raw), "\r\n", "\n") == s.text
+}
+
 func (s *source) isSameFile(other *source) bool { return os.SameFile(s.info, other.info) }
 
 func readSource(in io.Reader) (*source, error) {

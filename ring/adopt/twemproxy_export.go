@@ -64,6 +64,10 @@ func exportTwemproxy(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *
 		}
 		servers.Content = append(servers.Content, scalar(line))
 	}
+	// The YAML parser hangs a comment that follows the list on its last server.
+	if old := p.get("servers"); old != nil && len(old.Content) > 0 {
+		servers.Content[len(servers.Content)-1].FootComment = old.Content[len(old.Content)-1].FootComment
+	}
 	p.set("servers", servers)
 
 	text, err := p.encode()

@@ -74,6 +74,11 @@ type exporter struct {
 	Config
 	// last is the last edit that was planned.
 	last *edit
+	// pipedBase is what a base that is a pipe gave. It can be read only once.
+	pipedBase []byte
+	// isWatch is set for Watch, which holds watchLock from its first export on.
+	isWatch   bool
+	watchLock lockFile
 }
 
 func newExporter(config Config) *exporter {
@@ -98,14 +103,14 @@ func (e *exporter) export(ctx context.Context, newest Source) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if !e.hasWork(planned) {
+	if !e.needsLock(planned) {
 		return planned.result(), nil
 	}
-	unlock, err := e.lock(ctx, planned.file)
+	lock, err := e.lockConfig(ctx, planned.file)
 	if err != nil {
 		return Result{}, err
 	}
-	defer unlock()
+	defer lock.release()
 	// Both the file and the ring may have moved on during the wait for the lock.
 	final, err := e.plan(newest)
 	if err != nil {
@@ -114,7 +119,21 @@ func (e *exporter) export(ctx context.Context, newest Source) (Result, error) {
 	if final.file != planned.file {
 		return Result{}, fmt.Errorf("%s: %w", planned.name, errChangedMeanwhile)
 	}
+	if final.startsWatch {
+		if err := e.lockWatch(ctx, final); err != nil {
+			return Result{}, err
+		}
+	}
+	if !e.hasWork(final) {
+		return final.result(), nil
+	}
 	return e.apply(ctx, final)
+}
+
+// needsLock is also true while another export's command has yet to accept the
+// file. It may be put back, so it cannot be called current.
+func (e *exporter) needsLock(ed *edit) bool {
+	return e.hasWork(ed) || ed.startsWatch || ed.record.Undo != nil
 }
 
 func (e *exporter) hasWork(ed *edit) bool {
@@ -139,6 +158,7 @@ func (e *exporter) apply(ctx context.Context, ed *edit) (Result, error) {
 		if err := replaceIfUnchanged(ed.file, ed.old, content{Exists: true, Text: ed.text}, ed.access); err != nil {
 			return Result{}, fmt.Errorf("cannot write %s: %w", ed.name, err)
 		}
+		e.tellOfLostOwner(ed)
 	}
 	if !result.Ran {
 		return result, nil
@@ -148,6 +168,21 @@ func (e *exporter) apply(ctx context.Context, ed *edit) (Result, error) {
 	}
 	ed.record.confirm(ed.pool)
 	return result, ed.record.save(ed.file, ed.access)
+}
+
+// tellOfLostOwner warns if a private file could not be given its owner or group.
+// The proxy may have been able to read it by those alone.
+func (e *exporter) tellOfLostOwner(ed *edit) {
+	wanted := ed.access.owner
+	if wanted == nil || ed.access.isPublic() {
+		return
+	}
+	got, err := accessOf(ed.file)
+	if err != nil || *got.owner == *wanted {
+		return
+	}
+	e.notifyf("%s belongs to %d:%d with mode %04o, since this user may not give it to %d:%d. Check that the proxy can read it.",
+		ed.name, got.owner.user, got.owner.group, got.mode, wanted.user, wanted.group)
 }
 
 // putBack restores the last good content, and says what became of the file. The
@@ -163,7 +198,11 @@ func putBack(ed *edit) string {
 		return ed.name + " was edited while the command ran, and is left as it is"
 	case err != nil:
 		return fmt.Sprintf("%s still has the rejected config, since it cannot be put back: %v", ed.name, err)
-	case !good.Exists:
+	}
+	// The record need not go on holding the config's text, which may have a password.
+	ed.record.Undo = nil
+	_ = ed.record.save(ed.file, ed.access) // the older record is still true
+	if !good.Exists {
 		return "the new " + ed.name + " is removed again"
 	}
 	return "the last good " + ed.name + " is put back"

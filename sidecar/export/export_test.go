@@ -280,3 +280,156 @@ func TestTwemproxyIsNotRestartedForAnEditOfAnotherPool(t *testing.T) {
 	require.NoError(t, Once(t.Context(), config, func() (*ring.Ring, error) { return fleet.Ring("a", "uid", time.Time{}) }))
 	assert.Equal(t, pools, read(t, "out"))
 }
+
+// crashBeforeExec leaves what an export leaves that dies between its write and its command.
+func crashBeforeExec(t *testing.T, config Config, newest Source) {
+	t.Helper()
+	require.NoError(t, Once(t.Context(), config.running("mkdir crash; cp .*"+recordSuffix+" crash"), newest))
+	name := filepath.Base(beside(config.Output, recordSuffix))
+	require.NoError(t, os.Rename("crash/"+name, name))
+	require.NoError(t, os.Remove("crash"))
+}
+
+func TestTheCommandForANewFileIsStillDueAfterACrash(t *testing.T) {
+	for _, block := range []string{"http", "stream"} {
+		config := configOf(t, "")
+		write(t, "nginx.conf", block+" { include out; }")
+		config.Options.Key = "$uri"
+		crashBeforeExec(t, config, ringOf(t, "a", "new:1"))
+		require.NoError(t, Once(t.Context(), config.running("cp out loaded"), ringOf(t, "a", "new:1")))
+		assert.FileExists(t, "loaded", block)
+	}
+}
+
+func TestACopyThatIsPutBackAfterACrashStillCountsAsACopy(t *testing.T) {
+	config := configOf(t, "").from("base")
+	write(t, "base", "# one\n"+upstream("a", "old"))
+	require.NoError(t, Once(t.Context(), config, ringOf(t, "a", "new")))
+	write(t, "base", "# two\n"+upstream("a", "old"))
+	crashBeforeExec(t, config, ringOf(t, "a", "new"))
+	require.ErrorContains(t, Once(t.Context(), config.running("false"), ringOf(t, "a", "new")), "put back")
+	assert.NoError(t, Once(t.Context(), config, ringOf(t, "a", "new")))
+}
+
+func TestTheRecordKeepsNoConfigTextOnceTheFileIsPutBack(t *testing.T) {
+	config := configOf(t, upstream("a", "old"))
+	require.Error(t, Once(t.Context(), config.running("false"), ringOf(t, "a", "new")))
+	assert.NotContains(t, read(t, ".out"+recordSuffix), "last_good")
+}
+
+func TestAFileThatMayYetBePutBackIsNotCalledCurrent(t *testing.T) {
+	config := configOf(t, upstream("a", "old"))
+	pipe(t, "started")
+	pipe(t, "go-on")
+	newest, first := ringOf(t, "a", "new"), make(chan error)
+	go func() { first <- Once(t.Context(), config.running("echo >started; cat go-on; false"), newest) }()
+	read(t, "started")
+
+	waited, second := false, config
+	second.Notify = func(string) {
+		waited = true
+		write(t, "go-on", "")
+	}
+	require.NoError(t, Once(t.Context(), second, newest))
+	if !waited {
+		write(t, "go-on", "")
+	}
+	require.Error(t, <-first)
+	assert.Equal(t, upstream("a", "new"), read(t, "out"))
+}
+
+func TestABaseMayBeAPipe(t *testing.T) {
+	config := configOf(t, "# base\n"+upstream("a", "old"))
+	require.NoError(t, os.Chmod("out", 0o644))
+	reader, writer, err := os.Pipe()
+	require.NoError(t, err)
+	defer reader.Close()
+	_, err = writer.WriteString("# base\n" + upstream("a", "template"))
+	require.NoError(t, err)
+	writer.Close()
+
+	require.NoError(t, Once(t.Context(), config.from(fmt.Sprint("/dev/fd/", reader.Fd())), ringOf(t, "a", "new")))
+	assert.Equal(t, "# base\n"+upstream("a", "new"), read(t, "out"))
+	got, err := accessOf("out")
+	require.NoError(t, err)
+	assert.Equal(t, fs.FileMode(0o644), got.mode)
+}
+
+func TestACommentInACurrentUpstreamIsKept(t *testing.T) {
+	text := strings.Replace(upstream("a", "old"), "    server old;", "\tserver old; # in rack 4", 1)
+	config := configOf(t, text).running("false")
+	require.NoError(t, Once(t.Context(), config, ringOf(t, "a", "old")))
+	assert.Equal(t, text, read(t, "out"))
+}
+
+func TestCommentsAroundATwemproxyServerListAreKept(t *testing.T) {
+	fleet, err := adopt.Import(adopt.Twemproxy, strings.NewReader("a:\n  servers:\n  - new:1:1\n"), "a")
+	require.NoError(t, err)
+	for _, text := range []string{
+		"a:\n  # mine\n  servers:\n  - a:1:1\n",
+		"a:\n  servers: # mine\n  - a:1:1\n",
+		"a:\n  servers:\n  - a:1:1\n  # mine\n",
+		"a:\n  servers:\n    - a:1:1\n  # mine\n",
+		"a:\n  servers:\n  - a:1:1\n# mine\n",
+		"a:\n  servers:\n  - a:1:1\n\n# mine\n",
+		"a:\n  servers:\n  - a:1:1\n# mine\n\nb:\n  timeout: 1\n",
+		"a:\n  servers:\n   - a:1:1\n\n#b:\n#  mine: 1\n\nb:\n  timeout: 1\n",
+		"a:\n  servers:\n  - a:1:1\n  # mine\n\n  timeout: 1\n",
+		"a:\n  servers:\n  - a:1:1\n  # mine\n  timeout: 1\n",
+		"a:\n  hash: md5\n  # mine\n\n  servers:\n  - a:1:1\n",
+	} {
+		config := configOf(t, text)
+		config.To = adopt.Twemproxy
+		require.NoError(t, Once(t.Context(), config, func() (*ring.Ring, error) { return fleet.Ring("a", "uid", time.Time{}) }))
+		assert.Contains(t, read(t, "out"), "mine", "%q", text)
+	}
+}
+
+const otherUser, otherGroup, proxyGroup = 1234, 1234, 5678
+
+// becomeOtherUser gives up root for the rest of the test, and owns the current directory.
+func becomeOtherUser(t *testing.T) {
+	t.Helper()
+	require.NoError(t, os.Chown(".", otherUser, otherGroup))
+	require.NoError(t, syscall.Setegid(otherGroup))
+	require.NoError(t, syscall.Seteuid(otherUser))
+	t.Cleanup(func() {
+		require.NoError(t, syscall.Seteuid(0))
+		require.NoError(t, syscall.Setegid(0))
+	})
+}
+
+func needRoot(t *testing.T) {
+	t.Helper()
+	if os.Getuid() != 0 {
+		t.Skip("only root can give files away and act as another user")
+	}
+}
+
+func TestAnExportByRootDoesNotLockOutTheFilesOwner(t *testing.T) {
+	needRoot(t)
+	config := configOf(t, upstream("a", "old"))
+	require.NoError(t, os.Chown("out", otherUser, otherGroup))
+	defer syscall.Umask(syscall.Umask(0o077))
+	require.Error(t, Once(t.Context(), config.running("false"), ringOf(t, "a", "new")))
+
+	becomeOtherUser(t)
+	require.NoError(t, Once(t.Context(), config, ringOf(t, "a", "new")))
+	assert.Equal(t, upstream("a", "new"), read(t, "out"))
+}
+
+func TestLosingTheGroupThatCouldReadTheFileIsSaid(t *testing.T) {
+	needRoot(t)
+	config := configOf(t, upstream("a", "old"))
+	require.NoError(t, os.Chown("out", otherUser, proxyGroup))
+	require.NoError(t, os.Chmod("out", 0o640))
+	var said string
+	config.Notify = func(sentence string) { said += sentence }
+
+	becomeOtherUser(t)
+	require.NoError(t, Once(t.Context(), config, ringOf(t, "a", "new")))
+	got, err := accessOf("out")
+	require.NoError(t, err)
+	assert.Equal(t, fs.FileMode(0o600), got.mode, "the user's own group must not gain what the proxy's had")
+	assert.Contains(t, said, "1234:5678")
+}

@@ -1,56 +1,24 @@
 package export
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 )
 
-const (
-	newFileMode fs.FileMode = 0o644
-	// lockPoll is how often a taken lock is tried again.
-	lockPoll = 20 * time.Millisecond
-	// lockMargin is how much longer than its command another export may hold a lock.
-	lockMargin = 30 * time.Second
-)
+const newFileMode fs.FileMode = 0o644
 
-var (
-	errChangedMeanwhile = errors.New("something else changed it during the export: export again")
-	errLocked           = errors.New("another export has held its lock for too long")
-)
+var errChangedMeanwhile = errors.New("something else changed it during the export: export again")
 
 // beside names a file of ours next to a config. It is hidden, so that a pattern
 // such as conf.d/* does not include it.
 func beside(file, suffix string) string {
 	return filepath.Join(filepath.Dir(file), "."+filepath.Base(file)+suffix)
-}
-
-// lock keeps other exports from the file. The config cannot carry the lock
-// itself, since each write puts another file in its place.
-func (e *exporter) lock(ctx context.Context, file string) (unlock func(), err error) {
-	lock := flock.New(beside(file, ".ringward-lock"), flock.SetFlag(os.O_CREATE|os.O_RDONLY|syscall.O_NOFOLLOW), flock.SetPermissions(newFileMode))
-	locked, err := lock.TryLock()
-	if err == nil && !locked {
-		e.notifyf("Waiting for another export of %s.", file)
-		patience, cancel := context.WithTimeout(ctx, e.ExecTimeout+lockMargin)
-		defer cancel()
-		_, err = lock.TryLockContext(patience, lockPoll)
-	}
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = errLocked
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", file, err)
-	}
-	return func() { lock.Close() }, nil
 }
 
 // followLinks returns the file that a path leads to, which need not exist yet.

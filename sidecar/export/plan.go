@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/adopt"
@@ -16,7 +18,10 @@ var errGone = errors.New("it has been deleted or emptied, and a ring cannot give
 // edit is what one export would do to one file.
 type edit struct {
 	ring *ring.Ring
-	pool string
+	// fullPool is the name that adopt gives the upstream or pool. pool is the
+	// same without "http/", which adopt adds only if it finds the main config:
+	// two exports of one upstream must agree on its name in the hidden files.
+	pool, fullPool string
 	// name is the path that the user knows, and file the same with its links followed.
 	name, file string
 	// old is the content that was read, and text what is to take its place.
@@ -28,6 +33,8 @@ type edit struct {
 	// narrows says that the file is open to more readers than access allows.
 	narrows bool
 	record  record
+	// startsWatch says that this export is a watch, and that the pool has none yet.
+	startsWatch bool
 }
 
 func (ed *edit) changes() bool { return ed.narrows || !bytes.Equal(ed.old.Text, ed.text) }
@@ -58,8 +65,13 @@ func (e *exporter) plan(newest Source) (*edit, error) {
 	if err != nil {
 		return nil, err
 	}
+	ed.startsWatch, err = e.checkWatch(ed)
+	if err != nil {
+		return nil, err
+	}
 	// From here on, no edit of the config can make the name mean another upstream.
-	e.Options.Pool, e.last = ed.pool, ed
+	e.Options.Pool = ed.fullPool
+	e.last = ed
 	return ed, nil
 }
 
@@ -74,6 +86,9 @@ func (e *exporter) planInPlace(r *ring.Ring) (*edit, error) {
 func (e *exporter) render(r *ring.Ring, base string) (*adopt.Config, error) {
 	options := e.Options
 	options.Base = base
+	if base == e.Options.Base {
+		options.BaseText = e.pipedBase
+	}
 	return adopt.Render(r, e.To, options)
 }
 
@@ -98,6 +113,9 @@ func (e *exporter) wasAlone(ed *edit) bool {
 
 func (e *exporter) planFromBase(r *ring.Ring, output content) (*edit, error) {
 	base := e.Options.Base
+	if err := e.readBaseIfPiped(); err != nil {
+		return nil, err
+	}
 	config, err := e.render(r, base)
 	if err != nil {
 		return nil, err
@@ -123,7 +141,30 @@ func (e *exporter) planFromBase(r *ring.Ring, output content) (*edit, error) {
 			"leave out --base to edit it in place, or delete it to have it written from the base", e.Output, base)
 	}
 	ed.isCopy = true
+	if e.pipedBase != nil {
+		// A pipe's mode says nothing of who may read the text that came through it.
+		if !output.Exists {
+			ed.access.mode = 0o600
+		}
+		return ed, nil
+	}
 	return ed, ed.limitAccessTo(base)
+}
+
+// readBaseIfPiped keeps the text of a base such as /dev/stdin, since every export plans twice.
+func (e *exporter) readBaseIfPiped() error {
+	info, err := os.Stat(e.Options.Base)
+	isPipe := err == nil && info.Mode().Type() == fs.ModeNamedPipe
+	if !isPipe || e.pipedBase != nil {
+		return nil
+	}
+	pipe, err := os.Open(e.Options.Base)
+	if err != nil {
+		return err
+	}
+	defer pipe.Close()
+	e.pipedBase, err = io.ReadAll(io.LimitReader(pipe, maxFileSize+1))
+	return err
 }
 
 func inPlace(r *ring.Ring, config *adopt.Config) (*edit, error) {
@@ -134,7 +175,8 @@ func inPlace(r *ring.Ring, config *adopt.Config) (*edit, error) {
 }
 
 func newEdit(r *ring.Ring, config *adopt.Config, name string, old content) (ed *edit, err error) {
-	ed = &edit{ring: r, pool: config.Pool, name: name, old: old, text: config.Text}
+	ed = &edit{ring: r, fullPool: config.Pool, name: name, old: old, text: config.Text}
+	ed.pool = strings.TrimPrefix(config.Pool, "http/")
 	ed.file, err = followLinks(name)
 	if err != nil {
 		return nil, err
@@ -165,6 +207,9 @@ func (ed *edit) limitAccessTo(base string) error {
 	return nil
 }
 
+// maxFileSize is the size of the longest config in UTF-16, with its byte order mark.
+const maxFileSize = 2*adopt.MaxInput + 2
+
 // content is what a path holds.
 type content struct {
 	Exists bool   `json:"exists"`
@@ -186,7 +231,7 @@ func readContent(path string) (content, error) {
 		return content{}, err
 	case !info.Mode().IsRegular():
 		return content{}, fmt.Errorf("%s is not a regular file", path)
-	case info.Size() > 2*adopt.MaxInput: // UTF-16 takes two bytes for one
+	case info.Size() > maxFileSize:
 		return content{}, fmt.Errorf("%s is longer than the limit of %d MiB", path, adopt.MaxInput>>20)
 	}
 	text, err := os.ReadFile(path)

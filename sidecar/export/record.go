@@ -48,15 +48,19 @@ func (r *record) isCopy(pool string, text []byte) bool {
 
 // begin notes an edit that is about to be made.
 func (r *record) begin(ed *edit, runsExec bool) {
+	// After a crash, the file that was read is itself one that no command has accepted.
+	unconfirmed := r.Undo != nil && r.Undo.Written == digest(ed.old.Text)
+
 	pool := r.Pools[ed.pool]
 	pool.ExecDue = pool.ExecDue || runsExec
 	if ed.isCopy {
 		pool.Copies = []string{digest(ed.old.Text), digest(ed.text)}
+		if unconfirmed && r.isCopy(ed.pool, r.Undo.LastGood.Text) {
+			pool.Copies = append(pool.Copies, digest(r.Undo.LastGood.Text))
+		}
 	}
 	r.Pools[ed.pool] = pool
 
-	// After a crash, the file that was read is itself one that no command has accepted.
-	unconfirmed := r.Undo != nil && r.Undo.Written == digest(ed.old.Text)
 	switch {
 	case runsExec && unconfirmed:
 		r.Undo.Written = digest(ed.text)

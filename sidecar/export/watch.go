@@ -16,13 +16,16 @@ import (
 // Watch keeps the file current until ctx ends, and then returns nil. It outlasts
 // coordinator outages, mends edits of the servers, and tries again what fails.
 // It ends with an error if the first export is refused, since the options are
-// then likely wrong; if the file is gone; and if another ring takes the name.
+// then likely wrong; if another watch wants something else of the same pool; if
+// the file is gone; and if another ring takes the name.
 func Watch(ctx context.Context, config Config, follow client.Config) error {
 	follower, err := client.Dial(ctx, follow)
 	if err == nil {
 		defer follower.Close()
 		w := watcher{exporter: newExporter(config), follower: follower}
+		w.isWatch = true
 		err = w.loop(ctx)
+		w.watchLock.release()
 	}
 	select {
 	case <-ctx.Done():
@@ -95,7 +98,7 @@ func (w *watcher) attempt(ctx context.Context) error {
 	case err == nil:
 		w.complaint = ""
 		return w.succeeded(result, previous != "")
-	case first && !mayPass(err):
+	case errors.Is(err, errWatched), first && !mayPass(err):
 		return err
 	case errors.Is(err, adopt.ErrMoving):
 		w.complaint = fmt.Sprintf("Epoch %d is between two configs, so %s stays as it is.", w.tried, w.Output)
