@@ -98,7 +98,7 @@ func (x *exchange) Write(piece []byte) (written int, err error) {
 	x.sent += written
 	x.cutShort = x.cutShort || errors.Is(err, admission.ErrDropped)
 	if err == nil && x.paced && x.sent >= unpacedReply {
-		x.turn = x.gate.Encode(x.ctx)
+		x.turn = x.gate.Encode(x.ctx, x.sent)
 	}
 	return written, err
 }

@@ -138,6 +138,10 @@ func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch,
 		if err == nil {
 			err = snap.CheckRole(batch, by)
 		}
+		wouldBeStored := plan.Refusal == "" && !plan.NothingToDo && plan.UnderWay == 0
+		if full := snap.CheckRoom(batch, by); full != nil && wouldBeStored {
+			plan.Refusal, plan.Notes = full.Error(), append(plan.Notes, full.Error())
+		}
 		return plan, int64(len(plan.Nodes)*bytesPerNode + len(plan.AtRisk)*bytesPerRange), err
 	})
 }

@@ -1,6 +1,8 @@
 package coordinator
 
 import (
+	"context"
+
 	"github.com/ringward/ringward/internal/admission"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -29,6 +31,16 @@ func hasManyRanges(r *ring.Ring) bool { return r.NumRanges()*r.Settings().Replic
 // past epoch, whose size is not known until it has been read.
 func isLarge(s *transition.State, batch change.Batch) bool {
 	return batch.Rollback != 0 || s.Size(batch) > largeSize
+}
+
+// backupTurn waits for a turn to build a ring for a backup, which has begun and cannot be refused.
+func (c *Coordinator) backupTurn(ctx context.Context, name string) (done func(), err error) {
+	snap := c.store.Snapshot(name)
+	turn, err := c.gate.Enter(ctx, admission.Job{Large: snap == nil || hasManyRanges(snap.Ring), Patient: true})
+	if err != nil {
+		return nil, err
+	}
+	return turn.Release, nil
 }
 
 func nodeBytes(r *ring.Ring) (bytes int64) {

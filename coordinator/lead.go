@@ -138,7 +138,10 @@ func (d *driver) advance(ctx context.Context, snap *ringstore.Snapshot, clock tr
 }
 
 func (d *driver) commit(ctx context.Context, snap *ringstore.Snapshot, step *transition.Step) error {
-	began := time.Now()
+	// Nothing refers to the step once it is encoded, so that its ring can be freed
+	// while the mirror builds its own.
+	name, began := snap.Ring.Name(), time.Now()
+	newEpoch, entry, endings := step.Ring != nil, step.Entry, step.Ended
 	err := d.store.Commit(ctx, d.term, snap, step)
 	if d.config.Committed != nil && !errors.Is(err, ringstore.ErrStale) && !errors.Is(err, context.Canceled) {
 		d.config.Committed(time.Since(began), err)
@@ -146,11 +149,10 @@ func (d *driver) commit(ctx context.Context, snap *ringstore.Snapshot, step *tra
 	if err != nil {
 		return err
 	}
-	name := snap.Ring.Name()
-	if step.Ring != nil {
-		d.log.Info("epoch", "ring", name, "epoch", step.Entry.Epoch, "phase", step.Entry.Phase, "what", step.Entry.Summary)
+	if newEpoch {
+		d.log.Info("epoch", "ring", name, "epoch", entry.Epoch, "phase", entry.Phase, "what", entry.Summary)
 	}
-	for _, ended := range step.Ended {
+	for _, ended := range endings {
 		if ended.Error != "" {
 			d.log.Warn("change "+string(ended.State), "ring", name, "change", ended.ID, "what", ended.Summary, "why", ended.Error)
 		}

@@ -51,15 +51,27 @@ func TestLimitOfOpenChanges(t *testing.T) {
 	c, _ := lone(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
 	_, _, err := c.PutRing(t.Context(), "a", change.Settings{}, "test")
 	require.NoError(t, err)
+	held, err := c.Grant(t.Context(), "a", "member", lease.Claim{Stateless: true}, 0)
+	require.NoError(t, err)
+	_, err = c.Submit(t.Context(), "a", ringtest.Join("member"), operator, ringtest.Patience)
+	require.NoError(t, err)
+	require.NoError(t, c.Release(t.Context(), "a", "member", held.Lease.ID))
 	join := func(id string) error { // it stays open, since the node holds no lease
 		_, err := c.Submit(t.Context(), "a", ringtest.Join(id), transition.Asker{Name: "fleet", Node: true}, 0)
 		return err
 	}
 	upTo(t, transition.MaxOpen, join)
 	require.NoError(t, join("x0"), "a repeat makes no change")
-	_, err = c.Abort(t.Context(), "a", 1, "test")
+	_, err = c.Abort(t.Context(), "a", 2, "test")
 	require.NoError(t, err)
 	require.NoError(t, join("extra"))
+
+	plan, err := c.Plan(t.Context(), "a", ringtest.Join("more"), transition.Asker{Name: "fleet", Node: true})
+	require.NoError(t, err)
+	require.Contains(t, plan.Refusal, "2000")
+	status, err := c.Submit(t.Context(), "a", change.Batch{Leave: []string{"member"}, Force: true}, operator, ringtest.Patience)
+	require.NoError(t, err, "an operator gets through")
+	require.Equal(t, change.Done, status.State)
 }
 
 func TestLimitOfLeasesSparesMembers(t *testing.T) {

@@ -16,7 +16,10 @@ import (
 func (c *Coordinator) Backup(ctx context.Context, to io.Writer, by string) error {
 	err := c.store.Err()
 	if err == nil {
-		err = c.store.Backup(ctx, to)
+		err = c.gate.ReserveBackup(ctx)
+	}
+	if err == nil {
+		err = c.store.BackupInTurns(ctx, to, func(name string) (func(), error) { return c.backupTurn(ctx, name) })
 	}
 	if err == nil {
 		c.log.Info("backup taken", "by", by)

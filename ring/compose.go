@@ -30,13 +30,28 @@ func (d *Delta) Then(next *Delta) (*Delta, error) {
 	return &both, nil
 }
 
+// covers reports whether sorted ranges leave no hash out.
+func covers(ranges Ranges) bool {
+	next := uint64(0)
+	for _, rg := range ranges {
+		if rg.First != next {
+			return false
+		}
+		next = rg.Last + 1
+	}
+	return len(ranges) > 0 && next == 0
+}
+
 // overlay returns over, together with the parts of under that it does not cover.
 // Both lists are sorted, and so is the result.
 func overlay(under, over Ranges) Ranges {
 	if len(over) == 0 {
 		return under
 	}
-	out := make(Ranges, 0, len(under)+2*len(over))
+	if covers(over) {
+		return over
+	}
+	out := make(Ranges, 0, len(under)+len(over)+min(len(under), len(over)))
 	for _, rg := range under {
 		for {
 			// Cut off the start of rg, as far as what is in out covers it.

@@ -83,6 +83,13 @@ func (m Move) continues(before Move) bool {
 // Diff returns the spans whose Owners differ, and the fraction of all of
 // to's replicas that are on a node which did not have them in from.
 func Diff(from, to []Range) (moves []Move, moved float64) {
+	differing := 0 // growing a list of two million would take twice its memory
+	for a, b := range Zip(from, to) {
+		if !slices.Equal(a.Owners, b.Owners) {
+			differing++
+		}
+	}
+	moves = slices.Grow(moves, differing)
 	var copied, total float64
 	for a, b := range Zip(from, to) {
 		total += b.Fraction() * float64(len(b.Owners))

@@ -40,29 +40,59 @@ var past = map[archive.Kind]func(ring string) series{
 	archive.Delta: deltas, archive.Checkpoint: checkpoints, archive.Entry: entries, archive.Ended: endings,
 }
 
-// Backup writes every ring, with its history, as of one revision. It writes
-// nothing before it has read the rings.
+// Backup writes every ring, with its history, as of one revision.
 func (s *Store) Backup(ctx context.Context, to io.Writer) error {
+	return s.BackupInTurns(ctx, to, func(string) (func(), error) { return func() {}, nil })
+}
+
+// BackupInTurns is Backup that waits for a turn before it builds each ring. It
+// has one ring in memory at a time, and holds no turn while it writes. It writes
+// nothing if a ring is known to be damaged.
+func (s *Store) BackupInTurns(ctx context.Context, to io.Writer, turn func(ring string) (done func(), err error)) error {
 	s.longReads.Add(1)
 	defer s.longReads.Add(-1)
 	v := s.at(0)
-	rings, err := v.rings(ctx)
+	live, err := v.live(ctx, liveArea)
 	if err != nil {
 		return err
+	}
+	names := slices.Sorted(maps.Keys(live.drafts))
+	for _, name := range names {
+		if _, damage := s.Lookup(name); damage != nil {
+			return damage
+		}
 	}
 	w := archive.NewWriter(to)
 	if err := save(w, archive.Taken, uint64(v.revision), time.Now().UTC()); err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(rings)) {
-		if err := v.saveRing(ctx, w, rings[name]); err != nil {
+	for _, name := range names {
+		done, err := turn(name)
+		if err != nil {
+			return err
+		}
+		record, err := v.ringRecord(ctx, name, live.drafts[name])
+		delete(live.drafts, name)
+		done()
+		if err == nil {
+			err = v.saveRing(ctx, w, name, record)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return w.Close()
 }
 
-func (v *view) saveRing(ctx context.Context, w *archive.Writer, snap *Snapshot) error {
+// ringRecord builds and encodes a ring whose live keys have been read.
+func (v *view) ringRecord(ctx context.Context, name string, d *draft) (archive.Record, error) {
+	snap, err := d.finish(ctx, v, name)
+	if err != nil && !fromEtcd(err) {
+		err = &Damage{Ring: name, cause: err, revision: v.revision}
+	}
+	if err != nil {
+		return archive.Record{}, err
+	}
 	saved := savedRing{Ring: snap.Ring.Snapshot(), Head: snap.Head, LastChange: snap.LastChange, Departed: snap.Departed}
 	for _, c := range snap.Open {
 		saved.Open = append(saved.Open, savedChange{c, c.Abort})
@@ -70,11 +100,16 @@ func (v *view) saveRing(ctx context.Context, w *archive.Writer, snap *Snapshot) 
 	for _, l := range snap.Leases {
 		saved.LongestLease = max(saved.LongestLease, l.TTL)
 	}
-	if err := save(w, archive.Ring, snap.Ring.Epoch(), saved); err != nil {
+	data, err := json.Marshal(saved)
+	return archive.Record{Kind: archive.Ring, Number: snap.Ring.Epoch(), JSON: data}, err
+}
+
+func (v *view) saveRing(ctx context.Context, w *archive.Writer, name string, record archive.Record) error {
+	if err := w.Write(record); err != nil {
 		return err
 	}
 	for _, kind := range slices.Sorted(maps.Keys(past)) {
-		of := past[kind](snap.Ring.Name())
+		of := past[kind](name)
 		for kv, err := range v.keys(ctx, of.prefix, of.end(), 16) {
 			if err == nil && isNumber(string(kv.Key[len(v.s.prefix+of.prefix):])) {
 				err = v.savePast(ctx, w, archive.Record{Kind: kind, Number: of.number(kv.Key)}, kv)

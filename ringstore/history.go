@@ -16,6 +16,8 @@ import (
 
 // Epoch returns a ring as it was.
 func (s *Store) Epoch(ctx context.Context, name string, epoch uint64) (*ring.Ring, error) {
+	s.longReads.Add(1)
+	defer s.longReads.Add(-1)
 	return s.at(0).replay(ctx, name, epoch)
 }
 

@@ -3,8 +3,6 @@ package ringstore
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -19,6 +17,15 @@ type reading struct {
 
 // read reads afresh every ring whose live keys start with a prefix.
 func (v *view) read(ctx context.Context, prefix string) (map[string]reading, error) {
+	u, err := v.live(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	return u.readings(ctx, v.revision)
+}
+
+// live reads the live keys that start with a prefix, and builds no epoch yet.
+func (v *view) live(ctx context.Context, prefix string) (*update, error) {
 	u := v.s.newUpdate()
 	u.afresh = true
 	for kv, err := range v.keys(ctx, prefix, after(prefix), 64) {
@@ -29,29 +36,13 @@ func (v *view) read(ctx context.Context, prefix string) (map[string]reading, err
 			return nil, err
 		}
 	}
-	return u.readings(ctx, v.revision)
+	return u, nil
 }
 
 // readRing reads one ring afresh.
 func (v *view) readRing(ctx context.Context, name string) (reading, error) {
 	readings, err := v.read(ctx, liveKey(name, ""))
 	return readings[name], err
-}
-
-// rings reads every ring afresh, and fails if any is damaged.
-func (v *view) rings(ctx context.Context) (map[string]*Snapshot, error) {
-	readings, err := v.read(ctx, liveArea)
-	if err != nil {
-		return nil, err
-	}
-	rings := make(map[string]*Snapshot, len(readings))
-	for _, name := range slices.Sorted(maps.Keys(readings)) {
-		if damage := readings[name].damage; damage != nil {
-			return nil, damage
-		}
-		rings[name] = readings[name].snap
-	}
-	return rings, nil
 }
 
 // loadEpoch gives a draft that has only its live keys the epoch that its head names.

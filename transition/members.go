@@ -22,6 +22,9 @@ type wanted struct {
 	// inherited is the size that the ring has already. One that was stored above
 	// the limit may stay so, or it could not even lose a dead node.
 	inherited int64
+	// dropped counts the tokens that the changes take away. Their ranges remain
+	// beside the new ones until the transition ends.
+	dropped int64
 }
 
 func wantedOf(r *ring.Ring) *wanted {
@@ -95,6 +98,7 @@ func (s *State) eventual() *wanted {
 			s.correct(w.nodes, c.ID)
 		}
 	}
+	w.dropped = 0
 	w.inherited = w.size()
 	return w
 }
@@ -135,6 +139,7 @@ func (w *wanted) apply(b *change.Batch) error {
 	if err != nil {
 		return err
 	}
+	w.dropped += w.droppedBy(b)
 	w.settings = settings
 	for _, id := range b.Removals() {
 		delete(w.nodes, id)

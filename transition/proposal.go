@@ -64,6 +64,7 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 		p.target = placement.Target{Ranges: current, Inherited: true}
 	}
 	p.mark(current)
+	p.target.Ranges = nil // ranges has all that they say
 	return p, nil
 }
 
@@ -115,7 +116,11 @@ func (p *proposal) mustMove(rg ring.Range) bool {
 // mark works out which ranges move, and whether they can.
 func (p *proposal) mark(current []ring.Range) {
 	leased, blocking := p.wanted.settings.Leased(), map[string]bool{}
-	p.ranges = make([]ring.Range, 0, max(len(current), len(p.target.Ranges)))
+	count := 0 // growing a list of two million would take twice its memory
+	for range ring.Zip(current, p.target.Ranges) {
+		count++
+	}
+	p.ranges = make([]ring.Range, 0, count)
 	for rg, target := range ring.Zip(current, p.target.Ranges) {
 		if !slices.Equal(rg.Owners, target.Owners) || leased && p.mustMove(rg) {
 			rg.Next, rg.Moving = target.Owners, true

@@ -15,7 +15,52 @@ func CheckNewRing(settings ring.Settings) error {
 	return checkSize(settings, placement.Size(settings, slices.Values([]ring.Node{})))
 }
 
-func (w *wanted) size() int64 { return placement.Size(w.settings, maps.Values(w.nodes)) }
+// size returns the ranges times replicas that the ring has on its way to w.
+func (w *wanted) size() int64 {
+	return placement.Size(w.settings, maps.Values(w.nodes)) + w.dropped*int64(w.settings.Replicas)
+}
+
+// droppedBy counts the tokens that a batch takes from the members.
+func (w *wanted) droppedBy(b *change.Batch) (dropped int64) {
+	if w.settings.Placement != ring.Tokens {
+		return 0
+	}
+	single := w.settings
+	single.Replicas = 1
+	tokens := func(n ring.Node) int64 { return placement.Size(single, slices.Values([]ring.Node{n})) }
+	gone := slices.Clone(b.Leave)
+	for _, r := range b.Replace {
+		if takesOver := r.New.Weight == nil && r.New.Tokens == nil; !takesOver && !r.Rebuilds() {
+			gone = append(gone, r.Old)
+		}
+	}
+	for _, id := range gone {
+		if n, member := w.nodes[id]; member {
+			dropped += tokens(n)
+		}
+	}
+	for _, m := range b.Members() {
+		before, member := w.nodes[m.ID]
+		if !member {
+			continue
+		}
+		after := m.Onto(before)
+		if (len(before.Tokens) == 0) == (len(after.Tokens) == 0) && isSubset(after.Tokens, before.Tokens) {
+			dropped += max(0, tokens(before)-tokens(after))
+		} else {
+			dropped += tokens(before)
+		}
+	}
+	return dropped
+}
+
+// isSubset reports whether all of some tokens are among others, which are sorted.
+func isSubset(some, others []ring.Token) bool {
+	return !slices.ContainsFunc(some, func(token ring.Token) bool {
+		_, found := slices.BinarySearch(others, token)
+		return !found
+	})
+}
 
 func (w *wanted) checkGrowth() error {
 	if size := w.size(); size > w.inherited {
@@ -28,7 +73,7 @@ func checkSize(settings ring.Settings, size int64) error {
 	if size <= placement.MaxSize {
 		return nil
 	}
-	what, advice := "tokens", "lower weights, fewer tokens or fewer replicas"
+	what, advice := "tokens, old and new,", "lower weights, fewer tokens or fewer replicas, or remove nodes in an earlier change"
 	if settings.Placement == ring.Balanced {
 		what, advice = "partitions", "fewer replicas, or a ring with fewer partitions"
 	}

@@ -73,8 +73,12 @@ func TestATokensRingAboveTheLimitMayShrinkButNotGrow(t *testing.T) {
 		_, err := s.Admit(b)
 		require.NoError(t, err, b.Summary())
 	}
-	_, err = s.Admit(change.Batch{Join: []change.Member{joining("more")}})
+	more := change.Batch{Join: []change.Member{joining("more")}}
+	_, err = s.Admit(more)
 	require.ErrorContains(t, err, overTheLimit)
+	more.Leave = []string{"n1"}
+	_, err = s.Admit(more)
+	require.ErrorContains(t, err, overTheLimit, "the old and the new tokens both cut the ring while it moves")
 }
 
 func TestABalancedRingAboveTheLimitStillLosesADeadNode(t *testing.T) {

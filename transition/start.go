@@ -87,7 +87,13 @@ func (p *proposal) hindrances() ([]change.Wait, error) {
 
 // draft returns the next epoch, so far with only the ranges that move.
 func (p *proposal) draft(now time.Time) *ring.Delta {
-	draft := p.from.Ring.Draft(now)
+	draft, moving := p.from.Ring.Draft(now), 0
+	for _, rg := range p.ranges {
+		if rg.Moving {
+			moving++
+		}
+	}
+	draft.Ranges = slices.Grow(draft.Ranges, moving)
 	for _, rg := range p.ranges {
 		if rg.Moving {
 			rg.Version = draft.Epoch

@@ -12,7 +12,10 @@ import (
 func DiffOf(from, to *ring.Ring) Diff {
 	d := Diff{From: from.Epoch(), To: to.Epoch(), Nodes: []change.Share{}, Joined: []string{}, Left: []string{}, Ranges: []ring.Move{}}
 	moves, moved := ring.Diff(readers(from), readers(to))
-	d.Ranges, d.Moved = append(d.Ranges, moves...), moved
+	d.Moved = moved
+	if len(moves) > 0 {
+		d.Ranges = moves
+	}
 	for _, n := range from.Nodes() {
 		if _, stays := to.Node(n.ID); !stays {
 			d.Left = append(d.Left, n.ID)

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"io"
 	"log/slog"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/internal/admission"
 	"github.com/ringward/ringward/internal/server"
 )
 
@@ -50,6 +53,11 @@ either --tls-cert with --tls-key, or --behind-tls-proxy.`,
 			return err
 		}
 		config.API.Version = currentVersion()
+		ctx, stop := context.WithCancel(cmd.Context())
+		var collecting sync.WaitGroup
+		defer collecting.Wait()
+		defer stop()
+		collecting.Go(func() { admission.LimitGarbage(ctx) })
 		s, err := server.Start(cmd.Context(), config)
 		if err != nil {
 			return err

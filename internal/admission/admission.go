@@ -39,6 +39,9 @@ const (
 // backupBytes is one ring's record and a page of its history.
 const backupBytes = 32 << 20
 
+// longReply is more than a ring of ten thousand nodes takes to describe.
+const longReply = 4 << 20
+
 // smallTurns is more than two cores can run, because much small work waits for etcd.
 const smallTurns = 4
 
@@ -158,9 +161,11 @@ func (g *Gate) reserve(ctx context.Context, queue *Queue, bytes int64) error {
 	return err
 }
 
-// Encode waits for a turn to encode the next piece of a long reply. It is never
-// refused, since the reply has begun.
-func (g *Gate) Encode(ctx context.Context) *Ticket {
-	turn, _ := g.encoding.enter(context.WithoutCancel(ctx), rankOf(ctx), 0, 0) // only its context or its patience could fail it
+// Encode waits for a turn to encode the next piece of a reply that has sent so
+// many bytes. It is never refused, since the reply has begun.
+func (g *Gate) Encode(ctx context.Context, sent int) *Ticket {
+	r := rankOf(ctx)
+	r.long = sent > longReply
+	turn, _ := g.encoding.enter(context.WithoutCancel(ctx), r, 0, 0) // only its context or its patience could fail it
 	return turn
 }

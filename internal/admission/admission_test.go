@@ -3,6 +3,7 @@ package admission_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -64,6 +65,29 @@ func TestClassesGoInOrderAndEachFromItsOldest(t *testing.T) {
 		first.Release()
 		callers.Wait()
 		assert.Equal(t, []int{3, 4, 1, 0, 2}, order)
+	})
+}
+
+func TestAShortReplyIsEncodedBeforeOlderLongOnes(t *testing.T) {
+	withGate(t, func(t *testing.T, g *admission.Gate) {
+		var taken []*admission.Ticket
+		for range max(1, runtime.GOMAXPROCS(0)/2) {
+			taken = append(taken, g.Encode(t.Context(), 0))
+		}
+		order := make(chan int, 2)
+		for _, sent := range []int{100 << 20, 64 << 10} {
+			go func() {
+				defer g.Encode(t.Context(), sent).Release()
+				order <- sent
+			}()
+			time.Sleep(time.Millisecond)
+		}
+		taken[0].Release()
+		assert.Equal(t, 64<<10, <-order)
+		synctest.Wait()
+		for _, turn := range taken {
+			turn.Release()
+		}
 	})
 }
 

@@ -43,17 +43,27 @@ type Ticket struct {
 
 // rank orders the tickets that wait.
 type rank struct {
-	class   Class
+	class Class
+	// long marks a reply that has taken many turns, which lets shorter ones pass.
+	long    bool
 	arrived time.Time
 }
 
 func (r rank) compare(other rank) int {
-	return cmp.Or(cmp.Compare(r.class, other.class), r.arrived.Compare(other.arrived))
+	switch {
+	case r.class != other.class:
+		return cmp.Compare(r.class, other.class)
+	case r.long == other.long:
+		return r.arrived.Compare(other.arrived)
+	case r.long:
+		return 1
+	}
+	return -1
 }
 
 // Enter waits for a turn for as long as ctx lasts.
 func (q *Queue) Enter(ctx context.Context, class Class) (*Ticket, error) {
-	return q.enter(ctx, rank{class, time.Now()}, 0, 0)
+	return q.enter(ctx, rank{class: class, arrived: time.Now()}, 0, 0)
 }
 
 // enter waits for a turn and for bytes. With a patience, it is refused after that long.

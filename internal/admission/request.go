@@ -40,7 +40,7 @@ type requestKey struct{}
 // results are held until LetGo. Under any other context, work has the class
 // Reader, and nothing is held.
 func (g *Gate) Begin(ctx context.Context, class Class) (context.Context, *Request) {
-	r := &Request{rank: rank{class, time.Now()}, grace: g.config.Grace}
+	r := &Request{rank: rank{class: class, arrived: time.Now()}, grace: g.config.Grace}
 	return context.WithValue(ctx, requestKey{}, r), r
 }
 
@@ -53,7 +53,7 @@ func rankOf(ctx context.Context) rank {
 	if r := requestOf(ctx); r != nil {
 		return r.rank
 	}
-	return rank{Reader, time.Now()}
+	return rank{class: Reader, arrived: time.Now()}
 }
 
 func hold(ctx context.Context, ticket *Ticket, release func()) {

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"iter"
+	"slices"
 	"sync"
 
 	"github.com/ringward/ringward/ring"
@@ -28,6 +29,7 @@ func NewIndex(r *ring.Ring) *Index { return &Index{ring: r} }
 
 func (x *Index) build() {
 	x.byNode = make(map[string]*nodeRanges, x.ring.NumNodes())
+	x.moving = slices.Grow(x.moving, countMoving(x.ring))
 	for rg := range x.ring.All() {
 		if rg.Moving {
 			x.moving = append(x.moving, rg)
@@ -42,6 +44,18 @@ func (x *Index) build() {
 			ranges.version = max(ranges.version, rg.Version)
 		}
 	}
+}
+
+func countMoving(r *ring.Ring) (count int) {
+	if r.Phase() == ring.Stable {
+		return 0
+	}
+	for rg := range r.All() {
+		if rg.Moving {
+			count++
+		}
+	}
+	return count
 }
 
 func (x *Index) rangesOf(id string) *nodeRanges {

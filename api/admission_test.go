@@ -1,0 +1,180 @@
+package api_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ringward/ringward/api"
+	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/internal/admission"
+	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringstore"
+)
+
+// gated is a real coordinator whose queues a test can fill and watch.
+type gated struct {
+	curl
+	coordinator *coordinator.Coordinator
+}
+
+func serveGated(t *testing.T, config admission.Config) gated {
+	t.Parallel()
+	store, err := ringstore.Open(ringtest.Context(t), ringstore.Config{DataDir: t.TempDir()})
+	require.NoError(t, err)
+	t.Cleanup(store.Close)
+	c := coordinator.Start(store, coordinator.Config{Admission: config})
+	t.Cleanup(c.Close)
+	s := httptest.NewServer(api.New(c, api.Config{BodyTimeout: time.Hour}))
+	t.Cleanup(s.Close)
+	return gated{curl{Server: &ringtest.Server{URL: s.URL, Admin: ringtest.Admin(t, s.URL)}, t: t}, c}
+}
+
+// occupy takes the one turn for large work.
+func (g gated) occupy() (release func()) {
+	turn, err := g.coordinator.Gate().Enter(g.t.Context(), admission.Job{Large: true, Patient: true})
+	require.NoError(g.t, err)
+	g.t.Cleanup(turn.Release)
+	return turn.Release
+}
+
+func (g gated) await(queue string, holds func(admission.Usage) bool) {
+	g.t.Helper()
+	require.Eventually(g.t, func() bool { return holds(g.coordinator.Gate().Queues()[queue].Usage()) }, ringtest.Patience, time.Millisecond)
+}
+
+// begin sends the beginning of a request, and reads nothing.
+func (g gated) begin(line, rest string) net.Conn {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://"))
+	require.NoError(g.t, err)
+	g.t.Cleanup(func() { _ = conn.Close() })
+	_, err = fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\n%s", line, rest)
+	require.NoError(g.t, err)
+	return conn
+}
+
+func TestCostlyRequestsGet429WhileOthersAreServed(t *testing.T) {
+	g := serveGated(t, admission.Config{Patience: 20 * time.Millisecond})
+	ringtest.Create(t, g.Admin, "r", change.Settings{Handoff: ring.Timed, Partitions: 1 << 17}, "a")
+	release := g.occupy()
+	for _, call := range []string{
+		"GET r/diff?from=1", "GET r/lookup?key=k&epoch=1", "GET r/tenures?key=k", "GET r/ranges?epoch=1", "GET r/snapshot?epoch=1",
+		"GET r/epochs/1", "GET r/overview?epoch=1", "GET r/epochs?node=a", "GET r/load", "DELETE r/nodes/a?dry_run=true",
+	} {
+		method, path, _ := strings.Cut(call, " ")
+		request, err := http.NewRequestWithContext(t.Context(), method, g.URL+"/v1/rings/"+path, nil)
+		require.NoError(t, err)
+		reply, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		require.NoError(t, reply.Body.Close())
+		assert.Equal(t, http.StatusTooManyRequests, reply.StatusCode, call)
+		assert.Equal(t, "1", reply.Header.Get("Retry-After"), call)
+	}
+	g.refuses(429, "POST r/changes", `{"leave":[`+strings.Repeat(`"",`, 100_000)+`""]}`, "busy")
+	for _, call := range []string{"GET r", "GET r/changes", "GET r/lookup?key=k", "GET r/epochs"} {
+		g.must(200, call, "")
+	}
+	assert.Contains(t, string(g.must(200, "GET /metrics", "")), `ringward_work_refused_total{queue="large"} 11`)
+	ringtest.Run(t, g.Admin, "r", change.Batch{Settings: &change.Tuning{Overlap: new(ring.Duration(0))}})
+	ringtest.Run(t, g.Admin, "r", ringtest.Join("b")) // the leader places it without waiting
+
+	var asking errgroup.Group
+	asking.Go(func() error { _, err := g.Admin.Diff(ringtest.Context(t), "r", 1, 2); return err })
+	g.await("large", func(u admission.Usage) bool { return u.Refused > 11 })
+	release()
+	require.NoError(t, asking.Wait(), "the client asks again")
+}
+
+func TestEqualRequestsWaitAsOneAndLeaveWithTheirCallers(t *testing.T) {
+	g := serveGated(t, admission.Config{Patience: time.Hour})
+	ringtest.Create(t, g.Admin, "r", ringtest.Timed(0), "a")
+	g.occupy()
+	var callers []net.Conn
+	for i := range 32 {
+		callers = append(callers, g.begin(fmt.Sprint("GET /v1/rings/r/diff?from=", 1+i/31), "\r\n"))
+	}
+	g.await("large", func(u admission.Usage) bool { return u.Waiting == 2 })
+	for _, conn := range callers {
+		require.NoError(t, conn.Close())
+	}
+	g.await("large", func(u admission.Usage) bool { return u.Waiting == 0 })
+}
+
+func TestASlowReaderIsDroppedOnceItKeepsAnotherWaiting(t *testing.T) {
+	g := serveGated(t, admission.Config{Patience: time.Hour, Grace: 100 * time.Millisecond})
+	settings := ringtest.Timed(0)
+	settings.Placement, settings.VNodes, settings.Replicas = ring.Tokens, 4096, 2
+	var ids []string
+	for i := range 80 {
+		ids = append(ids, fmt.Sprintf("%050d", i))
+	}
+	ringtest.Create(t, g.Admin, "r", settings, ids...)
+	slow := g.begin("GET /v1/rings/r/ranges", "\r\n")
+	g.await("large", func(u admission.Usage) bool { return u.HeldBytes > 64<<20 })
+	g.must(200, "GET r/epochs/1", "")
+	half, err := io.ReadAll(slow)
+	require.NoError(t, err)
+	assert.False(t, strings.HasSuffix(string(half), "\r\n0\r\n\r\n"), "half a reply must not end like a whole one")
+}
+
+func TestSlowSendersAreDroppedAndRenewalsNeverWaitForThem(t *testing.T) {
+	g := serveGated(t, admission.Config{Patience: time.Hour, Grace: 100 * time.Millisecond})
+	ringtest.Create(t, g.Admin, "r", change.Settings{})
+	for range 2 {
+		g.begin("POST /v1/rings/r/changes", fmt.Sprintf("Content-Length: %d\r\n\r\n%20000s", 8<<20, ""))
+	}
+	g.await("bodies", func(u admission.Usage) bool { return u.HeldBytes == 48<<20 })
+	g.occupy()
+	held, err := g.Admin.Grant(t.Context(), "r", "a", lease.Claim{Storage: "a"}, 0)
+	require.NoError(t, err)
+	g.must(200, "PUT r/nodes/a/lease/"+held.ID, "{}")
+	g.refuses(413, "PUT r/nodes/a/lease/"+held.ID, fmt.Sprintf("%20000s", "{}"), "16 KiB")
+
+	g.begin("POST /v1/rings/r/changes", fmt.Sprintf("Content-Length: %d\r\n\r\n%20000s", 7<<20, ""))
+	g.await("bodies", func(u admission.Usage) bool { return u.Waiting == 0 && u.HeldBytes%(24<<20) == 21<<20 })
+}
+
+func TestAStatusReadWaitsForNoPlacement(t *testing.T) {
+	g := serveGated(t, admission.Config{})
+	ringtest.Create(t, g.Admin, "r", change.Settings{Partitions: 1 << 17, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}})
+	leases := map[string]string{}
+	for _, id := range []string{"a", "b"} {
+		held, err := g.Admin.Grant(t.Context(), "r", id, lease.Claim{Storage: id}, 0)
+		require.NoError(t, err)
+		leases[id] = held.ID
+	}
+	ringtest.Run(t, g.Admin, "r", ringtest.Join("a", "b"))
+	g.must(204, "DELETE r/nodes/b/lease/"+leases["b"], "")
+	g.must(200, "PUT r", `{"lease_ttl":"1s"}`) // a new leader waits this long before it takes a node for down
+	require.Eventually(t, func() bool { return !g.ring().Nodes[1].Up }, ringtest.Patience, 10*time.Millisecond)
+
+	release := g.occupy()
+	status, err := g.Admin.Submit(t.Context(), "r", change.Batch{Layout: []change.Assignment{{Span: ring.Everything, Owners: []string{"a"}}}}, 0)
+	require.NoError(t, err)
+	assert.Contains(t, status.WaitingOn[0].Why, "working out")
+	release()
+	require.Eventually(t, func() bool {
+		status, err = g.Admin.Change(t.Context(), "r", status.ID, 0)
+		return err == nil && status.WaitingOn[0].Node == "b"
+	}, ringtest.Patience, 10*time.Millisecond)
+}
+
+func TestARingAboveTheLimitOfSizeIsRefusedAndChangesNothing(t *testing.T) {
+	c := serve(t)
+	c.refuses(422, "PUT r", `{"partitions":1048576,"replicas":2}`, "ranges times replicas", "1048576")
+	c.must(201, "PUT r", `{"partitions":1048576}`)
+	c.refuses(422, "PUT r", `{"replicas":2,"lease_ttl":"1m"}`, "ranges times replicas")
+	assert.Equal(t, ring.Defaults().LeaseTTL, c.ring().LeaseTTL)
+}
