@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -66,27 +67,26 @@ func (s *State) foresee(plan *change.Plan, c Change) error {
 	}
 	plan.Notes, plan.WaitingOn = abridgeNotes(f.notes), f.waits
 	b, moves := &c.Batch, false
+	plan.AtRisk = append(plan.AtRisk, assignments(s.Ring, s.exposed(b))...)
+	var failure error
 	if f.instant(b) {
-		err = f.describeInstant(plan)
-		plan.AtRisk = append(plan.AtRisk, assignments(s.Ring, s.exposed(b))...)
+		failure = f.describeInstant(plan)
 	} else {
 		var p *proposal
-		p, err = f.propose([]Change{f.subject})
-		if err == nil {
-			moves = len(p.draft(f.Ring.Time()).Ranges) > 0
+		p, failure = f.propose([]Change{f.subject})
+		if failure == nil {
+			moves = slices.ContainsFunc(p.ranges, func(rg ring.Range) bool { return rg.Moving })
 			p.describe(plan)
 			plan.AtRisk = s.atRisk(b, p)
 		}
 	}
-	if err != nil {
-		// It is valid if all the open changes go well, so it would be stored.
-		plan.Notes = append(plan.Notes, wouldFail+err.Error())
-		plan.WaitingOn = abridge(append(plan.WaitingOn, f.obstacles(b)...))
-		plan.AtRisk = append(plan.AtRisk, assignments(s.Ring, s.exposed(b))...)
-		return nil
+	if failure != nil {
+		// The batch is valid if all the open changes go well, so it would be stored.
+		plan.Notes = append(plan.Notes, wouldFail+failure.Error())
+		plan.WaitingOn = append(plan.WaitingOn, f.obstacles(b)...)
 	}
 	plan.WaitingOn = abridge(plan.WaitingOn)
-	plan.NothingToDo = !moves && len(plan.Effects)+len(plan.WaitingOn)+len(s.Open) == 0
+	plan.NothingToDo = failure == nil && !moves && len(plan.Effects)+len(plan.WaitingOn)+len(s.Open) == 0
 	return nil
 }
 
