@@ -52,10 +52,9 @@ func (u *update) take(ctx context.Context, kv *mvccpb.KeyValue, deleted bool, re
 		return nil
 	}
 	d := u.draft(a.ring)
-	if d.failed != nil {
-		return nil
+	if d.failed == nil {
+		d.failed = u.takeKey(ctx, d, a, kv, deleted, revision)
 	}
-	d.failed = u.takeKey(ctx, d, a, kv, deleted, revision)
 	if fromEtcd(d.failed) {
 		return d.failed
 	}
