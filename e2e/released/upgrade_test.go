@@ -12,6 +12,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/internal/workload"
 	"github.com/ringward/ringward/internal/workload/history"
 )
 
@@ -63,14 +64,19 @@ func TestAStoreIsUpgradedUnderTraffic(t *testing.T) {
 	}
 }
 
-// With one replica, a record that today's node cannot read has no other copy to hide behind.
-func TestReleasedNodeDirectoriesOpenWhole(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
+// loneReleasedNode starts the released coordinator, a node a, and traffic. The ring has
+// one replica, so a record that today's node cannot read has no other copy to hide behind.
+func loneReleasedNode(s *site) (*kvFleet, *workload.Workload) {
 	s.serve(s.released)
 	f := newKVFleet(s, "--replicas 1")
 	f.join(s.released, "a")
-	w := f.traffic("", f.nodes["a"].addr)
+	return f, f.traffic("", f.nodes["a"].addr)
+}
+
+func TestReleasedNodeDirectoriesOpenWhole(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	f, w := loneReleasedNode(s)
 	f.join(s.released, "b") // so that the disks have a move on record
 	f.awaitWrites(w)
 	w.Stop()
@@ -88,10 +94,7 @@ func TestReleasedNodeDirectoriesOpenWhole(t *testing.T) {
 func TestAJoinOfReleasedNodesOutlastsTheCoordinatorsUpgrade(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.serve(s.released)
-	f := newKVFleet(s, "--replicas 1")
-	f.join(s.released, "a")
-	w := f.traffic("", f.nodes["a"].addr)
+	f, w := loneReleasedNode(s)
 
 	joiner := f.start(s.released, "b", "--await-join")
 	joiner.Signal(syscall.SIGSTOP) // it has its lease, and holds the join in announce
@@ -132,10 +135,7 @@ func TestAKeyHasOneOwnerAmongStatelessNodesOfBothVersions(t *testing.T) {
 func TestReleasedRingFilesServeLookupsAndARestore(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.serve(s.released)
-	f := newKVFleet(s, "--replicas 1")
-	f.join(s.released, "a")
-	w := f.traffic("", f.nodes["a"].addr)
+	f, w := loneReleasedNode(s)
 	w.Stop()
 	s.operate("backup rings.backup")
 	f.join(s.released, "b")
