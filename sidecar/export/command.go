@@ -13,26 +13,30 @@ import (
 // stop. Most reloads end within it, and then need not be undone.
 const stopGrace = 5 * time.Second
 
-// execError says that the command failed, and not the export itself.
-type execError struct {
+// commandError says that the command failed, and not the export itself.
+type commandError struct {
 	command string
 	cause   error
 }
 
-func (e *execError) Error() string { return fmt.Sprintf("--exec %q: %v", e.command, e.cause) }
+func (e *commandError) Error() string { return fmt.Sprintf("--exec %q: %v", e.command, e.cause) }
 
-func (e *exporter) run(ctx context.Context) error {
+// runCommand runs Exec. The end of ctx does not kill it at once, but after stopGrace.
+func (e *exporter) runCommand(ctx context.Context) error {
 	limited, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), e.ExecTimeout,
 		fmt.Errorf("killed after %s, the limit that --exec-timeout sets", e.ExecTimeout))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
+	stopListening := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })
+	defer stopListening()
 
 	shell := exec.CommandContext(limited, "sh", "-c", e.Exec)
-	shell.Stdout, shell.Stderr = e.ExecOutput, e.ExecOutput
-	// A daemon that the command starts keeps the output open for good.
+	shell.Stdout = e.ExecOutput
+	shell.Stderr = e.ExecOutput
+	// A daemon that the command starts keeps the output open for good, so do not wait for its end.
 	shell.WaitDelay = time.Second
 	if !e.Interactive {
-		// In a process group of its own, all that it has started can be killed with it.
+		// In a process group of its own, the shell can be killed with all that it has
+		// started. The price is that it cannot read from the terminal.
 		shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
 	}
@@ -45,5 +49,5 @@ func (e *exporter) run(ctx context.Context) error {
 	case limited.Err() != nil:
 		err = context.Cause(limited)
 	}
-	return &execError{e.Exec, err}
+	return &commandError{command: e.Exec, cause: err}
 }

@@ -2,12 +2,15 @@
 // command that makes the proxy read it. It never replaces content that it did
 // not read, never leaves in place a file that the command rejected, and never
 // changes a ring.
+//
+// An export plans an edit (plan.go, base.go), takes the file's lock (lock.go),
+// notes what it is about to do (state.go), and then writes the file and runs the
+// command (apply.go). A watch repeats that (watch.go).
 package export
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -70,10 +73,11 @@ func Once(ctx context.Context, config Config, newest Source) error {
 	return e.Report(result)
 }
 
+// exporter holds what lasts from one export of a watch to the next.
 type exporter struct {
 	Config
-	// last is the last edit that was planned.
-	last *edit
+	// lastEdit is the last edit that was planned.
+	lastEdit *edit
 	// pipedBase is what a base that is a pipe gave. It can be read only once.
 	pipedBase []byte
 	// isWatch is set for Watch, which holds watchLock from its first export on.
@@ -96,114 +100,38 @@ func newExporter(config Config) *exporter {
 
 func (e *exporter) notifyf(format string, args ...any) { e.Notify(fmt.Sprintf(format, args...)) }
 
-// export plans first without a lock, to learn which file to lock, and so that a
-// current file or a refusal leaves no trace.
+// export brings the file up to date once. It plans twice. The first plan needs no
+// lock, so that a current file or a refusal writes nothing, and it finds the file
+// to lock. The second counts, since both the file and the ring may have changed
+// during the wait for the lock.
 func (e *exporter) export(ctx context.Context, newest Source) (Result, error) {
-	planned, err := e.plan(newest)
+	first, err := e.plan(newest)
 	if err != nil {
 		return Result{}, err
 	}
-	if !e.needsLock(planned) {
-		return planned.result(), nil
+	if !first.needsLock() {
+		return first.result(), nil
 	}
-	lock, err := e.lockConfig(ctx, planned.file)
+	lock, err := e.lockConfig(ctx, first.file)
 	if err != nil {
 		return Result{}, err
 	}
 	defer lock.release()
-	// Both the file and the ring may have moved on during the wait for the lock.
+
 	final, err := e.plan(newest)
 	if err != nil {
 		return Result{}, err
 	}
-	if final.file != planned.file {
-		return Result{}, fmt.Errorf("%s: %w", planned.name, errChangedMeanwhile)
+	if final.file != first.file {
+		return Result{}, fmt.Errorf("%s: %w", first.name, errChangedMeanwhile)
 	}
 	if final.startsWatch {
 		if err := e.lockWatch(ctx, final); err != nil {
 			return Result{}, err
 		}
 	}
-	if !e.hasWork(final) {
+	if !final.hasWork() {
 		return final.result(), nil
 	}
 	return e.apply(ctx, final)
-}
-
-// needsLock is also true while another export's command has yet to accept the
-// file. It may be put back, so it cannot be called current.
-func (e *exporter) needsLock(ed *edit) bool {
-	return e.hasWork(ed) || ed.startsWatch || ed.record.Undo != nil
-}
-
-func (e *exporter) hasWork(ed *edit) bool {
-	return ed.changes() || e.mustRun(ed) || ed.isCopy && !ed.record.isCopy(ed.pool, ed.text)
-}
-
-func (e *exporter) mustRun(ed *edit) bool {
-	return e.Exec != "" && (ed.changes() || ed.record.Pools[ed.pool].ExecDue)
-}
-
-// apply needs the file's lock until it returns. Otherwise putting back the last
-// good file could undo what another export wrote while the command ran.
-func (e *exporter) apply(ctx context.Context, ed *edit) (Result, error) {
-	result := ed.result()
-	result.Ran = e.mustRun(ed)
-	// The record goes first, so that a crash at any later point is made good by the next export.
-	ed.record.begin(ed, result.Ran)
-	if err := ed.record.save(ed.file, ed.access); err != nil {
-		return Result{}, err
-	}
-	if result.Changed {
-		if err := replaceIfUnchanged(ed.file, ed.old, content{Exists: true, Text: ed.text}, ed.access); err != nil {
-			return Result{}, fmt.Errorf("cannot write %s: %w", ed.name, err)
-		}
-		e.tellOfLostOwner(ed)
-	}
-	if !result.Ran {
-		return result, nil
-	}
-	if err := e.run(ctx); err != nil {
-		return Result{}, fmt.Errorf("%w; %s", err, putBack(ed))
-	}
-	ed.record.confirm(ed.pool)
-	return result, ed.record.save(ed.file, ed.access)
-}
-
-// tellOfLostOwner warns if a private file could not be given its owner or group.
-// The proxy may have been able to read it by those alone.
-func (e *exporter) tellOfLostOwner(ed *edit) {
-	wanted := ed.access.owner
-	if wanted == nil || ed.access.isPublic() {
-		return
-	}
-	got, err := accessOf(ed.file)
-	if err != nil || *got.owner == *wanted {
-		return
-	}
-	e.notifyf("%s belongs to %d:%d with mode %04o, since this user may not give it to %d:%d. Check that the proxy can read it.",
-		ed.name, got.owner.user, got.owner.group, got.mode, wanted.user, wanted.group)
-}
-
-// putBack restores the last good content, and says what became of the file. The
-// command stays due: it may have reached the proxy before it failed.
-func putBack(ed *edit) string {
-	if ed.record.Undo == nil {
-		return ed.name + " is left as it was"
-	}
-	good := ed.record.Undo.LastGood
-	err := replaceIfUnchanged(ed.file, content{Exists: true, Text: ed.text}, good, ed.access)
-	switch {
-	case errors.Is(err, errChangedMeanwhile):
-		return ed.name + " was edited while the command ran, and is left as it is"
-	case err != nil:
-		return fmt.Sprintf("%s still has the rejected config, since it cannot be put back: %v", ed.name, err)
-	}
-	// The record need not go on holding the config's text, which may have a password.
-	ed.record.Undo = nil
-	_ = ed.record.save(ed.file, ed.access) // the older record is still true
-	if !good.Exists {
-		return "the new " + ed.name + " is removed again"
-	}
-	return "the last good " + ed.name + " is put back"
 }

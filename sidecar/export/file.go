@@ -1,28 +1,59 @@
 package export
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/ringward/ringward/ring/adopt"
 )
 
-const newFileMode fs.FileMode = 0o644
+// maxFileSize is the size of the longest config in UTF-16, with its byte order mark.
+const maxFileSize = 2*adopt.MaxInput + 2
 
 var errChangedMeanwhile = errors.New("something else changed it during the export: export again")
 
-// beside names a file of ours next to a config. It is hidden, so that a pattern
-// such as conf.d/* does not include it.
-func beside(file, suffix string) string {
+// content is what a path holds: a file with some text, or no file.
+type content struct {
+	Exists bool   `json:"exists"`
+	Text   []byte `json:"text"`
+}
+
+func (c content) isBlank() bool { return len(bytes.TrimSpace(c.Text)) == 0 }
+
+func (c content) equal(other content) bool {
+	return c.Exists == other.Exists && bytes.Equal(c.Text, other.Text)
+}
+
+func readContent(path string) (content, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return content{}, nil
+	case err != nil:
+		return content{}, err
+	case !info.Mode().IsRegular():
+		return content{}, fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > maxFileSize:
+		return content{}, fmt.Errorf("%s is longer than the limit of %d MiB", path, adopt.MaxInput>>20)
+	}
+	text, err := os.ReadFile(path)
+	return content{Exists: true, Text: text}, err
+}
+
+// hiddenPath names a file of ours next to a config. It starts with a dot, so
+// that nginx does not include it by a pattern such as conf.d/*.
+func hiddenPath(file, suffix string) string {
 	return filepath.Join(filepath.Dir(file), "."+filepath.Base(file)+suffix)
 }
 
 // followLinks returns the file that a path leads to, which need not exist yet.
-// Writing there keeps a link, as in sites-enabled, a link.
+// Writing there, and not to the path, keeps a link in sites-enabled a link.
 func followLinks(path string) (string, error) {
 	file, err := filepath.EvalSymlinks(path)
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -33,103 +64,88 @@ func followLinks(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	target, _ := os.Readlink(path)
-	switch {
-	case target == "": // not a link
+	target, err := os.Readlink(path)
+	isLink := err == nil
+	if !isLink {
 		return filepath.Join(dir, name), nil
-	case filepath.IsAbs(target):
-		return followLinks(target)
 	}
-	return followLinks(dir + "/" + target)
+	if !filepath.IsAbs(target) {
+		target = dir + "/" + target // filepath.Join would resolve ".." without following links
+	}
+	return followLinks(target)
 }
 
-// access says who may read and write a file.
-type access struct {
-	mode fs.FileMode
-	// owner is nil for a new file, which belongs to this process and obeys its umask.
-	owner *owner
-}
-
-type owner struct{ user, group int }
-
-func (a access) isPublic() bool { return a.mode&0o004 != 0 }
-
-func accessOf(path string) (access, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return access{}, err
-	}
-	stat := info.Sys().(*syscall.Stat_t)
-	return access{mode: info.Mode().Perm(), owner: &owner{int(stat.Uid), int(stat.Gid)}}, nil
-}
-
-// grant gives a file its owner and mode, since the proxy may be able to read it by those alone.
-func (a access) grant(file *os.File) error {
-	mode := a.mode
-	if file.Chown(-1, a.owner.group) != nil {
-		// The file stays in a group of ours, which must get no more than everyone.
-		mode &= 0o707 | mode&0o007<<3
-	}
-	if err := file.Chmod(mode); err != nil {
-		return err
-	}
-	_ = file.Chown(a.owner.user, -1) // only root may give a file away
-	return nil
-}
-
-// replaceIfUnchanged makes the file hold next, if it still holds what was read.
-// Editors take no lock, so it looks at the last moment before the rename.
-func replaceIfUnchanged(file string, read, next content, a access) error {
-	return replace(file, next, a, func() error {
-		now, err := readContent(file)
-		if err == nil && !now.equal(read) {
+// replaceIfUnchanged makes the file hold next, if it still holds expected. Editors
+// take no lock, so it compares at the last moment before the rename.
+func replaceIfUnchanged(file string, expected, next content, a access) error {
+	checkUnchanged := func() error {
+		current, err := readContent(file)
+		if err == nil && !current.equal(expected) {
 			return errChangedMeanwhile
 		}
 		return err
-	})
+	}
+	if next.Exists {
+		return writeFile(file, next.Text, a, checkUnchanged)
+	}
+	if err := checkUnchanged(); err != nil {
+		return err
+	}
+	return removeFile(file)
 }
 
-// replace writes or removes a file atomically and durably, unless lastCheck fails.
-func replace(file string, next content, a access, lastCheck func() error) error {
-	dir := filepath.Dir(file)
-	commit := func() error { return os.Remove(file) }
-	if next.Exists {
-		mode := a.mode
-		if a.owner != nil {
-			mode = 0o600 // until it is in the right group
-		}
-		pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(dir), renameio.WithPermissions(mode))
-		if err != nil {
-			return err
-		}
-		defer pending.Cleanup() //nolint:errcheck // it only removes what a failure left behind
-		if err := fill(pending.File, next.Text, a); err != nil {
-			return err
-		}
-		commit = pending.CloseAtomicallyReplace
+// writeFile replaces a file atomically and durably. If there is a beforeRename
+// and it fails, the file stays as it is.
+func writeFile(file string, text []byte, a access, beforeRename func() error) error {
+	mode := a.mode
+	if a.owner != nil {
+		mode = privateMode // until the file is in the right group
 	}
-	if err := lastCheck(); err != nil {
+	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)), renameio.WithPermissions(mode))
+	if err != nil {
 		return err
 	}
-	if err := commit(); err != nil {
+	defer pending.Cleanup() //nolint:errcheck // it only removes what a failure left behind
+
+	if a.owner != nil {
+		if err := a.applyTo(pending.File); err != nil {
+			return err
+		}
+	}
+	if _, err := pending.Write(text); err != nil {
 		return err
 	}
-	// The change is made, and some file systems cannot sync a directory.
-	if handle, err := os.Open(dir); err == nil {
-		_ = handle.Sync()
-		handle.Close()
+	// Syncing is slow. Doing it here keeps it out of the time between beforeRename and the rename.
+	if err := pending.Sync(); err != nil {
+		return err
 	}
+	if beforeRename != nil {
+		if err := beforeRename(); err != nil {
+			return err
+		}
+	}
+	if err := pending.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	syncDirectoryOf(file)
 	return nil
 }
 
-func fill(file *os.File, text []byte, a access) error {
-	if a.owner != nil {
-		if err := a.grant(file); err != nil {
-			return err
-		}
-	}
-	if _, err := file.Write(text); err != nil {
+func removeFile(file string) error {
+	if err := os.Remove(file); err != nil {
 		return err
 	}
-	return file.Sync()
+	syncDirectoryOf(file)
+	return nil
+}
+
+// syncDirectoryOf reports no error: the change is already made, and some file
+// systems cannot sync a directory.
+func syncDirectoryOf(file string) {
+	dir, err := os.Open(filepath.Dir(file))
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	_ = dir.Sync()
 }

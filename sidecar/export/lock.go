@@ -85,7 +85,7 @@ func (l lockFile) tryLock() (bool, error) {
 // lockConfig keeps other exports from a config file. The config cannot carry the
 // lock itself, since each write puts another file in its place.
 func (e *exporter) lockConfig(ctx context.Context, file string) (lockFile, error) {
-	lock := newLockFile(beside(file, lockSuffix))
+	lock := newLockFile(hiddenPath(file, lockSuffix))
 	limited, cancel := context.WithTimeoutCause(ctx, e.ExecTimeout+lockMargin, errLocked)
 	defer cancel()
 	for attempt := 0; ; attempt++ {

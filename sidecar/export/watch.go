@@ -15,18 +15,14 @@ import (
 
 // Watch keeps the file current until ctx ends, and then returns nil. It outlasts
 // coordinator outages, mends edits of the servers, and tries again what fails.
-// It ends with an error if the first export is refused, since the options are
-// then likely wrong; if another watch wants something else of the same pool; if
-// the file is gone; and if another ring takes the name.
+//
+// It ends with an error in these cases:
+//   - The first export is refused, since the options are then likely wrong.
+//   - Another watch exports something else to the same pool.
+//   - The file is gone, and held more than the ring can give back.
+//   - Another ring takes the ring's name.
 func Watch(ctx context.Context, config Config, follow client.Config) error {
-	follower, err := client.Dial(ctx, follow)
-	if err == nil {
-		defer follower.Close()
-		w := watcher{exporter: newExporter(config), follower: follower}
-		w.isWatch = true
-		err = w.loop(ctx)
-		w.watchLock.release()
-	}
+	err := watch(ctx, config, follow)
 	select {
 	case <-ctx.Done():
 		return nil
@@ -38,23 +34,51 @@ func Watch(ctx context.Context, config Config, follow client.Config) error {
 type watcher struct {
 	*exporter
 	follower *client.Client
-	// tried is the epoch of the last attempt, and exported that of the last success.
-	tried, exported uint64
-	triedAt         time.Time
-	// complaint is what the operator was told of the last attempt, if that failed.
-	complaint string
-	// trouble is what the operator was last told about the coordinator, if it still holds.
-	trouble string
-	// goneSince and replacedSince are when those faults were first seen, or zero.
-	goneSince, replacedSince time.Time
+
+	// triedEpoch and triedAt are those of the last attempt.
+	triedEpoch uint64
+	triedAt    time.Time
+	// exportedEpoch is that of the last attempt that succeeded.
+	exportedEpoch uint64
+
+	// lastFailure and lastContactProblem are what the operator was last told, so
+	// that it is not said again. Each is empty once its problem has passed.
+	lastFailure        string
+	lastContactProblem string
+
+	outputGone   faultTimer
+	ringReplaced faultTimer
 }
 
-func (w *watcher) loop(ctx context.Context) error {
-	epochs := w.follower.Watch(ctx)
+// faultTimer tells a lasting fault from a short one, such as an editor that is
+// saving the file, or one coordinator that is behind the others.
+type faultTimer struct{ since time.Time }
+
+// observe notes that the fault is seen, and returns how long it has lasted.
+func (f *faultTimer) observe() time.Duration {
+	if f.since.IsZero() {
+		f.since = time.Now()
+	}
+	return time.Since(f.since)
+}
+
+func (f *faultTimer) reset() { f.since = time.Time{} }
+
+func watch(ctx context.Context, config Config, follow client.Config) error {
+	follower, err := client.Dial(ctx, follow)
+	if err != nil {
+		return err
+	}
+	defer follower.Close()
+	w := watcher{exporter: newExporter(config), follower: follower}
+	w.isWatch = true
+	defer func() { w.watchLock.release() }() // the lock is taken later
+
+	epochs := follower.Watch(ctx)
 	tick := time.NewTicker(min(time.Second, w.Recheck))
 	defer tick.Stop()
 	for ctx.Err() == nil {
-		status := w.follower.Status()
+		status := follower.Status()
 		if err := w.checkContact(status); err != nil {
 			return err
 		}
@@ -71,105 +95,131 @@ func (w *watcher) loop(ctx context.Context) error {
 	return nil
 }
 
+// isDue reports whether it is time for another attempt.
 func (w *watcher) isDue(status client.Status) bool {
-	if status.Epoch != w.tried {
+	if status.Epoch != w.triedEpoch {
 		return true
 	}
-	// Out of contact, an edit by hand may be newer than the ring that is known here.
-	worthChecking := status.Connected || w.exported != w.tried
-	return worthChecking && time.Since(w.triedAt) >= w.Recheck
+	if time.Since(w.triedAt) < w.Recheck {
+		return false
+	}
+	// Out of contact, an edit by hand may be newer than the ring that is known
+	// here, so it is not mended. An export that failed is still tried again.
+	hasFailed := w.exportedEpoch != w.triedEpoch
+	return status.Connected || hasFailed
 }
 
 // attempt exports once, and returns only an error that ends the watch.
 func (w *watcher) attempt(ctx context.Context) error {
-	first, previous := w.tried == 0, w.complaint
+	isFirst := w.triedEpoch == 0
 	result, err := w.export(ctx, func() (*ring.Ring, error) {
 		r := w.follower.Ring()
-		w.tried = r.Epoch()
+		w.triedEpoch = r.Epoch()
 		return r, nil
 	})
 	w.triedAt = time.Now()
-	if !errors.Is(err, errGone) {
-		w.goneSince = time.Time{}
-	} else if w.persists(&w.goneSince) {
-		return fmt.Errorf("%w: restore the file, and start the export again", err)
+
+	if errors.Is(err, errOutputGone) {
+		goneFor := w.outputGone.observe()
+		if goneFor >= w.Recheck {
+			return fmt.Errorf("%w: restore the file, and start the export again", err)
+		}
+	} else {
+		w.outputGone.reset()
 	}
 	switch {
 	case err == nil:
-		w.complaint = ""
-		return w.succeeded(result, previous != "")
-	case errors.Is(err, errWatched), first && !mayPass(err):
+		return w.reportSuccess(result)
+	case errors.Is(err, errWatched):
 		return err
-	case errors.Is(err, adopt.ErrMoving):
-		w.complaint = fmt.Sprintf("Epoch %d is between two configs, so %s stays as it is.", w.tried, w.Output)
-	case ctx.Err() != nil:
-		w.complaint = fmt.Sprintf("Epoch %d: %v.", w.tried, err)
-	default:
-		w.complaint = fmt.Sprintf("Epoch %d: %v; trying again every %s.", w.tried, err, w.Recheck)
+	case isFirst && !isTemporary(err):
+		return err
 	}
-	if w.complaint != previous {
-		w.Notify(w.complaint)
-	}
+	w.reportFailure(ctx, err)
 	return nil
 }
 
-// mayPass reports whether an export can succeed later with the same options.
-func mayPass(err error) bool {
-	_, commandFailed := errors.AsType[*execError](err)
-	return commandFailed || errors.Is(err, adopt.ErrMoving) || errors.Is(err, errLocked) || errors.Is(err, errChangedMeanwhile)
+// isTemporary reports whether an export can succeed later with the same options.
+func isTemporary(err error) bool {
+	_, commandFailed := errors.AsType[*commandError](err)
+	otherWriter := errors.Is(err, errLocked) || errors.Is(err, errChangedMeanwhile)
+	return commandFailed || otherWriter || errors.Is(err, adopt.ErrMoving)
 }
 
-func (w *watcher) succeeded(result Result, afterFailure bool) error {
-	sameEpoch := result.Epoch == w.exported
-	w.exported = result.Epoch
-	if sameEpoch && result.Changed {
+// reportSuccess says nothing of a recheck that found all as it was.
+func (w *watcher) reportSuccess(result Result) error {
+	isNewEpoch := result.Epoch != w.exportedEpoch
+	hasRecovered := w.lastFailure != ""
+	w.exportedEpoch = result.Epoch
+	w.lastFailure = ""
+
+	if result.Changed && !isNewEpoch {
 		w.notifyf("%s did not match the ring or its base, and is mended.", result.File)
 	}
-	isNews := !sameEpoch || result.Changed || result.Ran || afterFailure
-	if !isNews {
-		return nil
+	didSomething := result.Changed || result.Ran
+	if isNewEpoch || didSomething || hasRecovered {
+		return w.Report(result)
 	}
-	return w.Report(result)
-}
-
-// persists notes that a fault is seen, and reports whether it has lasted for a
-// whole Recheck. Shorter ones come from an editor that is saving, or from one
-// coordinator that is behind.
-func (w *watcher) persists(since *time.Time) bool {
-	if since.IsZero() {
-		*since = time.Now()
-	}
-	return time.Since(*since) >= w.Recheck
-}
-
-// checkContact tells when an outage begins and ends. It fails once the ring has
-// been replaced. One that is only missing may yet come back from a backup.
-func (w *watcher) checkContact(status client.Status) error {
-	code, trouble := admin.StatusOf(status.Err), ""
-	missing := code == http.StatusNotFound
-	replaced := errors.Is(status.Err, client.ErrMismatch) && !missing
-	if status.Connected || missing {
-		w.replacedSince = time.Time{}
-	}
-	switch {
-	case status.Err == nil:
-	case replaced && w.persists(&w.replacedSince):
-		return fmt.Errorf("ring %s was deleted and made again, or went back to an older epoch (%w): "+
-			"%s stays as it is; check the ring, and start the export again to follow it", w.follower.Ring().Name(), status.Err, w.Output)
-	case missing:
-		trouble = "The ring is gone"
-	case replaced || code == http.StatusUnauthorized || code == http.StatusForbidden:
-		trouble = "Refused"
-	default:
-		trouble = "Out of contact"
-	}
-	switch trouble {
-	case w.trouble:
-	case "":
-		w.Notify("In contact again.")
-	default:
-		w.notifyf("%s, and still trying: %v", trouble, status.Err)
-	}
-	w.trouble = trouble
 	return nil
 }
+
+func (w *watcher) reportFailure(ctx context.Context, err error) {
+	var failure string
+	switch {
+	case errors.Is(err, adopt.ErrMoving):
+		failure = fmt.Sprintf("Epoch %d is between two configs, so %s stays as it is.", w.triedEpoch, w.Output)
+	case ctx.Err() != nil:
+		failure = fmt.Sprintf("Epoch %d: %v.", w.triedEpoch, err)
+	default:
+		failure = fmt.Sprintf("Epoch %d: %v; trying again every %s.", w.triedEpoch, err, w.Recheck)
+	}
+	if failure != w.lastFailure {
+		w.Notify(failure)
+	}
+	w.lastFailure = failure
+}
+
+// checkContact tells the operator when an outage begins and ends. It fails once the
+// ring has been replaced. A ring that is only missing may yet come back from a backup.
+func (w *watcher) checkContact(status client.Status) error {
+	if status.Connected || isRingMissing(status.Err) {
+		w.ringReplaced.reset()
+	}
+	if isRingReplaced(status.Err) {
+		replacedFor := w.ringReplaced.observe()
+		if replacedFor >= w.Recheck {
+			return fmt.Errorf("ring %s was deleted and made again, or went back to an older epoch (%w): "+
+				"%s stays as it is; check the ring, and start the export again to follow it", w.follower.Ring().Name(), status.Err, w.Output)
+		}
+	}
+
+	problem := contactProblem(status.Err)
+	if problem == w.lastContactProblem {
+		return nil
+	}
+	w.lastContactProblem = problem
+	if problem == "" {
+		w.Notify("In contact again.")
+	} else {
+		w.notifyf("%s, and still trying: %v", problem, status.Err)
+	}
+	return nil
+}
+
+// contactProblem names the kind of an error, or returns "" for nil.
+func contactProblem(err error) string {
+	code := admin.StatusOf(err)
+	switch {
+	case err == nil:
+		return ""
+	case isRingMissing(err):
+		return "The ring is gone"
+	case isRingReplaced(err), code == http.StatusUnauthorized, code == http.StatusForbidden:
+		return "Refused"
+	}
+	return "Out of contact"
+}
+
+func isRingMissing(err error) bool { return admin.StatusOf(err) == http.StatusNotFound }
+
+func isRingReplaced(err error) bool { return errors.Is(err, client.ErrMismatch) && !isRingMissing(err) }

@@ -21,12 +21,12 @@ const watchSuffix = ".ringward-watch-"
 
 var errWatched = errors.New("the two would overwrite each other")
 
-// watchNote is the content of a watch's lock file.
-type watchNote struct {
+// watchIdentity says what a watch exports. It is the content of the watch's lock file.
+type watchIdentity struct {
 	Process int    `json:"process"`
 	Ring    string `json:"ring"`
 	RingUID string `json:"ring_uid"`
-	// Options are all but the ring that decides what is written.
+	// Options are the settings that decide what is written, apart from the ring.
 	Options watchOptions `json:"options"`
 }
 
@@ -38,15 +38,15 @@ type watchOptions struct {
 
 // watchPath names the pool by a digest, since its name may have any character.
 func (ed *edit) watchPath() string {
-	return beside(ed.file, watchSuffix+digest([]byte(ed.pool))[:12])
+	return hiddenPath(ed.file, watchSuffix+digest([]byte(ed.pool))[:12])
 }
 
-func (e *exporter) watchNote(ed *edit) watchNote {
+func (e *exporter) identityFor(ed *edit) watchIdentity {
 	options := watchOptions{Key: e.Options.Key, Listen: e.Options.Listen}
 	if ed.isCopy {
 		options.Base, _ = filepath.Abs(e.Options.Base) // it fails only without a working directory
 	}
-	return watchNote{Process: os.Getpid(), Ring: ed.ring.Name(), RingUID: ed.ring.UID(), Options: options}
+	return watchIdentity{Process: os.Getpid(), Ring: ed.ring.Name(), RingUID: ed.ring.UID(), Options: options}
 }
 
 // checkWatch fails if another process watches the pool and would undo the edit.
@@ -62,7 +62,7 @@ func (e *exporter) checkWatch(ed *edit) (mustLock bool, err error) {
 	if other == nil {
 		return e.isWatch, nil
 	}
-	own := e.watchNote(ed)
+	own := e.identityFor(ed)
 	var difference string
 	switch {
 	case other.Ring != own.Ring:
@@ -80,8 +80,8 @@ func (e *exporter) checkWatch(ed *edit) (mustLock bool, err error) {
 		other.Process, ed.pool, ed.name, difference, errWatched)
 }
 
-// runningWatch returns the note of the watch that holds a lock file, or nil if none does.
-func runningWatch(path string) (*watchNote, error) {
+// runningWatch returns the identity of the watch that holds a lock file, or nil if none does.
+func runningWatch(path string) (*watchIdentity, error) {
 	probe := newLockFile(path)
 	isFree, err := probe.TryRLock()
 	probe.Close()
@@ -95,18 +95,18 @@ func runningWatch(path string) (*watchNote, error) {
 	if err != nil || !held.Exists {
 		return nil, err
 	}
-	var note watchNote
-	if err := json.Unmarshal(held.Text, &note); err != nil {
+	var identity watchIdentity
+	if err := json.Unmarshal(held.Text, &identity); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, errChangedMeanwhile) // a new watch is writing it
 	}
-	return &note, nil
+	return &identity, nil
 }
 
 // lockWatch makes this export the pool's watch. The caller holds the config's
 // lock, and has seen under it that no watch is running.
 func (e *exporter) lockWatch(ctx context.Context, ed *edit) error {
 	e.watchLock.release()
-	text, err := json.Marshal(e.watchNote(ed))
+	text, err := json.Marshal(e.identityFor(ed))
 	if err != nil {
 		return err
 	}
