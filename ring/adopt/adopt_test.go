@@ -16,25 +16,25 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// recorded is a folder of testdata.
-type recorded struct {
+// recording is a folder of testdata: a config, and the owners that the real program gave its keys.
+type recording struct {
 	from       Program
 	name, path string
 }
 
-func recordings(t testing.TB) (all []recorded) {
+func recordings(t testing.TB) (all []recording) {
 	paths, err := filepath.Glob("testdata/*/input.*")
 	require.NoError(t, err)
 	require.Len(t, paths, 5)
 	for _, path := range paths {
 		name := filepath.Base(filepath.Dir(path))
 		program, _, _ := strings.Cut(name, "-")
-		all = append(all, recorded{Program(program), name, path})
+		all = append(all, recording{from: Program(program), name: name, path: path})
 	}
 	return all
 }
 
-func (c recorded) assertOwners(t *testing.T, r *ring.Ring) {
+func (c recording) assertOwners(t *testing.T, r *ring.Ring) {
 	t.Helper()
 	lines := slices.Collect(strings.Lines(read(t, filepath.Join("testdata", c.name, "owners.tsv"))))
 	require.Len(t, lines, 400)
@@ -52,8 +52,8 @@ func read(t testing.TB, path string) string {
 	return string(data)
 }
 
-// write makes files from pairs of a name and a text, and returns the first one's path.
-func write(t *testing.T, pairs ...string) string {
+// writeFiles makes files from pairs of a name and a text, and returns the first one's path.
+func writeFiles(t *testing.T, pairs ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for pair := range slices.Chunk(pairs, 2) {
@@ -78,14 +78,15 @@ func ringOf(t *testing.T, fleet *Fleet) *ring.Ring {
 	return r
 }
 
-// members writes each node as "id[=addr] weight[ down]".
-func members(fleet *Fleet) (all []string) {
+// describeNodes writes each node as "id[=addr] weight[ down]".
+func describeNodes(fleet *Fleet) (all []string) {
 	for _, n := range fleet.Nodes {
 		text := n.ID
 		if n.Addr != n.ID {
 			text += "=" + n.Addr
 		}
-		if text += fmt.Sprint(" ", n.Weight); !n.Up {
+		text += fmt.Sprint(" ", n.Weight)
+		if !n.Up {
 			text += " down"
 		}
 		all = append(all, text)

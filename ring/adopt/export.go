@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/placement"
@@ -52,8 +51,8 @@ type ExportOptions struct {
 // Config is one file of a program's configuration, with a ring's servers in it.
 type Config struct {
 	Text []byte
-	// Pool names the upstream or pool that was written, in a form that cannot
-	// come to mean another when the base is edited.
+	// Pool names the upstream or pool that was written. For nginx it starts with
+	// "http/" or "stream/" where that is known, since both may have the name.
 	Pool string
 	// From is the file that Text was made from, and Original is what it held.
 	// It is the base or a file that the base includes, and empty without a base.
@@ -87,40 +86,49 @@ func (e *IncludedError) Error() string {
 	return fmt.Sprintf("the upstream is in %.200q: to edit it there, export with --output %.200q and no --base; for a copy of that file, give it as --base", e.File, e.Base)
 }
 
+// exportFormat is how a ring is written for one program.
+type exportFormat struct {
+	// placement is the only one whose mapping the program has.
+	placement ring.Placement
+	draft     func(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *source) (draft, error)
+}
+
+var exportFormats = map[Program]exportFormat{
+	Nginx:     {placement: ring.Nginx, draft: draftNginx},
+	Twemproxy: {placement: ring.Ketama, draft: draftTwemproxy},
+}
+
 // Render is Export for callers that can edit whichever file holds the upstream.
 func Render(r *ring.Ring, to Program, opts ExportOptions) (*Config, error) {
-	needs, render := ring.Nginx, exportNginx
-	switch to {
-	case Nginx:
-	case Twemproxy:
-		needs, render = ring.Ketama, exportTwemproxy
-	default:
+	format, ok := exportFormats[to]
+	if !ok {
 		return nil, fmt.Errorf("cannot export to %.40q: choose nginx or twemproxy", to)
 	}
-	if has := r.Settings().Placement; has != needs {
-		return nil, fmt.Errorf("%s would not reproduce the mapping of ring %s: its placement is %s, not %s", to, r.Name(), has, needs)
+	if has := r.Settings().Placement; has != format.placement {
+		return nil, fmt.Errorf("%s would not reproduce the mapping of ring %s: its placement is %s, not %s", to, r.Name(), has, format.placement)
 	}
-	nodes := serving(r)
+	nodes := servingNodes(r)
 	if len(nodes) == 0 {
 		return nil, fmt.Errorf("ring %s has no members that serve, and %s needs a server", r.Name(), to)
 	}
-	if err := placement.Check(r.Settings(), byID(nodes)); err != nil {
+	if err := placement.Check(r.Settings(), sortedByID(nodes)); err != nil {
 		return nil, err
 	}
 	base, err := opts.readBase()
 	if err != nil {
 		return nil, err
 	}
-	draft, err := render(r, nodes, opts, base)
+	d, err := format.draft(r, nodes, opts, base)
 	if err != nil {
 		return nil, err
 	}
-	if err := draft.verify(r, to); err != nil {
+	if err := d.verify(r, to); err != nil {
 		return nil, err
 	}
-	config := &Config{Text: []byte(draft.text), Pool: draft.pool, LayoutOnly: draft.layoutOnly}
-	if draft.from != nil {
-		config.From, config.Original = draft.from.path, draft.from.raw
+	config := &Config{Text: []byte(d.text), Pool: d.pool, LayoutOnly: d.layoutOnly}
+	if d.from != nil {
+		config.From = d.from.path
+		config.Original = d.from.raw
 	}
 	return config, nil
 }
@@ -143,51 +151,40 @@ func (opts ExportOptions) readBase() (*source, error) {
 
 // draft is an export that has not been read back yet.
 type draft struct {
-	text, pool string
-	// part is as much of text as decides the mapping, and includes no file.
-	part       string
+	text string
+	pool string
+	// mappingText is as much of text as decides the mapping. It includes no file.
+	mappingText string
+	// from is the file that text was made from, or nil without a base.
 	from       *source
 	layoutOnly bool
 }
 
 // verify reads the draft back, and compares its mapping with the ring's.
 func (d draft) verify(r *ring.Ring, to Program) error {
-	written, err := importSource(to, &source{text: d.part}, d.pool)
+	written, err := importSource(to, &source{text: d.mappingText}, d.pool)
 	if err != nil {
 		return fmt.Errorf("the export does not read back: %w", err)
 	}
-	err = written.sameMapping(r)
-	switch {
-	case err != nil && r.Phase() != ring.Stable:
-		return ErrMoving
-	case err != nil:
-		return fmt.Errorf("%s would not reproduce the mapping of ring %s: %w", to, r.Name(), err)
+	err = written.checkSameMapping(r)
+	if err == nil {
+		return nil
 	}
-	return nil
+	// While a weight changes, for example, the node has its new weight and its
+	// keys have their old owners. No config says both.
+	if r.Phase() != ring.Stable {
+		return ErrMoving
+	}
+	return fmt.Errorf("%s would not reproduce the mapping of ring %s: %w", to, r.Name(), err)
 }
 
-// serving returns the members that reads go to, in the order in which they joined.
-func serving(r *ring.Ring) []ring.Node {
-	absent := ring.Joining
+// servingNodes returns the members that reads go to, in the order in which they joined.
+func servingNodes(r *ring.Ring) []ring.Node {
+	notServing := ring.Joining
 	if r.Phase() == ring.Cutover {
-		absent = ring.Leaving
+		notServing = ring.Leaving
 	}
-	nodes := slices.DeleteFunc(r.Nodes(), func(n ring.Node) bool { return n.State == absent })
+	nodes := slices.DeleteFunc(r.Nodes(), func(n ring.Node) bool { return n.State == notServing })
 	slices.SortStableFunc(nodes, func(a, b ring.Node) int { return cmp.Compare(a.Order, b.Order) })
 	return nodes
-}
-
-// sameMapping names a hash that the fleet and r send to different addresses.
-func (f *Fleet) sameMapping(r *ring.Ring) error {
-	own, err := f.Ring(r.Name(), r.UID(), time.Time{})
-	if err != nil {
-		return err
-	}
-	for both := range ring.Zip(own.Ranges(), r.Ranges()) {
-		got, _ := own.OwnerOfHash(both.First)
-		if want, _ := r.OwnerOfHash(both.First); got.Addr != want.Addr {
-			return fmt.Errorf("hash %d would go to %q, not %q", both.First, got.Addr, want.Addr)
-		}
-	}
-	return nil
 }

@@ -11,17 +11,17 @@ import (
 )
 
 func FuzzNginx(f *testing.F) {
-	fuzzImport(f, Nginx, hashed("server [::1]:80 weight=2 down; server 'a'; include x;"), hashed("server a; server b; server a weight=2;"),
-		"a_by_lua_block { [=[ } ]=] '}' -- }\n} b ${c} \\} \"d\");"+hashed("server a;"))
+	fuzzImport(f, Nginx, upstreamWith("server [::1]:80 weight=2 down; server 'a'; include x;"), upstreamWith("server a; server b; server a weight=2;"),
+		"a_by_lua_block { [=[ } ]=] '}' -- }\n} b ${c} \\} \"d\");"+upstreamWith("server a;"))
 }
 
 func FuzzTwemproxy(f *testing.F) {
-	fuzzImport(f, Twemproxy, pooled("/a:1", "::1:2:3 b:11211"), "a: &a [x, x]\nb: [*a, *a]")
+	fuzzImport(f, Twemproxy, poolWith("/a:1", "::1:2:3 b:11211"), "a: &a [x, x]\nb: [*a, *a]")
 }
 
 func FuzzRedis(f *testing.F) { fuzzImport(f, Redis, clusterLine("::1:1@2", "master", "0-16383")) }
 
-// fuzzImport holds that an input is either refused in printable words, or gives
+// fuzzImport checks that an input is either refused in printable words, or gives
 // a ring which can be exported again, and that memory stays in proportion.
 func fuzzImport(f *testing.F, from Program, seeds ...string) {
 	for _, c := range recordings(f) {
@@ -48,7 +48,8 @@ func fuzzImport(f *testing.F, from Program, seeds ...string) {
 		}
 		r, err := fleet.Ring("fleet", "uid", time.Time{})
 		require.NoError(t, err)
-		if _, err := Export(r, from, alone(from)); from != Redis && err != nil {
+		_, err = Export(r, from, bareOptions(from))
+		if err != nil && from != Redis {
 			require.ErrorContains(t, err, "at a space") // a name may have a kind of space that is not ASCII's
 		}
 	})

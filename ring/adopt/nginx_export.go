@@ -14,33 +14,37 @@ import (
 
 var (
 	nginxName = regexp.MustCompile(`^[\w.-]+$`)
-	nginxWord = regexp.MustCompile(`^[\w$./:-]+$`)
+	// nginxPlainWord matches text that needs no quotes.
+	nginxPlainWord = regexp.MustCompile(`^[\w$./:-]+$`)
 )
 
-func exportNginx(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *source) (d draft, err error) {
-	if s := r.Settings(); s.Hash != ring.CRC32a || s.HashTag != "" {
-		return d, fmt.Errorf("nginx hashes whole keys with %s, and this ring has hash %s and hash_tag %q", ring.CRC32a, s.Hash, s.HashTag)
+func draftNginx(r *ring.Ring, nodes []ring.Node, opts ExportOptions, base *source) (draft, error) {
+	settings := r.Settings()
+	if settings.Hash != ring.CRC32a || settings.HashTag != "" {
+		return draft{}, fmt.Errorf("nginx hashes whole keys with %s, and this ring has hash %s and hash_tag %q", ring.CRC32a, settings.Hash, settings.HashTag)
 	}
 	if opts.Listen != "" || opts.Protocol != "" {
-		return d, errors.New("--listen and --protocol are for twemproxy: leave them out")
+		return draft{}, errors.New("--listen and --protocol are for twemproxy: leave them out")
 	}
-	block := nginxBlock{nodes: nodes, stream: placeOf(opts.Output).context == streamContext}
+	block := nginxBlock{nodes: nodes, inStream: inclusionOf(opts.Output).context == streamContext}
 	if opts.Key != "" {
-		block.key, err = quoteKey(opts.Key)
+		key, err := quoteKey(opts.Key)
 		if err != nil {
-			return d, err
+			return draft{}, err
 		}
+		block.key = key
 	}
 	if base == nil {
-		return block.alone(cmp.Or(opts.Pool, r.Name()))
+		return block.draftBare(cmp.Or(opts.Pool, r.Name()))
 	}
-	u, _, err := findUpstream(base, wanted{pool: opts.Pool, ring: r.Name()})
+	u, _, err := findUpstream(base, poolChoice{pool: opts.Pool, ring: r.Name()})
 	if err != nil {
-		return d, fileError(base.path, err)
+		return draft{}, fileError(base.path, err)
 	}
-	return block.replace(u)
+	return block.draftInPlaceOf(u)
 }
 
+// quoteKey writes the expression to hash as one word of a config.
 func quoteKey(key string) (string, error) {
 	if err := ring.CheckText("key", key, 1024); err != nil {
 		return "", err
@@ -50,7 +54,7 @@ func quoteKey(key string) (string, error) {
 		return "", fmt.Errorf("key %q has no variable, so one server would get every request: quote it for the shell, as in '$arg_id'", key)
 	case strings.ContainsAny(key, `"\;`):
 		return "", fmt.Errorf("key %q must have no double quote, backslash or semicolon", key)
-	case nginxWord.MatchString(key):
+	case nginxPlainWord.MatchString(key):
 		return key, nil
 	}
 	return `"` + key + `"`, nil
@@ -58,56 +62,70 @@ func quoteKey(key string) (string, error) {
 
 // nginxBlock is an upstream to be written.
 type nginxBlock struct {
-	name, key string
-	stream    bool
-	// settings are the lines other than servers, in order: keepalive only
-	// works after hash.
+	name string
+	// key is the expression to hash, if the user gave one.
+	key      string
+	inStream bool
+	// settings are the lines other than servers. Their order is kept, since
+	// keepalive works only after hash.
 	settings []string
 	nodes    []ring.Node
-	tuning   map[string][]string
-	// usual is the tuning that all of the base's servers share, for new ones.
-	usual []string
+	// paramsOf holds the parameters, such as max_fails=2, of each address in the base.
+	paramsOf map[string][]string
+	// sharedParams are for a new server. They are set if all of the base's servers have the same.
+	sharedParams []string
 }
 
+// render writes the block for a place where the word "upstream" has that indent.
 func (b *nginxBlock) render(indent string) (string, error) {
 	lines := slices.Clone(b.settings)
-	// Without their lines, nginx has no run of down points to give up on.
-	scatters := placement.NginxScatters(b.nodes)
+	// After 21 down points in a row, nginx gives up and uses round robin. A server
+	// that is commented out has no points, and its keys go to the same next owner.
+	commentOutDown := placement.NginxScatters(b.nodes)
 	for _, n := range b.nodes {
-		err := placement.CheckNginxAddr(n.Addr)
-		if err == nil && b.stream {
-			err = checkStreamAddr(n.Addr)
-		}
+		line, err := b.serverLine(n)
 		if err != nil {
 			return "", fmt.Errorf("node %q: %w", n.ID, err)
 		}
-		words := []string{"server", n.Addr}
-		if n.Weight != 1 {
-			words = append(words, fmt.Sprintf("weight=%.0f", n.Weight))
-		}
-		tuning, known := b.tuning[n.Addr]
-		if !known {
-			tuning = b.usual
-		}
-		words = append(words, tuning...)
-		if !n.Up {
-			words = append(words, "down")
-		}
-		line := strings.Join(words, " ") + ";"
-		if !n.Up && scatters {
+		if commentOutDown && !n.Up {
 			line = "# " + line
-		}
-		if n.ID != n.Addr && nginxWord.MatchString(n.ID) {
-			line += " # " + n.ID
 		}
 		lines = append(lines, line)
 	}
-	inner := "\n" + indent + "    "
-	return "upstream " + b.name + " {" + inner + strings.Join(lines, inner) + "\n" + indent + "}", nil
+	newLine := "\n" + indent + "    "
+	return "upstream " + b.name + " {" + newLine + strings.Join(lines, newLine) + "\n" + indent + "}", nil
 }
 
-// alone returns a file that has only the block.
-func (b *nginxBlock) alone(pool string) (draft, error) {
+func (b *nginxBlock) serverLine(n ring.Node) (string, error) {
+	if err := placement.CheckNginxAddr(n.Addr); err != nil {
+		return "", err
+	}
+	if b.inStream {
+		if err := checkStreamAddr(n.Addr); err != nil {
+			return "", err
+		}
+	}
+	words := []string{"server", n.Addr}
+	if n.Weight != 1 {
+		words = append(words, fmt.Sprintf("weight=%.0f", n.Weight))
+	}
+	params, inBase := b.paramsOf[n.Addr]
+	if !inBase {
+		params = b.sharedParams
+	}
+	words = append(words, params...)
+	if !n.Up {
+		words = append(words, "down")
+	}
+	line := strings.Join(words, " ") + ";"
+	if n.ID != n.Addr && nginxPlainWord.MatchString(n.ID) {
+		line += " # " + n.ID
+	}
+	return line, nil
+}
+
+// draftBare returns a file that has only the block.
+func (b *nginxBlock) draftBare(pool string) (draft, error) {
 	context, name := cutContext(pool)
 	if !nginxName.MatchString(name) {
 		return draft{}, fmt.Errorf("upstream name %.80q must be letters, digits, '.', '_' and '-'", name)
@@ -116,31 +134,32 @@ func (b *nginxBlock) alone(pool string) (draft, error) {
 		return draft{}, errors.New("a ring does not know what nginx hashes, and a wrong guess would move most keys: " +
 			"give the config in use with --base FILE, or the expression of its hash line with --key, as in --key '$request_uri'")
 	}
-	b.name, b.settings = name, []string{"hash " + b.key + " consistent;"}
-	b.stream = b.stream || context == streamContext
-	if b.stream {
+	b.name = name
+	b.settings = []string{"hash " + b.key + " consistent;"}
+	b.inStream = b.inStream || context == streamContext
+	if b.inStream {
 		pool = streamContext + "/" + name
 	}
 	block, err := b.render("")
-	return draft{text: block + "\n", pool: pool, part: block}, err
+	return draft{text: block + "\n", pool: pool, mappingText: block}, err
 }
 
-// replace returns the file that holds u, with the block in its place and the rest as it was.
-func (b *nginxBlock) replace(u upstream) (draft, error) {
+// draftInPlaceOf returns the file that holds u, with the block in its place and the rest as it was.
+func (b *nginxBlock) draftInPlaceOf(u upstream) (draft, error) {
 	if err := b.inherit(u); err != nil {
 		return draft{}, err
 	}
 	file := u.definition.file
 	before, after := file.text[:u.definition.start], file.text[u.definition.end:]
-	line := before[strings.LastIndexByte(before, '\n')+1:]
-	indent := strings.TrimSuffix(line, strings.TrimLeft(line, " \t"))
+	lineStart := before[strings.LastIndexByte(before, '\n')+1:]
+	indent := strings.TrimSuffix(lineStart, strings.TrimLeft(lineStart, " \t"))
 	block, err := b.render(indent)
 	if err != nil {
 		return draft{}, err
 	}
 	// A file that had to be decoded is worth writing: nginx refuses a byte order mark.
 	layoutOnly := file.isSavedAsRead() && hasSameDirectives(block, u.definition)
-	return draft{text: before + block + after, pool: u.fullName(), part: block, from: file, layoutOnly: layoutOnly}, nil
+	return draft{text: before + block + after, pool: u.fullName(), mappingText: block, from: file, layoutOnly: layoutOnly}, nil
 }
 
 // hasSameDirectives reports whether an upstream block says word for word what the old one does.
@@ -153,8 +172,9 @@ func hasSameDirectives(block string, old directive) bool {
 
 // inherit takes from the base's upstream all that the ring does not know.
 func (b *nginxBlock) inherit(u upstream) error {
-	b.name, b.tuning = u.definition.args[0], map[string][]string{}
-	b.stream = b.stream || u.context == streamContext
+	b.name = u.definition.args[0]
+	b.paramsOf = map[string][]string{}
+	b.inStream = b.inStream || u.context == streamContext
 	for _, d := range u.body {
 		if d.name != "server" {
 			words := append([]string{d.name}, d.args...)
@@ -166,14 +186,14 @@ func (b *nginxBlock) inherit(u upstream) error {
 		}
 		s, err := parseServer(d)
 		if err != nil {
-			return d.fail(err)
+			return d.locate(err)
 		}
-		if len(b.tuning) == 0 {
-			b.usual = s.tuning
-		} else if !slices.Equal(b.usual, s.tuning) {
-			b.usual = nil
+		if len(b.paramsOf) == 0 {
+			b.sharedParams = s.params
+		} else if !slices.Equal(b.sharedParams, s.params) {
+			b.sharedParams = nil
 		}
-		b.tuning[s.addr] = s.tuning
+		b.paramsOf[s.addr] = s.params
 	}
 	return nil
 }

@@ -9,69 +9,90 @@ import (
 )
 
 func importNginx(src *source, pool string) (*Fleet, error) {
-	u, unread, err := findUpstream(src, wanted{pool: pool})
+	u, unreadable, err := findUpstream(src, poolChoice{pool: pool})
 	if err != nil {
 		return nil, err
 	}
-	fleet := newFleet(u.name, ring.Nginx, ring.CRC32a, "")
-	listed := map[string]int{}
-	// heaviest ranks each node by the line that gave it its weight.
-	var heaviest []uint64
-	var raised []string
-	for rank, d := range u.body {
-		if d.name == "hash" {
-			fleet.note("nginx hashes %.200q: look keys up as that text", unquote(d.args[0]))
-		}
-		if d.name != "server" {
-			continue
-		}
-		s, err := parseServer(d)
-		if err == nil && u.context == streamContext {
-			err = checkStreamAddr(s.addr)
-		}
-		if err != nil {
-			return nil, d.fail(err)
-		}
-		if i, again := listed[s.addr]; again {
-			n := &fleet.Nodes[i]
-			if s.weight > n.Weight {
-				heaviest[i], raised = uint64(rank), append(raised, s.addr)
+	servers := nginxServers{fleet: newFleet(u.name, ring.Nginx, ring.CRC32a, ""), indexOf: map[string]int{}}
+	for position, d := range u.body {
+		switch d.name {
+		case "hash":
+			servers.fleet.notef("nginx hashes %.200q: look keys up as that text", unquote(d.args[0]))
+		case "server":
+			if err := servers.add(d, position, u.context); err != nil {
+				return nil, d.locate(err)
 			}
-			n.Weight, n.Up = max(n.Weight, s.weight), n.Up || !s.down
-			continue
-		}
-		listed[s.addr], heaviest = len(fleet.Nodes), append(heaviest, uint64(rank))
-		if err := fleet.add(s.addr, s.addr, s.weight, !s.down); err != nil {
-			return nil, d.fail(err)
 		}
 	}
-	if len(unread) > 0 {
-		fleet.note("skipped includes outside the upstream that could not be read: %s", list(unread))
+	if len(unreadable) > 0 {
+		servers.fleet.notef("skipped includes outside the upstream that could not be read: %s", quoteNames(unreadable))
 	}
-	if len(raised) > 0 {
-		return fleet, checkRaised(fleet, heaviest, raised)
-	}
-	return fleet, nil
+	return servers.fleet, servers.checkReweighted()
 }
 
-// checkRaised covers an address that is listed again with more weight. Its
-// further points rank by the later line, and a node has only one rank, so the
-// mapping must be the same by either.
-func checkRaised(fleet *Fleet, heaviest []uint64, raised []string) error {
-	if err := fleet.check(); err != nil {
-		return err
-	}
-	other := *fleet
-	other.Nodes = slices.Clone(fleet.Nodes)
-	for i := range other.Nodes {
-		other.Nodes[i].Order = heaviest[i]
-	}
-	r, err := fleet.Ring("import", "import", time.Time{})
+// nginxServers turns the server lines of an upstream into nodes. An address that
+// is listed twice becomes one node, since both lines give the same points.
+type nginxServers struct {
+	fleet *Fleet
+	// indexOf finds the node that has an address.
+	indexOf map[string]int
+	// heaviestLine is, for each node, the position of the line that gave it its weight.
+	heaviestLine []int
+	// reweighted are the addresses that a later line gave more weight.
+	reweighted []string
+}
+
+func (all *nginxServers) add(d directive, position int, context string) error {
+	s, err := parseServer(d)
 	if err != nil {
 		return err
 	}
-	if err := other.sameMapping(r); err != nil {
-		return fmt.Errorf("list %s once: with two weights, a point that is shared with another server cannot be reproduced: %w", list(raised), err)
+	if context == streamContext {
+		if err := checkStreamAddr(s.addr); err != nil {
+			return err
+		}
+	}
+	i, isRepeated := all.indexOf[s.addr]
+	if !isRepeated {
+		all.indexOf[s.addr] = len(all.fleet.Nodes)
+		all.heaviestLine = append(all.heaviestLine, position)
+		return all.fleet.add(ring.Node{ID: s.addr, Addr: s.addr, Weight: s.weight, Up: !s.down})
+	}
+	n := &all.fleet.Nodes[i]
+	if s.weight > n.Weight {
+		n.Weight = s.weight
+		all.heaviestLine[i] = position
+		all.reweighted = append(all.reweighted, s.addr)
+	}
+	if !s.down {
+		n.Up = true
+	}
+	return nil
+}
+
+// checkReweighted covers "server a; server b; server a weight=2;". A point that
+// two servers share goes to the earlier line, so a's first 160 points win against
+// b, and its further ones lose. A node has only one place in the order, so the
+// import is exact only if the mapping is the same with a in either place.
+func (all *nginxServers) checkReweighted() error {
+	if len(all.reweighted) == 0 {
+		return nil
+	}
+	if err := all.fleet.check(); err != nil {
+		return err
+	}
+	byFirstLine, err := all.fleet.Ring("import", "import", time.Time{})
+	if err != nil {
+		return err
+	}
+	byHeaviestLine := *all.fleet
+	byHeaviestLine.Nodes = slices.Clone(all.fleet.Nodes)
+	for i, position := range all.heaviestLine {
+		byHeaviestLine.Nodes[i].Order = uint64(position)
+	}
+	if err := byHeaviestLine.checkSameMapping(byFirstLine); err != nil {
+		return fmt.Errorf("list %s once: with two weights, a point that is shared with another server cannot be reproduced: %w",
+			quoteNames(all.reweighted), err)
 	}
 	return nil
 }

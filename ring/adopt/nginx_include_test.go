@@ -15,7 +15,7 @@ import (
 )
 
 func TestIncludesFindTheFilesThatNginxReads(t *testing.T) {
-	main := write(t,
+	main := writeFiles(t,
 		"nginx.conf", inHTTP("include enabled/*;"),
 		"available/app", "upstream fleet { hash $uri consistent; include zones/*/[!x]*.conf; include link/../last; }",
 		"enabled/.keep", "not nginx",
@@ -34,7 +34,7 @@ func TestIncludesFindTheFilesThatNginxReads(t *testing.T) {
 	for _, path := range []string{main, dir + "/enabled/app", dir + "/available/app"} {
 		fleet, err := ImportFile(Nginx, path, "")
 		require.NoError(t, err)
-		assert.Equal(t, want, members(fleet), path)
+		assert.Equal(t, want, describeNodes(fleet), path)
 	}
 
 	// With -T, nginx prints each file as it reads it.
@@ -44,41 +44,41 @@ func TestIncludesFindTheFilesThatNginxReads(t *testing.T) {
 }
 
 func TestAMainConfigCountsOnlyIfItIncludesTheFile(t *testing.T) {
-	fleet, err := ImportFile(Nginx, write(t,
-		"other/main.conf", hashed("include servers;"),
+	fleet, err := ImportFile(Nginx, writeFiles(t,
+		"other/main.conf", upstreamWith("include servers;"),
 		"other/servers", "server mine;",
 		"nginx.conf", "stream { include conf.d/*; }",
 		"servers", "server theirs:1;",
 	), "")
 	require.NoError(t, err)
-	assert.Equal(t, []string{"mine 1"}, members(fleet))
+	assert.Equal(t, []string{"mine 1"}, describeNodes(fleet))
 }
 
 func TestAnIncludeLoopIsSeenThroughALink(t *testing.T) {
-	path := write(t, "a", "include link;")
+	path := writeFiles(t, "a", "include link;")
 	require.NoError(t, os.Symlink("a", filepath.Dir(path)+"/link"))
 	_, err := ImportFile(Nginx, path, "")
 	assert.ErrorContains(t, err, "includes itself")
 }
 
 func TestAStreamUpstreamNeedsPorts(t *testing.T) {
-	main := write(t, "nginx.conf", "stream { include stream.d/*.conf; }", "stream.d/a.conf", oneServer)
+	main := writeFiles(t, "nginx.conf", "stream { include stream.d/*.conf; }", "stream.d/a.conf", oneServer)
 	dir := filepath.Dir(main)
-	r := ringOf(t, mustImport(t, Nginx, hashed("server unix:/a; server [::1]:1; server [::1];")))
+	r := ringOf(t, mustImport(t, Nginx, upstreamWith("server unix:/a; server [::1]:1; server [::1];")))
 	for _, opts := range []ExportOptions{
 		{Base: main}, {Base: dir + "/stream.d/a.conf"}, {Key: "$k", Pool: "stream/a"}, {Key: "$k", Output: dir + "/stream.d/new.conf"},
-		{Base: write(t, "a", oneServer), Pool: "stream/fleet"}, {Base: write(t, "a", oneServer), Output: dir + "/stream.d/new.conf"},
+		{Base: writeFiles(t, "a", oneServer), Pool: "stream/fleet"}, {Base: writeFiles(t, "a", oneServer), Output: dir + "/stream.d/new.conf"},
 	} {
 		_, err := Render(r, Nginx, opts)
 		assert.ErrorContains(t, err, `"[::1]" has no port`, opts)
 	}
 	assert.Contains(t, mustExport(t, r, Nginx, ExportOptions{Key: "$k", Output: dir + "/stream.d/new.txt"}), "server [::1];")
-	assertRefused(t, Nginx, "stream {"+hashed("server a;")+"}", "no port")
+	assertRefused(t, Nginx, "stream {"+upstreamWith("server a;")+"}", "no port")
 }
 
 func TestExportTellsHTTPFromStream(t *testing.T) {
-	r := ringOf(t, mustImport(t, Nginx, hashed("server new:1;")))
-	both := write(t, "a", "http {\n"+oneServer+"\n}\nstream {\n"+oneServer+"\n}\n")
+	r := ringOf(t, mustImport(t, Nginx, upstreamWith("server new:1;")))
+	both := writeFiles(t, "a", "http {\n"+oneServer+"\n}\nstream {\n"+oneServer+"\n}\n")
 	_, err := Export(r, Nginx, ExportOptions{Base: both})
 	assert.ErrorContains(t, err, `--pool among "fleet" "stream/fleet"`)
 	for pool, wantInStream := range map[string]bool{"fleet": false, "http/fleet": false, "stream/fleet": true} {
@@ -87,7 +87,7 @@ func TestExportTellsHTTPFromStream(t *testing.T) {
 		assert.Equal(t, !wantInStream, strings.Contains(http, "new:1"), pool)
 	}
 
-	onlyStream := write(t, "a", "stream {\n"+oneServer+"\n}\n")
+	onlyStream := writeFiles(t, "a", "stream {\n"+oneServer+"\n}\n")
 	config, err := Render(r, Nginx, ExportOptions{Base: onlyStream})
 	require.NoError(t, err)
 	assert.Equal(t, "stream/fleet", config.Pool)

@@ -9,20 +9,20 @@ import (
 	"github.com/ringward/ringward/ring/placement"
 )
 
-// server is a server line.
-type server struct {
+// nginxServer is a server line.
+type nginxServer struct {
 	addr   string
 	weight float64
 	down   bool
-	// tuning are the parameters that leave the mapping alone, as written.
-	tuning []string
+	// params are the parameters that leave the mapping alone, as written.
+	params []string
 }
 
-func parseServer(d directive) (s server, err error) {
+func parseServer(d directive) (s nginxServer, err error) {
 	if len(d.args) == 0 {
 		return s, errors.New("a server needs an address")
 	}
-	s = server{addr: unquote(d.args[0]), weight: 1}
+	s = nginxServer{addr: unquote(d.args[0]), weight: 1}
 	if err := placement.CheckNginxAddr(s.addr); err != nil {
 		return s, err
 	}
@@ -37,7 +37,7 @@ func parseServer(d directive) (s server, err error) {
 		case unquote(word) == "down":
 			s.down = true
 		case name == "max_fails" || name == "fail_timeout" || name == "max_conns":
-			s.tuning = append(s.tuning, word)
+			s.params = append(s.params, word)
 		case name == "server":
 			return s, fmt.Errorf(`server %q has no ";" after it`, s.addr)
 		default:

@@ -3,14 +3,13 @@ package adopt
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 )
 
 const (
-	// maxDepth bounds the parser's recursion.
-	maxDepth   = 100
-	nginxSpace = " \t\r\n"
+	// maxBlockDepth bounds the parser's recursion.
+	maxBlockDepth = 100
+	nginxSpace    = " \t\r\n"
 )
 
 // directive is a name and its arguments, ended by ";" or by a block.
@@ -25,7 +24,8 @@ type directive struct {
 	start, end int
 }
 
-func (d directive) fail(err error) error {
+// locate adds the directive's file and line to an error.
+func (d directive) locate(err error) error {
 	line := d.file.lineAt(d.start)
 	if d.file.path == "" {
 		return fmt.Errorf("line %d: %w", line, err)
@@ -44,6 +44,8 @@ func unquote(word string) string {
 }
 
 func isQuote(c byte) bool { return c == '"' || c == '\'' }
+
+func isOneOf(c byte, chars string) bool { return strings.IndexByte(chars, c) >= 0 }
 
 // nginxParser splits a file into directives by nginx's own rules, which differ
 // from most languages: a quote, "#" and "}" are special only at the start of a
@@ -65,14 +67,19 @@ func parseNginx(file *source) ([]directive, error) {
 
 func (p *nginxParser) rest() string { return p.file.text[p.pos:] }
 
+func (p *nginxParser) nextIsOneOf(chars string) bool {
+	return p.rest() != "" && isOneOf(p.rest()[0], chars)
+}
+
 // block reads directives up to the closing brace, or at depth 0 up to the end.
 func (p *nginxParser) block(depth int) (all []directive, err error) {
-	if depth > maxDepth {
-		return nil, fmt.Errorf("blocks may nest %d deep", maxDepth)
+	if depth > maxBlockDepth {
+		return nil, fmt.Errorf("blocks may nest %d deep", maxBlockDepth)
 	}
 	for {
 		p.skipSpaceAndComments()
-		atEnd, atBrace := p.rest() == "", strings.HasPrefix(p.rest(), "}")
+		atEnd := p.rest() == ""
+		atBrace := p.nextIsOneOf("}")
 		switch {
 		case atEnd && depth == 0:
 			return all, nil
@@ -95,7 +102,7 @@ func (p *nginxParser) block(depth int) (all []directive, err error) {
 func (p *nginxParser) directive(depth int) (d directive, err error) {
 	d = directive{file: p.file, start: p.pos}
 	var words []string
-	for p.rest() != "" && strings.IndexByte(";{}", p.rest()[0]) < 0 {
+	for p.rest() != "" && !p.nextIsOneOf(";{}") {
 		word, err := p.word()
 		if err != nil {
 			return d, err
@@ -106,12 +113,13 @@ func (p *nginxParser) directive(depth int) (d directive, err error) {
 	if len(words) == 0 {
 		return d, fmt.Errorf("%q has no directive before it", p.rest()[:1])
 	}
-	d.name, d.args = unquote(words[0]), words[1:]
-	if p.rest() == "" || p.rest()[0] == '}' {
-		p.pos = d.start
+	d.name = unquote(words[0])
+	d.args = words[1:]
+	if !p.nextIsOneOf(";{") {
+		p.pos = d.start // the error names the line on which the directive starts
 		return d, fmt.Errorf(`%.40q has no ";" after it`, d.name)
 	}
-	d.hasBlock = p.rest()[0] == '{'
+	d.hasBlock = p.nextIsOneOf("{")
 	p.pos++
 	switch {
 	case d.hasBlock && strings.HasSuffix(d.name, "_by_lua_block"):
@@ -143,14 +151,16 @@ func (p *nginxParser) word() (word string, err error) {
 	return word, err
 }
 
+// quotedWord returns the word that text starts with, quotes and all.
 func quotedWord(text string) (string, error) {
+	quote := text[0]
 	for i := 1; i < len(text); i++ {
 		switch text[i] {
 		case '\\':
-			i++
-		case text[0]:
+			i++ // the next character is escaped
+		case quote:
 			// A parenthesis may follow at once, as in: if ($a = "b") {
-			if i+1 < len(text) && strings.IndexByte(nginxSpace+";{)", text[i+1]) < 0 {
+			if i+1 < len(text) && !isOneOf(text[i+1], nginxSpace+";{)") {
 				return "", fmt.Errorf(`%.80q needs a space or ";" after its closing quote`, text[:i+1])
 			}
 			return text[:i+1], nil
@@ -159,6 +169,7 @@ func quotedWord(text string) (string, error) {
 	return "", errors.New("a quote is never closed")
 }
 
+// bareWord returns the word without quotes that text starts with.
 func bareWord(text string) string {
 	afterDollar := false
 	for i := 0; i < len(text); i++ {
@@ -166,42 +177,13 @@ func bareWord(text string) string {
 		if c == '{' && afterDollar { // as in ${name}
 			continue
 		}
-		if strings.IndexByte(nginxSpace+";{", c) >= 0 {
+		if isOneOf(c, nginxSpace+";{") {
 			return text[:i]
 		}
 		afterDollar = c == '$'
 		if c == '\\' {
-			i++
+			i++ // the next character is escaped
 		}
 	}
 	return text
-}
-
-// luaToken matches a brace, and all in which a brace does not count: the opening
-// of a long string or comment (its "=" signs are the group), a comment, a string.
-var luaToken = regexp.MustCompile(`(?s)[{}]|(?:--)?\[(=*)\[|--[^\n]*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?`)
-
-// skipLua moves past the closing brace of a block of Lua, in which nginx's
-// words and comments mean nothing.
-func (p *nginxParser) skipLua() error {
-	rest := p.rest()
-	for open := 1; open > 0; {
-		match := luaToken.FindStringSubmatchIndex(rest)
-		if match == nil {
-			return errors.New("a block of Lua is never closed")
-		}
-		token, after := rest[match[0]:match[1]], rest[match[1]:]
-		opensLongBracket := match[2] >= 0
-		switch {
-		case token == "{":
-			open++
-		case token == "}":
-			open--
-		case opensLongBracket:
-			_, after, _ = strings.Cut(after, "]"+rest[match[2]:match[3]]+"]")
-		}
-		rest = after
-	}
-	p.pos = len(p.file.text) - len(rest)
-	return nil
 }

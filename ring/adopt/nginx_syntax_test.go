@@ -17,13 +17,13 @@ func inHTTP(text string) string {
 	return fleettest.NginxMain + "http {\n" + fleettest.NginxHTTP + text + "\n}\n"
 }
 
-// assertReadsPast holds that the upstream after some text is found, and that an
+// assertReadsPast checks that the upstream after some text is found, and that an
 // export leaves that text as it is.
 func assertReadsPast(t *testing.T, path string) {
 	t.Helper()
 	fleet, err := ImportFile(Nginx, path, "")
 	require.NoError(t, err, read(t, path))
-	assert.Equal(t, []string{"127.0.0.1:1 1"}, members(fleet))
+	assert.Equal(t, []string{"127.0.0.1:1 1"}, describeNodes(fleet))
 	assert.Equal(t, read(t, path), mustExport(t, ringOf(t, fleet), Nginx, ExportOptions{Base: path}))
 }
 
@@ -33,7 +33,7 @@ func TestNginxWordsAreSplitAsNginxDoes(t *testing.T) {
 		`add_header a b#c;`, `add_header a it's;`, `add_header a ${uri}b;`, `add_header a \{\;;`, "add_header a 'b\n# }';",
 		"# a\r} b\n", `server { listen unix:s; if ($uri = "a") { return 200; } }`,
 	} {
-		path := write(t, "nginx.conf", inHTTP(text+"\n"+oneServer))
+		path := writeFiles(t, "nginx.conf", inHTTP(text+"\n"+oneServer))
 		assertReadsPast(t, path)
 		assert.Empty(t, fleettest.NginxRefusal(t, path))
 	}
@@ -49,7 +49,7 @@ func TestNginxAgreesOnRandomWords(t *testing.T) {
 			text += pieces[random.IntN(len(pieces))]
 		}
 		// A types block takes any words.
-		path := write(t, "nginx.conf", inHTTP("types { x "+text+"\n; }\n"+oneServer))
+		path := writeFiles(t, "nginx.conf", inHTTP("types { x "+text+"\n; }\n"+oneServer))
 		refusal := fleettest.NginxRefusal(t, path)
 		switch {
 		case refusal == "":
@@ -71,7 +71,7 @@ func TestLuaBlocksAreSkippedAsLua(t *testing.T) {
 	} {
 		t.Run("", func(t *testing.T) {
 			server := "server { listen unix:s; location / { content_by_lua_block { " + lua + " }\nset_by_lua_block $v {" + lua + "} } }\n"
-			path := write(t, "nginx.conf", inHTTP(server+oneServer))
+			path := writeFiles(t, "nginx.conf", inHTTP(server+oneServer))
 			assertReadsPast(t, path)
 			assert.Empty(t, fleettest.NginxRefusal(t, path, "ndk_http", "ngx_http_lua"))
 		})
@@ -80,7 +80,7 @@ func TestLuaBlocksAreSkippedAsLua(t *testing.T) {
 }
 
 func TestAnUpstreamMayShareItsLines(t *testing.T) {
-	path := write(t, "nginx.conf", "http { a b; upstream fleet { hash $k consistent; server a; include more; server c; } c d; }", "more", "server b;")
+	path := writeFiles(t, "nginx.conf", "http { a b; upstream fleet { hash $k consistent; server a; include more; server c; } c d; }", "more", "server b;")
 	fleet, err := ImportFile(Nginx, path, "")
 	require.NoError(t, err)
 	assert.Equal(t, "http { a b; upstream fleet {\n    hash $k consistent;\n    server a;\n    server b;\n    server c;\n} c d; }",

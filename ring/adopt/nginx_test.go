@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func hashed(body string) string { return "upstream u {\nhash $k consistent;\n" + body + "\n}\n" }
+func upstreamWith(body string) string { return "upstream u {\nhash $k consistent;\n" + body + "\n}\n" }
 
 func TestNginxReadsEveryFormOfAServer(t *testing.T) {
 	fleet := mustImport(t, Nginx, `upstream "u"
@@ -23,7 +23,7 @@ func TestNginxReadsEveryFormOfAServer(t *testing.T) {
 			consistent;
 		keepalive 8;
 	}`)
-	assert.Equal(t, []string{"[::1]:8080 3", "cache.internal 1 down", "unix:/run/a.sock 1", "b:80 4"}, members(fleet))
+	assert.Equal(t, []string{"[::1]:8080 3", "cache.internal 1 down", "unix:/run/a.sock 1", "b:80 4"}, describeNodes(fleet))
 	assert.Equal(t, "u", fleet.Pool)
 }
 
@@ -35,16 +35,16 @@ func TestNginxReadsPastOtherDirectives(t *testing.T) {
 			location ~* \.(gif|png)$ { third_party on; }
 			location /lua { content_by_lua_block { local t = {1}; ngx.say("upstream") } }
 		}
-		`+hashed("server a;")+`}`)
-	assert.Equal(t, []string{"a 1"}, members(fleet))
+		`+upstreamWith("server a;")+`}`)
+	assert.Equal(t, []string{"a 1"}, describeNodes(fleet))
 }
 
 func TestNginxChoosesAnUpstream(t *testing.T) {
-	text := "http { upstream plain { server p; }\n" + hashed("server a;") + "} stream {" + hashed("server b:1;") + "}"
+	text := "http { upstream plain { server p; }\n" + upstreamWith("server a;") + "} stream {" + upstreamWith("server b:1;") + "}"
 	for pool, want := range map[string]string{"u": "a 1", "stream/u": "b:1 1"} {
 		fleet, err := Import(Nginx, strings.NewReader(text), pool)
 		require.NoError(t, err)
-		assert.Equal(t, []string{want}, members(fleet))
+		assert.Equal(t, []string{want}, describeNodes(fleet))
 	}
 	for pool, want := range map[string]string{"": `--pool among "u" "stream/u"`, "plain": "round robin", "x": `no upstream "x"`} {
 		_, err := Import(Nginx, strings.NewReader(text), pool)
@@ -53,7 +53,7 @@ func TestNginxChoosesAnUpstream(t *testing.T) {
 }
 
 func TestNginxFollowsIncludesInOrder(t *testing.T) {
-	fleet, err := ImportFile(Nginx, write(t,
+	fleet, err := ImportFile(Nginx, writeFiles(t,
 		"nginx.conf", "http { include mime.types; include 'conf.d/*.conf'; }",
 		"conf.d/u.conf", "upstream u {\nserver first;\ninclude servers/*;\nserver last;\n}",
 		"conf.d/.u.conf", "an editor's copy",
@@ -61,11 +61,12 @@ func TestNginxFollowsIncludesInOrder(t *testing.T) {
 		"servers/a", "hash $k consistent;\nserver a;",
 	), "")
 	require.NoError(t, err)
-	assert.Equal(t, []string{"first 1", "a 1", "b 1", "last 1"}, members(fleet))
+	assert.Equal(t, []string{"first 1", "a 1", "b 1", "last 1"}, describeNodes(fleet))
 	assert.Contains(t, fleet.Notes[1], "mime.types")
 }
 
 func TestNginxRefusesIncludesThatItCannotFollow(t *testing.T) {
+	// Each file includes the next one twice, which makes 2^30 includes.
 	doubling := []string{"0", "include 1; include 1;", "30", ""}
 	for i := 1; i < 30; i++ {
 		doubling = append(doubling, fmt.Sprint(i), fmt.Sprintf("include %d; include %[1]d;", i+1))
@@ -77,14 +78,14 @@ func TestNginxRefusesIncludesThatItCannotFollow(t *testing.T) {
 	for want, files := range map[string][]string{
 		"nest 32 deep":            chain,
 		"includes itself":         {"a", "include b;", "b", "include a;"},
-		"matches no file":         {"a", hashed("server a;\ninclude more/*.conf;")},
-		"[:digit:]":               {"a", hashed("include [[:digit:]];")},
-		"which could not be read": {"a", hashed("server a;\ninclude more;")},
-		`more", line 2: weight`:   {"a", hashed("include more;"), "more", "\nserver b weight=x;"},
+		"matches no file":         {"a", upstreamWith("server a;\ninclude more/*.conf;")},
+		"[:digit:]":               {"a", upstreamWith("include [[:digit:]];")},
+		"which could not be read": {"a", upstreamWith("server a;\ninclude more;")},
+		`more", line 2: weight`:   {"a", upstreamWith("include more;"), "more", "\nserver b weight=x;"},
 		"limit is 10000 includes": doubling,
 		"limit of 4 MiB":          {"a", strings.Repeat("include b;", 5), "b", strings.Repeat(" ", 1<<20)},
 	} {
-		_, err := ImportFile(Nginx, write(t, files...), "")
+		_, err := ImportFile(Nginx, writeFiles(t, files...), "")
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -97,21 +98,21 @@ func TestNginxRefusesByName(t *testing.T) {
 		"upstream u { hash $k; server a; }", `without "consistent"`,
 		"upstream a { server a; } upstream b { server b; }", "none of the upstreams",
 		"upstream u { hash $k consistent; least_conn; server a; }", "both hash and least_conn",
-		hashed(""), "no servers",
-		hashed("server a backup;"), `line 3: server "a" has the parameter "backup"`,
-		hashed("server a resolve;"), "resolve",
-		hashed("server a weight=0;"), `weight "0"`,
-		hashed("server a weight=1.5;"), `weight "1.5"`,
-		hashed("server a weight=7000;"), "total weight of 6553",
-		hashed("server a:99999;"), "port",
-		hashed("server ::1;"), "[IPv6]:port",
-		hashed("server;"), "address",
-		hashed("server a\nserver b;"), `no ";"`,
-		hashed("keepalive 8\nserver a;\nserver b;"), `no ";"`,
-		hashed("state /var/lib/u;"), `"state"`,
-		hashed("server a;\ninclude more;"), "could not be read",
-		hashed("server a; server b; server c weight=50 down;"), "round robin",
-		hashed("server a;")+"}", `"}" too many`,
+		upstreamWith(""), "no servers",
+		upstreamWith("server a backup;"), `line 3: server "a" has the parameter "backup"`,
+		upstreamWith("server a resolve;"), "resolve",
+		upstreamWith("server a weight=0;"), `weight "0"`,
+		upstreamWith("server a weight=1.5;"), `weight "1.5"`,
+		upstreamWith("server a weight=7000;"), "total weight of 6553",
+		upstreamWith("server a:99999;"), "port",
+		upstreamWith("server ::1;"), "[IPv6]:port",
+		upstreamWith("server;"), "address",
+		upstreamWith("server a\nserver b;"), `no ";"`,
+		upstreamWith("keepalive 8\nserver a;\nserver b;"), `no ";"`,
+		upstreamWith("state /var/lib/u;"), `"state"`,
+		upstreamWith("server a;\ninclude more;"), "could not be read",
+		upstreamWith("server a; server b; server c weight=50 down;"), "round robin",
+		upstreamWith("server a;")+"}", `"}" too many`,
 		"upstream u { hash $k consistent; server a;", "not an nginx config",
 		strings.Repeat("a{", 1<<20), "blocks",
 	)

@@ -16,7 +16,8 @@ import (
 
 // someKeys have every length up to 40, tags of every shape, and high bytes.
 func someKeys(count int) []string {
-	random, alphabet := rand.New(rand.NewPCG(1, 2)), []rune("abcdefghijkXYZ0123456789:/{}é鍵")
+	random := rand.New(rand.NewPCG(1, 2))
+	alphabet := []rune("abcdefghijkXYZ0123456789:/{}é鍵")
 	keys := make([]string, count)
 	for i := range keys {
 		for range 1 + i%40 {
@@ -53,12 +54,12 @@ func TestRealNginxAgrees(t *testing.T) {
 	compare(fleet, original, "app")
 	compare(fleet, mustExport(t, ringOf(t, fleet), Nginx, ExportOptions{Key: "${http_x_key}"}), "fleet")
 
-	base := ExportOptions{Base: write(t, "app.conf", original), Pool: "app"}
-	fleet = joined(t, fleet, "fifth", addrs[4], 2)
+	base := ExportOptions{Base: writeFiles(t, "app.conf", original), Pool: "app"}
+	fleet = withNode(t, fleet, "fifth", addrs[4], 2)
 	compare(fleet, mustExport(t, ringOf(t, fleet), Nginx, base), "app")
 
 	// With this server listed as down, nginx would send many keys round robin.
-	fleet = mustImport(t, Nginx, hashed(fmt.Sprintf("server %s; server %s; server %s weight=20;", addrs[0], addrs[1], addrs[3])))
+	fleet = mustImport(t, Nginx, upstreamWith(fmt.Sprintf("server %s; server %s; server %s weight=20;", addrs[0], addrs[1], addrs[3])))
 	fleet.Nodes[2].Up = false
 	compare(fleet, mustExport(t, ringOf(t, fleet), Nginx, base), "app")
 }
@@ -72,7 +73,7 @@ func TestRealTwemproxyAgrees(t *testing.T) {
 	for _, addr := range addrs {
 		fleettest.StartMemcached(t, addr)
 	}
-	servers := pooled(addrs[0]+":4", addrs[1]+":4", addrs[2]+":2", addrs[3]+":7 old:11211", addrs[4]+":8 "+strings.Repeat("n", ring.MaxText))
+	servers := poolWith(addrs[0]+":4", addrs[1]+":4", addrs[2]+":2", addrs[3]+":7 old:11211", addrs[4]+":8 "+strings.Repeat("n", ring.MaxText))
 	for i, hash := range twemproxyHashes {
 		t.Run(string(hash), func(t *testing.T) {
 			compare := func(fleet *Fleet, config, listen string) {
@@ -82,18 +83,19 @@ func TestRealTwemproxyAgrees(t *testing.T) {
 				require.Equal(t, addrsOf(ringOf(t, fleet), keys), proxy.Owners(t, addrs, keys), config)
 			}
 			listen := addrtest.Free(t)
-			original := fmt.Sprintf("%s  listen: %s\n  hash: %s\n%s", servers, listen, hash, []string{"", "  hash_tag: '{}'", "  hash_tag: '::'"}[i%3])
+			hashTag := []string{"", "  hash_tag: '{}'", "  hash_tag: '::'"}[i%3]
+			original := fmt.Sprintf("%s  listen: %s\n  hash: %s\n%s", servers, listen, hash, hashTag)
 			fleet := mustImport(t, Twemproxy, original)
 			compare(fleet, original, listen)
 
-			fleet = joined(t, joined(t, fleet, addrs[5], addrs[5], 3), `#"é'{x}:`, addrs[6], 5)
+			fleet = withNode(t, withNode(t, fleet, addrs[5], addrs[5], 3), `#"é'{x}:`, addrs[6], 5)
 			opts := ExportOptions{Listen: fleettest.SocketPath(t), Pool: "p", Protocol: MemcachedProtocol}
 			if i%2 == 0 {
-				opts.Base = write(t, "base.yml", original)
+				opts.Base = writeFiles(t, "base.yml", original)
 			}
 			config := mustExport(t, ringOf(t, fleet), Twemproxy, opts)
 			compare(fleet, config, opts.Listen)
-			assert.Equal(t, members(fleet), members(mustImport(t, Twemproxy, config)))
+			assert.Equal(t, describeNodes(fleet), describeNodes(mustImport(t, Twemproxy, config)))
 		})
 	}
 }

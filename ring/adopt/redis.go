@@ -12,13 +12,25 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// cluster gathers the lines of CLUSTER NODES.
-type cluster struct {
+// The fields of a line of CLUSTER NODES. Between the flags and the slots stand
+// the master, ping, pong, epoch and link state, which do not affect owners.
+const (
+	redisIDField        = 0
+	redisAddrField      = 1
+	redisFlagsField     = 2
+	redisFirstSlotField = 8
+)
+
+// redisCluster gathers the lines of CLUSTER NODES.
+type redisCluster struct {
 	*Fleet
-	owners          [ring.RedisSlots]string
-	idle, migrating int
-	// fewest and most are the slots of the smallest and the largest master.
-	fewest, most int
+	// owners holds the node id of each slot's master.
+	owners [ring.RedisSlots]string
+
+	// These counts are only for the notes.
+	nodesWithoutSlots      int
+	migratingSlots         int
+	fewestSlots, mostSlots int
 }
 
 var (
@@ -30,7 +42,7 @@ func importRedis(src *source, pool string) (*Fleet, error) {
 	if pool != "" {
 		return nil, errors.New("a Redis cluster has no pools: leave out --pool")
 	}
-	c := cluster{Fleet: newFleet("", ring.Balanced, ring.RedisSlot, "{}"), fewest: ring.RedisSlots}
+	c := redisCluster{Fleet: newFleet("", ring.Balanced, ring.RedisSlot, "{}"), fewestSlots: ring.RedisSlots}
 	c.Settings.Partitions = ring.RedisSlots
 	number := 0
 	for line := range strings.Lines(src.text) {
@@ -42,56 +54,69 @@ func importRedis(src *source, pool string) (*Fleet, error) {
 	if len(c.Nodes) == 0 {
 		return nil, errors.New("no master has slots: give the output of CLUSTER NODES from a running cluster")
 	}
+	if err := c.buildRanges(); err != nil {
+		return nil, err
+	}
+	c.addNotes()
+	return c.Fleet, nil
+}
+
+// buildRanges makes one range of each run of slots that have the same master.
+func (c *redisCluster) buildRanges() error {
 	for slot, id := range c.owners {
 		span := ring.PartitionSpan(slot, ring.RedisSlots)
 		switch {
 		case id == "":
-			return nil, fmt.Errorf("slot %d has no master: check that the file is whole, and that the cluster is", slot)
+			return fmt.Errorf("slot %d has no master: check that the file is whole, and that the cluster is", slot)
 		case slot > 0 && id == c.owners[slot-1]:
 			c.Ranges[len(c.Ranges)-1].Last = span.Last
 		default:
 			c.Ranges = append(c.Ranges, ring.Range{Span: span, Owners: []string{id}})
 		}
 	}
-	if c.idle > 0 {
-		c.note("left out %d replicas and masters without slots: they own no keys", c.idle)
-	}
-	if c.migrating > 0 {
-		c.note("%d slots are migrating, and stay with the master that they come from", c.migrating)
-	}
-	if c.most > c.fewest+1 {
-		c.note("masters have from %d to %d slots: the next change evens that out, unless they are given weights", c.fewest, c.most)
-	}
-	return c.Fleet, nil
+	return nil
 }
 
-// readLine takes: id, address, flags, master, ping, pong, epoch, link, slots.
-func (c *cluster) readLine(fields []string) error {
-	if len(fields) == 0 || fields[0] == "vars" || fields[0][0] == '#' { // nodes.conf ends with vars
+func (c *redisCluster) addNotes() {
+	if c.nodesWithoutSlots > 0 {
+		c.notef("left out %d replicas and masters without slots: they own no keys", c.nodesWithoutSlots)
+	}
+	if c.migratingSlots > 0 {
+		c.notef("%d slots are migrating, and stay with the master that they come from", c.migratingSlots)
+	}
+	if c.mostSlots > c.fewestSlots+1 {
+		c.notef("masters have from %d to %d slots: the next change evens that out, unless they are given weights", c.fewestSlots, c.mostSlots)
+	}
+}
+
+func (c *redisCluster) readLine(fields []string) error {
+	if isRedisFiller(fields) {
 		return nil
 	}
-	if len(fields) < 8 || !redisNodeID.MatchString(fields[0]) {
+	if len(fields) < redisFirstSlotField || !redisNodeID.MatchString(fields[redisIDField]) {
 		return fmt.Errorf("%.60q is not a line of CLUSTER NODES, which has a node id and seven or more other fields", strings.Join(fields, " "))
 	}
-	// The address is ip:port@busport,hostname.
-	id := fields[1][:strings.IndexAny(fields[1]+"@", "@,")]
-	slots, err := c.claim(id, fields[8:])
+	// The address is ip:port@busport,hostname, and its ip:port becomes the node's id.
+	id, _, _ := strings.Cut(fields[redisAddrField], ",")
+	id, _, _ = strings.Cut(id, "@")
+	slots, err := c.assignSlots(id, fields[redisFirstSlotField:])
 	if err != nil {
 		return err
 	}
 	if slots == 0 {
-		c.idle++
+		c.nodesWithoutSlots++
 		return nil
 	}
-	c.fewest, c.most = min(c.fewest, slots), max(c.most, slots)
+	c.fewestSlots = min(c.fewestSlots, slots)
+	c.mostSlots = max(c.mostSlots, slots)
 
-	flags := strings.Split(fields[2], ",")
+	flags := strings.Split(fields[redisFlagsField], ",")
 	host, port := cutLast(id, ":")
 	switch {
 	case !slices.Contains(flags, "master"):
 		return fmt.Errorf("%.80q has slots and is not a master", id)
 	case host == "" || slices.Contains(flags, "noaddr"):
-		return fmt.Errorf("master %s has slots and no address: ask another node, or write its ip:port in", fields[0])
+		return fmt.Errorf("master %s has slots and no address: ask another node, or write its ip:port in", fields[redisIDField])
 	case slices.ContainsFunc(c.Nodes, func(n ring.Node) bool { return n.ID == id }):
 		return fmt.Errorf("two masters with slots have the address %.80q", id)
 	}
@@ -99,23 +124,24 @@ func (c *cluster) readLine(fields []string) error {
 		return err
 	}
 	// The flag "fail?" is one node's suspicion; "fail" is the cluster's verdict.
-	return c.add(id, net.JoinHostPort(strings.Trim(host, "[]"), port), 1, !slices.Contains(flags, "fail"))
+	up := !slices.Contains(flags, "fail")
+	return c.add(ring.Node{ID: id, Addr: net.JoinHostPort(strings.Trim(host, "[]"), port), Weight: 1, Up: up})
 }
 
-// claim gives a master the slots that it lists, and counts them.
-func (c *cluster) claim(id string, fields []string) (count int, err error) {
+// isRedisFiller reports whether a line is blank, a comment, or the "vars" line that ends a nodes.conf.
+func isRedisFiller(fields []string) bool {
+	return len(fields) == 0 || fields[0] == "vars" || strings.HasPrefix(fields[0], "#")
+}
+
+// assignSlots gives a master the slots that it lists, and counts them.
+func (c *redisCluster) assignSlots(id string, fields []string) (count int, err error) {
 	for _, field := range fields {
 		if redisMigration.MatchString(field) {
-			c.migrating++
+			c.migratingSlots++
 			continue
 		}
-		from, to, isRange := strings.Cut(field, "-")
-		if !isRange {
-			to = from
-		}
-		first, errFirst := strconv.ParseUint(from, 10, 16)
-		last, errLast := strconv.ParseUint(to, 10, 16)
-		if errFirst != nil || errLast != nil || first > last || last >= ring.RedisSlots {
+		first, last, ok := parseSlots(field)
+		if !ok {
 			return 0, fmt.Errorf("%.60q is not a slot or a range of slots from 0 to %d", field, ring.RedisSlots-1)
 		}
 		for slot := first; slot <= last; slot++ {
@@ -127,6 +153,20 @@ func (c *cluster) claim(id string, fields []string) (count int, err error) {
 		}
 	}
 	return count, nil
+}
+
+// parseSlots reads "5" or "0-99".
+func parseSlots(field string) (first, last uint64, ok bool) {
+	from, to, isRange := strings.Cut(field, "-")
+	if !isRange {
+		to = from
+	}
+	first, errFirst := strconv.ParseUint(from, 10, 16)
+	last, errLast := strconv.ParseUint(to, 10, 16)
+	if errFirst != nil || errLast != nil {
+		return 0, 0, false
+	}
+	return first, last, first <= last && last < ring.RedisSlots
 }
 
 // cutLast returns what lies around the last sep, or nothing and s without one.

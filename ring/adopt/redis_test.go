@@ -22,7 +22,7 @@ func TestRedisKeepsSlotsWhereTheyAre(t *testing.T) {
 		clusterLine("fd00::2:7000@17000", "master,fail", "100 300-16383")+
 		clusterLine("10.0.0.3:7000", "master,fail?", "101-299")+
 		"vars currentEpoch 3 lastVoteEpoch 0\n")
-	assert.Equal(t, []string{"10.0.0.1:7000 1", "fd00::2:7000=[fd00::2]:7000 1 down", "10.0.0.3:7000 1"}, members(fleet))
+	assert.Equal(t, []string{"10.0.0.1:7000 1", "fd00::2:7000=[fd00::2]:7000 1 down", "10.0.0.3:7000 1"}, describeNodes(fleet))
 	assert.Equal(t, ring.Balanced, fleet.Settings.Placement)
 	assert.Len(t, fleet.Notes, 3)
 	r := ringOf(t, fleet)

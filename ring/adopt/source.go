@@ -21,7 +21,7 @@ var (
 	errNotRegular = errors.New("no regular file is there")
 )
 
-// source is a config.
+// source is the content of one config file or stream.
 type source struct {
 	// text is UTF-8 with LF line ends, and raw the bytes that it was made from.
 	text string
@@ -52,7 +52,8 @@ func readSource(in io.Reader) (*source, error) {
 	case bytes.IndexByte(data, 0) >= 0:
 		return nil, errors.New("the input has zero bytes, so it is not text: save it as UTF-8")
 	}
-	// Among lines that end in LF, a lone CR ends none: nginx's comments run past it.
+	// A lone CR ends a line only in a file that has no LF. Elsewhere it must stay,
+	// since an nginx comment runs past it.
 	lineEnd := "\r"
 	if bytes.IndexByte(data, '\n') >= 0 {
 		lineEnd = "\r\n"
@@ -74,7 +75,8 @@ func readFile(path string) (*source, error) {
 	if err != nil {
 		return nil, fileError(path, err)
 	}
-	src.path, src.info = path, info
+	src.path = path
+	src.info = info
 	return src, nil
 }
 
@@ -94,4 +96,11 @@ func fileError(path string, err error) error {
 		err = cause.Err
 	}
 	return fmt.Errorf("%.200q: %w", path, err)
+}
+
+// SameFile reports whether two paths lead to one file that exists.
+func SameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }

@@ -10,29 +10,29 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-func pooled(servers ...string) string {
+func poolWith(servers ...string) string {
 	return "p:\n  servers:\n  - " + strings.Join(servers, "\n  - ") + "\n"
 }
 
 func TestTwemproxyReadsEveryFormOfAServer(t *testing.T) {
-	fleet := mustImport(t, Twemproxy, pooled("a:11211:1", `"b:11212:2 cache-b"`, "::1:11213:3", "/run/d.sock:4", "e:11211:5 e:11211"))
+	fleet := mustImport(t, Twemproxy, poolWith("a:11211:1", `"b:11212:2 cache-b"`, "::1:11213:3", "/run/d.sock:4", "e:11211:5 e:11211"))
 	assert.Equal(t, []string{
 		"a:11211 1", "cache-b=b:11212 2", "::1:11213=[::1]:11213 3", "/run/d.sock 4", "e:11211:11211=e:11211 5",
-	}, members(fleet))
+	}, describeNodes(fleet))
 	assert.Equal(t, ring.FNV1ax64, fleet.Settings.Hash)
 	assert.Len(t, fleet.Notes, 1)
 }
 
 func TestTwemproxyChoosesAPool(t *testing.T) {
-	text := pooled("a:1:1") + "other:\n  distribution: modula\n"
+	text := poolWith("a:1:1") + "other:\n  distribution: modula\n"
 	fleet, err := Import(Twemproxy, strings.NewReader(text), "p")
 	require.NoError(t, err)
-	assert.Equal(t, []string{"a:1 1"}, members(fleet))
+	assert.Equal(t, []string{"a:1 1"}, describeNodes(fleet))
 	assertRefused(t, Twemproxy, text, `--pool among "p" "other"`)
 }
 
 func TestTwemproxyRefusesByName(t *testing.T) {
-	one := pooled("a:1:1")
+	one := poolWith("a:1:1")
 	assertRefused(t, Twemproxy,
 		"# nothing", "no pool",
 		"p:\n  servers:\n", "no servers",
@@ -44,11 +44,11 @@ func TestTwemproxyRefusesByName(t *testing.T) {
 		one+"  hash_tag: {}", "quoted text",
 		one+`  hash_tag: "{"`, "two ASCII characters",
 		one+"---\n"+one, "first YAML document",
-		pooled("a:11211"), "a weight after the port",
-		pooled("a:1:0"), `line 3: weight "0"`,
-		pooled("a:1:1 two words"), "one space",
-		pooled(`"[::1]:1:1"`), "brackets",
-		pooled("a:1:1 x", "b:1:1 x"), "same label",
-		pooled("a:11211:1", "b:1:1 a"), "same label",
+		poolWith("a:11211"), "a weight after the port",
+		poolWith("a:1:0"), `line 3: weight "0"`,
+		poolWith("a:1:1 two words"), "one space",
+		poolWith(`"[::1]:1:1"`), "brackets",
+		poolWith("a:1:1 x", "b:1:1 x"), "same label",
+		poolWith("a:11211:1", "b:1:1 a"), "same label",
 	)
 }
