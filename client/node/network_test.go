@@ -120,7 +120,7 @@ func TestACopyRecoversFromASilentHTTP2Connection(t *testing.T) {
 	f.fill()
 	front := proxytest.Before(t, a.server.URL)
 	var once sync.Once
-	a.store.exporting.Store(new(func(context.Context) error { once.Do(front.Silence); return nil }))
+	a.store.exporting.Store(new(func(ctx context.Context) error { once.Do(front.Silence); return ctx.Err() }))
 	config := f.config("b")
 	config.PeerClient = front.OpaqueClient()
 	config.PeerAddr = func(addr string) string {

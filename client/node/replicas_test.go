@@ -55,7 +55,7 @@ func TestAWriteDoesNotCountOnANodeThatIsStillJoining(t *testing.T) {
 		case <-copied:
 		case <-ctx.Done():
 		}
-		return nil
+		return ctx.Err()
 	}))
 	f.start(f.config("b"))
 	f.untilTransfer()
