@@ -13,8 +13,8 @@ import (
 	"github.com/ringward/ringward/sidecar/export"
 )
 
-// exported is what --json prints: the config, or else what became of the file.
-type exported struct {
+// exportJSON is what --json prints: the config, or else what became of the file.
+type exportJSON struct {
 	Epoch  uint64 `json:"epoch"`
 	Config string `json:"config,omitempty"`
 	Output string `json:"output,omitempty"`
@@ -35,7 +35,8 @@ in that file or in the one that it includes.`,
       --watch --output /etc/nginx/nginx.conf --exec 'nginx -s reload'`,
 	}
 	var config export.Config
-	options, flags := &config.Options, cmd.Flags()
+	options := &config.Options
+	flags := cmd.Flags()
 	choiceFlag(cmd, &config.To, "to", "whose config to write", adopt.Nginx, adopt.Twemproxy)
 	_ = cmd.MarkFlagRequired("to") // the flag exists
 	flags.StringVar(&options.Base, "base", "", "config `FILE` in which to replace the servers (default: an existing --output)")
@@ -51,25 +52,36 @@ in that file or in the one that it includes.`,
 		if err := checkExportFlags(config, *watch); err != nil {
 			return err
 		}
-		newest := func() (*ring.Ring, error) { return c.Snapshot(c.ctx(), args[0], admin.When{}) }
+		name := args[0]
+		newest := func() (*ring.Ring, error) { return c.Snapshot(c.ctx(), name, admin.When{}) }
 		if config.Output == "" {
 			return c.printExport(config, newest)
 		}
 		config.ExecOutput = c.notes()
-		config.Interactive = !*watch && isTerminal(cmd.InOrStdin())
 		config.Notify = func(sentence string) { say(c.notes(), "%s", sentence) }
-		config.Report = func(result export.Result) error { return c.printExported(config.Output, result) }
-		if !*watch {
-			return export.Once(c.ctx(), config, newest)
+		config.Report = func(result export.Result) error { return c.printExportResult(config.Output, result) }
+		if *watch {
+			return c.watchExport(name, config, newest)
 		}
-		_, err := newest()
-		if err != nil && !passing(err) {
+		config.Interactive = isTerminal(cmd.InOrStdin())
+		return export.Once(c.ctx(), config, newest)
+	})
+}
+
+// watchExport asks for the ring once before it starts, so that a wrong name or
+// token fails at once. An outage is waited out.
+func (c *call) watchExport(name string, config export.Config, newest export.Source) error {
+	if _, err := newest(); err != nil {
+		if !passing(err) {
 			return err
 		}
-		if err != nil {
-			say(c.notes(), "Waiting for a coordinator: %v", err)
-		}
-		return export.Watch(c.ctx(), config, client.Config{Endpoints: c.config.Endpoints, Token: c.config.Token, HTTPClient: c.config.HTTPClient, Ring: args[0]})
+		say(c.notes(), "Waiting for a coordinator: %v", err)
+	}
+	return export.Watch(c.ctx(), config, client.Config{
+		Endpoints:  c.config.Endpoints,
+		Token:      c.config.Token,
+		HTTPClient: c.config.HTTPClient,
+		Ring:       name,
 	})
 }
 
@@ -94,23 +106,28 @@ func (c *call) printExport(config export.Config, newest export.Source) error {
 	}
 	rendered, err := adopt.Export(r, config.To, config.Options)
 	text := string(rendered)
-	return report(c, exported{Epoch: r.Epoch(), Config: text}, err, func(w io.Writer) error {
-		if isTerminal(w) { // the base's comments may hold anything
-			var shown strings.Builder
-			for line := range strings.Lines(strings.ReplaceAll(text, "\t", "    ")) {
-				say(&shown, "%s", strings.TrimSuffix(line, "\n"))
-			}
-			text = shown.String()
+	return report(c, exportJSON{Epoch: r.Epoch(), Config: text}, err, func(w io.Writer) error {
+		if isTerminal(w) {
+			text = configForTerminal(text)
 		}
 		_, err := io.WriteString(w, text)
 		return err
 	})
 }
 
-func (c *call) printExported(output string, result export.Result) error {
+// configForTerminal escapes control characters, which the base's comments may hold.
+func configForTerminal(config string) string {
+	var shown strings.Builder
+	for line := range strings.Lines(strings.ReplaceAll(config, "\t", "    ")) {
+		say(&shown, "%s", strings.TrimSuffix(line, "\n"))
+	}
+	return shown.String()
+}
+
+func (c *call) printExportResult(output string, result export.Result) error {
 	switch {
 	case c.json:
-		return c.printJSONLine(exported{Epoch: result.Epoch, Output: output, File: result.File, Changed: &result.Changed})
+		return c.printJSONLine(exportJSON{Epoch: result.Epoch, Output: output, File: result.File, Changed: &result.Changed})
 	case result.Changed:
 		say(c.out(), "Wrote %s from epoch %d.", result.File, result.Epoch)
 	case result.Ran:

@@ -19,6 +19,10 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
+// importWait is how long the coordinator may take to finish the import before it
+// answers. After that, the command follows the change like any other.
+const importWait = 5 * time.Second
+
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import RING FILE --from nginx|twemproxy|redis",
@@ -37,12 +41,14 @@ What cannot be reproduced is refused by name. Importing the same file again is h
 	durationFlag(cmd, &overlap, "overlap", "`DURATION` of transfer and of cutover in later changes")
 	tellDefault(cmd, "overlap", ring.Defaults().Overlap)
 	how := changeFlags(cmd)
-	return calling(cmd, func(c *call, args []string) (err error) {
+	return calling(cmd, func(c *call, args []string) error {
+		name, file := args[0], args[1]
 		var fleet *adopt.Fleet
-		if args[1] == "-" {
+		var err error
+		if file == "-" {
 			fleet, err = adopt.Import(from, interruptible(c.ctx(), cmd.InOrStdin()), *pool)
 		} else {
-			fleet, err = adopt.ImportFile(from, args[1], *pool)
+			fleet, err = adopt.ImportFile(from, file, *pool)
 		}
 		if err != nil {
 			return err
@@ -52,57 +58,54 @@ What cannot be reproduced is refused by name. Importing the same file again is h
 		}
 		settings := change.Stating(fleet.Settings)
 		settings.Tuning = change.Tuning{Overlap: overlap}
-		return c.importFleet(args[0], fleet, settings, how)
+		return c.importFleet(name, fleet, settings, how)
 	})
 }
 
 func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Settings, how *manner) error {
-	batch := batchOf(fleet)
-	batch.Reason = how.reason
 	wanted, err := fleet.Ring(name, "import", time.Now())
-	if err == nil {
-		err = errors.Join(batch.Validate(), settings.Onto(fleet.Settings).Validate())
-	}
 	if err != nil {
 		return err
 	}
-	have, err := c.Snapshot(c.ctx(), name, admin.When{})
+	batch := batchOfFleet(fleet)
+	batch.Reason = how.reason
+	if err := errors.Join(batch.Validate(), settings.Onto(fleet.Settings).Validate()); err != nil {
+		return err
+	}
+
+	// existing is nil if there is no ring of that name.
+	existing, err := c.Snapshot(c.ctx(), name, admin.When{})
 	if err != nil && admin.StatusOf(err) != http.StatusNotFound {
 		return err
 	}
-	if have != nil {
-		if err := settings.CheckFixed(have.Settings()); err != nil {
+	hasMembers := existing != nil && existing.NumNodes() > 0
+	if existing != nil {
+		if err := settings.CheckFixed(existing.Settings()); err != nil {
 			return err
 		}
-		if have.NumNodes() > 0 && !sameFleet(have, wanted) {
-			return fmt.Errorf("ring %s exists with other members or owners than the file gives it: import under another name, or change it with join, leave or apply", name)
-		}
+		batch.IfEpoch = existing.Epoch()
+		batch.Replicas = settings.Replicas
+		batch.Settings = &settings.Tuning
 	}
-	if have != nil {
-		batch.IfEpoch, batch.Replicas, batch.Settings = have.Epoch(), settings.Replicas, &settings.Tuning
-	}
-	if how.dryRun {
-		return c.previewImport(have, wanted, batch)
-	}
-	if have != nil && have.NumNodes() > 0 {
-		return report(c, nothingToDo(have.Epoch()), nil, func(w io.Writer) error {
-			say(w, "Nothing to do: ring %s equals the file, at epoch %d.", name, have.Epoch())
+	switch {
+	case hasMembers && !sameMembersAndOwners(existing, wanted):
+		return fmt.Errorf("ring %s exists with other members or owners than the file gives it: import under another name, or change it with join, leave or apply", name)
+	case how.dryRun:
+		return c.previewImport(existing, wanted, batch)
+	case hasMembers:
+		return report(c, nothingToDo(existing.Epoch()), nil, func(w io.Writer) error {
+			say(w, "Nothing to do: ring %s equals the file, at epoch %d.", name, existing.Epoch())
 			return nil
 		})
 	}
 
-	// From here on Ctrl-C must not leave half a ring behind.
+	// From here on, Ctrl-C must not leave a ring without its members behind.
 	ctx := context.WithoutCancel(c.ctx())
 	var status change.Status
-	if have == nil {
-		var created wire.Ring
-		if created, err = c.PutRing(ctx, name, settings); err != nil {
-			return err
-		}
-		batch.IfEpoch = created.Epoch
-	}
-	if status, err = c.Submit(ctx, name, batch, 5*time.Second); have == nil && (err != nil && !passing(err) || status.State == change.Failed) {
-		_ = c.DeleteRing(ctx, name, false) // refused if somebody else has given it members
+	if existing == nil {
+		status, err = c.createRingWithMembers(ctx, name, settings, batch)
+	} else {
+		status, err = c.Submit(ctx, name, batch, importWait)
 	}
 	if err != nil {
 		return err
@@ -115,16 +118,34 @@ func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Sett
 	return err
 }
 
-func (c *call) previewImport(have, wanted *ring.Ring, batch change.Batch) error {
+// createRingWithMembers deletes the new ring again if its members are refused.
+// After an outage it does not, since the change may have been stored.
+func (c *call) createRingWithMembers(ctx context.Context, name string, settings change.Settings, batch change.Batch) (change.Status, error) {
+	created, err := c.PutRing(ctx, name, settings)
+	if err != nil {
+		return change.Status{}, err
+	}
+	batch.IfEpoch = created.Epoch
+	status, err := c.Submit(ctx, name, batch, importWait)
+	wasRefused := err != nil && !passing(err)
+	if wasRefused || status.State == change.Failed {
+		// Without force, this fails if somebody else has given the ring members.
+		const force = false
+		_ = c.DeleteRing(ctx, name, force)
+	}
+	return status, err
+}
+
+func (c *call) previewImport(existing, wanted *ring.Ring, batch change.Batch) error {
 	var plan change.Plan
 	var err error
 	switch {
-	case have == nil:
+	case existing == nil:
 		plan, err = planForNewRing(wanted, batch)
-	case have.NumNodes() == 0:
-		plan, err = c.Plan(c.ctx(), have.Name(), batch)
+	case existing.NumNodes() == 0:
+		plan, err = c.Plan(c.ctx(), existing.Name(), batch)
 	default:
-		plan, err = c.Plan(c.ctx(), have.Name(), unchanging(have.Nodes()))
+		plan, err = c.Plan(c.ctx(), existing.Name(), unchanging(existing.Nodes()))
 	}
 	if err != nil {
 		return err
@@ -145,7 +166,9 @@ func planForNewRing(wanted *ring.Ring, batch change.Batch) (change.Plan, error) 
 	return transition.NewState(empty).Plan(batch)
 }
 
-func batchOf(fleet *adopt.Fleet) (batch change.Batch) {
+// batchOfFleet joins the fleet's nodes, and states its layout if it has one.
+func batchOfFleet(fleet *adopt.Fleet) change.Batch {
+	var batch change.Batch
 	for _, n := range fleet.Nodes {
 		fields, _ := change.Between(ring.Node{Up: true}, n)
 		batch.Join = append(batch.Join, change.Member{ID: n.ID, Fields: fields})
@@ -156,10 +179,12 @@ func batchOf(fleet *adopt.Fleet) (batch change.Batch) {
 	return batch
 }
 
-// sameFleet leaves health aside: where that decides an owner, the ranges show it.
-func sameFleet(a, b *ring.Ring) bool {
-	moves, _ := ring.Diff(a.Ranges(), b.Ranges())
-	return len(moves) == 0 && a.Phase() == b.Phase() && slices.EqualFunc(a.Nodes(), b.Nodes(), func(a, b ring.Node) bool {
-		return a.ID == b.ID && a.Addr == b.Addr && a.Weight == b.Weight
+// sameMembersAndOwners does not compare which nodes are up. Where that decides an
+// owner, the ranges differ.
+func sameMembersAndOwners(a, b *ring.Ring) bool {
+	sameMembers := slices.EqualFunc(a.Nodes(), b.Nodes(), func(x, y ring.Node) bool {
+		return x.ID == y.ID && x.Addr == y.Addr && x.Weight == y.Weight
 	})
+	moves, _ := ring.Diff(a.Ranges(), b.Ranges())
+	return sameMembers && len(moves) == 0 && a.Phase() == b.Phase()
 }

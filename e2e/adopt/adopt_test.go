@@ -21,25 +21,31 @@ import (
 
 func TestMain(m *testing.M) { ringtest.Main(m) }
 
+// operator runs the ringward binary against a coordinator of its own.
 type operator struct {
 	*testing.T
 	url string
 }
 
-func newOperator(t *testing.T) operator { return operator{t, ringtest.Serve(t).URL} }
+func newOperator(t *testing.T) operator { return operator{T: t, url: ringtest.Serve(t).URL} }
 
+// run runs a command that must succeed, and returns its standard output.
 func (o operator) run(stdin string, args ...string) string {
 	o.Helper()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ringtest.Context(o), ringtest.Ringward(o), append(args, "--server", o.url)...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	require.NoError(o, err, stderr.String())
 	return string(out)
 }
 
 // Columns of lookup's output.
-const ownerID, ownerAddr = 1, 2
+const (
+	ownerID   = 1
+	ownerAddr = 2
+)
 
 func (o operator) lookup(ring string, keys []string, column int) (owners []string) {
 	o.Helper()
@@ -73,7 +79,8 @@ func TestNginxAgreesBeforeAndAfterAJoin(t *testing.T) {
 	for _, addr := range addrs {
 		fleettest.StartBackend(t, addr)
 	}
-	o, keys := newOperator(t), someKeys()
+	o := newOperator(t)
+	keys := someKeys()
 	path := o.write(fmt.Sprintf("upstream app {\n  hash %s consistent;\n  server %s weight=3;\n  server %s down;\n  server %s;\n}\n",
 		fleettest.NginxKey, addrs[0], addrs[1], addrs[2]))
 	compare := func() []string {
@@ -97,7 +104,9 @@ func TestTwemproxyAgreesBeforeAndAfterAJoin(t *testing.T) {
 	for _, addr := range addrs {
 		fleettest.StartMemcached(t, addr)
 	}
-	o, keys, listen := newOperator(t), someKeys(), fleettest.SocketPath(t)
+	o := newOperator(t)
+	keys := someKeys()
+	listen := fleettest.SocketPath(t)
 	path := o.write(fmt.Sprintf("carts:\n  listen: %s\n  hash: murmur\n  hash_tag: '{}'\n  distribution: ketama\n  servers:\n  - %s:3\n  - %s:1 named\n  - %s:2\n",
 		listen, addrs[0], addrs[1], addrs[2]))
 	compare := func() []string {
@@ -127,7 +136,8 @@ func TestEveryRecordedKeyMatchesThroughTheServer(t *testing.T) {
 		var keys, want []string
 		for line := range strings.Lines(string(o.read(filepath.Join(filepath.Dir(input), "owners.tsv")))) {
 			key, owner, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
-			keys, want = append(keys, key), append(want, owner)
+			keys = append(keys, key)
+			want = append(want, owner)
 		}
 		require.Len(t, keys, 400)
 

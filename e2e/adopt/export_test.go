@@ -13,12 +13,17 @@ import (
 )
 
 func TestExportEditsTheIncludedFileThatHoldsTheUpstream(t *testing.T) {
-	s, mainText := newSite(t), mainConfig("include conf.d/*;")
-	main, part := s.save("nginx.conf", mainText), s.path("conf.d/app.conf")
+	s := newSite(t)
+	mainText := mainConfig("include conf.d/*;")
+	main := s.save("nginx.conf", mainText)
+	part := s.path("conf.d/app.conf")
 	s.importNginx("app", s.save("conf.d/app.conf", upstream("app", "127.0.0.1:1")))
 	s.join("app", "127.0.0.1:2")
 	for _, args := range [][]string{
-		exportNginx("app", main, "--base", part), exportNginx("app", main), exportNginx("app", main, "--base", main), exportNginx("app", part, "--base", main),
+		exportNginx("app", main, "--base", part),
+		exportNginx("app", main),
+		exportNginx("app", main, "--base", main),
+		exportNginx("app", part, "--base", main),
 	} {
 		s.save("conf.d/app.conf", upstream("app", "127.0.0.1:1"))
 		said := s.run("", append(args, "--exec", fleettest.NginxCheck(t, main))...)
@@ -102,7 +107,8 @@ func TestAConfigThatNginxRejectsIsPutBackAndTriedAgain(t *testing.T) {
 }
 
 func TestACrashBeforeTheCommandIsMadeGood(t *testing.T) {
-	s, good := newSite(t), upstream("app", "127.0.0.1:1")
+	s := newSite(t)
+	good := upstream("app", "127.0.0.1:1")
 	path := s.save("app.conf", good)
 	s.importNginx("app", path)
 	s.join("app", "127.0.0.1:2")
@@ -135,7 +141,8 @@ func TestIncludesInAnUpstreamStartAtTheMainConfig(t *testing.T) {
 }
 
 func TestAStreamUpstreamGetsNoServerWithoutAPort(t *testing.T) {
-	s, good := newSite(t), upstream("app", "127.0.0.1:1")
+	s := newSite(t)
+	good := upstream("app", "127.0.0.1:1")
 	main := s.save("nginx.conf", fleettest.NginxMain+"stream { map $remote_addr $arg_id { } include stream.d/*; }")
 	part := s.save("stream.d/app", good)
 	s.importNginx("app", main)

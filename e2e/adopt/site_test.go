@@ -21,7 +21,7 @@ type site struct {
 
 func newSite(t *testing.T) site {
 	t.Parallel()
-	return site{newOperator(t), t.TempDir()}
+	return site{operator: newOperator(t), dir: t.TempDir()}
 }
 
 func (s site) path(name string) string { return filepath.Join(s.dir, name) }

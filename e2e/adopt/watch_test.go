@@ -16,27 +16,29 @@ import (
 )
 
 func TestTwoWatchersOfOneFileLoseNoUpdate(t *testing.T) {
-	s, rings := newSite(t), []string{"a", "b"}
+	s := newSite(t)
+	rings := []string{"a", "b"}
 	// A long file keeps each export busy between its read and its write.
 	path := s.save("nginx.conf", mainConfig(upstream("a", "127.0.0.1:1")+upstream("b", "127.0.0.1:1")+strings.Repeat("# padding\n", 20_000)))
 	var watchers []*ringtest.Process
 	for _, ring := range rings {
 		s.importNginx(ring, path)
-		watchers = append(watchers, s.spawn(exportNginx(ring, path, "--pool", ring, "--watch")...))
-		watchers[len(watchers)-1].Expect("is current")
+		watcher := s.spawn(exportNginx(ring, path, "--pool", ring, "--watch")...)
+		watcher.Expect("is current")
+		watchers = append(watchers, watcher)
 	}
-	signal := func(signal syscall.Signal) {
+	signalAll := func(signal syscall.Signal) {
 		for _, watcher := range watchers {
 			watcher.Signal(signal)
 		}
 	}
 	for round := range 5 {
 		addr := fmt.Sprintf("127.0.0.1:%d", 100+round)
-		signal(syscall.SIGSTOP) // so that both learn of their join at once
+		signalAll(syscall.SIGSTOP) // so that both learn of their join at once
 		for _, ring := range rings {
 			s.join(ring, addr)
 		}
-		signal(syscall.SIGCONT)
+		signalAll(syscall.SIGCONT)
 		for _, watcher := range watchers {
 			watcher.Expect(fmt.Sprintf(`(?s)(Wrote.*){%d}`, round+1))
 		}
@@ -45,8 +47,8 @@ func TestTwoWatchersOfOneFileLoseNoUpdate(t *testing.T) {
 	assert.Empty(t, fleettest.NginxRefusal(t, path))
 }
 
-// watched starts a watch of ring app on a file that has more than its upstream.
-func (s site) watched(flags ...string) *ringtest.Process {
+// startWatch starts a watch of ring app on a file that has more than its upstream.
+func (s site) startWatch(flags ...string) *ringtest.Process {
 	path := s.save("nginx.conf", mainConfig(upstream("app", "127.0.0.1:1")))
 	s.importNginx("app", path)
 	watcher := s.spawn(exportNginx("app", path, append(flags, "--watch")...)...)
@@ -56,7 +58,7 @@ func (s site) watched(flags ...string) *ringtest.Process {
 
 func TestAWatchMendsTheServersAndKeepsOtherEdits(t *testing.T) {
 	s := newSite(t)
-	watcher := s.watched("--exec", "cp "+s.path("nginx.conf")+" "+s.path("loaded"))
+	watcher := s.startWatch("--exec", "cp "+s.path("nginx.conf")+" "+s.path("loaded"))
 	s.save("nginx.conf", mainConfig("# mine\n"+upstream("app", "127.0.0.1:9")))
 	watcher.Expect("mended")
 	assert.Equal(t, mainConfig("# mine\n"+upstream("app", "127.0.0.1:1")), s.text("loaded"))
@@ -64,7 +66,7 @@ func TestAWatchMendsTheServersAndKeepsOtherEdits(t *testing.T) {
 
 func TestAWatchTriesAFailedCommandAgain(t *testing.T) {
 	s := newSite(t)
-	watcher := s.watched("--exec", "test -e "+s.path("ready")+" && cp "+s.path("nginx.conf")+" "+s.path("loaded"))
+	watcher := s.startWatch("--exec", "test -e "+s.path("ready")+" && cp "+s.path("nginx.conf")+" "+s.path("loaded"))
 	s.join("app", "127.0.0.1:2")
 	watcher.Expect("is put back; trying again")
 	s.save("ready", "")
@@ -73,7 +75,7 @@ func TestAWatchTriesAFailedCommandAgain(t *testing.T) {
 
 func TestAWatchEndsWhenItsFileIsGone(t *testing.T) {
 	s := newSite(t)
-	watcher := s.watched("--key", "$arg_id")
+	watcher := s.startWatch("--key", "$arg_id")
 	require.NoError(t, os.Remove(s.path("nginx.conf")))
 	s.join("app", "127.0.0.1:2")
 	assert.Equal(t, 1, watcher.Wait())
@@ -83,7 +85,7 @@ func TestAWatchEndsWhenItsFileIsGone(t *testing.T) {
 
 func TestAWatchEndsWhenAnotherRingTakesTheName(t *testing.T) {
 	s := newSite(t)
-	watcher := s.watched()
+	watcher := s.startWatch()
 	require.NoError(t, ringtest.Admin(t, s.url).DeleteRing(ringtest.Context(t), "app", true))
 	s.importNginx("app", s.save("other.conf", upstream("app", "127.0.0.1:9")))
 	assert.Equal(t, 1, watcher.Wait())
@@ -93,8 +95,9 @@ func TestAWatchEndsWhenAnotherRingTakesTheName(t *testing.T) {
 
 func TestAWatchedPoolIsRefusedToAnExportThatWouldFightOverIt(t *testing.T) {
 	s := newSite(t)
-	watcher := s.watched()
-	path, before := s.path("nginx.conf"), s.text("nginx.conf")
+	watcher := s.startWatch()
+	path := s.path("nginx.conf")
+	before := s.text("nginx.conf")
 	s.importNginx("other", s.save("other.conf", upstream("other", "127.0.0.1:9")))
 	exportOther := exportNginx("other", path, "--pool", "app")
 
@@ -122,7 +125,7 @@ func TestAWatchedPoolIsRefusedToAnExportThatWouldFightOverIt(t *testing.T) {
 
 func TestAWatchWhoseLockWasDeletedGivesWayToANewOne(t *testing.T) {
 	s := newSite(t)
-	watcher := s.watched()
+	watcher := s.startWatch()
 	s.importNginx("other", s.save("other.conf", upstream("other", "127.0.0.1:9")))
 	locks, err := filepath.Glob(s.path(".*watch*"))
 	require.NoError(t, err)
