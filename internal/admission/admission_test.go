@@ -160,6 +160,28 @@ func TestEqualJobsShareWorkThatEndsWithItsLastCaller(t *testing.T) {
 	})
 }
 
+func TestALongReadGivesWayOnlyToAnOperatorsChange(t *testing.T) {
+	withGate(t, func(t *testing.T, g *admission.Gate) {
+		ended := make(chan error)
+		go func() {
+			_, err := admission.Do(t.Context(), g, large, func(ctx context.Context) (int, int64, error) {
+				<-ctx.Done()
+				return 0, 0, ctx.Err()
+			})
+			ended <- err
+		}()
+		synctest.Wait()
+		_, err := g.Enter(t.Context(), large)
+		require.ErrorIs(t, err, refusal.Busy)
+
+		operator, _ := g.Begin(t.Context(), admission.OperatorChange)
+		turn, err := g.Enter(operator, large)
+		require.NoError(t, err)
+		turn.Release()
+		require.ErrorIs(t, <-ended, refusal.Busy)
+	})
+}
+
 func TestAPanicReachesTheCallerAndFreesTheTurn(t *testing.T) {
 	withGate(t, func(t *testing.T, g *admission.Gate) {
 		assert.Panics(t, func() {

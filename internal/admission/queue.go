@@ -164,6 +164,13 @@ func (t *Ticket) blocks() (class Class, anyone bool) {
 	return q.waiting[0].rank.class, true
 }
 
+// hasWaiting reports whether one of this class, or of a higher one, is waiting.
+func (q *Queue) hasWaiting(class Class) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting) > 0 && q.waiting[0].rank.class <= class
+}
+
 // Usage is what a queue is doing.
 type Usage struct {
 	Working, Waiting int

@@ -2,8 +2,10 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/ringward/ringward/internal/refusal"
 )
@@ -96,9 +98,38 @@ func (g *Gate) run(ctx context.Context, f *flight, r rank, work Work[any]) {
 		close(f.done)
 	}()
 	f.ticket, f.err = g.enter(ctx, r, f.key.job)
-	if f.err == nil {
-		f.result, bytes, f.err = work(ctx)
+	if f.err != nil {
+		return
 	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if f.key.job.Large && r.class > OperatorChange {
+		g.tasks.Go(func() { g.giveWay(ctx, stop) })
+	}
+	f.result, bytes, f.err = work(ctx)
+	if f.err != nil && errors.Is(context.Cause(ctx), errGaveWay) {
+		f.err = errGaveWay
+	}
+}
+
+var errGaveWay = refusal.Busy.Errorf("this request took so long that it had to give way to an operator's change: try again")
+
+// giveWay stops large work once it has kept an operator's change waiting for the
+// grace. Reading a long history can take minutes.
+func (g *Gate) giveWay(ctx context.Context, stop context.CancelCauseFunc) {
+	ticker := time.NewTicker(g.config.Grace / checksPerGrace)
+	defer ticker.Stop()
+	for inTheWay := 0; inTheWay < checksPerGrace; {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		if g.large.hasWaiting(OperatorChange) {
+			inTheWay++
+		}
+	}
+	stop(errGaveWay)
 }
 
 // leave cancels work that has no caller left, and frees a result that has none.
