@@ -9,8 +9,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
-	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/change"
 )
 

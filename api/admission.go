@@ -9,8 +9,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/ringward/ringward/internal/access"
-	"github.com/ringward/ringward/internal/admission"
+	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/coordinator/admission"
 )
 
 // unpacedReply is how much of a reply is encoded without waiting for a turn.

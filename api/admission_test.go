@@ -16,12 +16,12 @@ import (
 
 	"github.com/ringward/ringward/api"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/admission"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // gated is a real coordinator whose queues a test can fill and watch.

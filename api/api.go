@@ -18,9 +18,9 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 	"github.com/gin-gonic/gin"
 
+	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/api/metrics"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/access"
-	"github.com/ringward/ringward/internal/metrics"
 	"github.com/ringward/ringward/internal/refusal"
 )
 

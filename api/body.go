@@ -12,7 +12,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
-	"github.com/ringward/ringward/internal/admission"
+	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/traffic"
 )

@@ -9,8 +9,8 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
-	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/transition"
 )

@@ -6,8 +6,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/console"
-	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/internal/refusal"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/api/access"
 )
 
 // declared is a route that is served.

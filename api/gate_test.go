@@ -12,8 +12,8 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/access"
-	"github.com/ringward/ringward/internal/metrics"
+	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/api/metrics"
 )
 
 // BenchmarkGate runs an empty handler with and without the middleware.

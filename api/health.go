@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
-	"github.com/ringward/ringward/internal/access"
 )
 
 func (s *server) healthRoutes() {

@@ -10,9 +10,9 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestEveryEpochReadsBackByNumberAndByTime(t *testing.T) {

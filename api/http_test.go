@@ -12,11 +12,11 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client"
-	"github.com/ringward/ringward/internal/openapitest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/server"
+	"github.com/ringward/ringward/e2e/openapitest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 // curl talks to a real server as the program of that name does.

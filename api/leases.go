@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/lease"
 )

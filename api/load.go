@@ -6,7 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/traffic"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
 
-	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/api/access"
 )
 
 const bearerScheme = "bearer"

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/api/wire"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestOverviewSumsUpATransition(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/access"
 	"github.com/ringward/ringward/ring/change"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringward/ringward/internal/admission"
+	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ringward/ringward/internal/admission"
+	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ringstore"
 )

@@ -3,7 +3,7 @@ package coordinator
 import (
 	"context"
 
-	"github.com/ringward/ringward/internal/admission"
+	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/transition"

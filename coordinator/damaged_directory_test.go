@@ -8,13 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/processtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // The coordinator is killed, so its database may be without the last epochs too.
 func TestServeNamesACutLogAndItsAdviceWorks(t *testing.T) {
 	t.Parallel()
-	p := ringtest.Serve(t)
+	p := processtest.Serve(t)
 	a, backup := ringtest.Admin(t, p.URL), filepath.Join(t.TempDir(), "backup")
 	ringtest.Create(t, a, "a", smallTimed, "n1")
 	_, err := a.Backup(t.Context(), backup)
@@ -27,11 +28,11 @@ func TestServeNamesACutLogAndItsAdviceWorks(t *testing.T) {
 	log := readFile(t, logs[0])
 	require.NoError(t, os.Truncate(logs[0], int64(bytes.LastIndex(log, []byte("last-to-join")))))
 
-	refused := ringtest.Spawn(t, ringtest.Ringward(t), "serve", "--listen", "127.0.0.1:0", "--data-dir", p.DataDir)
+	refused := processtest.Spawn(t, processtest.Ringward(t), "serve", "--listen", "127.0.0.1:0", "--data-dir", p.DataDir)
 	require.Equal(t, 1, refused.Wait())
 	require.Regexp(t, `^.* is cut short.* 'ringward restore FILE --data-dir .*\n$`, refused.Output())
 
-	require.Zero(t, ringtest.Spawn(t, ringtest.Ringward(t), "restore", backup, "--data-dir", p.DataDir, "--yes").Wait())
+	require.Zero(t, processtest.Spawn(t, processtest.Ringward(t), "restore", backup, "--data-dir", p.DataDir, "--yes").Wait())
 	p.Restart()
 	require.Greater(t, ringAt(t, a, "a", 0).Epoch(), lost.Epoch)
 }

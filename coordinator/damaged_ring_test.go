@@ -12,30 +12,31 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // served is a coordinator in a process of its own.
 type served struct {
-	*ringtest.Process
+	*processtest.Process
 	t   *testing.T
 	url string
 }
 
 func serveOn(t *testing.T, m *etcdtest.Member) served {
-	p := ringtest.Spawn(t, ringtest.Ringward(t), "serve", "--listen", "127.0.0.1:0", "--etcd", m.URL)
+	p := processtest.Spawn(t, processtest.Ringward(t), "serve", "--listen", "127.0.0.1:0", "--etcd", m.URL)
 	return served{p, t, p.Expect(`msg=serving url=(\S+)`)[1]}
 }
 
 // run requires an exit status, and returns what was printed.
 func (o served) run(status int, args ...string) string {
 	o.t.Helper()
-	p := ringtest.Spawn(o.t, ringtest.Ringward(o.t), append(args, "--server", o.url)...)
+	p := processtest.Spawn(o.t, processtest.Ringward(o.t), append(args, "--server", o.url)...)
 	require.Equal(o.t, status, p.Wait(), p.Output())
 	return p.Output()
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringward/ringward/internal/admission"
+	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/transition"

@@ -19,11 +19,11 @@ import (
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/server"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 // Every version must open the fixtures of every earlier format. Once a format

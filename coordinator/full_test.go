@@ -16,11 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestFullEtcdCostsNoLeaseAndNoNode(t *testing.T) {
@@ -70,7 +71,7 @@ func TestFullDisk(t *testing.T) {
 	dir, err := os.MkdirTemp(*smallDisk, "")
 	require.NoError(t, err)
 	defer os.RemoveAll(dir)
-	p := ringtest.Serve(t)
+	p := processtest.Serve(t)
 	p.DataDir = filepath.Join(dir, "data")
 	p.Restart()
 	defer func() { p.Kill() }()

@@ -15,9 +15,9 @@ import (
 
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/internal/refusal"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 var growth = flag.Int("growth", 0, "make this many `epochs`, 100000 or more, which takes minutes")

@@ -12,11 +12,11 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // lone starts a coordinator with no HTTP in front of it.

@@ -12,13 +12,13 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/server"
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 // lapseFleet is an exclusive ring on an external etcd, in which a test can revoke leases.

@@ -13,11 +13,11 @@ import (
 	"github.com/ringward/ringward/api"
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/traffic"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestPastEpochsAndDeletedRingsLeaveNothingBehind(t *testing.T) {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/internal/refusal"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 	"github.com/ringward/ringward/transition"
 )
 

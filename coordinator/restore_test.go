@@ -15,13 +15,13 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/server"
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 func TestMain(m *testing.M) { etcdtest.Main(m) }

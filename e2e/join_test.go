@@ -10,9 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func ids(owners []ring.Owner) (ids []string) {
@@ -24,7 +25,7 @@ func ids(owners []ring.Owner) (ids []string) {
 
 func TestThreeNodesBecomeFour(t *testing.T) {
 	t.Parallel()
-	server := ringtest.Serve(t)
+	server := processtest.Serve(t)
 	admin := ringtest.Admin(t, server.URL)
 	ringtest.Create(t, admin, "cache", ringtest.Timed(50*time.Millisecond), "n1", "n2", "n3")
 	clients, seen := make([]*client.Client, 8), make([][]*ring.Ring, 8)
@@ -65,7 +66,7 @@ func TestThreeNodesBecomeFour(t *testing.T) {
 
 func TestHundredJoinsAtOnce(t *testing.T) {
 	t.Parallel()
-	server := ringtest.Serve(t)
+	server := processtest.Serve(t)
 	admin := ringtest.Admin(t, server.URL)
 	// With no overlap a transition is over in milliseconds, which is the hardest case for batching.
 	ringtest.Create(t, admin, "fleet", ringtest.Timed(0), "seed")

@@ -8,10 +8,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/processtest"
 )
 
-func TestMain(m *testing.M) { ringtest.Main(m) }
+func TestMain(m *testing.M) { processtest.Main(m) }
 
 func TestClientsLinkNoServerCode(t *testing.T) {
 	t.Parallel()

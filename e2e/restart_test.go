@@ -14,16 +14,17 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // The test plays the nodes, so that it can hold each phase open for the kill.
 func TestKillInEachPhase(t *testing.T) {
 	t.Parallel()
-	server, ctx := ringtest.Serve(t), ringtest.Context(t)
+	server, ctx := processtest.Serve(t), ringtest.Context(t)
 	a := ringtest.Admin(t, server.URL)
 	ringtest.Create(t, a, "r", change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}})
 	leases := map[string]string{}
@@ -66,7 +67,7 @@ func TestKillInEachPhase(t *testing.T) {
 
 func TestKillUnderAStreamOfJoins(t *testing.T) {
 	t.Parallel()
-	server, ctx := ringtest.Serve(t), ringtest.Context(t)
+	server, ctx := processtest.Serve(t), ringtest.Context(t)
 	a := ringtest.Admin(t, server.URL)
 	ringtest.Create(t, a, "r", ringtest.Timed(20*time.Millisecond), "seed")
 	var answered []change.Status
@@ -103,8 +104,8 @@ func TestKillUnderAStreamOfJoins(t *testing.T) {
 
 func TestSecondServerOnOneDirectoryExits(t *testing.T) {
 	t.Parallel()
-	first := ringtest.Serve(t)
-	second := ringtest.Spawn(t, ringtest.Ringward(t), "serve", "--listen", "127.0.0.1:0", "--data-dir", first.DataDir)
+	first := processtest.Serve(t)
+	second := processtest.Spawn(t, processtest.Ringward(t), "serve", "--listen", "127.0.0.1:0", "--data-dir", first.DataDir)
 	assert.Equal(t, 1, second.Wait())
 	assert.Contains(t, second.Output(), "in use by another ringward")
 	ringtest.Create(t, ringtest.Admin(t, first.URL), "r", ringtest.Timed(0), "a")
@@ -112,7 +113,7 @@ func TestSecondServerOnOneDirectoryExits(t *testing.T) {
 
 func TestCleanShutdownWithWatchers(t *testing.T) {
 	t.Parallel()
-	server := ringtest.Serve(t)
+	server := processtest.Serve(t)
 	ringtest.Create(t, ringtest.Admin(t, server.URL), "r", ringtest.Timed(0), "a")
 	c := ringtest.Dial(t, client.Config{Endpoints: []string{server.URL}, Ring: "r"})
 	server.Signal(syscall.SIGTERM)
@@ -123,7 +124,7 @@ func TestCleanShutdownWithWatchers(t *testing.T) {
 
 func TestCoordinatorComesBackEmpty(t *testing.T) {
 	t.Parallel()
-	server := ringtest.Serve(t)
+	server := processtest.Serve(t)
 	a := ringtest.Admin(t, server.URL)
 	ringtest.Create(t, a, "r", ringtest.Timed(0), "ours")
 	c := ringtest.Dial(t, client.Config{Endpoints: []string{server.URL}, Ring: "r"})

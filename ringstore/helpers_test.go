@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 	"github.com/ringward/ringward/transition"
 )
 

@@ -14,13 +14,13 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/etcdtest"
 	"github.com/ringward/ringward/internal/refusal"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestDeposedLeaderCommitsNothing(t *testing.T) {

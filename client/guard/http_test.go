@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client/guard"
-	"github.com/ringward/ringward/client/internal/proxytest"
+	"github.com/ringward/ringward/e2e/proxytest"
 )
 
 // ask sends a request as a caller does that looks at no status.

@@ -25,9 +25,9 @@ import (
 	"github.com/ringward/ringward/client/call"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/node"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 const name = "test"

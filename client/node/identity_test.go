@@ -12,8 +12,8 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/node"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func diskEpoch(t *testing.T, m *member) uint64 {

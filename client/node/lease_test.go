@@ -15,8 +15,8 @@ import (
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/client/node"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // muted is a watch that says nothing once it has been paused.

@@ -15,10 +15,10 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/client/internal/proxytest"
 	"github.com/ringward/ringward/client/node"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/proxytest"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestARedirectIsNamedAndNeverFollowed(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -31,7 +31,7 @@ func TestTheDocumentedShellNodeJoinsAndLeaves(t *testing.T) {
 	config := stateless(f.config("a"))
 	config.Store = nil
 	f.ready(config)
-	shell := ringtest.Spawn(t, "sh", "-c", string(script), "node.sh", f.URL, name, "shell/1", "127.0.0.1:1")
+	shell := processtest.Spawn(t, "sh", "-c", string(script), "node.sh", f.URL, name, "shell/1", "127.0.0.1:1")
 	f.until("the shell node's share", func(r *ring.Ring) bool { return r.Phase() == ring.Stable && r.Share("shell/1") == 0.5 })
 	shell.Expect(`member, [1-9]\d* ranges`)
 	f.run(change.Batch{Leave: []string{"shell/1"}})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ringward/ringward/internal/memberfile"
+	"github.com/ringward/ringward/cmd/ringward/internal/memberfile"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )

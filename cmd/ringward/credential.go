@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/api/access"
 )
 
 func credentialCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ringward/ringward/internal/demo"
+	"github.com/ringward/ringward/cmd/ringward/internal/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestACommandNamesARedirect(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/memberfile"
+	"github.com/ringward/ringward/cmd/ringward/internal/memberfile"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/admission"
-	"github.com/ringward/ringward/internal/server"
+	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/server"
 )
 
 func serveCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/access"
+	"github.com/ringward/ringward/api/access"
 )
 
 func runAlone(t *testing.T, cmd *cobra.Command, args ...string) (status int, stdout, stderr string) {

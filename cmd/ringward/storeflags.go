@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/ringward/ringward/internal/server"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/server"
 )
 
 // storeFlags say which etcd to use.

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/traffic"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestTop(t *testing.T) {

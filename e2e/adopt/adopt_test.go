@@ -14,12 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/e2e/fleettest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/fleettest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
-func TestMain(m *testing.M) { ringtest.Main(m) }
+func TestMain(m *testing.M) { processtest.Main(m) }
 
 // operator runs the ringward binary against a coordinator of its own.
 type operator struct {
@@ -27,13 +28,13 @@ type operator struct {
 	url string
 }
 
-func newOperator(t *testing.T) operator { return operator{T: t, url: ringtest.Serve(t).URL} }
+func newOperator(t *testing.T) operator { return operator{T: t, url: processtest.Serve(t).URL} }
 
 // run runs a command that must succeed, and returns its standard output.
 func (o operator) run(stdin string, args ...string) string {
 	o.Helper()
 	var stderr strings.Builder
-	cmd := exec.CommandContext(ringtest.Context(o), ringtest.Ringward(o), append(args, "--server", o.url)...)
+	cmd := exec.CommandContext(ringtest.Context(o), processtest.Ringward(o), append(args, "--server", o.url)...)
 	cmd.Stdin = strings.NewReader(stdin)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

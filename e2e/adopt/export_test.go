@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/fleettest"
+	"github.com/ringward/ringward/e2e/fleettest"
 )
 
 func TestExportEditsTheIncludedFileThatHoldsTheUpstream(t *testing.T) {

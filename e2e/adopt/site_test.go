@@ -9,8 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/fleettest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/fleettest"
+	"github.com/ringward/ringward/e2e/processtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // site is an operator with a directory of configs. Nothing dials the servers in them.
@@ -37,8 +38,8 @@ func (s site) save(name, text string) string {
 	return s.path(name)
 }
 
-func (s site) spawn(args ...string) *ringtest.Process {
-	return ringtest.Spawn(s.T, ringtest.Ringward(s), append(args, "--server", s.url)...)
+func (s site) spawn(args ...string) *processtest.Process {
+	return processtest.Spawn(s.T, processtest.Ringward(s), append(args, "--server", s.url)...)
 }
 
 // refused runs a command that must fail, and returns what it said.

@@ -11,8 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/fleettest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/fleettest"
+	"github.com/ringward/ringward/e2e/processtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestTwoWatchersOfOneFileLoseNoUpdate(t *testing.T) {
@@ -20,7 +21,7 @@ func TestTwoWatchersOfOneFileLoseNoUpdate(t *testing.T) {
 	rings := []string{"a", "b"}
 	// A long file keeps each export busy between its read and its write.
 	path := s.save("nginx.conf", mainConfig(upstream("a", "127.0.0.1:1")+upstream("b", "127.0.0.1:1")+strings.Repeat("# padding\n", 20_000)))
-	var watchers []*ringtest.Process
+	var watchers []*processtest.Process
 	for _, ring := range rings {
 		s.importNginx(ring, path)
 		watcher := s.spawn(exportNginx(ring, path, "--pool", ring, "--watch")...)
@@ -48,7 +49,7 @@ func TestTwoWatchersOfOneFileLoseNoUpdate(t *testing.T) {
 }
 
 // startWatch starts a watch of ring app on a file that has more than its upstream.
-func (s site) startWatch(flags ...string) *ringtest.Process {
+func (s site) startWatch(flags ...string) *processtest.Process {
 	path := s.save("nginx.conf", mainConfig(upstream("app", "127.0.0.1:1")))
 	s.importNginx("app", path)
 	watcher := s.spawn(exportNginx("app", path, append(flags, "--watch")...)...)

@@ -15,10 +15,10 @@ import (
 
 	"github.com/ringward/ringward/client/call"
 	"github.com/ringward/ringward/client/guard"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/workload/history"
+	"github.com/ringward/ringward/e2e/history"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // These use the default ring settings and a process for each node. Give them a

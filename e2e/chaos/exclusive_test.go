@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ringward/ringward/internal/workload/history"
+	"github.com/ringward/ringward/e2e/history"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )

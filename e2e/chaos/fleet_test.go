@@ -18,13 +18,14 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/examples/kv"
+	"github.com/ringward/ringward/examples/workload"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/workload"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 const (
@@ -36,14 +37,14 @@ const (
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "8") // the tests mostly wait for leases to end
-	ringtest.Main(m)
+	processtest.Main(m)
 }
 
 // fleet is a coordinator and the nodes of one ring, each in a process.
 type fleet struct {
 	t           testing.TB
 	program     string
-	coordinator *ringtest.Coordinator
+	coordinator *processtest.Coordinator
 	admin       *admin.Client
 	client      *client.Client
 	dir         string
@@ -53,12 +54,12 @@ type fleet struct {
 }
 
 type member struct {
-	*ringtest.Process
+	*processtest.Process
 	addr string
 }
 
 func newFleet(t testing.TB, program string, ttl time.Duration, settings change.Settings) *fleet {
-	f := &fleet{t: t, program: program, dir: t.TempDir(), coordinator: ringtest.Serve(t), nodes: map[string]*member{}}
+	f := &fleet{t: t, program: program, dir: t.TempDir(), coordinator: processtest.Serve(t), nodes: map[string]*member{}}
 	f.admin, settings.LeaseTTL = ringtest.Admin(t, f.coordinator.URL), new(ring.Duration(ttl))
 	ringtest.Create(t, f.admin, name, settings)
 	f.client = f.dial(nil)
@@ -123,7 +124,7 @@ func (f *fleet) start(id string) change.Member {
 	if f.program == kvProgram {
 		args = append(args, "--dir", f.disk(id))
 	}
-	p := ringtest.Spawn(f.t, ringtest.Build(f.t, f.program), args...)
+	p := processtest.Spawn(f.t, processtest.Build(f.t, f.program), args...)
 	f.nodes[id] = &member{p, p.Expect(`serving .*addr=(\S+)\n`)[1]}
 	return change.Member{ID: id, Fields: change.Fields{Addr: f.nodes[id].addr}}
 }

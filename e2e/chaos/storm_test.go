@@ -15,10 +15,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 var (
@@ -148,7 +149,7 @@ func (s *storm) bystander() string {
 // aWhile is how long a fault lasts: at times, longer than a lease.
 func (s *storm) aWhile() { time.Sleep(time.Duration(s.random.Int64N(int64(stormTTL * 3 / 2)))) }
 
-func (s *storm) pause(p *ringtest.Process, during func()) {
+func (s *storm) pause(p *processtest.Process, during func()) {
 	p.Signal(syscall.SIGSTOP)
 	defer p.Signal(syscall.SIGCONT)
 	during()

@@ -16,8 +16,9 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestMain(m *testing.M) {
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 
 // coordinator reaches each etcd member over a link of its own.
 type coordinator struct {
-	*ringtest.Coordinator
+	*processtest.Coordinator
 	links []*etcdtest.Link
 	admin *admin.Client
 }
@@ -50,7 +51,7 @@ func startCluster(t *testing.T, etcd []*etcdtest.Member) *cluster {
 			link := etcdtest.NewLink(t, m.Addr)
 			k.links, urls = append(k.links, link), append(urls, link.URL)
 		}
-		k.Coordinator = ringtest.Serve(t, "--etcd", strings.Join(urls, ","), "--etcd-prefix", t.Name())
+		k.Coordinator = processtest.Serve(t, "--etcd", strings.Join(urls, ","), "--etcd-prefix", t.Name())
 		k.admin = ringtest.Admin(t, k.URL)
 		c.coordinators = append(c.coordinators, k)
 	}

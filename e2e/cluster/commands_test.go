@@ -13,13 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestBackupAndRestoreCommands(t *testing.T) {
 	t.Parallel()
-	server, dir := ringtest.Serve(t), t.TempDir()
+	server, dir := processtest.Serve(t), t.TempDir()
 	a, file := ringtest.Admin(t, server.URL), filepath.Join(dir, "backup")
 	ringtest.Create(t, a, name, ringtest.Timed(0), "n1")
 	require.NoError(t, os.WriteFile(file, []byte("last week's"), 0o644))
@@ -56,7 +57,7 @@ func TestBackupAndRestoreCommands(t *testing.T) {
 
 func TestRestoreUnderRunningNodes(t *testing.T) {
 	t.Parallel()
-	server, dir := ringtest.Serve(t), t.TempDir()
+	server, dir := processtest.Serve(t), t.TempDir()
 	f := startFleet(t, func(int) []string { return []string{server.URL} }, 1)
 	backup, kept := filepath.Join(dir, "backup"), filepath.Join(dir, "kept.json")
 	run(t, 0, "backup", backup, "--server", server.URL)

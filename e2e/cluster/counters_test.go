@@ -11,11 +11,12 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/workload/history"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // counters is the counter example on an exclusive ring, each node in a process.
@@ -34,7 +35,7 @@ func (c *cluster) counters(tuning change.Tuning) counters {
 
 // start starts a node that knows these coordinators, and waits to be added.
 func (c counters) start(id string, urls ...string) change.Member {
-	p := ringtest.Spawn(c.t, ringtest.Build(c.t, "github.com/ringward/ringward/examples/counter"),
+	p := processtest.Spawn(c.t, processtest.Build(c.t, "github.com/ringward/ringward/examples/counter"),
 		"--server", strings.Join(urls, ","), "--ring", name, "--id", id, "--await-join")
 	return change.Member{ID: id, Fields: change.Fields{Addr: p.Expect(`serving .*addr=(\S+)\n`)[1]}}
 }

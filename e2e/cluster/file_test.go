@@ -10,10 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func requireKept(t *testing.T, want *ring.Ring, file string) {
@@ -26,7 +27,7 @@ func requireKept(t *testing.T, want *ring.Ring, file string) {
 // One client runs through the restore, and the other starts from its file after it.
 func TestARestoreLeavesClientsTheRingThatItDisplaced(t *testing.T) {
 	t.Parallel()
-	server, dir := ringtest.Serve(t), t.TempDir()
+	server, dir := processtest.Serve(t), t.TempDir()
 	f := newFleet(t, func(int) []string { return []string{server.URL} }, change.Settings{}, nil)
 	backup := filepath.Join(dir, "backup")
 	run(t, 0, "backup", backup, "--server", server.URL)

@@ -23,10 +23,10 @@ import (
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/examples/kv"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringtest"
 	"github.com/ringward/ringward/transition"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // identity tells epochs of one number apart. Two leaders who take the same step

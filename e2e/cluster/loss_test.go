@@ -14,10 +14,10 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/guard"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/workload/history"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/history"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 var losses = flag.Int("losses", 0, "how often to lose each kind of coordinator and etcd member; by default, one coordinator is paused once")

@@ -21,10 +21,11 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/node"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 var pauses = flag.Int("pauses", 1, "in how many `rounds` etcd's leader is stopped and continued")
@@ -122,7 +123,7 @@ func startRivalFleet(t *testing.T, etcd []*etcdtest.Member) *rivalFleet {
 		members = append(members, m.URL)
 	}
 	for range 2 {
-		f.coordinators = append(f.coordinators, &coordinator{Coordinator: ringtest.Serve(t, "--etcd", strings.Join(members, ","), "--etcd-prefix", t.Name())})
+		f.coordinators = append(f.coordinators, &coordinator{Coordinator: processtest.Serve(t, "--etcd", strings.Join(members, ","), "--etcd-prefix", t.Name())})
 	}
 	a := ringtest.Admin(t, f.urls(0)...)
 	settings := change.Settings{Handoff: ring.Exclusive, Partitions: rivalPartitions, Tuning: change.Tuning{LeaseTTL: duration(rivalTTL)}}

@@ -24,12 +24,13 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestEtcdWithTLSAndUsers(t *testing.T) {
@@ -60,17 +61,17 @@ func TestEtcdWithTLSAndUsers(t *testing.T) {
 	user := []string{"--etcd", url, "--etcd-user", "ringward", "--etcd-password-file"}
 	flags := slices.Concat(trust, identity, user, []string{right})
 
-	refused := map[string]*ringtest.Process{}
+	refused := map[string]*processtest.Process{}
 	for saying, flags := range map[string][]string{
 		"unknown authority":     slices.Concat(identity, user, []string{right}),
 		"cannot use etcd":       slices.Concat(trust, []string{"--etcd", url}),
 		"authentication failed": slices.Concat(trust, identity, user, []string{wrong}),
 		"under the prefix":      slices.Concat(flags, []string{"--etcd-prefix", "/other"}),
 	} {
-		refused[saying] = ringtest.Spawn(t, ringtest.Ringward(t), slices.Concat([]string{"serve", "--listen", addrtest.Loopback()}, flags)...)
+		refused[saying] = processtest.Spawn(t, processtest.Ringward(t), slices.Concat([]string{"serve", "--listen", addrtest.Loopback()}, flags)...)
 	}
 
-	server := ringtest.Serve(t, flags...)
+	server := processtest.Serve(t, flags...)
 	a := ringtest.Admin(t, server.URL)
 	ringtest.Create(t, a, "timed", ringtest.Timed(0), "n1", "n2")
 	ringtest.Create(t, a, "leased", change.Settings{Tuning: change.Tuning{LeaseTTL: duration(ringtest.Patience)}})
@@ -129,7 +130,7 @@ func logins(t *testing.T, metrics string) int {
 // run runs the ringward command, requires an exit status, and returns what it printed.
 func run(t *testing.T, status int, args ...string) string {
 	t.Helper()
-	p := ringtest.Spawn(t, ringtest.Ringward(t), args...)
+	p := processtest.Spawn(t, processtest.Ringward(t), args...)
 	require.Equal(t, status, p.Wait())
 	return p.Output()
 }

@@ -5,10 +5,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/server"
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 func TestDamagedRingIsListedAndSaysWhy(t *testing.T) {

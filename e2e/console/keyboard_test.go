@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // tabTo presses Tab until an element has the focus.

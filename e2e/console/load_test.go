@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/traffic"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func ringOf(t *testing.T, s *ringtest.Server) *ring.Ring {

@@ -12,8 +12,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 var picture = flag.String("picture", "", "save a picture of the demo in mid-transition in this file")
@@ -30,7 +31,7 @@ func TestPictureOfTheDemo(t *testing.T) {
 		t.Skip("runs only with -picture FILE")
 	}
 	needBrowser(t)
-	demo := ringtest.Spawn(t, ringtest.Ringward(t), "demo", "--stay")
+	demo := processtest.Spawn(t, processtest.Ringward(t), "demo", "--stay")
 	defer demo.Wait()
 	defer demo.Signal(syscall.SIGINT)
 	demo.Expect("Audit:")

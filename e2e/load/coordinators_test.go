@@ -12,11 +12,11 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/load"
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/server"
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 // period makes the minute for which an overload must last a little over two seconds.

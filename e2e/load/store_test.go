@@ -13,13 +13,13 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/examples/kv"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/server"
-	"github.com/ringward/ringward/internal/workload"
+	"github.com/ringward/ringward/examples/workload"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/placement"
 	"github.com/ringward/ringward/ring/traffic"
+	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {

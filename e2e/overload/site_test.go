@@ -23,10 +23,11 @@ import (
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 var (
@@ -34,7 +35,7 @@ var (
 	program = flag.String("program", "", "the ringward `binary` to test, instead of one built from this tree")
 )
 
-func TestMain(m *testing.M) { ringtest.Main(m) }
+func TestMain(m *testing.M) { processtest.Main(m) }
 
 // killAbove spares the machine a coordinator that has no bound.
 const killAbove = 2048
@@ -42,7 +43,7 @@ const killAbove = 2048
 // site is a coordinator with an exclusive ring whose one node must never stop serving.
 type site struct {
 	t       *testing.T
-	process *ringtest.Process
+	process *processtest.Process
 	url     string
 	admin   *admin.Client
 	// peak is the most MiB that the coordinator has had resident.
@@ -56,10 +57,10 @@ func open(t *testing.T) *site {
 	}
 	binary := *program
 	if binary == "" {
-		binary = ringtest.Ringward(t)
+		binary = processtest.Ringward(t)
 	}
 	s := &site{t: t}
-	s.process = ringtest.Spawn(t, binary, "serve", "--listen", addrtest.Loopback(), "--data-dir", t.TempDir())
+	s.process = processtest.Spawn(t, binary, "serve", "--listen", addrtest.Loopback(), "--data-dir", t.TempDir())
 	s.url = s.process.Expect(`serving url=(\S+) `)[1]
 	s.admin = ringtest.Admin(t, s.url)
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/processtest"
 )
 
 func TestReleasedCredentialsKeepTheirRolesAndRings(t *testing.T) {
@@ -74,7 +74,7 @@ func TestReleasedNodesThatRetireTogetherAllLeave(t *testing.T) {
 	s.requireCredentials()
 	s.serve(s.today)
 	s.operate("ring create workers --partitions 64 --lease-ttl 30s")
-	var nodes []*ringtest.Process
+	var nodes []*processtest.Process
 	for _, id := range []string{"stays", "a", "b", "c"} {
 		nodes = append(nodes, s.spawn(s.nodeToken, s.released.retiring, "workers", id))
 	}

@@ -14,9 +14,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/e2e/processtest"
+	"github.com/ringward/ringward/examples/workload"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/workload"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // kvFleet is the nodes of the example store on the ring kv, each of either version.
@@ -26,7 +27,7 @@ type kvFleet struct {
 }
 
 type kvNode struct {
-	*ringtest.Process
+	*processtest.Process
 	addr string
 }
 

@@ -23,8 +23,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/etcdtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 )
 
 const (
@@ -48,9 +48,9 @@ func versions(t *testing.T) (released, today version) {
 	released, err := buildReleased()
 	require.NoError(t, err)
 	return released, version{
-		ringward: ringtest.Ringward(t),
-		kv:       ringtest.Build(t, module+"/examples/kv/cmd/kv"),
-		counter:  ringtest.Build(t, module+"/examples/counter"),
+		ringward: processtest.Ringward(t),
+		kv:       processtest.Build(t, module+"/examples/kv/cmd/kv"),
+		counter:  processtest.Build(t, module+"/examples/counter"),
 	}
 }
 

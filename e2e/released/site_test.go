@@ -17,8 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/ringtest"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // site is one installation: a coordinator of either version, which keeps its
@@ -30,7 +31,7 @@ type site struct {
 	dir, addr       string
 	// store holds the flags that name the data directory or the etcd.
 	store       []string
-	coordinator *ringtest.Process
+	coordinator *processtest.Process
 	// credentials and the tokens are empty unless requireCredentials was called.
 	credentials, operatorToken, nodeToken string
 }
@@ -65,9 +66,9 @@ func (s *site) environment(token string) []string {
 }
 
 // spawn starts a program that finds the coordinator through its environment.
-func (s *site) spawn(token, program string, args ...string) *ringtest.Process {
+func (s *site) spawn(token, program string, args ...string) *processtest.Process {
 	s.t.Helper()
-	return ringtest.Spawn(s.t, "env", slices.Concat(s.environment(token), []string{program}, args)...)
+	return processtest.Spawn(s.t, "env", slices.Concat(s.environment(token), []string{program}, args)...)
 }
 
 // serve stops the coordinator if one runs, and starts this version in its place.
@@ -95,7 +96,7 @@ func (s *site) crashCoordinator() {
 }
 
 // stop ends a process cleanly.
-func stop(t *testing.T, p *ringtest.Process) {
+func stop(t *testing.T, p *processtest.Process) {
 	t.Helper()
 	p.Signal(syscall.SIGTERM)
 	require.Zero(t, p.Wait())

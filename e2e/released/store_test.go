@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/etcdtest"
+	"github.com/ringward/ringward/e2e/etcdtest"
 )
 
 // settledRings are the rings of fillStore in which no transition runs.

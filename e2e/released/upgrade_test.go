@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/examples/workload"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/ringtest"
-	"github.com/ringward/ringward/internal/workload"
-	"github.com/ringward/ringward/internal/workload/history"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestAStoreIsUpgradedUnderTraffic(t *testing.T) {

@@ -16,12 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/e2e/fleettest"
 	"github.com/ringward/ringward/examples/hotkeys"
 	"github.com/ringward/ringward/examples/memcache"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/fleettest"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // slow takes a second, and answers how many reads have begun.

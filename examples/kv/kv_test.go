@@ -17,9 +17,9 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/examples/kv"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func config(t *testing.T, s *ringtest.Server, id string) node.Config {

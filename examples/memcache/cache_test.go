@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/e2e/fleettest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/fleettest"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // fleet is real memcached servers a and b. The ring starts with a alone.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/load"
-	"github.com/ringward/ringward/internal/ringtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // backend answers with its id, and fails its health check while it is sick.

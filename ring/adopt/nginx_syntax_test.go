@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/fleettest"
+	"github.com/ringward/ringward/e2e/fleettest"
 )
 
 const oneServer = "upstream fleet {\n    hash $uri consistent;\n    server 127.0.0.1:1;\n}"

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/e2e/fleettest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/internal/fleettest"
 	"github.com/ringward/ringward/ring"
 )
 
