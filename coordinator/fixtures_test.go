@@ -24,6 +24,7 @@ import (
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/ringtest"
 	"github.com/ringward/ringward/server"
+	rules "github.com/ringward/ringward/transition/restore"
 )
 
 // Every version must open the fixtures of every earlier format. Once a format
@@ -180,10 +181,12 @@ func FuzzRestore(f *testing.F) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		if b, err := ringstore.ReadBackup(bytes.NewReader(file)); err == nil {
-			for _, saved := range b.Rings {
-				if step, err := coordinator.Leap(&saved, nil, 1<<40, b.Taken, time.Now()); err == nil {
-					require.Equal(t, ring.Stable, step.Ring.Phase())
-					require.Greater(t, step.Ring.Epoch(), saved.Ring.Epoch())
+			sources, err := rules.Sources(b.Rings, nil)
+			require.NoError(t, err)
+			for _, source := range sources {
+				if result, err := source.Restore(rules.Conditions{Taken: b.Taken, Now: time.Now()}); err == nil {
+					require.Equal(t, ring.Stable, result.Step.Ring.Phase())
+					require.Greater(t, result.Step.Ring.Epoch(), result.From.Ring.Epoch())
 				}
 			}
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/ringtest"
+	rules "github.com/ringward/ringward/transition/restore"
 )
 
 func TestRingFileOutweighsBackupOfHeldRing(t *testing.T) {
@@ -135,13 +136,14 @@ func TestRestoreWaitsOutLeasesLongerThanTheSetting(t *testing.T) {
 func aheadOfTheClock(t *testing.T, r coordinator.Restoration) (epoch uint64) {
 	t.Helper()
 	epoch = uint64(time.Now().AddDate(1, 0, 0).UnixMilli())
-	saved := &r.Backup.Rings[0]
-	step, err := coordinator.Leap(saved, nil, epoch, r.Backup.Taken, time.Now())
+	sources, err := rules.Sources(r.Backup.Rings, nil)
+	require.NoError(t, err)
+	result, err := sources[0].Restore(rules.Conditions{Taken: r.Backup.Taken, Now: time.Now(), Highest: epoch - 1})
 	require.NoError(t, err)
 	target, err := ringstore.OpenTarget(t.Context(), r.Store)
 	require.NoError(t, err)
 	defer target.Close()
-	_, err = target.Restore(t.Context(), r.Backup, []ringstore.Leap{{From: &saved.State, Step: step, LastChange: epoch}})
+	_, err = target.Restore(t.Context(), r.Backup, []rules.Result{result})
 	require.NoError(t, err)
 	return epoch
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/ringward/ringward/internal/archive"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/transition"
+	"github.com/ringward/ringward/transition/restore"
 )
 
 // savedRing is a ring's record in a backup: all that is live but its leases.
@@ -149,18 +150,10 @@ func save[T any](w *archive.Writer, kind archive.Kind, number uint64, value T) e
 type Backup struct {
 	Taken time.Time
 	// Rings are by name.
-	Rings []Saved
+	Rings []restore.Saved
 	file  io.ReadSeeker
 	// sum is that of the file as it was first read.
 	sum uint64
-}
-
-// Saved is a ring as a backup has it.
-type Saved struct {
-	transition.State
-	LastChange uint64
-	// LongestLease may be above lease_ttl, since a lease keeps the ttl of its grant.
-	LongestLease ring.Duration
 }
 
 // ReadBackup checks a backup and reads its rings. Their history stays in the
@@ -227,6 +220,6 @@ func (b *Backup) takeRing(data []byte) error {
 		c.Abort = c.AbortedBy
 		state.Open = append(state.Open, c.Change)
 	}
-	b.Rings = append(b.Rings, Saved{*state, saved.LastChange, saved.LongestLease})
+	b.Rings = append(b.Rings, restore.Saved{State: *state, LastChange: saved.LastChange, LongestLease: saved.LongestLease})
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ringward/ringward/internal/archive"
 	"github.com/ringward/ringward/internal/refusal"
-	"github.com/ringward/ringward/transition"
+	"github.com/ringward/ringward/transition/restore"
 )
 
 // restoring is in the format key from the first write of a restore until the
@@ -116,21 +116,13 @@ func (s *Store) checkUnused(ctx context.Context) error {
 	return nil
 }
 
-// Leap is what a ring becomes.
-type Leap struct {
-	// Step leads on from From.
-	From       *transition.State
-	Step       *transition.Step
-	LastChange uint64
-}
-
-// Restore replaces all that the store holds by a backup, with one leap for each
+// Restore replaces all that the store holds by a backup, with one result for each
 // of its rings and then any for rings that it lacks. It returns where an embedded
 // etcd's old data went, if it had any.
-func (t *Target) Restore(ctx context.Context, b *Backup, leaps []Leap) (aside string, err error) {
+func (t *Target) Restore(ctx context.Context, b *Backup, results []restore.Result) (aside string, err error) {
 	s, e := t.s, t.s.embedded
 	if e == nil {
-		return "", t.fill(ctx, b, leaps)
+		return "", t.fill(ctx, b, results)
 	}
 	defer func() {
 		// The old data may need the room. Without any, what was staged keeps
@@ -146,7 +138,7 @@ func (t *Target) Restore(ctx context.Context, b *Backup, leaps []Leap) (aside st
 	if s.etcd, err = e.start(ctx, stagingDir, s.log); err != nil {
 		return "", err
 	}
-	if err := t.fill(ctx, b, leaps); errors.Is(err, refusal.Full) {
+	if err := t.fill(ctx, b, results); errors.Is(err, refusal.Full) {
 		return "", errors.New("the backup does not fit in the quota: restore it with a larger --quota")
 	} else if err != nil {
 		return "", err
@@ -176,12 +168,12 @@ func (t *Target) Restore(ctx context.Context, b *Backup, leaps []Leap) (aside st
 	return aside, fileutil.Fsync(dir)
 }
 
-func (t *Target) fill(ctx context.Context, b *Backup, leaps []Leap) error {
+func (t *Target) fill(ctx context.Context, b *Backup, results []restore.Result) error {
 	f := filler{s: t.s, mark: strconv.FormatUint(t.Highest, 10)}
 	if err := t.s.clear(ctx, f.mark); err != nil {
 		return err
 	}
-	switch err := f.putAll(ctx, b, leaps); {
+	switch err := f.putAll(ctx, b, results); {
 	case errors.Is(err, ErrStale):
 		return errors.New("another restore has begun on this etcd")
 	case err != nil && t.s.embedded == nil:
@@ -231,21 +223,21 @@ func (f *filler) begin(ring string) {
 	f.pulse = f.mark
 }
 
-func (f *filler) putAll(ctx context.Context, b *Backup, leaps []Leap) error {
+func (f *filler) putAll(ctx context.Context, b *Backup, results []restore.Result) error {
 	f.begin("")
 	next := 0
 	err := b.read(func(r archive.Record) error {
 		switch {
-		case r.Kind == archive.Ring && next < len(leaps):
+		case r.Kind == archive.Ring && next < len(results):
 			next++
-			return f.putRing(ctx, leaps[next-1])
+			return f.putRing(ctx, results[next-1])
 		case past[r.Kind] != nil:
 			f.putJSON(past[r.Kind](f.ring).key(r.Number), r.JSON)
 		}
 		return f.flushIfFull(ctx)
 	})
-	for ; err == nil && next < len(leaps); next++ {
-		err = f.putRing(ctx, leaps[next])
+	for ; err == nil && next < len(results); next++ {
+		err = f.putRing(ctx, results[next])
 	}
 	if err != nil {
 		return err
@@ -265,9 +257,9 @@ func (f *filler) flushIfFull(ctx context.Context) error {
 	return err
 }
 
-func (f *filler) putRing(ctx context.Context, leap Leap) error {
-	step, name := leap.Step, leap.From.Ring.Name()
-	state := leap.From.After(step)
+func (f *filler) putRing(ctx context.Context, result restore.Result) error {
+	step, name := result.Step, result.From.Ring.Name()
+	state := result.From.After(step)
 	f.ring = name
 	// A restore goes by another clock than the epochs before it, so it begins a run.
 	h := head{Epoch: step.Ring.Epoch(), Head: state.Head, Run: step.Ring.Epoch()}
@@ -275,7 +267,7 @@ func (f *filler) putRing(ctx context.Context, leap Leap) error {
 	put(f.txn, entries(name).key(h.Epoch), storedEntry{step.Entry, h.Run})
 	f.checkpoint(&h, step.Ring)
 	put(f.txn, liveKey(name, headLeaf), h)
-	put(f.txn, liveKey(name, lastLeaf), leap.LastChange)
+	put(f.txn, liveKey(name, lastLeaf), result.LastChange)
 	put(f.txn, liveKey(name, departLeaf), state.Departed)
 	for _, ended := range step.Ended {
 		put(f.txn, endings(name).key(ended.ID), ended)

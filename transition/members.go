@@ -62,12 +62,17 @@ func (s *State) completed() *wanted {
 
 // reverted returns what an abort of the running transition would leave.
 func (s *State) reverted() *wanted {
-	w, arrived := wantedOf(s.Ring), map[string]bool{}
+	var arrivals []string
 	for _, c := range s.running() {
-		for _, id := range c.Batch.Arrivals() {
-			arrived[id] = true
-		}
+		arrivals = append(arrivals, c.Batch.Arrivals()...)
 	}
+	return s.revertedWithout(setOf(arrivals))
+}
+
+// revertedWithout returns what an abort would leave, given the nodes that the
+// transition added.
+func (s *State) revertedWithout(arrived map[string]bool) *wanted {
+	w := wantedOf(s.Ring)
 	for id, n := range w.nodes {
 		if n.State == ring.Joining {
 			if arrived[id] {

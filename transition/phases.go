@@ -30,10 +30,7 @@ func (s *State) advance(now time.Time) (*Step, error) {
 
 // complete gives the moving ranges to their new owners.
 func (s *State) complete(now time.Time) (*Step, error) {
-	draft, w := s.Ring.Draft(now), s.completed()
-	s.settle(draft, func(rg ring.Range) []string { return rg.Next })
-	s.setNodes(draft, w.sorted())
-	s.setSettings(draft, w.settings)
+	draft := s.draftCompleted(s.completed(), now)
 	step, err := s.sealPhase(draft)
 	if err != nil {
 		return nil, err
@@ -45,9 +42,7 @@ func (s *State) complete(now time.Time) (*Step, error) {
 // abort gives the moving ranges back to their old owners. The blamed changes
 // end, and the others are pending again.
 func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error) {
-	draft := s.Ring.Draft(now)
-	s.settle(draft, func(rg ring.Range) []string { return rg.Owners })
-	s.setNodes(draft, s.reverted().sorted())
+	draft := s.draftAborted(s.reverted(), now)
 	step, err := s.sealPhase(draft)
 	if err != nil {
 		return nil, err
@@ -55,6 +50,25 @@ func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error)
 	step.Head, step.Departed = Head{Skewed: s.Skewed, Corrections: s.corrections(true)}, s.departures(draft, false)
 	step.Entry.Aborted = why
 	return step.ending(blamed, change.Aborted, why), nil
+}
+
+// draftCompleted drafts the stable epoch in which the moving ranges have their
+// new owners, and the ring has these members and settings.
+func (s *State) draftCompleted(w *wanted, now time.Time) *ring.Delta {
+	draft := s.Ring.Draft(now)
+	s.settle(draft, func(rg ring.Range) []string { return rg.Next })
+	s.setNodes(draft, w.sorted())
+	s.setSettings(draft, w.settings)
+	return draft
+}
+
+// draftAborted drafts the stable epoch in which the moving ranges have their
+// old owners, and the ring has these members.
+func (s *State) draftAborted(w *wanted, now time.Time) *ring.Delta {
+	draft := s.Ring.Draft(now)
+	s.settle(draft, func(rg ring.Range) []string { return rg.Owners })
+	s.setNodes(draft, w.sorted())
+	return draft
 }
 
 func (s *State) touch(epoch uint64, alter func(ring.Range) ring.Range) ring.Ranges {
@@ -106,13 +120,4 @@ func (s *State) sealPhase(draft *ring.Delta) (*Step, error) {
 		e.Took.Cutover = lasted
 	}
 	return step, nil
-}
-
-// Undo returns the step that takes a ring out of its transition the safe way:
-// back before cutover, forward from there. It is for restoring a backup.
-func (s *State) Undo(why string, now time.Time) (*Step, error) {
-	if s.Ring.Phase() == ring.Cutover {
-		return s.complete(now)
-	}
-	return s.abort(s.running(), why, now)
 }

@@ -1,0 +1,50 @@
+package transition
+
+import (
+	"time"
+
+	"github.com/ringward/ringward/ring"
+)
+
+// Undo returns the step that takes a ring out of its transition the safe way:
+// back before cutover, and forward from there, since the new owners may already
+// have taken writes. It is for restoring a backup.
+func (s *State) Undo(why string, now time.Time) (*Step, error) {
+	if s.Ring.Phase() == ring.Cutover {
+		return s.complete(now)
+	}
+	return s.abort(s.running(), why, now)
+}
+
+// Unrecorded is what must be known to end a transition of which only an epoch
+// is left, and no record of its changes.
+type Unrecorded struct {
+	// Arrivals are the nodes that the transition adds, sorted.
+	Arrivals []string
+	// Replicas is the ring's setting once the transition has completed.
+	Replicas int
+}
+
+// UndoUnrecorded is Undo for a state whose ring is in a transition that the
+// state has no record of. The step ends no change.
+func (s *State) UndoUnrecorded(t Unrecorded, why string, now time.Time) (*Step, error) {
+	completes := s.Ring.Phase() == ring.Cutover
+	var draft *ring.Delta
+	if completes {
+		w := s.completed()
+		w.settings.Replicas = t.Replicas
+		draft = s.draftCompleted(w, now)
+	} else {
+		draft = s.draftAborted(s.revertedWithout(setOf(t.Arrivals)), now)
+	}
+	step, err := s.seal(draft, nil)
+	if err != nil {
+		return nil, err
+	}
+	step.Departed = s.departures(draft, completes)
+	step.Entry.Nodes = t.Arrivals
+	if !completes {
+		step.Entry.Aborted = why
+	}
+	return step, nil
+}
