@@ -135,7 +135,7 @@ func startRivalFleet(t *testing.T, etcd []*etcdtest.Member) *rivalFleet {
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = n.Close() })
 	}
-	ringtest.Run(t, a, name, ringtest.Join(f.ids...))
+	retry(t, func(ctx context.Context) (change.Status, error) { return a.Submit(ctx, name, ringtest.Join(f.ids...), 0) })
 	eventually(t, "every partition to be owned", func() bool { held, _ := f.owners.count(); return held == rivalPartitions })
 	return f
 }
