@@ -21,12 +21,12 @@ const (
 	refusedHeader = "Ringward-Refused"
 )
 
-// The headers that node.Guard puts on an answer, with the value "1".
+// The headers that node.Guard puts on an answer.
 const (
-	// HandledHeader says that the answer comes from a handler which took the
-	// request's key. Only then does a read's 404 mean that the key has no value.
+	// HandledHeader is "1" if the answer comes from a handler which took the
+	// request's key, and otherwise "0". A read's 404 with "0" says nothing about the key.
 	HandledHeader = "Ringward-Handled"
-	// UnknownHeader says that the request failed, and may have taken effect.
+	// UnknownHeader is "1" if the request failed, and may have taken effect.
 	UnknownHeader = "Ringward-Unknown"
 )
 
@@ -53,16 +53,26 @@ func (t Ticket) Do(client *http.Client, req *http.Request) (*http.Response, erro
 	if client == nil {
 		client = http.DefaultClient
 	}
+	reply, err := t.send(client, req)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.checkReply(client, req, reply); err != nil {
+		reply.Body.Close()
+		return nil, err
+	}
+	return reply, nil
+}
+
+// send returns whatever reply comes, and fails only for the network.
+func (t Ticket) send(client *http.Client, req *http.Request) (*http.Response, error) {
 	req.Header.Set(ticketHeader, t.encode())
 	reply, err := exchange.Do(client, req, 0)
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		return nil, &Refusal{Reason: failed.Error()}
-	} else if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
-	if err := t.failure(reply); err != nil {
-		reply.Body.Close()
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
 	reply.Body = body{reply.Body}
 	return reply, nil

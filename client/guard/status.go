@@ -40,29 +40,30 @@ func (e *StatusError) Temporary() bool {
 	return e.Code == http.StatusBadGateway || e.Code == http.StatusServiceUnavailable || e.Code == http.StatusGatewayTimeout
 }
 
-// counts reports whether a reply may be taken as the node's answer. A handler
-// may answer a read with "not found", but the same status from a mux or a proxy
-// says nothing about the key.
-func (t Ticket) counts(reply *http.Response) bool {
-	switch reply.StatusCode {
-	case http.StatusNotFound, http.StatusGone, http.StatusNotModified:
-		return t.Op == Read && reply.Header.Get(HandledHeader) != ""
-	}
-	return reply.StatusCode/100 == 2
-}
-
-// failure returns why a reply does not count, or nil if it does.
-func (t Ticket) failure(reply *http.Response) error {
+// checkReply returns why the reply to req does not count as the node's answer, or
+// nil if it does.
+func (t Ticket) checkReply(client *http.Client, req *http.Request, reply *http.Response) error {
 	epoch, refused := refusalIn(reply.Header)
 	unknown := reply.Header.Get(UnknownHeader) != ""
 	switch {
-	case unknown && reply.StatusCode != http.StatusInternalServerError:
+	case unknown && reply.StatusCode == http.StatusInternalServerError:
+		return t.statusError(reply)
+	case unknown:
 		return fmt.Errorf("%w: node %s answered %d: %q", ErrUnknown, t.Node, reply.StatusCode, textOf(reply))
-	case refused && !unknown:
+	case refused:
 		return &Refusal{Epoch: epoch, Reason: textOf(reply)}
-	case t.counts(reply):
+	case reply.StatusCode/100 == 2:
 		return nil
+	case t.saysNoValue(reply):
+		handled, err := t.cameFromHandler(client, req, reply)
+		if handled || err != nil {
+			return err
+		}
 	}
+	return t.statusError(reply)
+}
+
+func (t Ticket) statusError(reply *http.Response) *StatusError {
 	if to, ok := exchange.Redirect(reply); ok {
 		return &StatusError{Node: t.Node, Code: reply.StatusCode, Text: "a redirect to " + to + ", which is never followed: correct the node's address or the path"}
 	}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -105,6 +107,28 @@ func TestOnlyAHandlerCanSayThatAKeyIsNotFound(t *testing.T) {
 
 	_, err = f.sendUnchecked(f.ctx, ticket, f.front(a, http.NewServeMux().ServeHTTP))
 	require.ErrorContains(t, err, "404")
+}
+
+// A node of the first release answers as this one does, but for guard.HandledHeader.
+func TestAKeyIsNotFoundOnANodeThatMarksNoAnswer(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, shared(1))
+	a := f.join("a")[0]
+	target, err := url.Parse(f.front(a, func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, "no value for "+node.RequestOf(r).Key, http.StatusNotFound)
+	}))
+	require.NoError(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ModifyResponse = func(r *http.Response) error {
+		r.Header.Del(guard.HandledHeader)
+		return nil
+	}
+	unmarked := httptest.NewServer(proxy)
+	defer unmarked.Close()
+
+	status, err := f.sendUnchecked(f.ctx, guard.NewTicket(f.latest(), ring.Owner{ID: "a"}, "key", guard.Read), unmarked.URL)
+	require.NoError(t, err)
+	require.Equal(t, http.StatusNotFound, status)
 }
 
 func TestAProxysFailureIsRetriedAndNeverCounted(t *testing.T) {

@@ -41,6 +41,7 @@ func RequestOf(r *http.Request) *Request {
 
 func (n *Node) admitting(ops guard.Op, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(guard.HandledHeader, "0")
 		ticket, err := guard.TicketOf(r)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
