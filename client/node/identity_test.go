@@ -127,6 +127,7 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 		"needs a Store and a Dir": func(c *node.Config) { c.Dir = "" },
 		"one or the other":        func(c *node.Config) { c.Stateless = true },
 		"addr is missing":         func(c *node.Config) { c.Addr = "" },
+		"cannot be dialled":       func(c *node.Config) { c.Addr = "127.0.0.1:225460" },
 		"printable":               func(c *node.Config) { c.ID = "a\nb" },
 		"weight must be":          func(c *node.Config) { c.Weight = -1 },
 		"no coordinator":          func(c *node.Config) { c.Endpoints = nil },

@@ -144,6 +144,12 @@ func (n *Node) connect(ctx context.Context) (claim lease.Claim, disk handoff.Dis
 		return claim, disk, err
 	}
 	r := n.client.Ring()
+	// As at the coordinator, an address that the ring already has is not checked.
+	if self, _ := r.Node(c.ID); self.Addr != c.Addr {
+		if err := ring.CheckAddr(c.Addr); err != nil {
+			return claim, disk, err
+		}
+	}
 	switch handoff := r.Settings().Handoff; {
 	case handoff == ring.Timed:
 		return claim, disk, fmt.Errorf("ring %s is timed, so its nodes run none of this: join them with ringward join", c.Ring)
