@@ -135,3 +135,19 @@ func TestAJoinerWhoseLeaveFailedStillJoins(t *testing.T) {
 	b.cut.Store(false)
 	f.until("b to join", func(r *ring.Ring) bool { return r.NumNodes() == 2 && r.Phase() == ring.Stable })
 }
+
+func TestALeaveThatWouldLeaveTooFewCopiesIsRefused(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, shared(3))
+	a := f.join("a", "b", "c")[0]
+	f.fill()
+	before := f.latest()
+	require.ErrorContains(t, a.Leave(f.ctx), "only 2 of the 3 copies")
+	require.Equal(t, before.Epoch(), f.latest().Epoch())
+	require.NoError(t, a.Ready(f.ctx))
+
+	f.join("d")
+	require.NoError(t, a.Leave(f.ctx))
+	f.latest()
+	f.audit()
+}
