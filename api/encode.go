@@ -34,7 +34,7 @@ func marshal(w io.Writer, reply any) error {
 	}
 	_ = pieces.WriteByte('\n') // Flush repeats any error
 	if pieces.Flush() != nil {
-		return nil //nolint:nilerr // a reader that has gone is nobody's error
+		return nil // a reader that has gone is nobody's error
 	}
 	return err
 }

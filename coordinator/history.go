@@ -74,21 +74,22 @@ func entryBytes(entry change.Entry) int64 {
 // Tenures returns the owners that a hash has had, newest first. They are shared.
 func (c *Coordinator) Tenures(ctx context.Context, now *ring.Ring, hash uint64) ([]change.Tenure, error) {
 	job := admission.Job{Key: fmt.Sprint("tenures ", now.UID(), " ", now.Epoch(), " ", hash), Large: true}
+	name, newest := now.Name(), now.Epoch()
 	return admission.Do(ctx, c.gate, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
-		tenures, err := c.tenures(ctx, now, hash)
+		tenures, err := c.tenures(ctx, name, newest, hash)
 		return tenures, int64(len(tenures)) * bytesPerRecord, err
 	})
 }
 
 // tenures reads only the hash's range from each delta, and builds no ring.
-func (c *Coordinator) tenures(ctx context.Context, now *ring.Ring, hash uint64) ([]change.Tenure, error) {
+func (c *Coordinator) tenures(ctx context.Context, name string, newest, hash uint64) ([]change.Tenure, error) {
 	tenures := []change.Tenure{}
-	for d, err := range c.store.Deltas(ctx, now.Name()) {
+	for d, err := range c.store.Deltas(ctx, name) {
 		if err != nil {
 			return nil, err
 		}
 		i := sort.Search(len(d.Ranges), func(i int) bool { return d.Ranges[i].Last >= hash })
-		if i == len(d.Ranges) || !d.Ranges[i].Contains(hash) || d.Epoch > now.Epoch() {
+		if i == len(d.Ranges) || !d.Ranges[i].Contains(hash) || d.Epoch > newest {
 			continue
 		}
 		owners := append([]string{}, d.Ranges[i].Readers(d.Phase)...)

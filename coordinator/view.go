@@ -45,8 +45,9 @@ func look[T any](ctx context.Context, c *Coordinator, now *ring.Ring, epoch uint
 		Key:   fmt.Sprint("view ", now.UID(), " ", epoch, " ", view.Name),
 		Large: epoch != now.Epoch() || view.HoldsRanges && hasManyRanges(now), // a ring may have been of any size
 	}
+	read := c.reader(now, epoch)
 	return admission.Do(ctx, c.gate, job, func(ctx context.Context) (result T, bytes int64, err error) {
-		r, err := c.epoch(ctx, now, epoch)
+		r, err := read(ctx)
 		if err != nil {
 			return result, 0, err
 		}
@@ -99,12 +100,13 @@ func Compare[T any](ctx context.Context, c *Coordinator, name string, from, to u
 		return result, err
 	}
 	job := admission.Job{Key: fmt.Sprint("compare ", now.UID(), " ", from, " ", to), Large: true}
+	readFrom, readTo := c.reader(now, from), c.reader(now, to)
 	return admission.Do(ctx, c.gate, job, func(ctx context.Context) (result T, bytes int64, err error) {
-		before, err := c.epoch(ctx, now, from)
+		before, err := readFrom(ctx)
 		if err != nil {
 			return result, 0, err
 		}
-		after, err := c.epoch(ctx, now, to)
+		after, err := readTo(ctx)
 		if err != nil {
 			return result, 0, err
 		}
@@ -146,11 +148,19 @@ func checkEpoch(now *ring.Ring, epoch uint64) error {
 
 // epoch returns a ring as it was. The caller must have a turn for large work.
 func (c *Coordinator) epoch(ctx context.Context, now *ring.Ring, epoch uint64) (*ring.Ring, error) {
-	if epoch == now.Epoch() {
-		return now, nil
-	}
 	if err := checkEpoch(now, epoch); err != nil {
 		return nil, err
 	}
-	return c.store.Epoch(ctx, now.Name(), epoch)
+	return c.reader(now, epoch)(ctx)
+}
+
+// reader returns a function that reads an epoch. One for a past epoch does not
+// refer to the present one, so that requests which wait while a ring changes do
+// not each keep another of its epochs in memory.
+func (c *Coordinator) reader(now *ring.Ring, epoch uint64) func(context.Context) (*ring.Ring, error) {
+	if epoch == now.Epoch() {
+		return func(context.Context) (*ring.Ring, error) { return now, nil }
+	}
+	name := now.Name()
+	return func(ctx context.Context) (*ring.Ring, error) { return c.store.Epoch(ctx, name, epoch) }
 }

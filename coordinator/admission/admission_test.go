@@ -146,7 +146,7 @@ func TestEqualJobsShareWorkThatEndsWithItsLastCaller(t *testing.T) {
 				}
 			})
 		}
-		go ask(time.Second) // it starts the work, and leaves
+		go func() { _, _ = ask(time.Second) }() // it starts the work, and leaves
 		synctest.Wait()
 		answer, err := ask(time.Hour)
 		require.NoError(t, err)
