@@ -151,14 +151,7 @@ func (s *site) storm(t *testing.T, ith func(i int) request) {
 	senders.Wait()
 	t.Logf("peak %d MiB; %s", s.peakMiB(), &count)
 	assert.Positive(t, count.served.Load())
-	s.requireUnharmed(t, mostMiB())
-}
-
-func mostMiB() int64 {
-	if *full {
-		return 1024
-	}
-	return 400
+	s.requireUnharmed(t)
 }
 
 func TestSixtyFourOfTheCostliestRequestsAtOnce(t *testing.T) {
@@ -171,7 +164,7 @@ func TestSixtyFourOfTheCostliestRequestsAtOnce(t *testing.T) {
 			s := open(t)
 			r := s.build(sh)
 			t.Logf("peak %d MiB while the ring was built", s.peakMiB())
-			s.requireUnharmed(t, mostMiB())
+			s.requireUnharmed(t)
 			for _, kind := range kinds {
 				t.Run(kind.name, func(t *testing.T) {
 					s.resetPeak()
@@ -198,7 +191,7 @@ func TestLargeRingsArePlacedWhileRequestsFillTheQueue(t *testing.T) {
 	s.storm(t, func(i int) request { return []request{r.plan(i), r.diff(i / 2)}[i%2] })
 	placing.Wait()
 	t.Logf("peak %d MiB once all are placed", s.peakMiB())
-	s.requireUnharmed(t, mostMiB())
+	s.requireUnharmed(t)
 }
 
 // A range that moves takes three times the memory of one that does not.
@@ -217,10 +210,13 @@ func TestMostRangesMoveWhileRequestsFillTheQueue(t *testing.T) {
 				assert.NoError(t, err)
 			})
 			defer moving.Wait()
+			if *full {
+				s.mostMiB = 2048 // two such epochs and a diff do not fit in 1 GiB
+			}
 			s.storm(t, r.diff)
 			moving.Wait()
 			t.Logf("peak %d MiB once all have moved", s.peakMiB())
-			s.requireUnharmed(t, mostMiB())
+			s.requireUnharmed(t)
 		})
 	}
 }
@@ -250,5 +246,5 @@ func TestReadersWhoLoopOnTenuresStarveNobody(t *testing.T) {
 	}
 	t.Logf("peak %d MiB; %s", s.peakMiB(), &count)
 	assert.Positive(t, count.served.Load())
-	s.requireUnharmed(t, mostMiB())
+	s.requireUnharmed(t)
 }

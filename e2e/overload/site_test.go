@@ -46,6 +46,8 @@ type site struct {
 	process *processtest.Process
 	url     string
 	admin   *admin.Client
+	// mostMiB is what the peak must stay under.
+	mostMiB int64
 	// peak is the most MiB that the coordinator has had resident.
 	peak     atomic.Int64
 	releases atomic.Int32
@@ -59,7 +61,10 @@ func open(t *testing.T) *site {
 	if binary == "" {
 		binary = processtest.Ringward(t)
 	}
-	s := &site{t: t}
+	s := &site{t: t, mostMiB: 400}
+	if *full {
+		s.mostMiB = 1024
+	}
 	s.process = processtest.Spawn(t, binary, "serve", "--listen", addrtest.Loopback(), "--data-dir", t.TempDir())
 	s.url = s.process.Expect(`serving url=(\S+) `)[1]
 	s.admin = ringtest.Admin(t, s.url)
@@ -149,7 +154,7 @@ func (s *site) send(ctx context.Context, t *testing.T, r request, count *tally) 
 }
 
 // requireUnharmed checks the coordinator's memory, and that the exclusive ring has served throughout.
-func (s *site) requireUnharmed(t *testing.T, mostMiB int64) {
-	assert.Less(t, s.peakMiB(), mostMiB, "peak resident MiB")
+func (s *site) requireUnharmed(t *testing.T) {
+	assert.Less(t, s.peakMiB(), s.mostMiB, "peak resident MiB")
 	assert.Zero(t, s.releases.Swap(0), "the exclusive ring stopped serving")
 }
