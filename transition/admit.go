@@ -26,14 +26,17 @@ func (s *State) Admit(b change.Batch) (Admission, error) {
 	if err = cmp.Or(err, r.refusal(&b)); err != nil {
 		return Admission{}, err
 	}
-	mayLoseData := r.Batch.Force && !r.Batch.Empty() && s.Ring.Settings().Leased()
-	if mayLoseData && r.Batch.AcceptLoss == nil {
+	if s.mayLoseData(&r.Batch) && r.Batch.AcceptLoss == nil {
 		var plan change.Plan
 		if err := s.foresee(&plan, Change{Batch: r.Batch}); err != nil {
 			return Admission{}, err
 		}
+		if err := checkDigest(&b, plan.AtRisk); err != nil {
+			return Admission{}, err
+		}
 		r.Batch.AcceptLoss = change.SpansOf(plan.AtRisk)
 	}
+	r.Batch.AcceptDigest = "" // the spans themselves are stored
 	return r.Admission, nil
 }
 

@@ -39,6 +39,12 @@ func (s *State) Plan(b change.Batch) (change.Plan, error) {
 	if err != nil {
 		return change.Plan{}, cmp.Or(refused, err)
 	}
+	if len(plan.AtRisk) > change.MaxListedLoss {
+		plan.AtRiskDigest = change.DigestOf(plan.AtRisk)
+	}
+	if refused == nil && s.mayLoseData(&r.Batch) {
+		refused = checkDigest(&b, plan.AtRisk)
+	}
 	plan.Notes = append(plan.Notes, s.remarks(&b, &plan)...)
 	if refused != nil {
 		plan.Refusal, plan.NothingToDo = refused.Error(), false

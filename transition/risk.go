@@ -36,6 +36,20 @@ func checkAccepted(b *change.Batch, atRisk ring.Spans) error {
 	return refusal.Conflict.Errorf("more ranges are at risk than its plan named, so the change was not carried out: plan it again, and force it if you accept the new plan")
 }
 
+// checkDigest refuses a batch whose AcceptDigest stands for other spans than are at
+// risk. A digest cannot tell fewer from more, so any difference is refused.
+func checkDigest(b *change.Batch, atRisk []change.Assignment) error {
+	if b.AcceptDigest == "" || b.AcceptDigest == change.DigestOf(atRisk) {
+		return nil
+	}
+	return refusal.Conflict.Errorf("the ranges at risk are not those that its plan named, so the change was not carried out: plan it again, and force it if you accept the new plan")
+}
+
+// mayLoseData reports whether a batch is forced, on a ring that promises to keep data.
+func (s *State) mayLoseData(b *change.Batch) bool {
+	return b.Force && !b.Empty() && s.Ring.Settings().Leased()
+}
+
 // acceptedLosses returns, for each node that open changes remove by force, the
 // spans in which they may do without it.
 func (s *State) acceptedLosses() map[string]ring.Spans {

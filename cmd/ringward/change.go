@@ -73,8 +73,8 @@ func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
 	if err == nil && batch.Force {
 		// A forced change cannot be tied to its plan's epoch, since it must be able
 		// to cut into a transition that is stuck. It is tied to the plan's risk.
-		batch.AcceptLoss = change.SpansOf(plan.AtRisk)
-		err = c.confirmForce(batch.AcceptLoss)
+		batch.AcceptRiskOf(plan)
+		err = c.confirmForce(change.SpansOf(plan.AtRisk))
 	}
 	if err != nil {
 		return err

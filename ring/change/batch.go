@@ -18,20 +18,21 @@ const MaxReason = 512
 
 // Batch is a request that is carried out whole or not at all.
 type Batch struct {
-	Join       []Member      `json:"join,omitempty" maxItems:"10000" doc:"Nodes to add. One that is a member already is updated."`
-	Update     []Member      `json:"update,omitempty" maxItems:"10000" doc:"Members to change. An omitted field keeps its value."`
-	Leave      []string      `json:"leave,omitempty" maxItems:"10000"`
-	Replace    []Replacement `json:"replace,omitempty" maxItems:"10000"`
-	Replicas   int           `json:"replicas,omitempty" minimum:"1"`
-	Rebalance  bool          `json:"rebalance,omitempty" doc:"Place the ranges again, even if the members stay."`
-	Layout     []Assignment  `json:"layout,omitempty" doc:"Exact owners for the whole hash space, instead of what the placement would choose."`
-	Rollback   uint64        `json:"rollback,omitempty" minimum:"1" doc:"Return to this epoch's members and owners. It goes alone."`
-	Settings   *Tuning       `json:"settings,omitempty" doc:"Settings to change."`
-	Resume     bool          `json:"resume,omitempty" doc:"Let a ring that is held after a restore go on as it is."`
-	Force      bool          `json:"force,omitempty" doc:"Go on even where data may be lost."`
-	AcceptLoss []ring.Span   `json:"accept_loss,omitzero" doc:"With force: the only spans whose data may be lost, as a plan's at_risk gave them. By default, those that are at risk when the change is stored."`
-	Reason     string        `json:"reason,omitempty" doc:"Kept in the ring's history."`
-	IfEpoch    uint64        `json:"if_epoch,omitempty" minimum:"1" doc:"Run only from this epoch, and so exactly as its plan said."`
+	Join         []Member      `json:"join,omitempty" maxItems:"10000" doc:"Nodes to add. One that is a member already is updated."`
+	Update       []Member      `json:"update,omitempty" maxItems:"10000" doc:"Members to change. An omitted field keeps its value."`
+	Leave        []string      `json:"leave,omitempty" maxItems:"10000"`
+	Replace      []Replacement `json:"replace,omitempty" maxItems:"10000"`
+	Replicas     int           `json:"replicas,omitempty" minimum:"1"`
+	Rebalance    bool          `json:"rebalance,omitempty" doc:"Place the ranges again, even if the members stay."`
+	Layout       []Assignment  `json:"layout,omitempty" doc:"Exact owners for the whole hash space, instead of what the placement would choose."`
+	Rollback     uint64        `json:"rollback,omitempty" minimum:"1" doc:"Return to this epoch's members and owners. It goes alone."`
+	Settings     *Tuning       `json:"settings,omitempty" doc:"Settings to change."`
+	Resume       bool          `json:"resume,omitempty" doc:"Let a ring that is held after a restore go on as it is."`
+	Force        bool          `json:"force,omitempty" doc:"Go on even where data may be lost."`
+	AcceptLoss   []ring.Span   `json:"accept_loss,omitzero" doc:"With force: the only spans whose data may be lost, as a plan's at_risk gave them. By default, those that are at risk when the change is stored."`
+	AcceptDigest string        `json:"accept_digest,omitempty" doc:"With force, in place of accept_loss: a plan's at_risk_digest. The change is refused unless exactly the same spans are at risk."`
+	Reason       string        `json:"reason,omitempty" doc:"Kept in the ring's history."`
+	IfEpoch      uint64        `json:"if_epoch,omitempty" minimum:"1" doc:"Run only from this epoch, and so exactly as its plan said."`
 }
 
 // Member names a node and says what it should be like.
@@ -134,13 +135,8 @@ func (b *Batch) validate() error {
 	if rest.Rollback = 0; b.Rollback != 0 && !rest.Empty() {
 		return errors.New("rollback cannot be combined with other changes: send them one after the other")
 	}
-	if b.AcceptLoss != nil && !b.Force {
-		return errors.New("accept_loss limits what force may lose: add force, or leave it out")
-	}
-	for i, span := range b.AcceptLoss {
-		if span.First > span.Last {
-			return fmt.Errorf("accept_loss[%d] ends before it starts", i)
-		}
+	if err := b.validateAcceptedLoss(); err != nil {
+		return err
 	}
 	seen := map[string]bool{}
 	for _, id := range b.Nodes() {

@@ -1,7 +1,5 @@
 package change
 
-import "github.com/ringward/ringward/ring"
-
 // Plan is all that a batch would do. Whoever shows it needs nothing else.
 type Plan struct {
 	Epoch   uint64   `json:"epoch"`
@@ -11,9 +9,10 @@ type Plan struct {
 	Least   float64  `json:"least" doc:"A lower bound for moved."`
 	Nodes   []Share  `json:"nodes"`
 
-	AtRisk    []Assignment `json:"at_risk" doc:"Ranges of which too few owners are up to be sure of their data, or that no node would keep. A forced change does not count on the nodes that it removes."`
-	WaitingOn []Wait       `json:"waiting_on,omitempty" doc:"What the change would have to wait for."`
-	Notes     []string     `json:"notes,omitempty"`
+	AtRisk       []Assignment `json:"at_risk" doc:"Ranges of which too few owners are up to be sure of their data, or that no node would keep. A forced change does not count on the nodes that it removes."`
+	AtRiskDigest string       `json:"at_risk_digest,omitempty" doc:"Present when at_risk is too long to send back as accept_loss. Send this as accept_digest instead."`
+	WaitingOn    []Wait       `json:"waiting_on,omitempty" doc:"What the change would have to wait for."`
+	Notes        []string     `json:"notes,omitempty"`
 
 	NotMembers  []string `json:"not_members,omitempty" doc:"The ids to remove that are no members."`
 	NothingToDo bool     `json:"nothing_to_do,omitempty" doc:"The ring is already as asked."`
@@ -52,14 +51,4 @@ type Share struct {
 	ID     string  `json:"id"`
 	Before float64 `json:"before"`
 	After  float64 `json:"after"`
-}
-
-// SpansOf returns the hashes that some assignments cover. It is never nil, so
-// that as a batch's AcceptLoss an empty result accepts no loss.
-func SpansOf(assignments []Assignment) ring.Spans {
-	spans := make(ring.Spans, len(assignments))
-	for i, a := range assignments {
-		spans[i] = a.Span
-	}
-	return append(ring.Spans{}, spans.Union(nil)...)
 }

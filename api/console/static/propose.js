@@ -54,6 +54,12 @@ function edited() {
 
 const complain = (error) => show($("propose-error"), sentence(error.message));
 
+// acceptedRisk returns the fields that tie a forced change to its plan. The plan has a digest if its list is too long to send back.
+function acceptedRisk(plan) {
+  if (plan.at_risk_digest) return { accept_digest: plan.at_risk_digest };
+  return { accept_loss: plan.at_risk.map(({ first, last }) => ({ first, last })) };
+}
+
 async function preview() {
   const [asked, edit] = [batch(), ++edits];
   offer(null);
@@ -67,7 +73,7 @@ async function preview() {
       ...asked,
       // The server refuses if_epoch during a transition, which is just when a dead node may have to be removed.
       if_epoch: plan.exact ? plan.epoch : undefined,
-      accept_loss: asked.force ? plan.at_risk.map(({ first, last }) => ({ first, last })) : undefined,
+      ...(asked.force && acceptedRisk(plan)),
     });
     fields.reason.focus();
   } catch (error) {
