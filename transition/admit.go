@@ -204,8 +204,12 @@ func (s *State) remaining(w *wanted, b change.Batch) (change.Batch, error) {
 		case r.Rebuilds() && w.foresees && oldStays && rebuilding[r.Old] && (forced[r.Old] || !b.Force):
 			keep(r.New, &rest.Update)
 		case !oldStays && newComes && oldNow && b.Force && !forced[r.Old]:
-			if id := s.doing(&b); s.Abortable(id) {
-				return b, refusal.Conflict.Errorf("change %d replaces %q already, without force: abort it first", id, r.Old)
+			if id := s.doing(&b); id != 0 && s.Abortable(id) {
+				lacks := "without force"
+				if s.open(id).Batch.Force {
+					lacks = "but accepts less loss than is at risk now"
+				}
+				return b, refusal.Conflict.Errorf("change %d replaces %q already, %s: abort it first", id, r.Old, lacks)
 			}
 			rest.Leave = append(rest.Leave, r.Old) // releases the barrier of cutover
 		case !oldStays && newComes:

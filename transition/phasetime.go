@@ -16,15 +16,19 @@ type phaseTimer struct {
 
 // phaseBegan returns from when this leader counts the running transition's present phase.
 func (m *Machine) phaseBegan(s *State) time.Time {
-	if m.phase.entered == s.Active.Entered {
-		return m.phase.began
-	}
 	now := m.clock.Now
-	m.phase = phaseTimer{entered: s.Active.Entered, began: now}
-	// A timed ring's overlap starts again with a new leader, so that no clock can
-	// cut it short. Elsewhere a phase's age is only shown, so the stored one stands.
-	if s.Ring.Settings().Leased() {
-		m.phase.began = now.Add(-max(now.Sub(s.Active.Since), 0))
+	if !s.Ring.Settings().Leased() {
+		// An overlap starts again with a new leader, so that no clock can cut it short.
+		// It also starts again after an outage, in which clients may have heard nothing.
+		if m.phase.entered != s.Active.Entered {
+			m.phase = phaseTimer{entered: s.Active.Entered, began: now}
+		}
+		return m.counted(m.phase.began)
+	}
+	// Here a phase's age is only shown, so the stored one stands.
+	if m.phase.entered != s.Active.Entered {
+		age := max(now.Sub(s.Active.Since), 0)
+		m.phase = phaseTimer{entered: s.Active.Entered, began: now.Add(-age)}
 	}
 	return m.phase.began
 }

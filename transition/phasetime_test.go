@@ -92,6 +92,15 @@ func TestLeaderWithAnotherClockCountsOneWholeOverlap(t *testing.T) {
 	})
 }
 
+// Clients may not have heard of a phase whose leader was paused or cut off from etcd.
+func TestAnOutageDoesNotCountTowardAnOverlap(t *testing.T) {
+	w := joinOnARealClock(t, ring.Timed, 0)
+	w.clock.Now = w.clock.Now.Add(time.Minute)
+	w.clock.Steady = w.clock.Now
+	w.requireOverlapLasts(ring.Transfer, 30)
+	w.requireOverlapLasts(ring.Cutover, 30)
+}
+
 func TestSettingTheClockDoesNotAlterAPhaseTimeout(t *testing.T) {
 	eachClockError(t, func(t *testing.T, wrongBy time.Duration) {
 		w := joinOnARealClock(t, ring.Shared, wrongBy)

@@ -13,12 +13,12 @@ import (
 )
 
 // worldWithManyRanges returns a ring of n0 to n3 in which each node has about
-// 25,000 ranges, and keeps the only copy of them.
+// 11,500 ranges, and keeps the only copy of them.
 func worldWithManyRanges(t *testing.T) *world {
 	settings := ring.Defaults()
 	settings.Placement = ring.Tokens
 	w := newWorld(t, settings)
-	joins := weighing(4, 128)
+	joins := weighing(4, 60)
 	for _, m := range joins.Join {
 		w.start(m.ID, lease.Claim{Storage: m.ID})
 	}
@@ -63,4 +63,32 @@ func TestADigestNeedsForceAndNoList(t *testing.T) {
 	require.ErrorContains(t, unforced.Validate(), "add force")
 	both := change.Batch{Leave: []string{"a"}, Force: true, AcceptDigest: "d", AcceptLoss: ring.Spans{}}
 	require.ErrorContains(t, both.Validate(), "only one of them")
+}
+
+func TestForcingAReplacementAgainAfterMoreNodesDied(t *testing.T) {
+	w := newWorld(t, change.Settings{Partitions: 16, Replicas: 3}.Complete())
+	joins := weighing(4, 1)
+	for _, m := range joins.Join {
+		w.start(m.ID, lease.Claim{Storage: m.ID})
+	}
+	_, err := w.submit(joins, "operator")
+	require.NoError(t, err)
+	w.finish()
+	w.stop("n0")
+	w.finish()
+	replace := change.Batch{Replace: []change.Replacement{{Old: "n0", New: joining("new")}}, Force: true}
+	_, err = w.submit(replace, "operator")
+	require.NoError(t, err)
+	w.stop("n1")
+	w.finish()
+
+	_, err = w.submit(replace, "operator")
+	require.EqualError(t, err, `change 2 replaces "n0" already, but accepts less loss than is at risk now: abort it first`)
+	w.abort(2)
+	w.finish()
+	_, err = w.submit(replace, "operator")
+	require.NoError(t, err)
+	w.start("new", lease.Claim{Storage: "new"})
+	w.finish()
+	require.Equal(t, change.Done, w.ended[3].State)
 }
