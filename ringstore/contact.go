@@ -75,7 +75,7 @@ func (s *Store) probe(ctx context.Context) {
 	for range every(ctx, probeEvery) {
 		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := s.catchUp(attempt)
-		if err == nil && s.embedded == nil {
+		if err == nil && !s.onlyWriter {
 			err = s.checkFormat(attempt)
 		}
 		cancel()
@@ -101,7 +101,7 @@ func (s *Store) probe(ctx context.Context) {
 // Sync returns once the mirror shows every write that any coordinator had
 // answered when it was called. Callers at the same time share one read of etcd.
 func (s *Store) Sync(ctx context.Context) error {
-	if s.embedded != nil {
+	if s.onlyWriter {
 		return nil
 	}
 	if err := s.Err(); err != nil {

@@ -28,8 +28,8 @@ type Term struct {
 // Lead waits to be elected and calls lead, with a context that ends when the
 // term does or ctx does. It resigns when lead returns.
 func (s *Store) Lead(ctx context.Context, lead func(context.Context, Term)) error {
-	if s.embedded != nil {
-		lead(ctx, Term{}) // the lock on the data directory rules out any rival
+	if s.onlyWriter {
+		lead(ctx, Term{})
 		return nil
 	}
 	if err := s.awaitVacancy(ctx); err != nil {

@@ -60,8 +60,7 @@ func (s *Store) dueLeases(snap *Snapshot) (due []string, next time.Time) {
 		}
 		keys := snap.leaseKeys[node]
 		lapse := transition.Lapse{Noticed: keys.noticed}
-		// The lock on the data directory rules out any other coordinator.
-		if s.embedded != nil && keys.renewed != nil {
+		if s.onlyWriter && keys.renewed != nil {
 			lapse.Renewed = keys.renewed.time()
 		}
 		end := lapse.End(l)

@@ -95,7 +95,7 @@ func (s *Store) withLease(ring, node string, id int64, attempt func(*Snapshot) e
 // called, which is what transition.Lapse relies on.
 func (s *Store) restartTimer(ctx context.Context, snap *Snapshot, node string) error {
 	keys := snap.leaseKeys[node]
-	if s.embedded != nil {
+	if s.onlyWriter {
 		keys.renewed.note()
 		return s.keepAlive(ctx, int64(keys.timer))
 	}

@@ -68,7 +68,7 @@ func (l *Loads) life() time.Duration { return transition.LoadLife * l.period }
 // a ring has no load, an idle report is not kept.
 func (l *Loads) Put(ctx context.Context, r *ring.Ring, report *transition.LoadReport) error {
 	uid, e := r.UID(), entry{storedLoad: storedLoad{report, time.Now().UTC()}}
-	if l.s.embedded == nil {
+	if !l.s.onlyWriter {
 		return l.share(ctx, r, e)
 	}
 	l.mu.Lock()
@@ -83,7 +83,7 @@ func (l *Loads) Put(ctx context.Context, r *ring.Ring, report *transition.LoadRe
 // Get returns the reports on a ring that any coordinator has taken, by
 // reporter, and when the newest was stored.
 func (l *Loads) Get(ctx context.Context, r *ring.Ring) (reports []*transition.LoadReport, newest time.Time, err error) {
-	if l.s.embedded == nil {
+	if !l.s.onlyWriter {
 		if err := l.refresh(ctx, r.UID(), true); err != nil {
 			return nil, newest, err
 		}

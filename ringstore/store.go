@@ -54,10 +54,11 @@ type Config struct {
 // Store is safe for concurrent use.
 type Store struct {
 	etcd *clientv3.Client
-	// embedded is nil with an external etcd. Without others to write, the
-	// mirror is never behind anything that has been answered.
+	// embedded is the etcd server in this process, or nil with an external etcd.
 	embedded *embedded
-	members  []member
+	// onlyWriter is what OnlyWriter returns.
+	onlyWriter bool
+	members    []member
 	// login is a client with no user, through which one that has a user logs in.
 	login    *clientv3.Client
 	renewals renewals
@@ -87,6 +88,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if len(config.Endpoints) > 0 {
 		err = s.connect(ctx, config)
 	} else if s.embedded, err = lock(config); err == nil {
+		s.onlyWriter = true // its etcd has no port and no peers, and the data directory is locked
 		s.etcd, err = s.embedded.serve(ctx, s.log)
 	}
 	if err == nil {
@@ -107,13 +109,14 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	s.tasks.Go(func() { s.settleLeases(life) })
 	if s.embedded != nil {
 		s.tasks.Go(func() { s.tend(life) })
-		s.tasks.Go(func() { s.compact(life, keepEmbedded) })
 	} else {
 		loaded, _ := s.mirror.at()
 		s.tasks.Go(func() { s.audit(life, loaded) })
 		s.tasks.Go(func() { s.askForRoom(life) })
 	}
-	if s.embedded == nil && config.Compact {
+	if s.onlyWriter {
+		s.tasks.Go(func() { s.compact(life, keepEmbedded) })
+	} else if s.embedded != nil || config.Compact {
 		s.tasks.Go(func() { s.compact(life, keepExternal) })
 	}
 	if len(s.members) > 1 {
@@ -125,6 +128,11 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	}
 	return s, nil
 }
+
+// OnlyWriter reports whether it is certain that no other coordinator uses this
+// store's etcd. Such a store leads without an election, its mirror is never
+// behind a write that has been answered, and it has seen every renewal of a lease.
+func (s *Store) OnlyWriter() bool { return s.onlyWriter }
 
 func newStore(config Config) *Store {
 	s := &Store{id: rand.Text(), prefix: DefaultPrefix, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), stop: func() {}}
