@@ -175,7 +175,7 @@ func (c *Coordinator) status(ctx context.Context, snap *ringstore.Snapshot, id u
 	if id == 0 || id > snap.LastChange {
 		return change.Status{}, refusal.NotFound.Errorf("ring %s has no change %d: list its changes to see the ids", name, id)
 	}
-	status, found, err := c.store.Ended(ctx, name, id)
+	status, found, err := c.store.EndedChange(ctx, name, id)
 	if err == nil && !found {
 		err = refusal.Gone.Errorf("change %d of ring %s ended too long ago to be kept", id, name)
 	}
@@ -191,7 +191,7 @@ func (c *Coordinator) Changes(ctx context.Context, name string, ended int) ([]ch
 	list := append([]change.Status{}, c.explain(ctx, snap)...)
 	slices.Reverse(list)
 	return admission.Do(ctx, c.gate, admission.Job{}, func(ctx context.Context) ([]change.Status, int64, error) {
-		for status, err := range c.store.Endings(ctx, name, ended+1) {
+		for status, err := range c.store.EndedChanges(ctx, name, ended+1) {
 			if err != nil {
 				return nil, 0, err
 			}

@@ -26,7 +26,7 @@ func (c *Coordinator) campaign() {
 }
 
 // lead gives each ring a driver for as long as the term lasts.
-func (c *Coordinator) lead(ctx context.Context, term ringstore.Term) {
+func (c *Coordinator) lead(ctx context.Context, term ringstore.Leadership) {
 	c.log.Info("leading")
 	c.leading.Store(true)
 	defer c.leading.Store(false)
@@ -35,7 +35,7 @@ func (c *Coordinator) lead(ctx context.Context, term ringstore.Term) {
 	tasks.Go(func() { c.prune(ctx, term) })
 	began, driven, finished := time.Now(), map[string]bool{}, make(chan string)
 	for {
-		renamed := c.store.Renamed()
+		renamed := c.store.RingsAddedOrRemoved()
 		for snap := range c.store.Snapshots() {
 			name := snap.Ring.Name()
 			if driven[name] {
@@ -64,7 +64,7 @@ func (c *Coordinator) lead(ctx context.Context, term ringstore.Term) {
 // driver moves one ring on during one term.
 type driver struct {
 	*Coordinator
-	term    ringstore.Term
+	term    ringstore.Leadership
 	began   time.Time
 	machine transition.Machine
 }
@@ -104,7 +104,7 @@ func (d *driver) run(ctx context.Context, name string) {
 
 // step does the one most pressing thing that a snapshot calls for.
 func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
-	clock := transition.Clock{Steady: d.store.Steady(), Now: time.Now()}
+	clock := transition.Clock{Steady: d.store.UninterruptedSince(), Now: time.Now()}
 	if clock.Steady.Before(d.began) {
 		clock.Steady = d.began
 	}

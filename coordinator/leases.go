@@ -71,7 +71,7 @@ func (c *Coordinator) mayGrant(snap *ringstore.Snapshot, node string, claim leas
 	if _, member := snap.Ring.Node(node); !member && len(snap.Leases) >= maxLeases {
 		return refusal.Limit.Errorf("ring %s has %d leases, which is the limit: stop the nodes that are not members", snap.Ring.Name(), maxLeases)
 	}
-	if snap.Ring.Held() != 0 && settings.Handoff == ring.Exclusive && time.Since(c.store.Steady()) < time.Duration(settings.LeaseTTL) {
+	if snap.Ring.Held() != 0 && settings.Handoff == ring.Exclusive && time.Since(c.store.UninterruptedSince()) < time.Duration(settings.LeaseTTL) {
 		return refusal.Unavailable.Errorf("ring %s was restored, and grants no lease until those from before have run out: try again within %s", snap.Ring.Name(), settings.LeaseTTL)
 	}
 	return nil

@@ -15,14 +15,14 @@ const (
 
 // prune bounds every ring's history for as long as the term lasts. It takes one
 // ring at a time, and no commit waits for it.
-func (c *Coordinator) prune(ctx context.Context, term ringstore.Term) {
+func (c *Coordinator) prune(ctx context.Context, term ringstore.Leadership) {
 	// The sum of each ring's epoch and last change's id at its last pruning, by uid.
 	pruned := map[string]uint64{}
 	var swept time.Time
 	ticker := time.NewTicker(pruneEvery)
 	defer ticker.Stop()
 	for {
-		if time.Since(swept) > sweepEvery && c.store.Sweep(ctx) == nil {
+		if time.Since(swept) > sweepEvery && c.store.DeleteAbandonedChunks(ctx) == nil {
 			swept = time.Now()
 		}
 		before := pruned

@@ -67,9 +67,9 @@ func (s *Store) discard(ctx context.Context, key string, prefixes []string) erro
 	return nil
 }
 
-// Sweep deletes the chunks of writers that died before their commit. One that
+// DeleteAbandonedChunks deletes the chunks of writers that died before their commit. One that
 // is still at work gets ErrStale.
-func (s *Store) Sweep(ctx context.Context) error {
+func (s *Store) DeleteAbandonedChunks(ctx context.Context) error {
 	for kv, err := range s.at(0).keys(ctx, stagedArea, after(stagedArea), 16) {
 		if err == nil {
 			err = s.discard(ctx, string(kv.Key[len(s.prefix):]), listedChunks(kv.Value))

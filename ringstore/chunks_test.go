@@ -30,7 +30,7 @@ func TestChunks(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t)
 	etcd, writer, reader := m.Client(), open(t, on(m)), open(t, on(m))
-	term, _ := writer.lead()
+	leadership, _ := writer.lead()
 	writer.create("a")
 	snap := writer.Snapshot("a")
 	step := next(t, snap, ring.MaxNodes, 200)
@@ -43,26 +43,26 @@ func TestChunks(t *testing.T) {
 			if count(t, etcd, "chunk/") == 2 {
 				die()
 			}
-		}}, term, snap, step))
+		}}, leadership, snap, step))
 		require.EqualValues(t, 3, leftOver())
-		require.NoError(t, reader.Sweep(t.Context()))
+		require.NoError(t, reader.DeleteAbandonedChunks(t.Context()))
 		require.Zero(t, leftOver())
 	})
 	t.Run("a commit whose chunks were swept fails", func(t *testing.T) {
 		require.ErrorIs(t, writer.Commit(stepping{t.Context(), func() {
 			if count(t, etcd, "chunk/") == 3 {
-				require.NoError(t, reader.Sweep(t.Context()))
+				require.NoError(t, reader.DeleteAbandonedChunks(t.Context()))
 			}
-		}}, term, snap, step), ringstore.ErrStale)
+		}}, leadership, snap, step), ringstore.ErrStale)
 		require.Zero(t, leftOver())
 		require.EqualValues(t, 1, reader.now("a").Ring.Epoch())
 	})
 	t.Run("a commit that is overtaken cleans up", func(t *testing.T) {
 		require.ErrorIs(t, writer.Commit(stepping{t.Context(), func() {
 			if count(t, etcd, "chunk/") == 1 && writer.Snapshot("a") == snap {
-				writer.advance(term, "a", 1)
+				writer.advance(leadership, "a", 1)
 			}
-		}}, term, snap, step), ringstore.ErrStale)
+		}}, leadership, snap, step), ringstore.ErrStale)
 		require.Zero(t, leftOver())
 	})
 	t.Run("only the commit shows the epoch", func(t *testing.T) {
@@ -75,9 +75,9 @@ func TestChunks(t *testing.T) {
 				_, err := reader.Epoch(t.Context(), "a", step.Ring.Epoch())
 				require.ErrorContains(t, err, "has no epoch")
 			}
-		}}, term, snap, step))
+		}}, leadership, snap, step))
 		require.True(t, checked)
-		require.NoError(t, reader.Sweep(t.Context()))
+		require.NoError(t, reader.DeleteAbandonedChunks(t.Context()))
 		require.Equal(t, step.Ring.Checksum(), reader.now("a").Ring.Checksum())
 		require.Equal(t, step.Ring.Checksum(), open(t, on(m)).Snapshot("a").Ring.Checksum())
 	})
@@ -85,7 +85,7 @@ func TestChunks(t *testing.T) {
 		before := leftOver()
 		for _, size := range []int{1 << 20, 1<<20 + 1, 1} {
 			step := &transition.Step{Departed: []transition.Departure{{ID: strings.Repeat("d", size)}}}
-			require.NoError(t, writer.Commit(t.Context(), term, writer.Snapshot("a"), step))
+			require.NoError(t, writer.Commit(t.Context(), leadership, writer.Snapshot("a"), step))
 			require.Len(t, reader.now("a").Departed[0].ID, size)
 			require.EqualValues(t, 2*(size>>20), leftOver()-before)
 		}
@@ -99,7 +99,7 @@ func TestLargestStepFitsEtcdsDefaultLimits(t *testing.T) {
 	config, name := on(etcdtest.Lone(t)), strings.Repeat("r", 63)
 	config.Prefix = strings.Repeat("p", 99)
 	s := open(t, config)
-	term, _ := s.lead()
+	leadership, _ := s.lead()
 	s.create(name)
 	var ended []change.Status
 	for id := uint64(1); id <= 400; id++ {
@@ -114,10 +114,10 @@ func TestLargestStepFitsEtcdsDefaultLimits(t *testing.T) {
 	snap := s.Snapshot(name)
 	step := next(t, snap, ring.MaxNodes, 10)
 	step.Ended = ended
-	require.NoError(t, s.Commit(t.Context(), term, snap, step))
+	require.NoError(t, s.Commit(t.Context(), leadership, snap, step))
 	require.Empty(t, s.Snapshot(name).Open)
 	var stored []change.Status
-	for status, err := range s.Endings(t.Context(), name, 10) {
+	for status, err := range s.EndedChanges(t.Context(), name, 10) {
 		require.NoError(t, err)
 		stored = append([]change.Status{status}, stored...)
 	}

@@ -50,10 +50,10 @@ func (c *contact) unsettle() {
 	c.steady = time.Now()
 }
 
-// Steady returns since when this process has been running and in touch with an
+// UninterruptedSince returns since when this process has been running and in touch with an
 // etcd that has room, without a break. During a break, and just after a pause,
 // that is now.
-func (s *Store) Steady() time.Time {
+func (s *Store) UninterruptedSince() time.Time {
 	s.contact.mu.Lock()
 	defer s.contact.mu.Unlock()
 	if now := time.Now(); now.Sub(s.contact.last) > stall || s.contact.full != nil {

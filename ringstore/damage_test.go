@@ -36,7 +36,7 @@ func newTampered(t *testing.T, m *etcdtest.Member) tampered {
 	step := next(t, s.Snapshot("a"), 1, 1)
 	step.Departed = []transition.Departure{{ID: strings.Repeat("x", 600<<10)}} // in chunks
 	step.Ended = []change.Status{{Cause: change.Cause{ID: 1}}}
-	require.NoError(t, s.Commit(ctx, ringstore.Term{}, s.Snapshot("a"), step))
+	require.NoError(t, s.Commit(ctx, ringstore.Leadership{}, s.Snapshot("a"), step))
 	require.NoError(t, s.Submit(ctx, s.Snapshot("a"), transition.Change{Cause: change.Cause{ID: 2}}))
 	require.NoError(t, s.Abort(ctx, s.Snapshot("a"), 2, "someone"))
 	return s
@@ -107,7 +107,7 @@ func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
 				require.ErrorContains(t, s.Backup(t.Context(), io.Discard), "ring a is damaged")
 			}
 			require.Same(t, other, running.Snapshot("b"))
-			running.advance(ringstore.Term{}, "b", 1)
+			running.advance(ringstore.Leadership{}, "b", 1)
 
 			s.set(string(kv.Key), string(kv.Value))
 			for _, s := range []*store{running, started} {
@@ -122,7 +122,7 @@ func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
 			snap, damage := s.Lookup("a")
 			require.True(t, snap == nil && damage == nil)
 			s.create("a")
-			s.advance(ringstore.Term{}, "a", 1)
+			s.advance(ringstore.Leadership{}, "a", 1)
 			require.NoError(t, s.Backup(t.Context(), io.Discard))
 		})
 	}
@@ -140,12 +140,12 @@ func TestKeysOfNoRingStopNothing(t *testing.T) {
 	s.set(s.config.Prefix+"staged/a/everything", `["live/"]`)
 	eventually(t, "a write", func() bool {
 		snap := s.Snapshot("a")
-		return s.Commit(t.Context(), ringstore.Term{}, snap, next(t, snap, 1, 1)) == nil
+		return s.Commit(t.Context(), ringstore.Leadership{}, snap, next(t, snap, 1, 1)) == nil
 	})
 
 	started := open(t, s.config)
 	started.lead()
-	require.NoError(t, started.Sweep(t.Context()))
+	require.NoError(t, started.DeleteAbandonedChunks(t.Context()))
 	for _, s := range []*store{s.store, started} {
 		require.NotNil(t, s.now("a"))
 		whole, damaged := s.List()
@@ -167,7 +167,7 @@ func TestDamagedFormatKeyIsNamedAndCanBeMended(t *testing.T) {
 	eventually(t, "the store to say so", func() bool { return s.Err() != nil && strings.Contains(s.Err().Error(), "format has changed") })
 	s.set(s.config.Prefix+"format", "1")
 	eventually(t, "the store to go on", func() bool { return s.Err() == nil })
-	s.advance(ringstore.Term{}, "a", 1)
+	s.advance(ringstore.Leadership{}, "a", 1)
 }
 
 func TestDeletingADamagedRingSparesOneThatWasMended(t *testing.T) {
@@ -187,8 +187,8 @@ func TestDamagedHistoryStopsNoRingButIsNamed(t *testing.T) {
 	ended := s.first("past/a/ended/")
 	s.set(string(ended.Key), "junk")
 	started := open(t, s.config)
-	started.advance(ringstore.Term{}, "a", 1)
-	_, _, err := started.Ended(t.Context(), "a", 1)
+	started.advance(ringstore.Leadership{}, "a", 1)
+	_, _, err := started.EndedChange(t.Context(), "a", 1)
 	require.ErrorContains(t, err, string(ended.Key))
 	require.ErrorContains(t, started.Backup(t.Context(), io.Discard), string(ended.Key))
 

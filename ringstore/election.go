@@ -19,17 +19,17 @@ const (
 
 var errDeposed = errors.New("the term is over")
 
-// Term is one spell of leadership. Every commit checks in etcd that it still
+// Leadership is one spell of leadership. Every commit checks in etcd that it still
 // lasts, so a leader that was deposed without noticing can commit nothing.
-type Term struct {
+type Leadership struct {
 	holds []clientv3.Cmp
 }
 
 // Lead waits to be elected and calls lead, with a context that ends when the
 // term does or ctx does. It resigns when lead returns.
-func (s *Store) Lead(ctx context.Context, lead func(context.Context, Term)) error {
+func (s *Store) Lead(ctx context.Context, lead func(context.Context, Leadership)) error {
 	if s.onlyWriter {
-		lead(ctx, Term{})
+		lead(ctx, Leadership{})
 		return nil
 	}
 	if err := s.awaitVacancy(ctx); err != nil {
@@ -53,7 +53,7 @@ func (s *Store) Lead(ctx context.Context, lead func(context.Context, Term)) erro
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	holding.Go(func() { end(s.hold(ctx, id, elected)) })
-	lead(ctx, Term{[]clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(key), "=", elected)}})
+	lead(ctx, Leadership{[]clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(key), "=", elected)}})
 	return context.Cause(ctx)
 }
 

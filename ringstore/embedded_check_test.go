@@ -125,7 +125,7 @@ func newLifetime(t *testing.T) (l lifetime) {
 		if i == 0 {
 			s.create("a")
 		}
-		l.newest = s.advance(ringstore.Term{}, "a", epochs)
+		l.newest = s.advance(ringstore.Leadership{}, "a", epochs)
 		var backup bytes.Buffer
 		require.NoError(t, s.Backup(t.Context(), &backup))
 		l.backup = backup.Bytes()

@@ -44,14 +44,14 @@ func on(members ...*etcdtest.Member) (config ringstore.Config) {
 	return config
 }
 
-// lead returns once the store is elected. The context ends with the term.
-func (s *store) lead() (ringstore.Term, context.Context) {
+// lead returns once the store is elected. The context ends with the leadership.
+func (s *store) lead() (ringstore.Leadership, context.Context) {
 	s.t.Helper()
-	var term ringstore.Term
+	var leadership ringstore.Leadership
 	elected, done := make(chan context.Context), make(chan error, 1)
 	go func() {
-		done <- s.Lead(s.t.Context(), func(ctx context.Context, won ringstore.Term) {
-			term = won
+		done <- s.Lead(s.t.Context(), func(ctx context.Context, won ringstore.Leadership) {
+			leadership = won
 			elected <- ctx
 			<-ctx.Done()
 		})
@@ -59,10 +59,10 @@ func (s *store) lead() (ringstore.Term, context.Context) {
 	select {
 	case ctx := <-elected:
 		s.t.Cleanup(func() { <-done })
-		return term, ctx
+		return leadership, ctx
 	case err := <-done:
 		require.FailNow(s.t, "not elected", "%v", err)
-		return term, nil
+		return leadership, nil
 	}
 }
 
@@ -94,11 +94,11 @@ func next(t *testing.T, snap *ringstore.Snapshot, count, size int) *transition.S
 }
 
 // advance commits small epochs, and returns the last.
-func (s *store) advance(term ringstore.Term, name string, epochs int) *ring.Ring {
+func (s *store) advance(leadership ringstore.Leadership, name string, epochs int) *ring.Ring {
 	s.t.Helper()
 	for range epochs {
 		snap := s.Snapshot(name)
-		require.NoError(s.t, s.Commit(s.t.Context(), term, snap, next(s.t, snap, 1, 1)))
+		require.NoError(s.t, s.Commit(s.t.Context(), leadership, snap, next(s.t, snap, 1, 1)))
 	}
 	return s.Snapshot(name).Ring
 }

@@ -109,8 +109,8 @@ func (s *Store) Deltas(ctx context.Context, name string) iter.Seq2[ring.Delta, e
 	}
 }
 
-// Ended returns a change that has ended, if it is still kept.
-func (s *Store) Ended(ctx context.Context, name string, id uint64) (status change.Status, found bool, err error) {
+// EndedChange returns a change that has ended, if it is still kept.
+func (s *Store) EndedChange(ctx context.Context, name string, id uint64) (status change.Status, found bool, err error) {
 	key := endings(name).key(id)
 	for status, err = range scan[change.Status](ctx, s.at(0), key, key+"\x00", 1) {
 		found = err == nil
@@ -118,7 +118,7 @@ func (s *Store) Ended(ctx context.Context, name string, id uint64) (status chang
 	return status, found, err
 }
 
-// Endings yields the changes that have ended, newest first.
-func (s *Store) Endings(ctx context.Context, name string, expect int) iter.Seq2[change.Status, error] {
+// EndedChanges yields the changes that have ended, newest first.
+func (s *Store) EndedChanges(ctx context.Context, name string, expect int) iter.Seq2[change.Status, error] {
 	return scan[change.Status](ctx, s.at(0), endings(name).key(math.MaxUint64), endings(name).end(), expect)
 }

@@ -204,7 +204,7 @@ func TestLeaderWhoseLeaseIsDroppedCommitsNothing(t *testing.T) {
 
 	snap := first.now("a")
 	require.ErrorIs(t, first.Commit(t.Context(), oldTerm, snap, next(t, snap, 1, 1)), ringstore.ErrStale)
-	term, _ := second.lead()
-	require.EqualValues(t, 2, second.advance(term, "a", 1).Epoch())
+	leadership, _ := second.lead()
+	require.EqualValues(t, 2, second.advance(leadership, "a", 1).Epoch())
 	<-leading.Done()
 }

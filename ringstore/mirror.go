@@ -66,8 +66,8 @@ func (m *mirror) names() []string {
 	return slices.AppendSeq(slices.Collect(maps.Keys(m.damaged)), maps.Keys(*m.rings.Load()))
 }
 
-// Renamed returns a channel that is closed when next a ring comes or goes.
-func (s *Store) Renamed() <-chan struct{} {
+// RingsAddedOrRemoved returns a channel that is closed when next a ring comes or goes.
+func (s *Store) RingsAddedOrRemoved() <-chan struct{} {
 	s.mirror.mu.Lock()
 	defer s.mirror.mu.Unlock()
 	return s.mirror.renamed

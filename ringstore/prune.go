@@ -9,10 +9,10 @@ import (
 
 // Prune deletes what is not needed to read a ring's newest keep epochs and
 // its newest keep ended changes. It works on a full store, and beside commits.
-func (s *Store) Prune(ctx context.Context, term Term, snap *Snapshot, keep int) error {
+func (s *Store) Prune(ctx context.Context, leadership Leadership, snap *Snapshot, keep int) error {
 	name := snap.Ring.Name()
 	// An old change that is just ending may have chunks among those to be deleted.
-	t := s.begin(name).when(term.holds...).sameRing(snap).when(absent(s.prefix + stagedArea + name + "/").WithPrefix())
+	t := s.begin(name).when(leadership.holds...).sameRing(snap).when(absent(s.prefix + stagedArea + name + "/").WithPrefix())
 	oldest, err := s.nth(ctx, entries(name), math.MaxUint64, keep)
 	if err == nil && oldest != 0 {
 		oldest, err = s.nth(ctx, checkpoints(name), oldest, 1)

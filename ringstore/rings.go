@@ -61,9 +61,9 @@ func (t *txn) applyDeletes(ctx context.Context) error {
 }
 
 // Commit stores a step, if the term lasts and no other step came first.
-func (s *Store) Commit(ctx context.Context, term Term, snap *Snapshot, step *transition.Step) error {
+func (s *Store) Commit(ctx context.Context, leadership Leadership, snap *Snapshot, step *transition.Step) error {
 	name := snap.Ring.Name()
-	t := s.begin(name).when(term.holds...).unchanged(headLeaf, snap.headAt)
+	t := s.begin(name).when(leadership.holds...).unchanged(headLeaf, snap.headAt)
 	for _, ended := range step.Ended {
 		t.delete(opens(name).key(ended.ID), opens(name).key(ended.ID+1))
 		t.deleteRaw(aborts(name).key(ended.ID), aborts(name).key(ended.ID+1))

@@ -149,7 +149,7 @@ func (s *Store) Full() error {
 	return s.contact.full
 }
 
-// noteFull also breaks Steady: a node cannot get a lease from a full store, so
+// noteFull also breaks UninterruptedSince: a node cannot get a lease from a full store, so
 // that time must not count against it.
 func (s *Store) noteFull(err error) {
 	c := &s.contact

@@ -22,12 +22,12 @@ import (
 )
 
 // fill commits epochs of about 30 KiB until the store stays full, and returns the last that was answered.
-func (s *store) fill(term ringstore.Term, name, saying string) (answered *ring.Ring) {
+func (s *store) fill(leadership ringstore.Leadership, name, saying string) (answered *ring.Ring) {
 	s.t.Helper()
 	eventually(s.t, "the store to fill", func() bool {
 		snap := s.Snapshot(name)
 		step := next(s.t, snap, 100, 200)
-		err := s.Commit(s.t.Context(), term, snap, step)
+		err := s.Commit(s.t.Context(), leadership, snap, step)
 		if err == nil {
 			answered = step.Ring
 		} else {
@@ -55,7 +55,7 @@ func TestEmbeddedMakesRoomByItself(t *testing.T) {
 	defer file.Close()
 	step := &transition.Step{Departed: []transition.Departure{{ID: strings.Repeat("d", 200<<10)}}}
 	for range 4 * ringstore.MinQuota / (200 << 10) {
-		eventually(t, "room", func() bool { return s.Commit(t.Context(), ringstore.Term{}, s.Snapshot("a"), step) == nil })
+		eventually(t, "room", func() bool { return s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), step) == nil })
 	}
 	eventually(t, "the old revisions to go", func() bool { used, quota := s.Usage(); return used > 0 && used < quota })
 	before, err := file.Stat()
@@ -68,29 +68,29 @@ func TestEmbeddedMakesRoomByItself(t *testing.T) {
 func TestWaysOutOfAFullQuota(t *testing.T) {
 	t.Parallel()
 	config := ringstore.Config{DataDir: t.TempDir(), Quota: ringstore.MinQuota}
-	s, term := open(t, config), ringstore.Term{}
+	s, leadership := open(t, config), ringstore.Leadership{}
 	s.create("a")
 	room := func(name string) {
 		t.Helper()
 		eventually(t, "room", func() bool {
 			snap := s.Snapshot(name)
-			return s.Commit(t.Context(), term, snap, next(t, snap, 1, 1)) == nil
+			return s.Commit(t.Context(), leadership, snap, next(t, snap, 1, 1)) == nil
 		})
 	}
 
-	answered := s.fill(term, "a", "--quota")
-	require.WithinDuration(t, time.Now(), s.Steady(), 100*time.Millisecond, "time must not count against nodes")
+	answered := s.fill(leadership, "a", "--quota")
+	require.WithinDuration(t, time.Now(), s.UninterruptedSince(), 100*time.Millisecond, "time must not count against nodes")
 	s.requireHolds(answered)
-	require.NoError(t, s.Prune(t.Context(), term, s.Snapshot("a"), 5))
+	require.NoError(t, s.Prune(t.Context(), leadership, s.Snapshot("a"), 5))
 	room("a")
 
 	s.create("b")
-	s.fill(term, "b", "--quota")
+	s.fill(leadership, "b", "--quota")
 	require.NoError(t, s.Delete(t.Context(), s.Snapshot("b")))
 	require.Nil(t, s.Snapshot("b"))
 	room("a")
 
-	answered = s.fill(term, "a", "--quota")
+	answered = s.fill(leadership, "a", "--quota")
 	s.close()
 	s = open(t, config)
 	s.requireHolds(answered)
@@ -104,7 +104,7 @@ func TestFullExternalEtcd(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t, "--quota-backend-bytes=2000000")
 	etcd, leader, other := m.Client(), open(t, on(m)), open(t, on(m))
-	term, lasting := leader.lead()
+	leadership, lasting := leader.lead()
 	leader.create("a")
 	answered := other.now("a").Ring
 	id, err := other.Grant(t.Context(), other.Snapshot("a"), "n", lease.Claim{})
@@ -125,10 +125,10 @@ func TestFullExternalEtcd(t *testing.T) {
 
 	cured := m.Cure(etcd)
 	eventually(t, "the leader to notice room", func() bool { return leader.Full() == nil })
-	require.True(t, leader.Steady().After(cured))
+	require.True(t, leader.UninterruptedSince().After(cured))
 	require.NoError(t, lasting.Err())
 	leader.requireHolds(answered)
-	leader.advance(term, "a", 1)
+	leader.advance(leadership, "a", 1)
 }
 
 func TestNearlyFullDiskRefusesWrites(t *testing.T) {
@@ -140,13 +140,13 @@ func TestNearlyFullDiskRefusesWrites(t *testing.T) {
 		ringstore.SetDiskReserve(t, math.MaxUint64)
 		s := open(t, config)
 		eventually(t, "the disk to be checked", func() bool { return s.Full() != nil })
-		err := s.Commit(t.Context(), ringstore.Term{}, s.Snapshot("a"), next(t, s.Snapshot("a"), 1, 1))
+		err := s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), next(t, s.Snapshot("a"), 1, 1))
 		require.ErrorIs(t, err, refusal.Full)
 		require.ErrorContains(t, err, "disk has")
 		_, err = ringstore.Open(t.Context(), ringstore.Config{DataDir: t.TempDir()})
 		require.ErrorContains(t, err, "a new store needs")
 	})
-	require.EqualValues(t, 2, open(t, config).advance(ringstore.Term{}, "a", 1).Epoch())
+	require.EqualValues(t, 2, open(t, config).advance(ringstore.Leadership{}, "a", 1).Epoch())
 }
 
 // slowly lets the store commit, and compaction come round, before each write.
@@ -169,14 +169,14 @@ func TestCompactsOnlyWhenAskedAndNeverUnderABackup(t *testing.T) {
 	s := open(t, config)
 	s.create("a")
 	snap := s.Snapshot("a")
-	require.NoError(t, s.Commit(t.Context(), ringstore.Term{}, snap, next(t, snap, 500, 200)))
+	require.NoError(t, s.Commit(t.Context(), ringstore.Leadership{}, snap, next(t, snap, 500, 200)))
 	require.Never(t, compacted, 10*keep, keep)
 
 	config.Compact = true
 	s = open(t, config)
 	eventually(t, "a compaction", compacted)
 	require.NoError(t, s.Backup(t.Context(), slowly(func() {
-		s.advance(ringstore.Term{}, "a", 1)
+		s.advance(ringstore.Leadership{}, "a", 1)
 		time.Sleep(5 * keep)
 	})))
 }

@@ -34,7 +34,7 @@ func TestDeposedLeaderCommitsNothing(t *testing.T) {
 	require.NoError(t, err)
 	_, err = etcd.Revoke(t.Context(), clientv3.LeaseID(found.Kvs[0].Lease))
 	require.NoError(t, err)
-	term, _ := successor.lead()
+	leadership, _ := successor.lead()
 
 	// Its snapshot is current, so only the term can stop it.
 	snap, keys := old.now("a"), count(t, etcd, "")
@@ -43,7 +43,7 @@ func TestDeposedLeaderCommitsNothing(t *testing.T) {
 	require.ErrorIs(t, old.Prune(t.Context(), deposed, snap, 1), ringstore.ErrStale)
 	require.Equal(t, keys, count(t, etcd, ""))
 	eventually(t, "the old leader to notice", func() bool { return lasting.Err() != nil })
-	require.EqualValues(t, 42, successor.advance(term, "a", 1).Epoch())
+	require.EqualValues(t, 42, successor.advance(leadership, "a", 1).Epoch())
 }
 
 func TestLeaderLetsGoWhileEtcdIsAway(t *testing.T) {
@@ -53,11 +53,13 @@ func TestLeaderLetsGoWhileEtcdIsAway(t *testing.T) {
 	_, lasting := leader.lead()
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)
-	go func() { done <- waiting.Lead(ctx, func(context.Context, ringstore.Term) { t.Error("two leaders") }) }()
+	go func() {
+		done <- waiting.Lead(ctx, func(context.Context, ringstore.Leadership) { t.Error("two leaders") })
+	}()
 	m.Signal(syscall.SIGSTOP)
 	eventually(t, "the term to end", func() bool { return lasting.Err() != nil })
 	eventually(t, "the store to say so", func() bool { return leader.Err() != nil })
-	require.WithinDuration(t, time.Now(), leader.Steady(), time.Second)
+	require.WithinDuration(t, time.Now(), leader.UninterruptedSince(), time.Second)
 	cancel()
 	eventually(t, "the other to give up", func() bool { return len(done) == 1 })
 }
@@ -80,13 +82,13 @@ func TestSyncShowsAnothersWrite(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t)
 	writer, reader := open(t, on(m)), open(t, on(m))
-	term, _ := writer.lead()
+	leadership, _ := writer.lead()
 	writer.create("a")
 	for i := range 30 {
 		if i%10 == 0 {
 			reader.BreakWatch()
 		}
-		epoch := writer.advance(term, "a", 1).Epoch()
+		epoch := writer.advance(leadership, "a", 1).Epoch()
 		require.Equal(t, epoch, reader.now("a").Ring.Epoch())
 	}
 }
@@ -109,7 +111,7 @@ func TestRecordsFormOneChain(t *testing.T) {
 			}
 			assert.EqualValues(t, 301, at.Epoch)
 		})
-		s.advance(ringstore.Term{}, "a", 15)
+		s.advance(ringstore.Leadership{}, "a", 15)
 	}
 	require.NoError(t, s.Delete(t.Context(), s.Snapshot("a")))
 	watchers.Wait()
@@ -120,7 +122,7 @@ func TestCompactionUnderTheWatch(t *testing.T) {
 	m := etcdtest.Lone(t)
 	etcd, writer, link := m.Client(), open(t, on(m)), etcdtest.NewLink(t, m.Addr)
 	reader := open(t, ringstore.Config{Endpoints: []string{link.URL}})
-	term, _ := writer.lead()
+	leadership, _ := writer.lead()
 	compact := func() {
 		found, err := etcd.Get(t.Context(), "any")
 		require.NoError(t, err)
@@ -132,7 +134,7 @@ func TestCompactionUnderTheWatch(t *testing.T) {
 	old := reader.now("a")
 
 	link.Break()
-	want := writer.advance(term, "a", 5)
+	want := writer.advance(leadership, "a", 5)
 	require.NoError(t, writer.Delete(t.Context(), writer.Snapshot("b")))
 	writer.create("c")
 	id, err := writer.Grant(t.Context(), writer.Snapshot("a"), "n", lease.Claim{})
@@ -147,7 +149,7 @@ func TestCompactionUnderTheWatch(t *testing.T) {
 	require.ElementsMatch(t, []string{"a", "c"}, names)
 	<-old.Recent[0].Done
 	require.Nil(t, old.Recent[0].Next, "watchers must start again")
-	require.Equal(t, writer.advance(term, "a", 1).Checksum(), reader.now("a").Ring.Checksum())
+	require.Equal(t, writer.advance(leadership, "a", 1).Checksum(), reader.now("a").Ring.Checksum())
 
 	// All that the reader misses is a deletion, at the very revision that is compacted.
 	link.Break()
@@ -164,9 +166,9 @@ func TestPrefixesKeepApart(t *testing.T) {
 	var stores []*store
 	for i, prefix := range []string{"/rw", "/rw2/", "/rw/staging"} {
 		s := open(t, ringstore.Config{Endpoints: []string{m.URL}, Prefix: prefix})
-		term, _ := s.lead()
+		leadership, _ := s.lead()
 		s.create("a")
-		s.advance(term, "a", i)
+		s.advance(leadership, "a", i)
 		stores = append(stores, s)
 	}
 	require.NoError(t, stores[0].Delete(t.Context(), stores[0].Snapshot("a")))
@@ -183,18 +185,18 @@ func TestPrune(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t)
 	s := open(t, on(m))
-	term, _ := s.lead()
+	leadership, _ := s.lead()
 	s.create("a")
 	s.create("a.b")
-	s.advance(term, "a.b", 3)
+	s.advance(leadership, "a.b", 3)
 	sums := map[uint64]uint64{}
 	for id := uint64(1); id <= 150; id++ {
-		r := s.advance(term, "a", 1)
+		r := s.advance(leadership, "a", 1)
 		sums[r.Epoch()] = r.Checksum()
 		require.NoError(t, s.SubmitEnded(t.Context(), s.Snapshot("a"), change.Status{Cause: change.Cause{ID: id}}))
 	}
 	const keep = 50
-	require.NoError(t, s.Prune(t.Context(), term, s.Snapshot("a"), keep))
+	require.NoError(t, s.Prune(t.Context(), leadership, s.Snapshot("a"), keep))
 	for epoch := uint64(151); epoch > 151-keep; epoch-- {
 		r, err := s.Epoch(t.Context(), "a", epoch)
 		require.NoError(t, err)

@@ -114,7 +114,7 @@ func (t *txn) commit(ctx context.Context) (revision int64, err error) {
 		list := stagedArea + t.ring + "/" + rand.Text()
 		defer func() {
 			if err != nil {
-				_ = t.s.discard(ctx, list, t.staged.prefixes) // or else Sweep will
+				_ = t.s.discard(ctx, list, t.staged.prefixes) // or else DeleteAbandonedChunks will
 			}
 		}()
 		if err := t.writeChunks(ctx, list); err != nil {
