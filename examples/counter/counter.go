@@ -17,20 +17,26 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
+// Limits, in bytes.
 const (
 	maxKey    = 4 << 10
 	maxAnswer = 4 << 10
 )
 
+// counter is one node of the service.
 type counter struct {
 	id   string
 	node *node.Node
 
 	mu     sync.Mutex
-	counts map[string]tally
+	counts map[string]keyCount
 }
 
-type tally struct{ hash, count uint64 }
+// keyCount keeps the key's hash, by which release finds the keys of a range.
+type keyCount struct {
+	hash  uint64
+	count uint64
+}
 
 // number is the answer to a request.
 type number struct {
@@ -46,19 +52,21 @@ func (c *counter) acquire(_ context.Context, owned []node.Ownership) error {
 	return nil
 }
 
+// release forgets the keys that the node has stopped owning.
 func (c *counter) release(lost []node.Ownership) {
 	spans := spansOf(lost)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.counts, func(_ string, t tally) bool { return spans.Contains(t.hash) })
+	maps.DeleteFunc(c.counts, func(_ string, k keyCount) bool { return spans.Contains(k.hash) })
 	slog.Info("released", "node", c.id, "share", spans.Fraction())
 }
 
-func spansOf(list []node.Ownership) (spans ring.Spans) {
-	for _, o := range list {
-		spans = append(spans, o.Span)
+func spansOf(ownerships []node.Ownership) ring.Spans {
+	var spans ring.Spans
+	for _, ownership := range ownerships {
+		spans = append(spans, ownership.Span)
 	}
-	return spans.Union(nil)
+	return spans.Union(nil) // sorted and merged, as Contains needs them
 }
 
 func (c *counter) routes() http.Handler {
@@ -68,14 +76,21 @@ func (c *counter) routes() http.Handler {
 	return mux
 }
 
-// count runs only on the key's owner.
+// count gives out a key's next number. The guard lets it run only on the key's owner.
 func (c *counter) count(w http.ResponseWriter, r *http.Request) {
 	request := node.RequestOf(r)
+
 	c.mu.Lock()
-	n := number{Fence: request.Ownership().Fence, Count: c.counts[request.Key].count + 1, Node: c.id, Time: time.Now()}
-	c.counts[request.Key] = tally{request.Hash, n.Count}
+	answer := number{
+		Fence: request.Ownership().Fence,
+		Count: c.counts[request.Key].count + 1,
+		Node:  c.id,
+		Time:  time.Now(),
+	}
+	c.counts[request.Key] = keyCount{hash: request.Hash, count: answer.Count}
 	c.mu.Unlock()
-	_ = json.NewEncoder(w).Encode(n)
+
+	_ = json.NewEncoder(w).Encode(answer)
 }
 
 // next takes any key, and asks its owner as a client would.
@@ -85,8 +100,18 @@ func (c *counter) next(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("the key is too long: it may have %d bytes", maxKey), http.StatusBadRequest)
 		return
 	}
+	answer, err := c.askOwner(r.Context(), key)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(answer)
+}
+
+func (c *counter) askOwner(ctx context.Context, key string) ([]byte, error) {
 	var answer []byte
-	err := call.Owner(r.Context(), c.node.Client(), key, guard.Write, func(ctx context.Context, ticket guard.Ticket) error {
+	err := call.Owner(ctx, c.node.Client(), key, guard.Write, func(ctx context.Context, ticket guard.Ticket) error {
 		request, err := ticket.NewRequest(ctx, http.MethodPost, "/count", nil)
 		if err != nil {
 			return err
@@ -99,10 +124,5 @@ func (c *counter) next(w http.ResponseWriter, r *http.Request) {
 		answer, err = io.ReadAll(http.MaxBytesReader(nil, reply.Body, maxAnswer))
 		return err
 	})
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(answer)
+	return answer, err
 }

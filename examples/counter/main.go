@@ -53,23 +53,31 @@ func main() {
 func run(listen string, config node.Config) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+
 	listener, err := net.Listen("tcp", listen)
 	if err != nil {
 		return err
 	}
-	c := &counter{id: config.ID, counts: map[string]tally{}}
-	config.Addr, config.Acquire, config.Release = listener.Addr().String(), c.acquire, c.release
+	config.Addr = listener.Addr().String()
+
+	c := &counter{id: config.ID, counts: map[string]keyCount{}}
+	config.Acquire = c.acquire
+	config.Release = c.release
 	slog.Info("starting", "node", config.ID, "server", config.Endpoints)
-	if c.node, err = node.Start(ctx, config); err != nil {
+	c.node, err = node.Start(ctx, config)
+	if err != nil {
 		return err
 	}
+
 	server := &http.Server{Handler: c.routes(), ReadHeaderTimeout: 10 * time.Second}
 	go server.Serve(listener) //nolint:errcheck // it ends with Shutdown
 	slog.Info("serving", "node", config.ID, "addr", config.Addr)
+
+	// A node that is no member goes on running, since an operator may add it.
 	if err := c.node.Ready(ctx); err != nil && ctx.Err() == nil {
 		slog.Warn("not a member", "node", config.ID, "error", err)
 	}
 	<-ctx.Done()
-	stop()
+	stop() // a second Ctrl-C ends the process at once
 	return errors.Join(c.node.Close(), server.Shutdown(context.Background()))
 }

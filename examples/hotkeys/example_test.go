@@ -10,7 +10,8 @@ import (
 )
 
 func Example() {
-	ctx, counts := context.Background(), map[string]int{}
+	ctx := context.Background()
+	counts := map[string]int{} // stands for your store
 	increment := func(key string) { counts[key]++ }
 	get := func(_ context.Context, key string) (int, error) { return counts[key], nil }
 

@@ -25,43 +25,53 @@ type Get[V any] func(ctx context.Context, key string) (V, error)
 // It gives up reading your own writes: a caller may join a read that began
 // before its write. Callers also share an error.
 func Coalesce[V any](get Get[V], timeout time.Duration) Get[V] {
-	var flights singleflight.Group
-	return func(ctx context.Context, key string) (value V, err error) {
-		select {
-		case result := <-flights.DoChan(key, func() (any, error) {
-			// The first caller's giving up must not fail the others.
+	var reads singleflight.Group
+	return func(ctx context.Context, key string) (V, error) {
+		done := reads.DoChan(key, func() (any, error) {
+			// If the first caller gives up, the read goes on for the others.
 			shared, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 			defer cancel()
 			return get(shared, key)
-		}):
-			value, _ = result.Val.(V) // a nil interface stays nil
+		})
+		select {
+		case result := <-done:
+			value, _ := result.Val.(V) // this fails only for a nil interface, which stays nil
 			return value, result.Err
 		case <-ctx.Done():
-			return value, ctx.Err()
+			var none V
+			return none, ctx.Err()
 		}
 	}
 }
 
-// Cache answers from this process's memory for ttl. It has a fixed number of
-// slots, and a key takes its slot from whichever had it, so hot keys hold theirs
-// most of the time. Put it around Coalesce, or each expiry is a stampede.
+// cacheSlots is how many keys a Cache holds at most.
+const cacheSlots = 4096
+
+// Cache answers from this process's memory for ttl. Each key hashes to one of a
+// fixed number of slots, and replaces the key that was there. So a hot key is in
+// its slot most of the time. Put Cache around Coalesce, or all callers go to the
+// store at once whenever an entry expires.
 //
 // It gives up freshness: a value may be ttl old, and processes may disagree.
 func Cache[V any](get Get[V], ttl time.Duration) Get[V] {
 	type entry struct {
 		key   string
 		value V
+		// asked is when the read began, since the value may be that old.
 		asked time.Time
 	}
-	slots, seed := new([4096]atomic.Pointer[entry]), maphash.MakeSeed()
+	slots := make([]atomic.Pointer[entry], cacheSlots)
+	seed := maphash.MakeSeed()
 	return func(ctx context.Context, key string) (V, error) {
-		slot, now := &slots[maphash.String(seed, key)%uint64(len(slots))], time.Now()
-		if e := slot.Load(); e != nil && e.key == key && now.Sub(e.asked) < ttl {
-			return e.value, nil
+		slot := &slots[maphash.String(seed, key)%cacheSlots]
+		now := time.Now()
+		cached := slot.Load()
+		if cached != nil && cached.key == key && now.Sub(cached.asked) < ttl {
+			return cached.value, nil
 		}
 		value, err := get(ctx, key)
 		if err == nil {
-			slot.Store(&entry{key, value, now})
+			slot.Store(&entry{key: key, value: value, asked: now})
 		}
 		return value, err
 	}
@@ -94,5 +104,6 @@ func Gather[V any](ctx context.Context, s Split, key string, get Get[V]) ([]V, e
 	return parts, nil
 }
 
-// The number comes first: FNV and CRC hashes barely spread a difference at the end.
+// subKey puts the number first. Under FNV and CRC, keys that differ only at their
+// end have hashes that lie close together, and so would often have one owner.
 func subKey(key string, i int) string { return strconv.Itoa(i) + "#" + key }

@@ -24,8 +24,8 @@ import (
 	"github.com/ringward/ringward/ringtest"
 )
 
-// slow takes a second, and answers how many reads have begun.
-func slow(reads *atomic.Int32) hotkeys.Get[int32] {
+// slowGet takes a second, and answers how many reads have begun.
+func slowGet(reads *atomic.Int32) hotkeys.Get[int32] {
 	return func(ctx context.Context, _ string) (int32, error) {
 		nth := reads.Add(1)
 		select {
@@ -40,10 +40,10 @@ func slow(reads *atomic.Int32) hotkeys.Get[int32] {
 func TestCallersShareOneReadThatOutlivesTheFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var reads atomic.Int32
-		get := hotkeys.Coalesce(slow(&reads), time.Minute)
-		hasty, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		get := hotkeys.Coalesce(slowGet(&reads), time.Minute)
+		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
-		_, err := get(hasty, "hot")
+		_, err := get(impatient, "hot")
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		var callers sync.WaitGroup
 		for range 100 {
@@ -61,7 +61,7 @@ func TestCallersShareOneReadThatOutlivesTheFirst(t *testing.T) {
 func TestACachedValueIsNeverOlderThanItsTTL(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var reads atomic.Int32
-		get := hotkeys.Cache(slow(&reads), 3*time.Second)
+		get := hotkeys.Cache(slowGet(&reads), 3*time.Second)
 		for _, want := range []int32{1, 1, 2} { // asked at 0, 2 and 3 s
 			value, err := get(t.Context(), "hot")
 			require.NoError(t, err)
@@ -93,7 +93,8 @@ func TestASplitCounterUsesEveryServerAndLosesNothing(t *testing.T) {
 	store.Timeout = ringtest.Patience
 	defer store.Close()
 
-	split, writes := hotkeys.Split(16), map[string]int{}
+	split := hotkeys.Split(16)
+	writes := map[string]int{} // by owner
 	for range 300 {
 		key := split.Any("likes")
 		_ = store.Add(&gomemcache.Item{Key: key, Value: []byte("0")})
@@ -108,7 +109,8 @@ func TestASplitCounterUsesEveryServerAndLosesNothing(t *testing.T) {
 		item, err := store.Get(key)
 		if errors.Is(err, gomemcache.ErrCacheMiss) {
 			return 0, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, err
 		}
 		return strconv.Atoi(strings.TrimSpace(string(item.Value)))

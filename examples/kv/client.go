@@ -22,7 +22,8 @@ const (
 	MaxValue = 1 << 20
 )
 
-// maxRecord is above the length of any record as JSON.
+// maxRecord is more than any record takes as JSON, in which base64 adds a third
+// to the key and the value.
 const maxRecord = 2 * MaxValue
 
 // ErrTooLong is wrapped by the error for a key or value past its limit.
@@ -37,18 +38,21 @@ type Client struct {
 }
 
 // NewClient returns a client of the store on the ring that c follows.
-func NewClient(c *client.Client) (_ *Client, err error) {
-	kv := &Client{ring: c, http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}}}
+func NewClient(c *client.Client) (*Client, error) {
+	transport := &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
+	kv := &Client{ring: c, http: &http.Client{Transport: transport}}
 	if c.Ring().Settings().Handoff == ring.Exclusive {
 		return kv, nil
 	}
-	if kv.quorum, err = call.NewQuorum(c, call.Replica[record]{Get: kv.get, Put: kv.put}); err != nil {
+	quorum, err := call.NewQuorum(c, call.Replica[record]{Get: kv.get, Put: kv.put})
+	if err != nil {
 		return nil, err
 	}
+	kv.quorum = quorum
 	return kv, nil
 }
 
-// Close leaves the ring's client open.
+// Close closes the connections to the nodes. It leaves the ring's client open.
 func (c *Client) Close() error {
 	defer c.http.CloseIdleConnections()
 	if c.quorum == nil {
@@ -59,19 +63,12 @@ func (c *Client) Close() error {
 
 // Get returns a key's value, and whether it has one.
 func (c *Client) Get(ctx context.Context, key string) (value []byte, found bool, err error) {
-	if err := check(key, nil); err != nil {
+	if err := checkLengths(key, nil); err != nil {
 		return nil, false, err
 	}
-	var r record
-	if c.quorum != nil {
-		r, _, err = c.quorum.Read(ctx, key)
-	} else {
-		err = call.Owner(ctx, c.ring, key, guard.Read, func(ctx context.Context, ticket guard.Ticket) (err error) {
-			r, _, err = c.get(ctx, ticket)
-			return err
-		})
-	}
-	return bytes.Clone(r.Value), r.Present, err // a repair may still be reading r
+	r, err := c.read(ctx, key)
+	// The caller gets a copy, since the quorum may still be sending r to a replica that lacks it.
+	return bytes.Clone(r.Value), r.Present, err
 }
 
 // Put returns once the value is durable, and every later Get sees it.
@@ -80,45 +77,63 @@ func (c *Client) Put(ctx context.Context, key string, value []byte) error {
 }
 
 // Delete returns once every later Get finds the key gone.
-func (c *Client) Delete(ctx context.Context, key string) error { return c.write(ctx, key, record{}) }
-
-func (c *Client) write(ctx context.Context, key string, r record) error {
-	if err := check(key, r.Value); err != nil {
-		return err
-	}
-	if c.quorum == nil {
-		return call.Owner(ctx, c.ring, key, guard.Write, func(ctx context.Context, ticket guard.Ticket) error {
-			return c.put(ctx, ticket, r, guard.Stamp{})
-		})
-	}
-	r.Value = bytes.Clone(r.Value) // the slowest replica is written after this returns
-	_, err := c.quorum.Write(ctx, key, r)
-	return err
+func (c *Client) Delete(ctx context.Context, key string) error {
+	return c.write(ctx, key, record{Present: false})
 }
 
-func check(key string, value []byte) error {
-	switch {
-	case len(key) > MaxKey:
+func (c *Client) read(ctx context.Context, key string) (record, error) {
+	if c.quorum != nil {
+		r, _, err := c.quorum.Read(ctx, key)
+		return r, err
+	}
+	var r record
+	err := call.Owner(ctx, c.ring, key, guard.Read, func(ctx context.Context, ticket guard.Ticket) (err error) {
+		r, _, err = c.get(ctx, ticket)
+		return err
+	})
+	return r, err
+}
+
+func (c *Client) write(ctx context.Context, key string, r record) error {
+	if err := checkLengths(key, r.Value); err != nil {
+		return err
+	}
+	if c.quorum != nil {
+		r.Value = bytes.Clone(r.Value) // the slowest replica is written after this returns
+		_, err := c.quorum.Write(ctx, key, r)
+		return err
+	}
+	// On an exclusive ring, the owner chooses the stamp.
+	return call.Owner(ctx, c.ring, key, guard.Write, func(ctx context.Context, ticket guard.Ticket) error {
+		return c.put(ctx, ticket, r, guard.Stamp{})
+	})
+}
+
+func checkLengths(key string, value []byte) error {
+	if len(key) > MaxKey {
 		return fmt.Errorf("the key is %w: it may have %d bytes", ErrTooLong, MaxKey)
-	case len(value) > MaxValue:
+	}
+	if len(value) > MaxValue {
 		return fmt.Errorf("the value is %w: it may have %d bytes", ErrTooLong, MaxValue)
 	}
 	return nil
 }
 
-// get and put ask one node.
-func (c *Client) get(ctx context.Context, ticket guard.Ticket) (r record, _ guard.Stamp, _ error) {
+// get reads a record from the one node that the ticket names.
+func (c *Client) get(ctx context.Context, ticket guard.Ticket) (record, guard.Stamp, error) {
 	answer, err := c.send(ctx, ticket, http.MethodGet, nil)
-	if err == nil {
-		err = json.Unmarshal(answer, &r)
+	if err != nil {
+		return record{}, guard.Stamp{}, err
 	}
+	var r record
+	err = json.Unmarshal(answer, &r)
 	return r, r.Stamp, err
 }
 
+// put writes a record to the one node that the ticket names.
 func (c *Client) put(ctx context.Context, ticket guard.Ticket, r record, stamp guard.Stamp) error {
 	r.Stamp = stamp
-	body, _ := json.Marshal(r)
-	_, err := c.send(ctx, ticket, http.MethodPut, body)
+	_, err := c.send(ctx, ticket, http.MethodPut, r.encode())
 	return err
 }
 

@@ -8,22 +8,24 @@ import (
 	"time"
 )
 
+// gatewayTimeout is how long a request to /kv/KEY may take.
+const gatewayTimeout = 10 * time.Second
+
+var errNoSuchKey = errors.New("no such key")
+
 // serve answers /kv/KEY for callers that know nothing of the ring, such as curl.
 // Any node takes any key, and asks the key's owners as a client would.
 func (c *Client) serve(w http.ResponseWriter, r *http.Request, key string) {
-	ctx, cancel := context.WithTimeout(r.Context(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(r.Context(), gatewayTimeout)
 	defer cancel()
+
 	var value []byte
 	var err error
-	found := true
 	switch r.Method {
 	case http.MethodGet:
-		value, found, err = c.Get(ctx, key)
+		value, err = c.getExisting(ctx, key)
 	case http.MethodPut:
-		var body []byte
-		if body, err = io.ReadAll(io.LimitReader(r.Body, MaxValue+1)); err == nil {
-			err = c.Put(ctx, key, body)
-		}
+		err = c.putFrom(ctx, key, r.Body)
 	case http.MethodDelete:
 		err = c.Delete(ctx, key)
 	default:
@@ -31,15 +33,33 @@ func (c *Client) serve(w http.ResponseWriter, r *http.Request, key string) {
 		http.Error(w, "use GET, PUT or DELETE", http.StatusMethodNotAllowed)
 		return
 	}
+
 	switch {
+	case errors.Is(err, errNoSuchKey):
+		http.Error(w, err.Error(), http.StatusNotFound)
 	case errors.Is(err, ErrTooLong):
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-	case !found:
-		http.Error(w, "no such key", http.StatusNotFound)
 	default:
 		w.Header().Set("Content-Type", "application/octet-stream")
 		_, _ = w.Write(value)
 	}
+}
+
+func (c *Client) getExisting(ctx context.Context, key string) ([]byte, error) {
+	value, found, err := c.Get(ctx, key)
+	if err == nil && !found {
+		return nil, errNoSuchKey
+	}
+	return value, err
+}
+
+func (c *Client) putFrom(ctx context.Context, key string, body io.Reader) error {
+	// One byte past the limit is enough for Put to refuse the value.
+	value, err := io.ReadAll(io.LimitReader(body, MaxValue+1))
+	if err != nil {
+		return err
+	}
+	return c.Put(ctx, key, value)
 }

@@ -43,16 +43,21 @@ func dial(t *testing.T, s *ringtest.Server) *kv.Client {
 
 func TestAnyKeyAndValueSurvivesAMove(t *testing.T) {
 	want := map[string][]byte{"empty": {}, "largest": bytes.Repeat([]byte{0xff}, kv.MaxValue)}
-	for _, key := range []string{"", " ", "a//b", "../x", "\x00", "\xff\xfe", "\xff\xfd", "a\r\nb", "%2F&key=x+y", "ключ", strings.Repeat("\x80", kv.MaxKey)} {
+	awkwardKeys := []string{
+		"", " ", "a//b", "../x", "\x00", "\xff\xfe", "\xff\xfd", "a\r\nb", "%2F&key=x+y", "ключ",
+		strings.Repeat("\x80", kv.MaxKey),
+	}
+	for _, key := range awkwardKeys {
 		want[key] = []byte("of " + key)
 	}
-	for i := range 12 { // several batches
+	for i := range 12 { // enough for a copy of several pages
 		want["big"+strconv.Itoa(i)] = bytes.Repeat([]byte{byte(i)}, 200<<10)
 	}
 	for _, handoff := range []ring.Handoff{ring.Shared, ring.Exclusive} {
 		t.Run(string(handoff), func(t *testing.T) {
 			t.Parallel()
-			s, ctx := ringtest.Start(t), ringtest.Context(t)
+			s := ringtest.Start(t)
+			ctx := ringtest.Context(t)
 			ringtest.Create(t, s.Admin, "kv", change.Settings{Handoff: handoff})
 			a := start(t, config(t, s, "a"))
 			c := dial(t, s)
@@ -64,12 +69,13 @@ func TestAnyKeyAndValueSurvivesAMove(t *testing.T) {
 			require.ErrorContains(t, c.Put(ctx, strings.Repeat("k", kv.MaxKey+1), nil), "the key is too long")
 			require.ErrorContains(t, c.Put(ctx, "empty", make([]byte, kv.MaxValue+1)), "the value is too long")
 
-			second := config(t, s, "b")
-			b := start(t, second)
+			// All keys move from a to b, which then restarts on its disk.
+			configOfB := config(t, s, "b")
+			b := start(t, configOfB)
 			require.NoError(t, a.Leave(ctx))
 			require.NoError(t, a.Close())
 			require.NoError(t, b.Close())
-			start(t, second)
+			start(t, configOfB)
 			for key, value := range want {
 				got, found, err := c.Get(ctx, key)
 				require.NoError(t, err)
@@ -88,7 +94,8 @@ func TestAnyNodeAnswersPlainHTTP(t *testing.T) {
 	t.Parallel()
 	s := ringtest.Start(t)
 	ringtest.Create(t, s.Admin, "kv", change.Settings{})
-	a, b := start(t, config(t, s, "a")), start(t, config(t, s, "b"))
+	a := start(t, config(t, s, "a"))
+	b := start(t, config(t, s, "b"))
 	do := func(n *kv.Node, method, path, body string) string {
 		request, err := http.NewRequestWithContext(t.Context(), method, "http://"+n.Addr+"/kv/"+path, strings.NewReader(body))
 		require.NoError(t, err)

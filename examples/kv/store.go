@@ -18,7 +18,8 @@ import (
 )
 
 // record is one version of a key. It is JSON on disk, in copies and in requests.
-// A delete is a record too, or an older value on another replica would win.
+// A delete is stored as a record that is not Present. If it were simply removed,
+// an older value on another replica would come back.
 type record struct {
 	Hash    uint64      `json:"hash,string"`
 	Key     []byte      `json:"key"`
@@ -27,10 +28,17 @@ type record struct {
 	Value   []byte      `json:"value"`
 }
 
-// place sorts records by hash, so that a range is one stretch of the file.
-func place(hash uint64, key []byte) []byte {
+func (r record) encode() []byte {
+	encoded, _ := json.Marshal(r) // no field has a value that JSON cannot hold
+	return encoded
+}
+
+// dbKey starts with the hash, so that the records of a range lie side by side.
+func dbKey(hash uint64, key []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(nil, hash), key...)
 }
+
+func hashOf(dbKey []byte) uint64 { return binary.BigEndian.Uint64(dbKey) }
 
 // bucket holds all records. Its name is the file's format version.
 var bucket = []byte("records-1")
@@ -47,47 +55,60 @@ func openStore(file string) (*store, error) {
 		return nil, fmt.Errorf("cannot open %s, which only one node may use: %w", file, err)
 	}
 	db.MaxBatchDelay = time.Millisecond
-	if err := db.Update(func(tx *bolt.Tx) error {
-		if name, _ := tx.Cursor().First(); name != nil && !bytes.Equal(name, bucket) {
-			return fmt.Errorf("%s has format %q, and this program reads %q", file, name, bucket)
+	err = db.Update(func(tx *bolt.Tx) error {
+		format, _ := tx.Cursor().First()
+		if format != nil && !bytes.Equal(format, bucket) {
+			return fmt.Errorf("%s has format %q, and this program reads %q", file, format, bucket)
 		}
 		_, err := tx.CreateBucketIfNotExists(bucket)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &store{db}, nil
+	return &store{db: db}, nil
 }
 
 // load returns the zero record for a key that was never written.
-func load(tx *bolt.Tx, hash uint64, key []byte) (r record, err error) {
-	if stored := tx.Bucket(bucket).Get(place(hash, key)); stored != nil {
-		err = json.Unmarshal(stored, &r)
+func load(tx *bolt.Tx, hash uint64, key []byte) (record, error) {
+	stored := tx.Bucket(bucket).Get(dbKey(hash, key))
+	if stored == nil {
+		return record{}, nil
 	}
+	var r record
+	err := json.Unmarshal(stored, &r)
 	return r, err
 }
 
-func (s *store) get(hash uint64, key string) (r record, err error) {
-	err = s.db.View(func(tx *bolt.Tx) error {
+func (s *store) get(hash uint64, key string) (record, error) {
+	var r record
+	err := s.db.View(func(tx *bolt.Tx) (err error) {
 		r, err = load(tx, hash, []byte(key))
 		return err
 	})
 	return r, err
 }
 
-// merge keeps each record whose stamp is higher than the stored one.
+// keepIfNewer stores a record unless the stored one has a stamp at least as high.
+func keepIfNewer(tx *bolt.Tx, r record) error {
+	have, err := load(tx, r.Hash, r.Key)
+	if err != nil {
+		return err
+	}
+	if !r.Stamp.After(have.Stamp) {
+		return nil
+	}
+	return tx.Bucket(bucket).Put(dbKey(r.Hash, r.Key), r.encode())
+}
+
+// merge stores records in one transaction, which concurrent merges may share.
 func (s *store) merge(records []record) error {
 	if len(records) == 0 {
 		return nil
 	}
 	return s.db.Batch(func(tx *bolt.Tx) error {
 		for _, r := range records {
-			have, err := load(tx, r.Hash, r.Key)
-			if err == nil && r.Stamp.After(have.Stamp) {
-				encoded, _ := json.Marshal(r)
-				err = tx.Bucket(bucket).Put(place(r.Hash, r.Key), encoded)
-			}
-			if err != nil {
+			if err := keepIfNewer(tx, r); err != nil {
 				return err
 			}
 		}
@@ -95,14 +116,16 @@ func (s *store) merge(records []record) error {
 	})
 }
 
-// Import merges a copy, or a single write.
+// Import merges what another node's Export wrote, or a single write.
 func (s *store) Import(ctx context.Context, from io.Reader) error {
 	limited := &io.LimitedReader{R: from}
 	decoder := json.NewDecoder(limited)
 	var batch []record
-	for merged := int64(0); ctx.Err() == nil; {
+	var batchStart int64
+	for ctx.Err() == nil {
+		// A copy may have any length. The limit is on each record, which is held in memory.
+		limited.N = maxRecord
 		var r record
-		limited.N = maxRecord // a copy may have any length, but each record is held in memory
 		err := decoder.Decode(&r)
 		switch {
 		case err != nil && limited.N == 0:
@@ -112,11 +135,14 @@ func (s *store) Import(ctx context.Context, from io.Reader) error {
 		case err != nil:
 			return err
 		}
-		if batch = append(batch, r); decoder.InputOffset()-merged >= batchBytes {
+
+		batch = append(batch, r)
+		if decoder.InputOffset()-batchStart >= batchBytes {
 			if err := s.merge(batch); err != nil {
 				return err
 			}
-			batch, merged = nil, decoder.InputOffset()
+			batch = nil
+			batchStart = decoder.InputOffset()
 		}
 	}
 	return ctx.Err()
@@ -124,56 +150,23 @@ func (s *store) Import(ctx context.Context, from io.Reader) error {
 
 // Export writes the records in the spans.
 func (s *store) Export(ctx context.Context, spans ring.Spans, w io.Writer) error {
-	return s.scan(ctx, spans, func(_ [][]byte, records []byte) error {
-		_, err := w.Write(records)
+	return s.scan(ctx, spans, func(p page) error {
+		_, err := w.Write(p.records)
 		return err
 	})
 }
 
 // Delete removes the records in the spans.
 func (s *store) Delete(ctx context.Context, spans ring.Spans) error {
-	return s.scan(ctx, spans, func(places [][]byte, _ []byte) error {
-		node.Progress(ctx)
+	return s.scan(ctx, spans, func(p page) error {
+		node.Progress(ctx) // so that a long delete is not taken for one that is stuck
 		return s.db.Update(func(tx *bolt.Tx) error {
-			for _, p := range places {
-				if err := tx.Bucket(bucket).Delete(p); err != nil {
+			for _, key := range p.dbKeys {
+				if err := tx.Bucket(bucket).Delete(key); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
 	})
-}
-
-// scan hands over the records in the spans, a batch at a time. No transaction is
-// open meanwhile: one that waited for a slow peer would keep the file from growing.
-func (s *store) scan(ctx context.Context, spans ring.Spans, visit func(places [][]byte, records []byte) error) error {
-	var resume []byte
-	for len(spans) > 0 && ctx.Err() == nil {
-		var places [][]byte
-		var records []byte
-		err := s.db.View(func(tx *bolt.Tx) error {
-			cursor := tx.Bucket(bucket).Cursor()
-			for ; len(spans) > 0; spans, resume = spans[1:], nil {
-				if resume == nil {
-					resume = place(spans[0].First, nil)
-				}
-				for p, r := cursor.Seek(resume); p != nil && binary.BigEndian.Uint64(p) <= spans[0].Last; p, r = cursor.Next() {
-					if len(records) >= batchBytes {
-						resume = bytes.Clone(p)
-						return nil
-					}
-					places, records = append(places, bytes.Clone(p)), append(records, r...)
-				}
-			}
-			return nil
-		})
-		if err == nil && len(places) > 0 {
-			err = visit(places, records)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
 }

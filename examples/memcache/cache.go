@@ -2,22 +2,19 @@ package memcache
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	gomemcache "github.com/bradfitz/gomemcache/memcache"
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/ring"
 )
 
-// A stored value starts with three numbers: the hash of the ring's uid, the
-// epoch under which it was written, and when it expires.
-const header = 24
+// placeholderSeconds is how long an empty item stays if no copy replaces it.
+const placeholderSeconds = 10
 
 // Cache keeps its hits while ranges move, and serves nothing that a server kept
 // from an earlier time as the owner. It is safe for concurrent use.
@@ -28,23 +25,26 @@ type Cache struct {
 }
 
 // Dial follows a ring. Each call to a server may take as long as timeout.
-func Dial(ctx context.Context, config client.Config, timeout time.Duration) (c *Cache, err error) {
-	c = &Cache{timeout: timeout}
-	c.view.Store(&view{tenures: []tenure{{Span: ring.Everything}}})
+func Dial(ctx context.Context, config client.Config, timeout time.Duration) (*Cache, error) {
+	c := &Cache{timeout: timeout}
+	c.view.Store(emptyView())
 	config.Observe = c.observe
-	if c.client, err = client.Dial(ctx, config); err != nil {
+	ringClient, err := client.Dial(ctx, config)
+	if err != nil {
 		return nil, err
 	}
+	c.client = ringClient
 	return c, nil
 }
 
+// observe is called with each epoch. It closes the connections to servers that have left.
 func (c *Cache) observe(r *ring.Ring) {
 	before := c.view.Load()
 	next := before.next(r, c.timeout)
 	c.view.Store(next)
-	for addr, gone := range before.servers {
+	for addr, server := range before.servers {
 		if next.servers[addr] == nil {
-			_ = gone.Close()
+			_ = server.Close()
 		}
 	}
 }
@@ -52,8 +52,8 @@ func (c *Cache) observe(r *ring.Ring) {
 // Close closes the connections.
 func (c *Cache) Close() error {
 	err := c.client.Close()
-	for _, s := range c.view.Load().servers {
-		err = errors.Join(err, s.Close())
+	for _, server := range c.view.Load().servers {
+		err = errors.Join(err, server.Close())
 	}
 	return err
 }
@@ -66,70 +66,82 @@ func (c *Cache) Get(key string) ([]byte, error) {
 	if !ok {
 		return nil, gomemcache.ErrNoServers
 	}
-	item, err := v.get(key, route, owner)
-	// Once the overlap is over, others no longer delete from the old owner,
-	// even if this client has not heard.
-	overlaps := route.Moving() && route.Old()[0] != owner && time.Since(v.phaseBegan) < time.Duration(v.Settings().Overlap)
-	if overlaps && errors.Is(err, gomemcache.ErrCacheMiss) {
-		item, err = v.inherit(key, route, owner)
+	found, err := v.getFrom(owner, key, route)
+	if errors.Is(err, gomemcache.ErrCacheMiss) && v.mayAskOldOwner(route, owner) {
+		found, err = v.copyFromOldOwner(owner, key, route)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return item.Value[header:], nil
-}
-
-func (v *view) get(key string, route ring.Route, from ring.Owner) (*gomemcache.Item, error) {
-	item, err := v.servers[from.Addr].Get(key)
-	if err == nil && !v.current(item, route, from) {
-		return nil, gomemcache.ErrCacheMiss
-	}
-	return item, err
-}
-
-// current reports whether a server has had every write since it stored an item.
-func (v *view) current(item *gomemcache.Item, route ring.Route, at ring.Owner) bool {
-	return len(item.Value) >= header && field(item, 0) == xxhash.Sum64String(v.UID()) && field(item, 1) >= v.since(route.Hash, at.ID)
-}
-
-// inherit reads from the old owner, and copies what it finds to the new one.
-// It first takes a CAS token there: a Set or Delete that reaches the old owner
-// after the read reaches the new one later still, and so beats the copy.
-func (v *view) inherit(key string, route ring.Route, owner ring.Owner) (*gomemcache.Item, error) {
-	heir := v.servers[owner.Addr]
-	_ = heir.Add(&gomemcache.Item{Key: key, Expiration: 10}) // too short to be taken for a value
-	token, tokenErr := heir.Get(key)
-	if tokenErr == nil && v.current(token, route, owner) {
-		return token, nil
-	}
-	old, err := v.get(key, route, route.Old()[0])
-	if err != nil {
-		return nil, gomemcache.ErrCacheMiss // the old owner may be gone already
-	}
-	if tokenErr == nil {
-		copied := v.item(key, old.Value[header:], int64(field(old, 2)))
-		copied.CasID = token.CasID
-		_ = heir.CompareAndSwap(copied) // if it fails, something newer is there
-	}
-	return old, nil
+	return found.value, err
 }
 
 // Set stores a value for about ttl, which memcached counts in whole seconds.
 // Zero is for as long as there is room.
 func (c *Cache) Set(key string, value []byte, ttl time.Duration) error {
-	v, expires := c.view.Load(), int64(0)
+	var expires int64
 	if ttl != 0 {
-		expires = time.Now().Add(ttl).Unix() + 1
+		expires = time.Now().Add(ttl).Unix() + 1 // rounded up
 	}
-	return v.write(key, v.item(key, value, expires))
+	v := c.view.Load()
+	return v.write(key, v.newItem(key, value, expires))
 }
 
 // Delete removes a key from its old and new owners. After an error, it may still be served.
 func (c *Cache) Delete(key string) error { return c.view.Load().write(key, nil) }
 
-// write stores an item where it is read, and deletes the key elsewhere. Old
-// owners come first, which inherit relies on.
-func (v *view) write(key string, item *gomemcache.Item) (failed error) {
+// getFrom reads a key from one server. An entry that may be out of date is a miss.
+func (v *view) getFrom(owner ring.Owner, key string, route ring.Route) (entry, error) {
+	item, err := v.servers[owner.Addr].Get(key)
+	if err != nil {
+		return entry{}, err
+	}
+	found, ok := v.currentEntry(item, route, owner)
+	if !ok {
+		return entry{}, gomemcache.ErrCacheMiss
+	}
+	return found, nil
+}
+
+// mayAskOldOwner reports whether a key has just moved to owner. Once the overlap is
+// over, other clients stop deleting from the old owner. So this client stops
+// reading from it then, even if it has not heard of the next epoch.
+func (v *view) mayAskOldOwner(route ring.Route, owner ring.Owner) bool {
+	hasMoved := route.Moving() && route.Old()[0] != owner
+	return hasMoved && time.Since(v.phaseBegan) < time.Duration(v.Settings().Overlap)
+}
+
+// copyFromOldOwner reads a key from its old owner, and copies it to the new one.
+//
+// The copy must not undo a Set or Delete that runs at the same time. So it is a
+// compare-and-swap, on an item that was read from the new owner beforehand. A write
+// goes to the old owner first. If it comes too late for the read there, it reaches
+// the new owner later still, and either fails the swap or overwrites the copy.
+func (v *view) copyFromOldOwner(newOwner ring.Owner, key string, route ring.Route) (entry, error) {
+	newServer := v.servers[newOwner.Addr]
+	// A swap needs an item to replace. An empty one has no header, so it reads as a miss.
+	_ = newServer.Add(&gomemcache.Item{Key: key, Expiration: placeholderSeconds})
+	placeholder, err := newServer.Get(key)
+	canSwap := err == nil
+	if canSwap {
+		if found, ok := v.currentEntry(placeholder, route, newOwner); ok {
+			return found, nil // somebody has stored a value meanwhile
+		}
+	}
+
+	old, err := v.getFrom(route.Old()[0], key, route)
+	if err != nil {
+		return entry{}, gomemcache.ErrCacheMiss // the old owner may be gone already
+	}
+	if canSwap {
+		copied := v.newItem(key, old.value, old.expires)
+		copied.CasID = placeholder.CasID
+		_ = newServer.CompareAndSwap(copied) // if it fails, something newer is there
+	}
+	return old, nil
+}
+
+// write stores an item on the owners that serve reads, and deletes the key from
+// the others. A nil item deletes it from all. Old owners come first, which
+// copyFromOldOwner relies on.
+func (v *view) write(key string, item *gomemcache.Item) error {
 	route := v.Route(key)
 	owners := route.Write()
 	if route.Moving() {
@@ -138,22 +150,26 @@ func (v *view) write(key string, item *gomemcache.Item) (failed error) {
 	if len(owners) == 0 {
 		return gomemcache.ErrNoServers
 	}
+	var errs []error
 	for _, owner := range owners {
-		if s := v.servers[owner.Addr]; item != nil && slices.Contains(route.Read(), owner) {
-			failed = errors.Join(failed, s.Set(item))
-		} else if err := s.Delete(key); !errors.Is(err, gomemcache.ErrCacheMiss) {
-			failed = errors.Join(failed, err)
+		server := v.servers[owner.Addr]
+		var err error
+		if item != nil && slices.Contains(route.Read(), owner) {
+			err = server.Set(item)
+		} else {
+			err = deleteIfPresent(server, key)
+		}
+		if err != nil {
+			errs = append(errs, err)
 		}
 	}
-	return failed
+	return errors.Join(errs...)
 }
 
-func (v *view) item(key string, value []byte, expires int64) *gomemcache.Item {
-	stored := make([]byte, 0, header+len(value))
-	for _, n := range []uint64{xxhash.Sum64String(v.UID()), v.Epoch(), uint64(expires)} {
-		stored = binary.BigEndian.AppendUint64(stored, n)
+func deleteIfPresent(server *gomemcache.Client, key string) error {
+	err := server.Delete(key)
+	if errors.Is(err, gomemcache.ErrCacheMiss) {
+		return nil
 	}
-	return &gomemcache.Item{Key: key, Value: append(stored, value...), Expiration: int32(expires)}
+	return err
 }
-
-func field(item *gomemcache.Item, i int) uint64 { return binary.BigEndian.Uint64(item.Value[8*i:]) }

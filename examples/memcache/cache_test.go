@@ -32,7 +32,8 @@ type fleet struct {
 func start(t *testing.T, placement ring.Placement) *fleet {
 	t.Parallel()
 	f := &fleet{t: t, addrs: map[string]string{
-		"a": fleettest.StartMemcached(t, addrtest.Free(t)).Addr, "b": fleettest.StartMemcached(t, fleettest.SocketPath(t)).Addr,
+		"a": fleettest.StartMemcached(t, addrtest.Free(t)).Addr,
+		"b": fleettest.StartMemcached(t, fleettest.SocketPath(t)).Addr,
 	}}
 	f.Server = ringtest.Start(t)
 	settings := ringtest.Timed(0)
@@ -61,6 +62,7 @@ func (f *fleet) join(id string) change.Batch {
 	return change.Batch{Join: []change.Member{{ID: id, Fields: change.Fields{Addr: f.addrs[id]}}}}
 }
 
+// run carries out a change, and waits until the cache has seen its end.
 func (f *fleet) run(batch change.Batch) {
 	epoch := ringtest.Run(f.t, f.Admin, "cache", batch).Epoch
 	require.Eventually(f.t, func() bool { return f.cache.view.Load().Epoch() >= epoch }, ringtest.Patience, time.Millisecond)
@@ -70,18 +72,22 @@ func (f *fleet) run(batch change.Batch) {
 // that join up to a phase, as if the overlap were an hour.
 func (f *fleet) slowJoin() func(until ring.Phase) {
 	require.NoError(f.t, f.cache.client.Close())
-	epochs, config := make(chan *ring.Ring, 8), f.config()
+	epochs := make(chan *ring.Ring, 8)
+	config := f.config()
 	config.Observe = func(r *ring.Ring) { epochs <- r }
 	ringtest.Dial(f.t, config)
-	<-epochs
+	<-epochs // the epoch before the join
 	ringtest.Run(f.t, f.Admin, "cache", f.join("b"))
 	return func(until ring.Phase) {
 		for r := range epochs {
-			whole, settings := r.Snapshot(), r.Settings()
-			settings.Overlap, whole.Settings = ring.Duration(time.Hour), &settings
-			slow, err := ring.Build(whole)
+			settings := r.Settings()
+			settings.Overlap = ring.Duration(time.Hour)
+			snapshot := r.Snapshot()
+			snapshot.Settings = &settings
+			slow, err := ring.Build(snapshot)
 			require.NoError(f.t, err)
-			if f.cache.observe(slow); r.Phase() == until {
+			f.cache.observe(slow)
+			if r.Phase() == until {
 				return
 			}
 		}
@@ -99,7 +105,8 @@ func (f *fleet) read(c *Cache) map[string]int {
 	values := map[string]int{}
 	for _, key := range f.keys {
 		value, err := c.Get(key)
-		if values[string(value)]++; err != nil {
+		values[string(value)]++
+		if err != nil {
 			require.ErrorIs(f.t, err, gomemcache.ErrCacheMiss)
 		}
 	}
@@ -116,6 +123,7 @@ func (f *fleet) ownedBy(id string) (keys []string) {
 	return keys
 }
 
+// direct returns a client of one server, which knows nothing of the ring.
 func (f *fleet) direct(id string) *gomemcache.Client {
 	c := gomemcache.New(f.addrs[id])
 	c.Timeout = ringtest.Patience
@@ -161,7 +169,10 @@ func TestAJoinKeepsItsHitsAndDeletesReachBothOwners(t *testing.T) {
 func TestAFallBackReadNeverBringsBackWhatWasDeleted(t *testing.T) {
 	f := start(t, ring.Balanced)
 	f.slowJoin()(ring.Cutover)
-	key, v, old := f.ownedBy("b")[0], f.cache.view.Load(), f.direct("a")
+	key := f.ownedBy("b")[0]
+	v := f.cache.view.Load()
+	oldOwner := f.direct("a")
+
 	var readers sync.WaitGroup
 	var done atomic.Bool
 	defer readers.Wait()
@@ -174,7 +185,7 @@ func TestAFallBackReadNeverBringsBackWhatWasDeleted(t *testing.T) {
 		})
 	}
 	for i := range 500 {
-		require.NoError(t, old.Set(v.item(key, []byte(strconv.Itoa(i)), 0))) // as if from before the move
+		require.NoError(t, oldOwner.Set(v.newItem(key, []byte(strconv.Itoa(i)), 0))) // as if from before the move
 		require.NoError(t, f.cache.Delete(key))
 		_, err := f.cache.Get(key)
 		require.ErrorIs(t, err, gomemcache.ErrCacheMiss, "round %d", i)
@@ -194,7 +205,7 @@ func TestARangeThatReturnsServesNothingFromBefore(t *testing.T) {
 
 			kept, err := f.direct("a").Get(returning[0])
 			require.NoError(t, err)
-			require.Equal(t, "v1", string(kept.Value[header:]), "a still has what it had")
+			require.Equal(t, "v1", string(kept.Value[headerSize:]), "a still has what it had")
 			assert.Equal(t, map[string]int{"v2": 100 - len(returning), "": len(returning)}, f.read(f.cache))
 			assert.Zero(t, f.read(f.dial())["v1"], "a client that has just started")
 			away := new(Cache)

@@ -15,7 +15,7 @@ func TestTheOverlapIsCountedOnTheCachesOwnClock(t *testing.T) {
 		began := time.Now()
 		r, err := ring.New("cache", "uid", change.Settings{Handoff: ring.Timed}.Complete(), began.Add(wrongBy))
 		require.NoError(t, err)
-		v := (&view{tenures: []tenure{{Span: ring.Everything}}}).next(r, time.Second)
+		v := emptyView().next(r, time.Second)
 		require.False(t, v.phaseBegan.After(time.Now()), "an epoch from the future must not lengthen the overlap")
 
 		enter := func(phase ring.Phase) {

@@ -22,30 +22,31 @@ func (s Selector) PickServer(key string) (net.Addr, error) {
 	if !ok {
 		return nil, gomemcache.ErrNoServers
 	}
-	return server(owner.Addr), nil
+	return address(owner.Addr), nil
 }
 
 // Each visits every member.
 func (s Selector) Each(visit func(net.Addr) error) error {
 	for _, n := range s.Ring().Nodes() {
-		if err := visit(server(n.Addr)); err != nil {
+		if err := visit(address(n.Addr)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// server is an address, and the selector that always picks it.
-type server string
+// address is a member's address as a net.Addr. It is also the selector that always
+// picks that address, with which Cache makes a client of one server.
+type address string
 
-func (s server) String() string { return strings.TrimPrefix(string(s), "unix:") }
+func (a address) String() string { return strings.TrimPrefix(string(a), "unix:") }
 
-func (s server) Network() string {
-	if strings.HasPrefix(s.String(), "/") {
+func (a address) Network() string {
+	if strings.HasPrefix(a.String(), "/") {
 		return "unix"
 	}
 	return "tcp"
 }
 
-func (s server) PickServer(string) (net.Addr, error)   { return s, nil }
-func (s server) Each(visit func(net.Addr) error) error { return visit(s) }
+func (a address) PickServer(string) (net.Addr, error)   { return a, nil }
+func (a address) Each(visit func(net.Addr) error) error { return visit(a) }

@@ -25,22 +25,40 @@ func main() {
 	check := flag.String("check", "", "check this path on each backend and set its up; let one proxy do so")
 	flag.Parse()
 
-	ctx, config := context.Background(), admin.Config{Endpoints: strings.Split(*servers, ","), Token: os.Getenv("RINGWARD_TOKEN")}
-	a, err := admin.New(config)
+	ctx := context.Background()
+	endpoints := strings.Split(*servers, ",")
+	token := os.Getenv("RINGWARD_TOKEN")
+
+	// One client follows the ring. The other reports load and health.
+	ringClient, err := client.Dial(ctx, client.Config{Endpoints: endpoints, Token: token, Ring: *name})
 	if err != nil {
 		log.Fatal(err)
 	}
-	c, err := client.Dial(ctx, client.Config{Endpoints: config.Endpoints, Token: config.Token, Ring: *name})
+	adminClient, err := admin.New(admin.Config{Endpoints: endpoints, Token: token})
 	if err != nil {
 		log.Fatal(err)
 	}
-	transport := &http.Transport{
-		DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
-	}
+
+	dialer := &net.Dialer{Timeout: 2 * time.Second}
+	transport := &http.Transport{DialContext: dialer.DialContext, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
 	if *check != "" {
-		path := "/" + strings.TrimPrefix(*check, "/")
-		go (&checker{client: c, admin: a, transport: transport, path: path, every: time.Second, timeout: time.Second}).run(ctx)
+		health := &checker{
+			client:    ringClient,
+			admin:     adminClient,
+			transport: transport,
+			path:      "/" + strings.TrimPrefix(*check, "/"),
+			interval:  time.Second,
+			timeout:   time.Second,
+		}
+		go health.run(ctx)
 	}
-	handler := &proxy{client: c, load: load.Start(a, c.Ring(), load.Config{}), cookie: *cookie, transport: transport}
-	log.Fatal((&http.Server{Addr: *listen, Handler: handler, ReadHeaderTimeout: 10 * time.Second}).ListenAndServe())
+
+	handler := &proxy{
+		client:    ringClient,
+		load:      load.Start(adminClient, ringClient.Ring(), load.Config{}),
+		cookie:    *cookie,
+		transport: transport,
+	}
+	server := &http.Server{Addr: *listen, Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	log.Fatal(server.ListenAndServe())
 }

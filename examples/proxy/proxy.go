@@ -21,38 +21,53 @@ type proxy struct {
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	r, key := p.client.Ring(), req.Host+req.URL.RequestURI()
-	if session, err := req.Cookie(p.cookie); err == nil {
-		key = session.Value
-	}
+	r := p.client.Ring()
+	key := p.keyOf(req)
 	p.load.Count(key, r.Hash(key))
-	backend, ok := pick(r, key)
+
+	backend, ok := pickBackend(r, key)
 	if !ok {
 		http.Error(w, "no backend is up", http.StatusServiceUnavailable)
 		return
 	}
-	(&httputil.ReverseProxy{Transport: p.transport, Rewrite: func(out *httputil.ProxyRequest) {
-		out.SetURL(&url.URL{Scheme: "http", Host: backend})
-		out.Out.Host = req.Host
-		out.SetXForwarded()
-	}}).ServeHTTP(w, req)
+	forward := &httputil.ReverseProxy{
+		Transport: p.transport,
+		Rewrite: func(out *httputil.ProxyRequest) {
+			out.SetURL(&url.URL{Scheme: "http", Host: backend})
+			out.Out.Host = req.Host
+			out.SetXForwarded()
+		},
+	}
+	forward.ServeHTTP(w, req)
 }
 
-// pick returns the address of a key's first owner that is up. If none is, it
-// hashes again: every proxy then finds the same stand-in, a down backend's keys
-// spread over all the others, and no other key moves.
-func pick(r *ring.Ring, key string) (string, bool) {
-	const attempts = 32
+func (p *proxy) keyOf(req *http.Request) string {
+	if session, err := req.Cookie(p.cookie); err == nil {
+		return session.Value
+	}
+	return req.Host + req.URL.RequestURI()
+}
+
+// maxRehashes is how often pickBackend hashes again before it takes any backend.
+const maxRehashes = 32
+
+// pickBackend returns the address of a key's first owner that is up. If none is,
+// it hashes the hash and tries that place on the ring. So every proxy finds the
+// same backend, a down backend's keys spread over all the others, and no other
+// key moves.
+func pickBackend(r *ring.Ring, key string) (string, bool) {
 	hash := r.Hash(key)
-	for attempt := range attempts {
+	for attempt := range maxRehashes {
 		for _, owner := range r.RouteOfHash(hash).Read() {
-			if n, _ := r.Node(owner.ID); n.Up {
+			n, _ := r.Node(owner.ID)
+			if n.Up {
 				return owner.Addr, true
 			}
 		}
 		hash = r.Hash(strconv.FormatUint(hash+uint64(attempt), 10))
 	}
-	for _, n := range r.Nodes() { // nearly all are down
+	// Nearly all backends are down.
+	for _, n := range r.Nodes() {
 		if n.Up {
 			return n.Addr, true
 		}

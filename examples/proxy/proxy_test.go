@@ -27,6 +27,19 @@ type backend struct {
 	sick atomic.Bool
 }
 
+func startBackend(t *testing.T, id string) *backend {
+	b := new(backend)
+	b.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/healthz" && b.sick.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		fmt.Fprint(w, id)
+	}))
+	t.Cleanup(b.Close)
+	return b
+}
+
+// site is a proxy in front of the backends a, b and c. Its checker is not running.
 type site struct {
 	t        *testing.T
 	url      string
@@ -36,30 +49,36 @@ type site struct {
 
 func start(t *testing.T) *site {
 	t.Parallel()
-	s, coordinator, join := &site{t: t, backends: map[string]*backend{}}, ringtest.Start(t), change.Batch{}
+	backends := map[string]*backend{}
+	var batch change.Batch
 	for _, id := range []string{"a", "b", "c"} {
-		b := new(backend)
-		b.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == "/healthz" && b.sick.Load() {
-				w.WriteHeader(http.StatusServiceUnavailable)
-			}
-			fmt.Fprint(w, id)
-		}))
-		t.Cleanup(b.Close)
-		s.backends[id], join.Join = b, append(join.Join, change.Member{ID: id, Fields: change.Fields{Addr: b.Listener.Addr().String()}})
+		backends[id] = startBackend(t, id)
+		addr := backends[id].Listener.Addr().String()
+		batch.Join = append(batch.Join, change.Member{ID: id, Fields: change.Fields{Addr: addr}})
 	}
+	coordinator := ringtest.Start(t)
 	ringtest.Create(t, coordinator.Admin, "web", ringtest.Timed(0))
-	ringtest.Run(t, coordinator.Admin, "web", join)
-	c, transport := ringtest.Dial(t, client.Config{Endpoints: []string{coordinator.URL}, Ring: "web"}), new(http.Transport)
+	ringtest.Run(t, coordinator.Admin, "web", batch)
+
+	c := ringtest.Dial(t, client.Config{Endpoints: []string{coordinator.URL}, Ring: "web"})
 	reporter := load.Start(coordinator.Admin, c.Ring(), load.Config{})
 	t.Cleanup(reporter.Close)
+	transport := new(http.Transport)
 	front := httptest.NewServer(&proxy{client: c, load: reporter, cookie: "session", transport: transport})
 	t.Cleanup(front.Close)
-	s.url = front.URL
-	s.checker = &checker{client: c, admin: coordinator.Admin, transport: transport, path: "/healthz", every: 10 * time.Millisecond, timeout: ringtest.Patience}
-	return s
+
+	health := &checker{
+		client:    c,
+		admin:     coordinator.Admin,
+		transport: transport,
+		path:      "/healthz",
+		interval:  10 * time.Millisecond,
+		timeout:   ringtest.Patience,
+	}
+	return &site{t: t, url: front.URL, checker: health, backends: backends}
 }
 
+// get returns the id of the backend that answers.
 func (s *site) get(path, session string) string {
 	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+path, nil)
 	require.NoError(s.t, err)
@@ -83,8 +102,17 @@ func (s *site) sessions(path string) (backends []string) {
 	return backends
 }
 
-func (s *site) await(id string, up bool) {
-	ringtest.Until(s.t, s.checker.client, id+" to change", func(r *ring.Ring) bool { n, _ := r.Node(id); return n.Up == up })
+func (s *site) awaitDown(id string) {
+	ringtest.Until(s.t, s.checker.client, id+" to be down", func(r *ring.Ring) bool { return !isUp(r, id) })
+}
+
+func (s *site) awaitUp(id string) {
+	ringtest.Until(s.t, s.checker.client, id+" to be up", func(r *ring.Ring) bool { return isUp(r, id) })
+}
+
+func isUp(r *ring.Ring, id string) bool {
+	n, _ := r.Node(id)
+	return n.Up
 }
 
 func TestSessionsAndURLsStick(t *testing.T) {
@@ -114,35 +142,35 @@ func TestADownBackendIsSkippedAndGetsItsKeysBack(t *testing.T) {
 
 	before := s.sessions("/")
 	s.backends["b"].sick.Store(true)
-	s.await("b", false)
-	standIns := map[string]bool{}
+	s.awaitDown("b")
+	substitutes := map[string]bool{}
 	for i, now := range s.sessions("/") {
 		if before[i] == "b" {
-			standIns[now] = true
+			substitutes[now] = true
 		} else {
 			assert.Equal(t, before[i], now, "no other session moves")
 		}
 	}
-	assert.Equal(t, map[string]bool{"a": true, "c": true}, standIns)
+	assert.Equal(t, map[string]bool{"a": true, "c": true}, substitutes)
 
 	s.backends["b"].sick.Store(false)
-	s.await("b", true)
+	s.awaitUp("b")
 	assert.Equal(t, before, s.sessions("/"))
 
 	s.backends["c"].Close()
-	s.await("c", false)
+	s.awaitDown("c")
 	assert.NotContains(t, s.sessions("/"), "c")
 }
 
-func TestNeitherOneFailedCheckNorABlindCheckerTakesABackendDown(t *testing.T) {
+func TestNeitherOneFailedCheckNorACutOffCheckerTakesABackendDown(t *testing.T) {
 	s := start(t)
 	s.backends["a"].sick.Store(true)
-	streaks := s.checker.round(t.Context(), nil)
+	s.checker.round(t.Context())
 	for _, b := range s.backends {
 		b.sick.Store(true)
 	}
-	for range 2 * convincing {
-		streaks = s.checker.round(t.Context(), streaks)
+	for range 2 * checksInARow {
+		s.checker.round(t.Context())
 	}
 	changes, err := s.checker.admin.Changes(t.Context(), "web", 10)
 	require.NoError(t, err)

@@ -1,58 +1,84 @@
 package workload
 
-import (
-	"maps"
-	"slices"
-)
+import "maps"
 
-// ledger knows which writes to one key a read may see. A write stops being one
-// of them once another is acknowledged that began after its own acknowledgement.
-// So a write that failed stays, since it may take effect at any time.
+// ledger knows which writes to one key a read may see.
+//
+// A read may see any write that is not hidden. Write B hides write A once B is
+// acknowledged, if A was acknowledged before B began. So writes that overlap do
+// not hide each other, and a write that failed is never hidden: it may take
+// effect at any time.
+//
+// Writes are numbered from 1 as they begin.
 type ledger struct {
-	// Writes are numbered from 1 as they begin. These are the newest of their kinds.
-	begun, deleted, acknowledged int
-	visible                      map[int]write
+	lastBegun        int
+	lastDelete       int
+	lastAcknowledged int
+	// visible are the writes that are not hidden, by their numbers.
+	visible map[int]write
 }
 
-type write struct{ deletes, acknowledged bool }
+type write struct {
+	serial       int
+	isDelete     bool
+	acknowledged bool
+}
+
+// pendingWrite is a write that has begun, and those that it will hide.
+type pendingWrite struct {
+	write
+	hides []int
+}
 
 func newLedger() *ledger { return &ledger{visible: map[int]write{}} }
 
-// begin numbers a write, and lists those that it hides once it is acknowledged.
-func (l *ledger) begin(deletes bool) (serial int, replaces []int) {
-	for serial, w := range l.visible {
-		if w.acknowledged {
-			replaces = append(replaces, serial)
+func (l *ledger) begin(op operation) pendingWrite {
+	l.lastBegun++
+	pending := pendingWrite{write: write{serial: l.lastBegun, isDelete: op == opDelete}}
+	for _, earlier := range l.visible {
+		if earlier.acknowledged {
+			pending.hides = append(pending.hides, earlier.serial)
 		}
 	}
-	if l.begun++; deletes {
-		l.deleted = l.begun
+	if pending.isDelete {
+		l.lastDelete = pending.serial
 	}
-	l.visible[l.begun] = write{deletes: deletes}
-	return l.begun, replaces
+	l.visible[pending.serial] = pending.write
+	return pending
 }
 
-func (l *ledger) acknowledge(serial int, replaces []int) {
-	l.acknowledged = max(l.acknowledged, serial)
-	l.visible[serial] = write{deletes: l.visible[serial].deletes, acknowledged: true}
-	for _, old := range replaces {
-		delete(l.visible, old)
+func (l *ledger) acknowledge(pending pendingWrite) {
+	pending.acknowledged = true
+	l.visible[pending.serial] = pending.write
+	l.lastAcknowledged = max(l.lastAcknowledged, pending.serial)
+	for _, serial := range pending.hides {
+		delete(l.visible, serial)
 	}
 }
 
+// snapshot returns a copy that later writes leave alone.
 func (l *ledger) snapshot() ledger {
-	then := *l
-	then.visible = maps.Clone(l.visible)
-	return then
+	copied := *l
+	copied.visible = maps.Clone(l.visible)
+	return copied
 }
 
-// mayHold reports whether a read that began at a snapshot may see a write.
+// mayHold reports whether a read may return the value of a write. before is the
+// snapshot from when the read began.
 func (l *ledger) mayHold(before ledger, serial int) bool {
-	w, visible := before.visible[serial]
-	return visible && !w.deletes || before.begun < serial && serial <= l.begun
+	w, wasVisible := before.visible[serial]
+	beganDuringRead := before.lastBegun < serial && serial <= l.lastBegun
+	return (wasVisible && !w.isDelete) || beganDuringRead
 }
 
-// mayLack reports whether a read that began at a snapshot may find nothing.
+// mayLack reports whether a read may find nothing. before is the snapshot from
+// when the read began.
 func (l *ledger) mayLack(before ledger) bool {
-	return l.deleted > before.begun || slices.ContainsFunc(slices.Collect(maps.Values(before.visible)), func(w write) bool { return w.deletes })
+	for _, w := range before.visible {
+		if w.isDelete {
+			return true
+		}
+	}
+	deleteBeganDuringRead := l.lastDelete > before.lastBegun
+	return deleteBeganDuringRead
 }

@@ -1,10 +1,9 @@
-// Package workload reads and writes a store without pause, and holds every answer
+// Package workload reads and writes a store without pause, and checks every answer
 // against the writes that were acknowledged. It never retries: a request that
 // fails is counted.
 package workload
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -60,31 +59,40 @@ type Stats struct {
 
 // Workload is running traffic. It is safe for concurrent use.
 type Workload struct {
-	store   Store
-	config  Config
-	run     string // starts every value, to tell it from an earlier workload's
+	store  Store
+	config Config
+	// prefix starts every value, to tell it from those of an earlier workload.
+	prefix  string
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	mu    sync.Mutex
-	keys  map[string]*ledger
-	stats Stats
+	mu      sync.Mutex
+	ledgers map[string]*ledger // by key
+	stats   Stats
 }
 
-// Start starts the traffic: half reads, and of the writes a tenth deletes. When
-// ctx ends, so do the requests under way.
+// Start starts the traffic. Half of the requests are reads, and a tenth of the
+// writes are deletes. When ctx ends, so do the requests under way.
 func Start(ctx context.Context, store Store, config Config) *Workload {
 	if config.Key == nil {
 		config.Key = Uniform(1000)
 	}
+	config.Workers = cmp.Or(config.Workers, 4)
 	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
-	w := &Workload{store: store, config: config, run: fmt.Sprintf("%08x ", rand.Uint32()), keys: map[string]*ledger{}}
+
 	running, stop := context.WithCancel(ctx)
-	w.stop = stop
-	for worker := range cmp.Or(config.Workers, 4) {
+	w := &Workload{
+		store:   store,
+		config:  config,
+		prefix:  fmt.Sprintf("%08x ", rand.Uint32()),
+		stop:    stop,
+		ledgers: map[string]*ledger{},
+	}
+	for worker := range config.Workers {
+		random := rand.New(rand.NewPCG(uint64(worker), 0))
 		w.workers.Go(func() {
-			for random := rand.New(rand.NewPCG(uint64(worker), 0)); running.Err() == nil; {
-				w.request(ctx, random)
+			for running.Err() == nil {
+				w.request(ctx, random) // not under running, so that Stop lets it finish
 				select {
 				case <-time.After(config.Pause):
 				case <-running.Done():
@@ -113,100 +121,40 @@ func (w *Workload) Stats() Stats {
 // write was ever acknowledged. Failed requests are the caller's to judge.
 func (w *Workload) Audit(ctx context.Context) (Stats, error) {
 	w.Stop()
-	var keys []string
-	w.locked(func() { keys, w.stats.Lost = slices.Collect(maps.Keys(w.keys)), 0 })
+	w.mu.Lock()
+	keys := slices.Collect(maps.Keys(w.ledgers))
+	w.stats.Lost = 0
+	w.mu.Unlock()
+
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.SetLimit(8)
 	for _, key := range keys {
-		readers.Go(func() error {
-			if err := w.read(ctx, key, &w.stats.Lost); err != nil {
-				return fmt.Errorf("the audit cannot read %q: %w", key, err)
-			}
-			return nil
-		})
+		readers.Go(func() error { return w.auditKey(ctx, key) })
 	}
 	err := readers.Wait()
+
 	stats := w.Stats()
-	if stats.Lost+stats.Stale > 0 {
-		err = fmt.Errorf("%d keys lost an acknowledged write, and %d reads were stale: %s", stats.Lost, stats.Stale, stats.Violation)
-	} else if err == nil && stats.Writes == 0 {
-		err = fmt.Errorf("no write was acknowledged, and %d requests failed: %s", stats.Failed, stats.Failure)
+	switch {
+	case stats.Lost > 0 || stats.Stale > 0:
+		return stats, fmt.Errorf("%d keys lost an acknowledged write, and %d reads were stale: %s", stats.Lost, stats.Stale, stats.Violation)
+	case err != nil:
+		return stats, err
+	case stats.Writes == 0:
+		return stats, fmt.Errorf("no write was acknowledged, and %d requests failed: %s", stats.Failed, stats.Failure)
 	}
-	return stats, err
+	return stats, nil
 }
 
-func (w *Workload) locked(f func()) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	f()
-}
-
-func (w *Workload) request(ctx context.Context, random *rand.Rand) {
-	bounded, cancel := context.WithTimeout(ctx, w.config.Timeout)
-	defer cancel()
-	var err error
-	if key, dice := w.config.Key(random), random.IntN(20); dice < 10 {
-		err = w.write(bounded, key, dice == 0)
-	} else if err = w.read(bounded, key, &w.stats.Stale); err == nil {
-		w.locked(func() { w.stats.Reads++ })
+func (w *Workload) auditKey(ctx context.Context, key string) error {
+	violation, err := w.checkedGet(ctx, key)
+	if err != nil {
+		return fmt.Errorf("the audit cannot read %q: %w", key, err)
 	}
-	if err != nil && ctx.Err() == nil {
-		w.locked(func() { w.stats.Failed, w.stats.Failure = w.stats.Failed+1, cmp.Or(w.stats.Failure, err.Error()) })
+	if violation != "" {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.stats.Lost++
+		w.stats.Violation = cmp.Or(w.stats.Violation, violation)
 	}
-}
-
-func (w *Workload) write(ctx context.Context, key string, deletes bool) (err error) {
-	var l *ledger
-	var serial int
-	var replaces []int
-	w.locked(func() {
-		if l = w.keys[key]; l == nil {
-			l = newLedger()
-			w.keys[key] = l
-		}
-		serial, replaces = l.begin(deletes)
-	})
-	if deletes {
-		err = w.store.Delete(ctx, key)
-	} else {
-		err = w.store.Put(ctx, key, fmt.Appendf(nil, "%s%d %s", w.run, serial, key))
-	}
-	if err == nil {
-		w.locked(func() {
-			if w.stats.Writes++; l.acknowledged == 0 {
-				w.stats.Keys++
-			}
-			l.acknowledge(serial, replaces)
-		})
-	}
-	return err
-}
-
-// read adds one to violations if the answer is one that the store may not give.
-func (w *Workload) read(ctx context.Context, key string, violations *int) error {
-	var before ledger
-	w.locked(func() {
-		if l := w.keys[key]; l != nil {
-			before = l.snapshot()
-		}
-	})
-	value, found, err := w.store.Get(ctx, key)
-	if err != nil || before.acknowledged == 0 {
-		return err
-	}
-	rest, ours := bytes.CutPrefix(value, []byte(w.run))
-	number, of, _ := bytes.Cut(rest, []byte(" "))
-	serial, _ := strconv.Atoi(string(number))
-	w.locked(func() {
-		saw := fmt.Sprintf("the value %.80q", value)
-		switch now := w.keys[key]; {
-		case !found && now.mayLack(before), found && ours && string(of) == key && now.mayHold(before, serial):
-			return
-		case !found:
-			saw = "nothing"
-		}
-		*violations++
-		w.stats.Violation = cmp.Or(w.stats.Violation, fmt.Sprintf("key %q had %s after its write %d was acknowledged", key, saw, before.acknowledged))
-	})
 	return nil
 }

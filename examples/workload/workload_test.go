@@ -24,7 +24,7 @@ type memory struct {
 }
 
 func (m *memory) Get(_ context.Context, key string) ([]byte, bool, error) {
-	defer runtime.Gosched()
+	defer runtime.Gosched() // here and in Put, so that requests overlap
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.values[key], m.values[key] != nil, nil
@@ -36,7 +36,8 @@ func (m *memory) Put(_ context.Context, key string, value []byte) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	applied := true
-	if m.writes++; m.writes%100 == 0 && m.flaw != nil {
+	m.writes++
+	if m.writes%100 == 0 && m.flaw != nil {
 		applied, err = m.flaw(value == nil)
 	}
 	if applied {
@@ -47,6 +48,7 @@ func (m *memory) Put(_ context.Context, key string, value []byte) (err error) {
 
 func (m *memory) Delete(ctx context.Context, key string) error { return m.Put(ctx, key, nil) }
 
+// run drives the store until its counts meet a condition.
 func run(t *testing.T, m *memory, keys int, until func(workload.Stats) bool) *workload.Workload {
 	m.values = map[string][]byte{}
 	w := workload.Start(t.Context(), m, workload.Config{Key: workload.Uniform(keys)})
@@ -68,8 +70,8 @@ func TestASoundStorePassesThoughWritesRaceAndFail(t *testing.T) {
 }
 
 func TestADroppedPutOrDeleteIsAStaleRead(t *testing.T) {
-	for _, dropped := range []bool{false, true} {
-		m := &memory{flaw: func(deletes bool) (bool, error) { return deletes != dropped, nil }}
+	for _, dropsDeletes := range []bool{false, true} {
+		m := &memory{flaw: func(deletes bool) (bool, error) { return deletes != dropsDeletes, nil }}
 		_, err := run(t, m, 20, func(s workload.Stats) bool { return s.Stale > 0 }).Audit(t.Context())
 		require.ErrorContains(t, err, "was acknowledged")
 	}
@@ -84,7 +86,9 @@ func TestTheAuditCountsEachKeyThatIsGoneOrWrong(t *testing.T) {
 			held = append(held, key)
 		}
 	}
-	m.values[held[0]], m.values[held[1]], m.values[held[2]] = nil, m.values[held[3]], []byte("other")
+	m.values[held[0]] = nil
+	m.values[held[1]] = m.values[held[3]] // the value of another key
+	m.values[held[2]] = []byte("other")
 	stats, err := w.Audit(t.Context())
 	require.ErrorContains(t, err, "3 keys lost")
 	require.Zero(t, stats.Stale)

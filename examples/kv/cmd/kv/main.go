@@ -44,7 +44,10 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	config.Endpoints, config.Dir = strings.Split(*server, ","), cmp.Or(config.Dir, "kv-data/"+url.PathEscape(config.ID))
+	config.Endpoints = strings.Split(*server, ",")
+	if config.Dir == "" {
+		config.Dir = "kv-data/" + url.PathEscape(config.ID)
+	}
 	if err := run(*listen, config); err != nil {
 		fmt.Fprintln(os.Stderr, "kv:", err)
 		os.Exit(1)
@@ -61,7 +64,8 @@ func run(listen string, config node.Config) error {
 	}
 	slog.Info("serving", "node", config.ID, "addr", n.Addr)
 	// A node that is no member goes on running: it has data to drop, and may be added.
-	if err := n.Ready(ctx); err == nil {
+	err = n.Ready(ctx)
+	if err == nil {
 		slog.Info("ready", "node", config.ID)
 	} else if !errors.Is(err, context.Canceled) {
 		slog.Warn("not a member", "node", config.ID, "error", err)
