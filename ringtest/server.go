@@ -1,5 +1,9 @@
-// Package ringtest starts real coordinators for tests: etcd, the coordinator
-// and the API on loopback. It fakes nothing.
+// Package ringtest starts a real coordinator inside a test's process: etcd, the
+// coordinator and the API, on loopback. It fakes nothing. Give Server.URL to the
+// nodes and clients under test.
+//
+// Every helper fails the test if it cannot do its job, and cleans up when the
+// test ends. The package links etcd, so import it only from test files.
 package ringtest
 
 import (
@@ -24,7 +28,9 @@ const Patience = time.Minute
 
 // Server is a coordinator in the test's own process.
 type Server struct {
-	URL   string
+	// URL is the endpoint for clients and nodes. It stays the same across restarts.
+	URL string
+	// Admin is a client of this server, without a credential.
 	Admin *admin.Client
 	// Config is what Restart starts it with.
 	Config server.Config
@@ -34,6 +40,7 @@ type Server struct {
 }
 
 // Start starts a coordinator on an embedded etcd, and stops it when the test ends.
+// Each adjust function may change the configuration first.
 func Start(t testing.TB, adjust ...func(*server.Config)) *Server {
 	t.Helper()
 	s := &Server{t: t, Config: server.Config{Listen: addrtest.Loopback()}}
@@ -98,7 +105,7 @@ func Timed(overlap time.Duration) change.Settings {
 	return change.Settings{Handoff: ring.Timed, Tuning: change.Tuning{Overlap: new(ring.Duration(overlap))}}
 }
 
-// Join returns a batch that joins nodes, each at an address made from its id.
+// Join returns a batch that joins nodes, each at a made-up address: a.test:80 for node a.
 func Join(ids ...string) (b change.Batch) {
 	for _, id := range ids {
 		b.Join = append(b.Join, change.Member{ID: id, Fields: change.Fields{Addr: id + ".test:80"}})
@@ -115,7 +122,8 @@ func IDs(count int) []string {
 	return ids
 }
 
-// Create creates a ring, and joins any nodes, which suits a timed ring only.
+// Create creates a ring, and joins the given ids as Join does. Give ids only for a
+// timed ring: on any other, a join waits for its node to be running.
 func Create(t testing.TB, a *admin.Client, name string, settings change.Settings, ids ...string) {
 	t.Helper()
 	_, err := a.PutRing(Context(t), name, settings)
@@ -133,7 +141,8 @@ func Run(t testing.TB, a *admin.Client, name string, batch change.Batch) change.
 	return status
 }
 
-// Until returns the first epoch that a client sees for which done holds.
+// Until returns the first epoch that a client sees for which done holds. If none
+// comes, the test fails saying that it was waiting for what.
 func Until(t testing.TB, c *client.Client, what string, done func(*ring.Ring) bool) *ring.Ring {
 	t.Helper()
 	ctx, cancel := context.WithCancel(Context(t))
