@@ -56,7 +56,7 @@ func (s *State) checkCopies(before headcount, w *wanted, b *change.Batch) error 
 			change.Some(removed), after.live, replicas, waysToKeepCopies(after, replicas-after.live, b))
 	}
 	raises := b.Replicas > s.Ring.Settings().Replicas
-	if raises && 0 < len(w.nodes) && len(w.nodes) < lease.WriteQuorum(len(w.nodes), replicas) {
+	if raises && w.tooFewToWrite() {
 		advice := "join more nodes first"
 		if b.Rollback != 0 {
 			advice = anotherEpoch
@@ -65,6 +65,12 @@ func (s *State) checkCopies(before headcount, w *wanted, b *change.Batch) error 
 			replicas, lease.WriteQuorum(len(w.nodes), replicas), len(w.nodes), advice)
 	}
 	return s.checkLayoutCopies(b.Layout, replicas)
+}
+
+// tooFewToWrite reports whether there are members, but too few to acknowledge a write.
+func (w *wanted) tooFewToWrite() bool {
+	members := len(w.nodes)
+	return w.settings.Handoff == ring.Shared && members > 0 && members < lease.WriteQuorum(members, w.settings.Replicas)
 }
 
 const anotherEpoch = "choose an epoch with more members that are up, or use force"

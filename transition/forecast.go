@@ -87,6 +87,16 @@ func (f *forecast) next(hurry bool) (*Step, error) {
 
 func (f *forecast) isSubject(c Change) bool { return c.ID == f.subject.ID }
 
+// subjectWithCompanions returns the subject, and then any changes without which it cannot run.
+func (f *forecast) subjectWithCompanions() []Change {
+	changes := []Change{f.subject}
+	last := f.lastRemovals(f.survey().ready)
+	if slices.ContainsFunc(last, f.isSubject) {
+		changes = append(changes, slices.DeleteFunc(last, f.isSubject)...)
+	}
+	return changes
+}
+
 // endPhase aborts the running transition if the machine would, at once or
 // after waiting in vain for a node that is down. Otherwise it moves it on.
 func (f *forecast) endPhase() (*Step, error) {

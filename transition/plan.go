@@ -79,7 +79,7 @@ func (s *State) foresee(plan *change.Plan, c Change) error {
 		failure = f.describeInstant(plan)
 	} else {
 		var p *proposal
-		p, failure = f.propose([]Change{f.subject})
+		p, failure = f.propose(f.subjectWithCompanions())
 		if failure == nil {
 			moves = slices.ContainsFunc(p.ranges, func(rg ring.Range) bool { return rg.Moving })
 			p.describe(plan)
@@ -109,7 +109,7 @@ func (f *forecast) describeInstant(plan *change.Plan) error {
 	return nil
 }
 
-// describe fills in the plan of a proposal of one change.
+// describe fills in the plan of a proposal's first change.
 func (p *proposal) describe(plan *change.Plan) {
 	s, b := p.from, &p.changes[0].Batch
 	plan.Effects, plan.Nodes = effects(s.Ring, p.wanted, p.rebuilt), p.shares()
@@ -118,6 +118,9 @@ func (p *proposal) describe(plan *change.Plan) {
 		plan.Least = plan.Moved
 	}
 	plan.Notes = append(plan.Notes, p.target.Notes...)
+	if p.wanted.tooFewToWrite() {
+		plan.Notes = append(plan.Notes, "every write will fail until more nodes join or replicas is lowered")
+	}
 	waits, err := s.awaitCopies(p.changes)
 	if err == nil && len(waits) == 0 {
 		waits, err = p.hindrances()

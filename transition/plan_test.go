@@ -199,3 +199,14 @@ func TestAcceptingNoLossSurvivesStorage(t *testing.T) {
 	require.NoError(t, json.Unmarshal(data, &read))
 	require.NotNil(t, read.AcceptLoss)
 }
+
+func TestAPlanSaysWhenNoWriteWouldSucceed(t *testing.T) {
+	const note = "every write will fail until more nodes join or replicas is lowered"
+	s := fleetOf(t, 3, 3).state
+	twoStay, err := s.Plan(change.Batch{Leave: []string{"n0"}, Force: true})
+	require.NoError(t, err)
+	require.NotContains(t, twoStay.Notes, note)
+	oneStays, err := s.Plan(change.Batch{Leave: []string{"n0", "n1"}, Force: true})
+	require.NoError(t, err)
+	require.Contains(t, oneStays.Notes, note)
+}

@@ -186,6 +186,9 @@ func waitFor(id, why string) change.Wait { return change.Wait{Node: id, Why: "no
 func (s *State) groups(ready []Change) [][]Change {
 	var forced, alone [][]Change
 	var hurried, plain []Change
+	if last := s.lastRemovals(ready); last != nil {
+		forced = append(forced, last)
+	}
 	for _, c := range ready {
 		switch b := &c.Batch; {
 		case b.Force:
@@ -205,6 +208,30 @@ func (s *State) groups(ready []Change) [][]Change {
 		forced = append(forced, hurried[:min(len(hurried), maxBatched)])
 	}
 	return append(forced, groups...)
+}
+
+// lastRemovals returns the ready forced changes that together remove all the members
+// of a ring in which none is up, or nil if there are no such. They must run as one.
+// Alone, each would wait for ever for another's node to take its ranges.
+func (s *State) lastRemovals(ready []Change) []Change {
+	if !s.Ring.Settings().Leased() || len(s.down()) < s.Ring.NumNodes() {
+		return nil
+	}
+	var removals []Change
+	removed := map[string]bool{}
+	for _, c := range ready {
+		b := &c.Batch
+		bringsNoOwner := len(b.Join)+len(b.Replace)+len(b.Layout) == 0
+		if b.Force && bringsNoOwner && slices.ContainsFunc(b.Leave, s.isMember) {
+			removals = append(removals, c)
+			maps.Copy(removed, setOf(b.Leave))
+		}
+	}
+	someoneStays := slices.ContainsFunc(s.down(), func(id string) bool { return !removed[id] })
+	if someoneStays || len(removals) < 2 || len(removals) > maxBatched {
+		return nil
+	}
+	return removals
 }
 
 // hurried reports whether a batch skips a timed ring's overlap, because the old

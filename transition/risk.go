@@ -33,7 +33,24 @@ func checkAccepted(b *change.Batch, atRisk ring.Spans) error {
 	if !b.Force || covers(acceptedBy(b), atRisk) {
 		return nil
 	}
-	return refusal.Conflict.Errorf("more ranges are at risk than its plan named, so the change was not carried out: plan it again, and force it if you accept the new plan")
+	return errMoreAtRisk
+}
+
+var errMoreAtRisk = refusal.Conflict.Errorf("more ranges are at risk than its plan named, so the change was not carried out: plan it again, and force it if you accept the new plan")
+
+// checkAccepted refuses a forced proposal that would risk more than its changes accept.
+func (p *proposal) checkAccepted() error {
+	if !p.force {
+		return nil
+	}
+	var accepted ring.Spans
+	for i := range p.changes {
+		accepted = accepted.Union(acceptedBy(&p.changes[i].Batch))
+	}
+	if !covers(accepted, change.SpansOf(p.atRisk)) {
+		return errMoreAtRisk
+	}
+	return nil
 }
 
 // checkDigest refuses a batch whose AcceptDigest stands for other spans than are at

@@ -44,8 +44,10 @@ func (s *State) applicable(group []Change) []Change {
 }
 
 func (s *State) try(changes []Change, now time.Time) (*Step, []change.Wait, error) {
-	if err := s.checkEpoch(&changes[0].Batch); err != nil {
-		return nil, nil, err
+	for i := range changes {
+		if err := s.checkEpoch(&changes[i].Batch); err != nil {
+			return nil, nil, err
+		}
 	}
 	waits, err := s.awaitCopies(changes)
 	if err != nil || len(waits) > 0 {
@@ -82,7 +84,10 @@ func (p *proposal) hindrances() ([]change.Wait, error) {
 	if len(p.waits) > 0 {
 		return p.waits, nil
 	}
-	return nil, checkAccepted(&p.changes[0].Batch, change.SpansOf(p.atRisk)) // a forced change goes alone
+	if len(p.changes) > 1 {
+		return nil, p.checkAccepted()
+	}
+	return nil, checkAccepted(&p.changes[0].Batch, change.SpansOf(p.atRisk))
 }
 
 // draft returns the next epoch, so far with only the ranges that move.

@@ -1,0 +1,100 @@
+package transition_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// After any history, and with no node ever coming back, an operator gets a ring to
+// rest by planning and forcing the removal of the nodes that are down. No timeout
+// has to pass for that.
+func TestForcingOutTheDeadAlwaysUnsticksARing(t *testing.T) {
+	for seed := range uint64(*histories) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			h := newHistory(t, seed)
+			for range 10 + h.IntN(50) {
+				h.event()
+				h.rest(h.patience)
+			}
+			for range 3 * len(fleet) {
+				h.stopOneAtTimes()
+				h.forceOutADownNode()
+			}
+			for range 3 * len(fleet) {
+				h.abortJoinsOfAbsentNodes()
+				h.forceOutADownNode()
+				h.finish()
+			}
+			require.Nil(t, h.state.Active, "%v", h.state.WaitingOn())
+			require.Empty(t, h.downMembers(), "%+v", h.state.Statuses())
+		})
+	}
+}
+
+// stopOneAtTimes lets a transition go on a little, and may then stop a node.
+func (h *history) stopOneAtTimes() {
+	for _, id := range fleet {
+		h.obey(id)
+	}
+	h.rest(h.patience)
+	if h.IntN(6) == 0 {
+		h.stop(h.node())
+		h.rest(h.patience)
+	}
+}
+
+// abortJoinsOfAbsentNodes follows the advice in the status of such a join.
+func (h *history) abortJoinsOfAbsentNodes() {
+	for _, status := range h.state.Statuses() {
+		if slices.ContainsFunc(status.WaitingOn, func(w change.Wait) bool { return strings.HasSuffix(w.Why, "or abort the change") }) {
+			h.abort(status.ID)
+		}
+	}
+	h.rest(h.patience)
+}
+
+func (h *history) downMembers() []ring.Node {
+	return slices.DeleteFunc(h.state.Ring.Nodes(), func(n ring.Node) bool { return n.Up })
+}
+
+// forceOutADownNode does as the command line does: it plans, and accepts what the plan has at risk.
+func (h *history) forceOutADownNode() {
+	down := h.downMembers()
+	if len(down) == 0 {
+		return
+	}
+	removal := change.Batch{Leave: []string{down[h.IntN(len(down))].ID}, Force: true}
+	plan, err := h.state.Plan(removal)
+	require.NoError(h.t, err)
+	require.Empty(h.t, plan.Refusal)
+	removal.AcceptRiskOf(plan)
+	_, err = h.submit(removal, "operator")
+	require.NoError(h.t, err)
+	h.rest(h.patience)
+}
+
+func TestTheLastMembersAreForcedOutOneByOneWhenAllAreDown(t *testing.T) {
+	w := fleetOf(t, 2, 1)
+	w.stop("n0")
+	w.stop("n1")
+	w.finish()
+	w.askAsOperator(`{"leave": ["n0"], "force": true}`)
+	w.finish()
+	require.Contains(t, w.state.Statuses()[0].WaitingOn[0].Why, "node n1 is down")
+
+	plan, err := w.state.Plan(change.Batch{Leave: []string{"n1"}, Force: true})
+	require.NoError(t, err)
+	require.Empty(t, plan.WaitingOn)
+	require.Equal(t, change.Empties, plan.Effects[0].Kind)
+	w.askAsOperator(`{"leave": ["n1"], "force": true}`)
+	w.finish()
+	require.Zero(t, w.state.Ring.NumNodes())
+	require.Empty(t, w.state.Open)
+}
