@@ -42,11 +42,11 @@ func outlooksOf(r *ring.Ring) []wire.Outlook {
 		}
 	}
 	leaving := func(n ring.Node) bool { return n.State == ring.Leaving }
-	due := placement.Due(slices.DeleteFunc(r.Nodes(), leaving), r.Settings().Replicas)
+	fair := placement.FairShares(slices.DeleteFunc(r.Nodes(), leaving), r.Settings().Replicas)
 	outlooks := make([]wire.Outlook, r.NumNodes())
 	for i, n := range r.Nodes() {
 		if outlooks[i].After = min(after[n.ID], 1); !leaving(n) {
-			outlooks[i].Target, due = due[0], due[1:]
+			outlooks[i].Target, fair = fair[0], fair[1:]
 		}
 	}
 	return outlooks

@@ -30,7 +30,7 @@ func (s *State) Drops(id string, claim lease.Claim, unsettled ring.Spans) (lease
 func (s *State) Standing(id string, claim lease.Claim) (standing lease.Standing, drops bool) {
 	member, isMember := s.Ring.Node(id)
 	switch {
-	case claim.Outruns(s.Ring):
+	case claim.AheadOf(s.Ring):
 		return lease.Ahead, false
 	case isMember && claim.Matches(member):
 		return lease.Member, true

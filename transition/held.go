@@ -16,7 +16,7 @@ func (s *State) Ahead() (ids []string) {
 		return nil
 	}
 	for id, l := range s.Leases {
-		if l.Claim.Outruns(s.Ring) {
+		if l.Claim.AheadOf(s.Ring) {
 			ids = append(ids, id)
 		}
 	}

@@ -169,7 +169,7 @@ func (s *State) survives(rg ring.Range, removed map[string]bool) bool {
 			counted++
 		}
 	}
-	return up >= min(lease.Half(len(rg.Owners)), counted)
+	return up >= min(lease.FewestWithAllWrites(len(rg.Owners)), counted)
 }
 
 // dispensable reports whether a move may go on without a down node, unforced.

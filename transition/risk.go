@@ -155,7 +155,7 @@ func (s *State) exposedBy(id string, discarded map[string]bool) (spans ring.Span
 				left++
 			}
 		}
-		if left < lease.Half(len(rg.Owners)) {
+		if left < lease.FewestWithAllWrites(len(rg.Owners)) {
 			spans = spans.Add(rg.Span)
 		}
 	}

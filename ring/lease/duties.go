@@ -80,7 +80,7 @@ func sources(r *ring.Ring, rg ring.Range) []Peer {
 	peers, up, need := []Peer{}, 0, Need(r, rg)
 	// Say that two of three owners were waived, so that one copy is enough. It must
 	// come from the third: a waived owner that comes back may have missed writes.
-	skipWaived := 0 < need && need < Half(len(rg.Owners))
+	skipWaived := 0 < need && need < FewestWithAllWrites(len(rg.Owners))
 	for _, id := range rg.Owners {
 		owner, _ := r.Node(id)
 		if !Holds(owner, rg) || owner.Waived && skipWaived {

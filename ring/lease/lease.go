@@ -43,14 +43,14 @@ func (c Claim) Matches(member ring.Node) bool {
 	return c.Stateless == member.Stateless && c.Storage == member.Storage
 }
 
-// Outruns reports whether the disk has seen moves that a restored ring has not.
-func (c Claim) Outruns(r *ring.Ring) bool { return r.Held() != 0 && c.DiskEpoch > r.Held() }
+// AheadOf reports whether the disk has seen moves that a restored ring has not.
+func (c Claim) AheadOf(r *ring.Ring) bool { return r.Held() != 0 && c.DiskEpoch > r.Held() }
 
 // Member returns the member as which a node may serve. One that is no member,
-// that has another disk, or whose disk outruns the ring, serves nothing.
+// that has another disk, or whose disk is ahead of the ring, serves nothing.
 func (c Claim) Member(r *ring.Ring, id string) (ring.Node, bool) {
 	member, ok := r.Node(id)
-	return member, ok && c.Matches(member) && !c.Outruns(r)
+	return member, ok && c.Matches(member) && !c.AheadOf(r)
 }
 
 // Standing is where a node stands with a ring.

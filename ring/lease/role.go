@@ -56,9 +56,10 @@ func Holds(member ring.Node, rg ring.Range) bool {
 // Majority is how many of n owners a read or a write needs.
 func Majority(n int) int { return n/2 + 1 }
 
-// Half is the fewest of n owners that are sure to include one of any majority, and
-// so to have every acknowledged write: two of three, and also two of four.
-func Half(n int) int { return (n + 1) / 2 }
+// FewestWithAllWrites is the fewest of n owners that are sure to include one of any
+// majority, and so to have every acknowledged write between them. That is half,
+// rounded up: two of three, and also two of four.
+func FewestWithAllWrites(n int) int { return (n + 1) / 2 }
 
 // Need returns how many distinct old owners a moving range's barrier must hear
 // from, and its copies must merge.
@@ -69,5 +70,5 @@ func Need(r *ring.Ring, rg ring.Range) int {
 			counted++
 		}
 	}
-	return min(Half(len(rg.Owners)), counted)
+	return min(FewestWithAllWrites(len(rg.Owners)), counted)
 }

@@ -140,7 +140,7 @@ func atRisk(r *ring.Ring, k *key) bool {
 		}
 		return count
 	}
-	return rg.Moving && (up(rg.Owners, true) < lease.Half(len(rg.Owners)) ||
+	return rg.Moving && (up(rg.Owners, true) < lease.FewestWithAllWrites(len(rg.Owners)) ||
 		len(rg.Next) != len(rg.Owners) && up(rg.Next, false) < lease.Majority(len(rg.Next)))
 }
 

@@ -244,7 +244,7 @@ func (w *world) acceptLosses() {
 	}
 	if !slices.ContainsFunc(s.Ring.Ranges(), func(rg ring.Range) bool {
 		kept := slices.DeleteFunc(slices.Clone(rg.Owners), func(id string) bool { return slices.Contains(lost, id) })
-		return len(kept) < lease.Half(len(rg.Owners))
+		return len(kept) < lease.FewestWithAllWrites(len(rg.Owners))
 	}) {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/ringward/ringward/ring/placement"
 )
 
-func TestDue(t *testing.T) {
+func TestFairShares(t *testing.T) {
 	in := func(zone string, weight float64) ring.Node { return ring.Node{Zone: zone, Weight: weight} }
 	for name, c := range map[string]struct {
 		nodes    []ring.Node
@@ -21,7 +21,7 @@ func TestDue(t *testing.T) {
 		"one replica on a node":   {[]ring.Node{in("", 100), in("", 1), in("", 1)}, 2, []float64{1, 0.5, 0.5}},
 		"fewer nodes than wanted": {[]ring.Node{in("", 1), in("", 2)}, 3, []float64{1, 1}},
 	} {
-		assert.InDeltaSlice(t, c.want, placement.Due(c.nodes, c.replicas), 1e-9, name)
+		assert.InDeltaSlice(t, c.want, placement.FairShares(c.nodes, c.replicas), 1e-9, name)
 	}
-	assert.Empty(t, placement.Due(nil, 3))
+	assert.Empty(t, placement.FairShares(nil, 3))
 }
