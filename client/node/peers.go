@@ -121,11 +121,11 @@ func (n *Node) copy(ctx context.Context, j *handoff.Job) error {
 }
 
 // forward returns once the incoming node has a write, or no longer needs it.
-func (n *Node) forward(ctx context.Context, term *handoff.Term, key string, record []byte) error {
+func (n *Node) forward(ctx context.Context, served *handoff.ServedSpan, key string, record []byte) error {
 	for pause := n.pauses(); ; {
-		ticket, needed, last := n.gate.Forward(term, key)
+		ticket, needed, last := n.gate.Forward(served, key)
 		switch {
-		case !n.gate.Holds(term):
+		case !n.gate.LeaseHolds(served):
 			return errLapsed
 		case !needed:
 			return nil
@@ -137,8 +137,8 @@ func (n *Node) forward(ctx context.Context, term *handoff.Term, key string, reco
 			defer close(watched)
 			defer cancel()
 			_ = n.await(attempt, func() bool {
-				now, _, _ := n.gate.Forward(term, key)
-				return now != ticket || !n.gate.Holds(term) || n.open.Err() != nil
+				now, _, _ := n.gate.Forward(served, key)
+				return now != ticket || !n.gate.LeaseHolds(served) || n.open.Err() != nil
 			})
 		}()
 		body, err := n.post(attempt, ticket, forwardPath, record)

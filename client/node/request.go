@@ -38,7 +38,7 @@ type Request struct {
 	key       string
 	stamp     guard.Stamp
 	node      *Node
-	term      *handoff.Term
+	served    *handoff.ServedSpan
 	admission admission
 }
 
@@ -46,10 +46,10 @@ type Request struct {
 // request briefly if the node is behind the caller. Its error is always a
 // *guard.Refusal, which must reach the caller as one. Otherwise call Done.
 func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (Request, error) {
-	term, hash := n.gate.Admit(&ticket)
-	if term == nil {
+	served, hash := n.gate.Admit(&ticket)
+	if served == nil {
 		var err error
-		if term, hash, err = n.admitSlowly(ctx, ticket); err != nil {
+		if served, hash, err = n.admitSlowly(ctx, ticket); err != nil {
 			return Request{}, err
 		}
 	}
@@ -58,18 +58,18 @@ func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (Request, error) 
 	}
 	return Request{
 		Key: ticket.Key, Hash: hash, Op: ticket.Op,
-		op: ticket.Op, key: ticket.Key, stamp: ticket.Stamp, node: n, term: term, admission: newAdmission(),
+		op: ticket.Op, key: ticket.Key, stamp: ticket.Stamp, node: n, served: served, admission: newAdmission(),
 	}, nil
 }
 
-func (n *Node) admitSlowly(ctx context.Context, ticket guard.Ticket) (term *handoff.Term, hash uint64, err error) {
+func (n *Node) admitSlowly(ctx context.Context, ticket guard.Ticket) (served *handoff.ServedSpan, hash uint64, err error) {
 	err = n.hold(ctx, func() (handoff.Verdict, bool) {
-		if term, hash = n.gate.Admit(&ticket); term != nil {
+		if served, hash = n.gate.Admit(&ticket); served != nil {
 			return handoff.Verdict{}, true
 		}
 		return n.gate.Explain(&ticket), false
 	})
-	return term, hash, err
+	return served, hash, err
 }
 
 // hold tries to admit something, under the lock, for as long as that is worth waiting for.
@@ -93,7 +93,7 @@ func (n *Node) hold(ctx context.Context, try func() (handoff.Verdict, bool)) err
 // out meanwhile. Further calls, on any copy, only check the lease again, so it can
 // also be deferred.
 func (r *Request) Done() error {
-	if r.term == nil {
+	if r.served == nil {
 		return nil
 	}
 	if r.guarded {
@@ -103,7 +103,7 @@ func (r *Request) Done() error {
 	switch {
 	case !first:
 		return r.checkLease()
-	case !r.node.gate.Finish(r.term):
+	case !r.node.gate.Finish(r.served):
 		return errLapsed
 	case faults&unstamped != 0:
 		return errUnstamped
@@ -112,7 +112,7 @@ func (r *Request) Done() error {
 }
 
 func (r *Request) checkLease() error {
-	if !r.node.gate.Holds(r.term) {
+	if !r.node.gate.LeaseHolds(r.served) {
 		return errLapsed
 	}
 	return nil
@@ -132,7 +132,7 @@ func (r *Request) checkStored() error {
 
 // Ownership returns, on an exclusive ring, that of the request's key alone.
 func (r *Request) Ownership() Ownership {
-	return r.node.ownership(ring.Span{First: r.Hash, Last: r.Hash}, r.term.Fence())
+	return r.node.ownership(ring.Span{First: r.Hash, Last: r.Hash}, r.served.Fence())
 }
 
 // Stamp returns the stamp for a write. On an exclusive ring it is higher than any
@@ -140,7 +140,7 @@ func (r *Request) Ownership() Ownership {
 // that has none, the write fails in Commit and in Done.
 func (r *Request) Stamp() guard.Stamp {
 	if r.exclusive() {
-		return r.node.gate.Stamp(r.term)
+		return r.node.gate.Stamp(r.served)
 	}
 	if r.op == guard.Write && r.stamp.IsZero() {
 		// A store would drop a record with the zero stamp, and report no error.
@@ -149,19 +149,19 @@ func (r *Request) Stamp() guard.Stamp {
 	return r.stamp
 }
 
-func (r *Request) exclusive() bool { return r.term != nil && r.term.Fence() != guard.Fence{} }
+func (r *Request) exclusive() bool { return r.served != nil && r.served.Fence() != guard.Fence{} }
 
 // Commit stores a write, given as a record that the Store's Import reads. While
 // an exclusive range moves, it first has the incoming node import the record, so
 // there every write must go through Commit, and fit in Config.MaxRecord. After an
 // error, the write may or may not take effect. After Done it stores nothing.
 func (r *Request) Commit(ctx context.Context, record []byte) error {
-	if r.term == nil {
+	if r.served == nil {
 		return errEnded
 	}
 	// Done may be called meanwhile, and a handoff must still wait for this write.
-	r.node.gate.Extend(r.term)
-	defer r.node.gate.Finish(r.term)
+	r.node.gate.Extend(r.served)
+	defer r.node.gate.Finish(r.served)
 	err := r.commit(ctx, record)
 	r.admission.note(uncommitted, err != nil)
 	return err
@@ -183,7 +183,7 @@ func (r *Request) commit(ctx context.Context, record []byte) error {
 	}
 	// Were it applied here first, a read could see a write that a crash then keeps
 	// from the next owner.
-	if err := n.forward(ctx, r.term, r.key, record); err != nil {
+	if err := n.forward(ctx, r.served, r.key, record); err != nil {
 		return err
 	}
 	return n.config.Store.Import(ctx, bytes.NewReader(record))

@@ -2,138 +2,135 @@ package handoff
 
 import (
 	"slices"
+	"time"
 
-	"github.com/ringward/ringward/client/guard"
-	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
 
 // batchSize is the most ranges in one copy, and so the most that a failure costs.
 const batchSize = 512
 
-type copying struct {
+type copyState struct {
 	// copyVersion is the transfer version that asks for copies, or zero.
 	copyVersion uint64
-	wants       []want
+	incoming    []incomingRange
 }
 
-// want is a range to copy, with the sources that have given it or are giving it.
-type want struct {
+// incomingRange is a range that the node must copy from Need of its Sources.
+type incomingRange struct {
 	lease.Copy
-	given, giving []string
+	// copiedFrom are the sources whose copy is complete.
+	copiedFrom []string
+	// copyingFrom are those whose copy is running.
+	copyingFrom []string
 }
 
+func (r *incomingRange) incomplete() bool { return len(r.copiedFrom) < r.Need }
+
+func (r *incomingRange) needsAnotherSource() bool {
+	return len(r.copiedFrom)+len(r.copyingFrom) < r.Need
+}
+
+func (r *incomingRange) uses(source string) bool {
+	return slices.Contains(r.copiedFrom, source) || slices.Contains(r.copyingFrom, source)
+}
+
+// planCopies takes the ranges to copy from the duties.
 func (c *Core) planCopies() {
 	var version uint64
 	if len(c.duties.Copy) > 0 {
 		version = c.duties.Copy[0].Version // a phase gives every moving range the same
 	}
 	if version != c.copyVersion {
-		c.copyVersion, c.wants, c.progress = version, make([]want, len(c.duties.Copy)), 0
-		c.forget(Copy)
+		c.copyVersion = version
+		c.incoming = make([]incomingRange, len(c.duties.Copy))
+		c.progress = 0
+		c.forgetRetries(Copy)
 	}
 	// Within a phase the ranges stay, and only the sources' addresses and order change.
+	isSelf := func(p lease.Peer) bool { return p.ID == c.Gate.id }
 	for i, duty := range c.duties.Copy {
-		w := &c.wants[i]
-		if w.Copy = duty; w.given == nil && slices.ContainsFunc(duty.Sources, func(p lease.Peer) bool { return p.ID == c.Gate.id }) {
-			w.given = []string{c.Gate.id}
+		r := &c.incoming[i]
+		r.Copy = duty
+		if r.copiedFrom == nil && slices.ContainsFunc(duty.Sources, isSelf) {
+			r.copiedFrom = []string{c.Gate.id} // the node has its own data already
 		}
 	}
 }
 
-func (c *Core) copied() bool {
-	return c.copyVersion != 0 && !slices.ContainsFunc(c.wants, func(w want) bool { return len(w.given) < w.Need })
+func (c *Core) allCopied() bool {
+	return c.copyVersion != 0 && !slices.ContainsFunc(c.incoming, func(r incomingRange) bool { return r.incomplete() })
 }
 
+// startCopies gathers the ranges that need a source into jobs, each for one source.
 func (c *Core) startCopies() {
 	if c.copyVersion == 0 {
 		return
 	}
-	free := c.maxCopies
+	freeSlots := c.maxCopies
 	for _, j := range c.jobs {
 		if j.Kind == Copy {
-			free--
+			freeSlots--
 		}
 	}
 	// Copies and exports only merge and read, so they may share a range.
-	busy := c.busy(func(j *Job) bool { return !j.obsolete && (j.Kind == Copy || j.Kind == Export) })
-	filling := map[string]*Job{}
-	for i := range c.wants {
-		w := &c.wants[i]
-		for len(w.given)+len(w.giving) < w.Need && !busy.Overlaps(w.Span) {
-			source, ok := c.pick(w)
-			j := filling[source.ID]
-			if full := j == nil || len(j.wants) == batchSize; !ok || full && free <= 0 {
+	busy := c.busySpans(func(j *Job) bool { return !j.obsolete && (j.Kind == Copy || j.Kind == Export) })
+	// The driver gets these jobs only when Next returns, so ranges can still be added.
+	jobBySource := map[string]*Job{}
+	for i := range c.incoming {
+		r := &c.incoming[i]
+		for r.needsAnotherSource() && !busy.Overlaps(r.Span) {
+			source, ok := c.pickSource(r)
+			if !ok {
 				break
-			} else if full {
-				j = &Job{Kind: Copy, Version: w.Version, Source: source}
-				filling[source.ID], free = j, free-1
+			}
+			j := jobBySource[source.ID]
+			if j == nil || len(j.ranges) == batchSize {
+				if freeSlots <= 0 {
+					break
+				}
+				freeSlots--
+				j = &Job{Kind: Copy, Version: r.Version, Source: source}
+				jobBySource[source.ID] = j
 				c.start(j)
 			}
-			j.Spans, j.wants, w.giving = j.Spans.Add(w.Span), append(j.wants, w), append(w.giving, source.ID)
+			j.Spans = j.Spans.Add(r.Span)
+			j.ranges = append(j.ranges, r)
+			r.copyingFrom = append(r.copyingFrom, source.ID)
 		}
 	}
 }
 
-// pick returns the unused source that has failed least of late. One that is
-// down may still answer, so it comes last rather than never.
-func (c *Core) pick(w *want) (best lease.Peer, ok bool) {
-	var least retry
-	for _, p := range w.Sources {
-		if slices.Contains(w.given, p.ID) || slices.Contains(w.giving, p.ID) || c.waiting(Copy, p.ID) {
+// pickSource returns the unused source with the fewest failures in a row, and of
+// equals the first. The duties list a source that is down last, since it may
+// still answer.
+func (c *Core) pickSource(r *incomingRange) (best lease.Peer, found bool) {
+	var shortestPause time.Duration
+	for _, source := range r.Sources {
+		if r.uses(source.ID) || c.paused(Copy, source.ID) {
 			continue
 		}
-		var failed retry
-		if r := c.retryOf(Copy, p.ID); r != nil {
-			failed = *r
+		var pause time.Duration
+		if failed := c.retryOf(Copy, source.ID); failed != nil {
+			pause = failed.pause
 		}
-		if !ok || failed.pause < least.pause {
-			best, least, ok = p, failed, true
+		if !found || pause < shortestPause {
+			best = source
+			shortestPause = pause
+			found = true
 		}
 	}
-	return best, ok
+	return best, found
 }
 
 func (c *Core) copyEnded(j *Job, err error) {
-	for _, w := range j.wants {
-		w.giving = slices.DeleteFunc(w.giving, func(id string) bool { return id == j.Source.ID })
+	for _, r := range j.ranges {
+		r.copyingFrom = slices.DeleteFunc(r.copyingFrom, func(id string) bool { return id == j.Source.ID })
 		if err == nil {
-			w.given = append(w.given, j.Source.ID)
+			r.copiedFrom = append(r.copiedFrom, j.Source.ID)
 		}
 	}
-	if c.copied() {
-		c.forget(Copy)
+	if c.allCopied() {
+		c.forgetRetries(Copy)
 	}
-}
-
-// Export admits another node's copy of some spans. The job is cancelled like
-// any other, so a stalled copier cannot hold up the next phase.
-func (c *Core) Export(ticket *guard.Ticket, spans ring.Spans) (*Job, Verdict) {
-	if verdict, ok := c.Gate.addressed(c.Gate.view.Load(), ticket); !ok {
-		return nil, verdict
-	}
-	if verdict, ok := c.mayExport(spans, ticket.Version); !ok {
-		return nil, verdict
-	}
-	if overlap(c.unfinished(), spans) {
-		return nil, hold("requests under an older version have yet to finish")
-	}
-	j := &Job{Kind: Export, Spans: spans, Version: ticket.Version}
-	c.jobs = append(c.jobs, j)
-	return j, Verdict{}
-}
-
-func (c *Core) mayExport(spans ring.Spans, version uint64) (Verdict, bool) {
-	member, isMember := c.claim.Member(c.ring, c.Gate.id)
-	for _, s := range spans {
-		for rg := range c.ring.Within(s) {
-			if verdict, ok := current(version, rg.Version); !ok {
-				return verdict, false
-			}
-			if !isMember || !c.serving() || !lease.RoleOf(c.ring, member, rg).Source {
-				return refuse(0, "the node is no source for these ranges now"), false
-			}
-		}
-	}
-	return Verdict{}, true
 }

@@ -1,14 +1,14 @@
 // Package handoff is all that a node decides: what it admits, what it clears,
 // copies, drops, acquires and releases, and what it reports. It does no I/O,
-// starts no goroutine and is given its clock, so the simulation runs it as it
-// is. A driver tells it what happened, calls Next, and runs the jobs.
+// starts no goroutine and is given its clock, so the simulation runs it as it is.
+//
+// A driver (client/node, or the simulation) tells the Core what has happened, calls
+// Next, and runs the jobs that Next returns. Requests go through the Core's Gate.
 package handoff
 
 import (
-	"slices"
 	"time"
 
-	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -20,9 +20,10 @@ type Config struct {
 	Disk  Disk
 	// Copies is how many copies may run at once.
 	Copies int
-	// Clock is monotonic, and Drained asks for a call of Next. Both are called
-	// from the goroutines that use the Gate.
-	Clock   func() time.Duration
+	// Clock is monotonic. The goroutines that use the Gate call it too.
+	Clock func() time.Duration
+	// Drained asks the driver to call Next. The goroutines that use the Gate call
+	// it when the last request under outdated rules has finished.
 	Drained func()
 }
 
@@ -35,39 +36,48 @@ type Core struct {
 	maxCopies int
 	stopping  bool
 
-	// newest is the last epoch offered, and ring the one that is enforced.
-	newest, ring *ring.Ring
-	duties       lease.Duties
-	mine         ring.Spans
-	leasing
+	// newest is the last epoch that was offered.
+	newest *ring.Ring
+	// ring is the epoch that is enforced, and duties are the node's in it.
+	ring   *ring.Ring
+	duties lease.Duties
+	// assigned is the union of the spans in duties.Serve.
+	assigned ring.Spans
 
-	// closing are the closed terms that still have requests.
-	closing []*Term
-	// stale says that the gate's view must be rebuilt, and due that there may be
-	// jobs to start.
-	stale, due bool
-	report     lease.Report
+	// draining are the closed spans that still have requests running.
+	draining []*ServedSpan
+	// viewOutdated says that the gate's view must be built again.
+	viewOutdated bool
+	// mayStartJobs says that something has changed which could let a job start.
+	mayStartJobs bool
+	// report has the epochs that the node has acknowledged and copied.
+	report lease.Report
 
+	leaseState
+	joinState
 	scheduler
-	cleaning
-	copying
-	owning
+	deleteState
+	copyState
+	ownershipState
 }
 
 // New returns a core that serves nothing yet.
 func New(config Config) *Core {
-	c := &Core{claim: config.Claim, disk: config.Disk, maxCopies: config.Copies}
-	c.Gate.id, c.Gate.clock, c.Gate.drained = config.ID, config.Clock, config.Drained
-	return c
+	return &Core{
+		Gate:      Gate{id: config.ID, clock: config.Clock, drained: config.Drained},
+		claim:     config.Claim,
+		disk:      config.Disk,
+		maxCopies: config.Copies,
+	}
 }
 
 // Ring returns the epoch that the node enforces, or nil.
 func (c *Core) Ring() *ring.Ring { return c.ring }
 
 // Spans returns the hashes that the node has a part in.
-func (c *Core) Spans() ring.Spans { return c.mine }
+func (c *Core) Spans() ring.Spans { return c.assigned }
 
-// Offer tells the core of an epoch. It may skip some.
+// Offer tells the core of an epoch. The core may skip some.
 func (c *Core) Offer(r *ring.Ring) {
 	if c.newest == nil || r.Epoch() > c.newest.Epoch() {
 		c.newest = r
@@ -75,65 +85,78 @@ func (c *Core) Offer(r *ring.Ring) {
 }
 
 // Stop makes the node serve nothing more, and then give its lease up.
-func (c *Core) Stop() { c.stopping, c.stale = true, true }
+func (c *Core) Stop() {
+	c.stopping = true
+	c.viewOutdated = true
+}
 
 // Next brings the gate and the report up to date, and returns the jobs to start
 // and to cancel. Every job, cancelled or not, must be ended by Finished.
 func (c *Core) Next() (start, cancel []*Job) {
 	c.now = c.Gate.clock()
-	c.expire()
-	c.adopt()
-	c.noteUp()
+	c.abandonExpiredLease()
+	c.adoptNewest()
+	c.noteIfUp()
 	if c.ring != nil {
-		if c.stale {
-			c.stale, c.due = false, true
-			c.disown()
-			c.cancelObsolete()
-			c.enforce()
-		}
-		before := len(c.closing)
-		c.closing = slices.DeleteFunc(c.closing, func(t *Term) bool { return t.state.Load() == closed })
-		if c.retryDue() || c.due || len(c.closing) < before {
-			c.due = false
-			c.schedule()
-		}
-		c.acknowledge()
+		c.followDuties()
 	}
 	if c.stopping && c.lease != nil && c.Settled() {
-		c.abandon()
+		c.abandonLease()
 	}
-	start, cancel, c.started, c.cancelled = c.started, c.cancelled, nil, nil
+	start, cancel = c.toStart, c.toCancel
+	c.toStart, c.toCancel = nil, nil
 	return start, cancel
 }
 
+func (c *Core) followDuties() {
+	if c.viewOutdated {
+		c.viewOutdated = false
+		c.mayStartJobs = true
+		c.endLostOwnership()
+		c.cancelObsolete()
+		c.rebuildView()
+	}
+	someDrained := c.forgetDrained()
+	someRetryDue := c.endElapsedPauses()
+	if c.mayStartJobs || someDrained || someRetryDue {
+		c.mayStartJobs = false
+		c.startJobs()
+	}
+	c.acknowledge()
+}
+
 // Wake returns when to call Next again if nothing happens, or zero for never.
-func (c *Core) Wake() (at time.Duration) {
-	sooner := func(t time.Duration) {
-		if t > c.now && (at == 0 || t < at) {
-			at = t
+func (c *Core) Wake() time.Duration {
+	var earliest time.Duration
+	consider := func(t time.Duration) {
+		if t > c.now && (earliest == 0 || t < earliest) {
+			earliest = t
 		}
 	}
 	if c.lease != nil && c.exclusive() {
-		sooner(time.Duration(c.lease.deadline.Load()))
+		consider(time.Duration(c.lease.deadline.Load()))
 	}
 	for _, r := range c.retries {
-		sooner(r.at)
+		consider(r.at)
 	}
-	return at
+	return earliest
 }
 
 func (c *Core) exclusive() bool {
 	return c.newest != nil && c.newest.Settings().Handoff == ring.Exclusive
 }
 
-// adopt takes up the newest epoch, once the disk has a record of its moves.
-func (c *Core) adopt() {
+// adoptNewest begins to enforce the newest epoch. If that moves ranges to or from
+// the node, the disk gets a record of it first, and Finished adopts the epoch.
+func (c *Core) adoptNewest() {
 	r := c.newest
-	if r == c.ring || c.stopping || c.running(Persist) || c.waiting(Persist, "") {
+	persisting := c.running(Persist) || c.paused(Persist, noSource)
+	if r == c.ring || c.stopping || persisting {
 		return
 	}
-	// Before that epoch, the ring may be older than one that this disk has served.
-	if c.ring == nil && (c.floor == 0 || r.Epoch() < c.floor) {
+	// The first epoch must be no older than the first grant. An older one may be
+	// behind an epoch that this disk served before the restart.
+	if c.ring == nil && (c.grantEpoch == 0 || r.Epoch() < c.grantEpoch) {
 		return
 	}
 	duties := lease.NewIndex(r).Duties(c.Gate.id, c.claim)
@@ -141,119 +164,29 @@ func (c *Core) adopt() {
 		c.start(&Job{Kind: Persist, Disk: disk, ring: r, duties: duties})
 		return
 	}
-	c.take(r, duties)
+	c.adopt(r, duties)
 }
 
-func (c *Core) take(r *ring.Ring, duties lease.Duties) {
-	c.ring, c.duties, c.mine, c.stale = r, duties, nil, true
+func (c *Core) adopt(r *ring.Ring, duties lease.Duties) {
+	c.ring = r
+	c.duties = duties
+	c.viewOutdated = true
+	c.assigned = nil
 	for _, s := range duties.Serve {
-		c.mine = c.mine.Add(s.Span)
+		c.assigned = c.assigned.Add(s.Span)
 	}
-	c.planCleaning()
+	c.planDeletes()
 	c.planCopies()
 }
 
 // serving reports whether the node may admit anything at all. A shared ring's
 // node needs no lease for that, once it has had one.
 func (c *Core) serving() bool {
-	if c.stopping || !c.exclusive() {
-		return !c.stopping
+	if c.stopping {
+		return false
 	}
-	return c.lease != nil && c.lease.deadline.Load() != 0 && c.ring.Epoch() >= c.floor
-}
-
-// enforce gives the gate a new view, and closes the terms that are not in it.
-func (c *Core) enforce() {
-	var old []*Term
-	if v := c.Gate.view.Load(); v != nil {
-		old = v.terms
+	if !c.exclusive() {
+		return true
 	}
-	terms, gone := make([]*Term, 0, len(c.duties.Serve)), []*Term(nil)
-	add := func(r rules) {
-		for len(old) > 0 && old[0].First <= r.First && old[0].rules != r {
-			gone, old = append(gone, old[0]), old[1:]
-		}
-		if len(old) > 0 && old[0].rules == r {
-			terms, old = append(terms, old[0]), old[1:]
-		} else {
-			terms = append(terms, &Term{rules: r})
-		}
-	}
-	if c.serving() {
-		unready := c.unready()
-		for _, s := range c.duties.Serve {
-			r := rules{Span: s.Span, version: s.Version, ops: opsOf(s.Role), forwards: s.Forward != nil}
-			r.raised = lease.RaisedQuorum(c.ring, c.ring.RouteOfHash(s.First)) != 0
-			if unready.Overlaps(s.Span) {
-				r.ops, r.soon = 0, r.ops
-			}
-			if c.exclusive() {
-				r.lease = c.lease
-			}
-			if c.exclusive() && s.Read {
-				c.byOwnership(r, add)
-			} else {
-				add(r)
-			}
-		}
-	}
-	c.Gate.view.Store(newView(c.ring, terms))
-	for _, t := range append(gone, old...) {
-		if t.state.Or(closed) != 0 {
-			c.closing = append(c.closing, t)
-		}
-	}
-}
-
-func opsOf(role lease.Role) (ops guard.Op) {
-	if role.Read {
-		ops |= guard.Read
-	}
-	if role.Write {
-		ops |= guard.Write
-	}
-	if role.Receive {
-		ops |= guard.Forward
-	}
-	return ops
-}
-
-// unfinished returns the spans that have requests admitted under older rules.
-func (c *Core) unfinished() (spans ring.Spans) {
-	for _, t := range c.closing {
-		spans = append(spans, t.Span)
-	}
-	return spans.Union(nil)
-}
-
-// Settled reports whether nothing that the node did under older rules goes on.
-func (c *Core) Settled() bool {
-	return len(c.closing) == 0 && len(c.ending) == 0 && !slices.ContainsFunc(c.jobs, func(j *Job) bool {
-		return j.Kind == Release || j.obsolete && (j.Kind == Export || j.Kind == Acquire)
-	})
-}
-
-func (c *Core) acknowledge() {
-	if !c.Settled() || len(c.toClear) > 0 || c.stopping {
-		return
-	}
-	c.report.Ack = c.ring.Epoch()
-	if c.copied() {
-		c.report.Copied = c.ring.Epoch()
-	}
-}
-
-// Report returns what to say with the next renewal.
-func (c *Core) Report() lease.Report {
-	report := c.report
-	report.Progress = c.progress
-	for _, j := range c.jobs {
-		if (j.Kind == Clear || j.Kind == Copy) && !j.obsolete {
-			report.Progress += j.Progress.Load()
-		}
-	}
-	if len(c.retries) > 0 {
-		report.Error = c.retries[0].why
-	}
-	return report
+	return c.lease != nil && c.lease.begun() && c.ring.Epoch() >= c.grantEpoch
 }

@@ -18,7 +18,8 @@ type Disk struct {
 	Moving  ring.Spans `json:"moving"`
 }
 
-// after returns what must be on record before the node acts on an epoch.
+// after returns what must be on record before the node acts on an epoch, and
+// whether that differs from d.
 func (d Disk) after(r *ring.Ring, duties *lease.Duties) (next Disk, differs bool) {
 	if r.Held() != 0 {
 		return d, false // a restore raises every version, and moves nothing
@@ -26,7 +27,8 @@ func (d Disk) after(r *ring.Ring, duties *lease.Duties) (next Disk, differs bool
 	next.Epoch = d.Epoch
 	for _, s := range duties.Serve {
 		if r.RangeOf(s.First).Moving {
-			next.Moving, next.Epoch = next.Moving.Add(s.Span), max(next.Epoch, s.Version)
+			next.Moving = next.Moving.Add(s.Span)
+			next.Epoch = max(next.Epoch, s.Version)
 		} else {
 			next.Settled = next.Settled.Add(s.Span)
 		}
@@ -34,7 +36,11 @@ func (d Disk) after(r *ring.Ring, duties *lease.Duties) (next Disk, differs bool
 	if slices.Equal(d.Settled, next.Settled) && slices.Equal(d.Moving, next.Moving) {
 		return next, next.Epoch != d.Epoch
 	}
-	for _, s := range slices.Concat(d.Moving, d.Settled.Without(next.Settled), next.Settled.Without(d.Settled)) {
+	// The node may have missed the epochs in which these moved. Their versions now
+	// are no lower than they were then.
+	lost := d.Settled.Without(next.Settled)
+	gained := next.Settled.Without(d.Settled)
+	for _, s := range slices.Concat(d.Moving, lost, gained) {
 		for rg := range r.Within(s) {
 			next.Epoch = max(next.Epoch, rg.Version)
 		}

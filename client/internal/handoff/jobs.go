@@ -2,10 +2,8 @@ package handoff
 
 import (
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
-	"unicode"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
@@ -21,8 +19,8 @@ const (
 	Drop    Kind = "drop"    // delete Spans, which others own
 	Copy    Kind = "copy"    // merge Spans in from Source, under Version
 	Export  Kind = "export"  // send Spans to a node that copies
-	Acquire Kind = "acquire" // take Owned up
-	Release Kind = "release" // put Owned down
+	Acquire Kind = "acquire" // begin to own Owned
+	Release Kind = "release" // cease to own Owned
 )
 
 // Job is work for the driver.
@@ -36,78 +34,15 @@ type Job struct {
 	// Progress is for the driver to raise while the job runs.
 	Progress atomic.Uint64
 
+	// obsolete says that the job has been cancelled.
 	obsolete bool
-	ring     *ring.Ring
-	duties   lease.Duties
-	lease    *Lease
-	wants    []*want
-}
-
-type scheduler struct {
-	now                time.Duration
-	jobs               []*Job
-	started, cancelled []*Job
-	retries            []retry
-	// progress is that of the jobs that succeeded. What a failed job had done is
-	// taken back, so a copy that always fails halfway lets the phase time out.
-	progress uint64
-}
-
-// retry holds back one kind of job, or the copies from one source.
-type retry struct {
-	kind      Kind
-	source    string
-	at, pause time.Duration
-	why       string
-}
-
-const (
-	firstPause   = 25 * time.Millisecond
-	longestPause = 2 * time.Second
-)
-
-func (s *scheduler) start(j *Job) { s.jobs, s.started = append(s.jobs, j), append(s.started, j) }
-
-func (s *scheduler) running(kind Kind) bool {
-	return slices.ContainsFunc(s.jobs, func(j *Job) bool { return j.Kind == kind })
-}
-
-func (s *scheduler) retryOf(kind Kind, source string) *retry {
-	if i := slices.IndexFunc(s.retries, func(r retry) bool { return r.kind == kind && r.source == source }); i >= 0 {
-		return &s.retries[i]
-	}
-	return nil
-}
-
-func (s *scheduler) waiting(kind Kind, source string) bool {
-	r := s.retryOf(kind, source)
-	return r != nil && s.now < r.at
-}
-
-func (s *scheduler) retryDue() (due bool) {
-	for i := range s.retries {
-		if r := &s.retries[i]; r.at != 0 && r.at <= s.now {
-			r.at, due = 0, true
-		}
-	}
-	return due
-}
-
-func (s *scheduler) forget(kind Kind) {
-	s.retries = slices.DeleteFunc(s.retries, func(r retry) bool { return r.kind == kind })
-}
-
-func (s *scheduler) note(j *Job, err error) {
-	if err == nil {
-		s.retries = slices.DeleteFunc(s.retries, func(r retry) bool { return r.kind == j.Kind && r.source == j.Source.ID })
-		return
-	}
-	if s.retryOf(j.Kind, j.Source.ID) == nil {
-		s.retries = append(s.retries, retry{kind: j.Kind, source: j.Source.ID})
-	}
-	r := s.retryOf(j.Kind, j.Source.ID)
-	r.pause = min(max(2*r.pause, firstPause), longestPause)
-	r.at, r.why = s.now+r.pause, printable(j.String()+": "+err.Error())
+	// ring and duties are what to adopt after a Persist.
+	ring   *ring.Ring
+	duties lease.Duties
+	// lease is the one that an Acquire runs under.
+	lease *Lease
+	// ranges are those of a Copy.
+	ranges []*incomingRange
 }
 
 func (j *Job) String() string {
@@ -117,58 +52,37 @@ func (j *Job) String() string {
 	return string(j.Kind)
 }
 
-// printable makes any text fit a report, which would otherwise be refused and
-// cost the node its lease.
-func printable(text string) string {
-	text = strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, text)
-	return strings.ToValidUTF8(text[:min(len(text), lease.MaxError)], "")
+func (j *Job) countsAsProgress() bool { return !j.obsolete && (j.Kind == Clear || j.Kind == Copy) }
+
+// actsAsFormerOwner reports whether the job uses a range as its owner, although the
+// node's duties have moved on.
+func (j *Job) actsAsFormerOwner() bool {
+	return j.Kind == Release || j.obsolete && (j.Kind == Export || j.Kind == Acquire)
 }
 
-// Finished ends a job.
-func (c *Core) Finished(j *Job, err error) {
-	c.now, c.due = c.Gate.clock(), true
-	c.jobs = slices.DeleteFunc(c.jobs, func(other *Job) bool { return other == j })
-	if !j.obsolete && j.Kind != Export {
-		c.note(j, err)
-	}
-	if err == nil && !j.obsolete && (j.Kind == Clear || j.Kind == Copy) {
-		c.progress += j.Progress.Load() + 1
-	}
-	switch j.Kind {
-	case Persist:
-		if err == nil {
-			c.disk, c.claim.DiskEpoch = j.Disk, j.Disk.Epoch
-			c.take(j.ring, j.duties)
-		}
-	case Clear, Drop:
-		c.deleted(j, err)
-	case Copy:
-		c.copyEnded(j, err)
-	case Acquire:
-		c.acquired(j, err)
-	}
+// scheduler keeps the jobs that run, and the pauses after those that failed.
+type scheduler struct {
+	// now is when the core last read its clock.
+	now  time.Duration
+	jobs []*Job
+	// toStart and toCancel are what Next returns next.
+	toStart, toCancel []*Job
+	retries           []retry
+	// progress is that of the jobs that succeeded. What a failed job had done is
+	// taken back, so a copy that always fails halfway lets the phase time out.
+	progress uint64
 }
 
-// busy returns the spans on which a job other than these may not start.
-func (c *Core) busy(except func(*Job) bool) ring.Spans {
-	var spans ring.Spans
-	for _, j := range c.jobs {
-		if except == nil || !except(j) {
-			spans = append(spans, j.Spans...)
-		}
-	}
-	for _, o := range c.ending {
-		spans = append(spans, o.Span)
-	}
-	return spans.Union(c.unfinished())
+func (s *scheduler) start(j *Job) {
+	s.jobs = append(s.jobs, j)
+	s.toStart = append(s.toStart, j)
 }
 
-func (c *Core) schedule() {
+func (s *scheduler) running(kind Kind) bool {
+	return slices.ContainsFunc(s.jobs, func(j *Job) bool { return j.Kind == kind })
+}
+
+func (c *Core) startJobs() {
 	c.startRelease()
 	if !c.stopping {
 		c.startClear()
@@ -178,31 +92,84 @@ func (c *Core) schedule() {
 	}
 }
 
-// cancelObsolete stops the jobs that the present rules no longer ask for.
-func (c *Core) cancelObsolete() {
+// Finished ends a job.
+func (c *Core) Finished(j *Job, err error) {
+	c.now = c.Gate.clock()
+	c.mayStartJobs = true
+	c.jobs = slices.DeleteFunc(c.jobs, func(other *Job) bool { return other == j })
+	// A failed Export is retried by the node that copies.
+	if !j.obsolete && j.Kind != Export {
+		c.updateRetry(j, err)
+	}
+	if err == nil && j.countsAsProgress() {
+		c.progress += j.Progress.Load() + 1 // also a job that counted nothing is progress
+	}
+	switch j.Kind {
+	case Persist:
+		c.persistEnded(j, err)
+	case Clear, Drop:
+		c.deleteEnded(j, err)
+	case Copy:
+		c.copyEnded(j, err)
+	case Acquire:
+		c.acquireEnded(j, err)
+	}
+}
+
+func (c *Core) persistEnded(j *Job, err error) {
+	if err != nil {
+		return
+	}
+	c.disk = j.Disk
+	c.claim.DiskEpoch = j.Disk.Epoch
+	c.adopt(j.ring, j.duties)
+}
+
+// busySpans returns where a new job may not start: where a job runs, a Release is
+// due, or requests run under older rules. It leaves out the jobs that mayOverlap
+// accepts. A nil mayOverlap accepts none.
+func (c *Core) busySpans(mayOverlap func(*Job) bool) ring.Spans {
+	var spans ring.Spans
 	for _, j := range c.jobs {
-		wanted := !c.stopping
-		switch j.Kind {
-		case Persist, Release:
-			wanted = true
-		case Clear:
-			wanted = wanted && j.Version == c.clearing
-		case Drop:
-			wanted = wanted && !overlap(c.mine, j.Spans)
-		case Copy:
-			wanted = wanted && j.Version == c.copyVersion
-		case Export:
-			_, wanted = c.mayExport(j.Spans, j.Version)
-		case Acquire:
-			wanted = j.lease == c.lease && len(j.Spans.Without(c.ownable())) == 0
-		}
-		if !wanted && !j.obsolete {
-			j.obsolete, c.cancelled = true, append(c.cancelled, j)
-			if j.Kind == Acquire {
-				c.Losses++
-			}
+		if mayOverlap == nil || !mayOverlap(j) {
+			spans = append(spans, j.Spans...)
 		}
 	}
+	for _, o := range c.toRelease {
+		spans = append(spans, o.Span)
+	}
+	return spans.Union(c.drainingSpans())
+}
+
+// cancelObsolete stops the jobs that the present duties no longer ask for.
+func (c *Core) cancelObsolete() {
+	for _, j := range c.jobs {
+		if j.obsolete || c.stillWanted(j) {
+			continue
+		}
+		j.obsolete = true
+		c.toCancel = append(c.toCancel, j)
+		if j.Kind == Acquire {
+			c.Losses++
+		}
+	}
+}
+
+func (c *Core) stillWanted(j *Job) bool {
+	switch j.Kind {
+	case Clear:
+		return !c.stopping && j.Version == c.clearVersion
+	case Drop:
+		return !c.stopping && !overlap(c.assigned, j.Spans)
+	case Copy:
+		return !c.stopping && j.Version == c.copyVersion
+	case Export:
+		_, ok := c.checkExport(j.Spans, j.Version)
+		return ok
+	case Acquire:
+		return j.lease == c.lease && len(j.Spans.Without(c.ownable())) == 0
+	}
+	return true // Persist and Release always run to their end
 }
 
 func overlap(a, b ring.Spans) bool { return slices.ContainsFunc(b, a.Overlaps) }

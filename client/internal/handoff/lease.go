@@ -18,23 +18,24 @@ type Lease struct {
 	deadline atomic.Int64
 }
 
+// begun reports whether the lease has come into force, and has not been given up.
+func (l *Lease) begun() bool { return l.deadline.Load() != 0 }
+
 func (l *Lease) inForce(now time.Duration) bool { return int64(now) < l.deadline.Load() }
 
-// margin is the part of a lease that goes unused, for clocks that run at
-// different rates and for work to stop.
-const margin = 10
+// margin is the end of a lease that goes unused. It allows for clocks that run at
+// different rates, and for work to stop.
+func (l *Lease) margin() time.Duration { return l.TTL / 10 }
 
-type leasing struct {
-	// lease is being renewed, and abandoned has yet to be released.
-	lease, abandoned *Lease
-	// floor is the epoch that was read after the last grant.
-	floor uint64
-	// standing is as of the epoch told.
-	standing lease.Standing
-	told     uint64
-	// known says that the ring has heard of the node under this lease, and asked
-	// that the node itself has asked to join under it.
-	known, asked bool
+type leaseState struct {
+	// lease is being renewed.
+	lease *Lease
+	// abandoned is no longer served under, and has yet to be released.
+	abandoned *Lease
+	// grantEpoch is the epoch that the coordinator read after the last grant.
+	grantEpoch uint64
+	// replyEpoch is the epoch of the last reply that brought a standing and a drop list.
+	replyEpoch uint64
 }
 
 // Call is what to ask of the coordinator.
@@ -42,9 +43,11 @@ type Call uint8
 
 // The calls.
 const (
+	// NoCall says to wait until Call gives another.
 	NoCall Call = iota
 	Grant
 	Renew
+	// GiveUp says to release the lease.
 	GiveUp
 	// Exit says that the node has stopped, and has no lease left.
 	Exit
@@ -71,101 +74,65 @@ func (c *Core) Claim() lease.Claim { return c.claim }
 // Granted takes the answer to a grant that was sent at that time.
 func (c *Core) Granted(sent time.Duration, reply *wire.Lease) {
 	c.lease = &Lease{ID: reply.ID, revision: reply.Revision}
-	c.floor, c.told, c.known, c.stale = reply.Epoch, 0, false, true
-	c.asked = false
+	c.grantEpoch = reply.Epoch
+	c.replyEpoch = 0
+	c.viewOutdated = true
+	c.forgetJoin()
 	c.Renewed(c.lease, sent, reply)
 }
 
-// Renewed takes the answer to a renewal that was sent at that time. Answers may
-// come in any order, but only one sequence of them may bring duties.
+// Renewed takes the answer to a renewal that was sent at that time. Renewals may
+// overlap, and their answers may come in any order. Only one sequence of them may
+// bring duties: the driver marks the answers of any other as Unchanged.
 func (c *Core) Renewed(l *Lease, sent time.Duration, reply *wire.Lease) {
 	c.now = c.Gate.clock()
-	if c.expire(); l != c.lease {
+	c.abandonExpiredLease()
+	if l != c.lease {
 		return
 	}
 	l.TTL = time.Duration(reply.TTL)
 	// A grant that had to wait may be too old to serve under. The first renewal
 	// then brings the lease into force.
-	deadline, old := sent+l.TTL-l.TTL/margin, time.Duration(l.deadline.Load())
-	if deadline > max(old, c.now) {
+	deadline := sent + l.TTL - l.margin()
+	if deadline > max(time.Duration(l.deadline.Load()), c.now) {
+		if !l.begun() {
+			c.viewOutdated = true
+		}
 		l.deadline.Store(int64(deadline))
-		c.stale = c.stale || old == 0
 	}
-	if !reply.Unchanged && reply.Epoch >= c.told {
-		c.standing, c.told = reply.Standing, reply.Epoch
-		c.noteStanding()
-		c.mayDrop, c.due = reply.Drop, true
+	if !reply.Unchanged && reply.Epoch >= c.replyEpoch {
+		c.replyEpoch = reply.Epoch
+		c.noteStanding(reply.Standing)
+		c.mayDrop = reply.Drop
+		c.mayStartJobs = true
 	}
 }
 
 // Ended says that a lease is over, or that there is no more to do about ending it.
 func (c *Core) Ended(l *Lease) {
 	if l == c.lease {
-		c.abandon()
+		c.abandonLease()
 	}
 	if l == c.abandoned {
 		c.abandoned = nil
 	}
 }
 
-// expire gives an exclusive lease up for good at its deadline, even if it could
-// still be renewed: to serve under it again would repeat a fence.
-func (c *Core) expire() {
-	if c.lease != nil && c.exclusive() && c.lease.deadline.Load() != 0 && !c.lease.inForce(c.now) {
-		c.abandon()
-	}
-}
-
-func (c *Core) abandon() {
-	c.lease.deadline.Store(0)
-	c.lease, c.abandoned, c.stale = nil, c.lease, true
-	c.endOwnership(nil)
-}
-
-// Standing returns where the node stands, or nothing before its first lease.
-func (c *Core) Standing() lease.Standing { return c.standing }
-
-// noteStanding works out whether the ring has heard of the node under this lease.
-// To be a member is not enough. A joiner that restarts in mid-copy is one until
-// its join is aborted for the lease that it lost, and that may come just after
-// the next grant. It is safe from that once an epoch has it up: see noteUp.
-func (c *Core) noteStanding() {
-	switch c.standing {
-	case lease.Expected, lease.Left:
-		c.known = true
-	case lease.Wiped:
-		c.known, c.asked = false, false // whatever the ring has heard of is another disk
-	}
-}
-
-func (c *Core) noteUp() {
-	if c.known || c.ring == nil || c.ring.Epoch() < c.floor {
+// abandonExpiredLease gives an exclusive lease up for good at its deadline, even if
+// it could still be renewed: to serve under it again would repeat a fence.
+func (c *Core) abandonExpiredLease() {
+	if c.lease == nil || !c.exclusive() {
 		return
 	}
-	self, member := c.claim.Member(c.ring, c.Gate.id)
-	c.known = member && self.Up
+	if c.lease.begun() && !c.lease.inForce(c.now) {
+		c.abandonLease()
+	}
 }
 
-func (c *Core) outside() bool { return c.lease != nil && c.standing == lease.Unknown && !c.stopping }
-
-// MayJoin reports whether the node may ask to join. It asks once for each
-// lease, so a join that somebody aborts stays aborted, and one that a lost
-// lease aborted is tried again.
-func (c *Core) MayJoin() bool { return c.outside() && !c.known }
-
-// JoinEnded reports whether a join that the node did not ask for under this lease,
-// but took part in, has ended without making it a member.
-func (c *Core) JoinEnded() bool {
-	if !c.outside() || !c.known || c.asked || c.ring == nil {
-		return false
-	}
-	_, member := c.ring.Node(c.Gate.id)
-	return !member
-}
-
-// Asked says that the coordinator has answered a join made under a lease.
-func (c *Core) Asked(l *Lease) {
-	if l == c.lease {
-		c.known, c.asked = true, true
-	}
+func (c *Core) abandonLease() {
+	c.lease.deadline.Store(0)
+	c.abandoned = c.lease
+	c.lease = nil
+	c.viewOutdated = true
+	c.endOwnershipOutside(nil)
 }

@@ -33,19 +33,23 @@ type Quorum[V any] struct {
 	Stamp guard.Stamp
 	Err   error
 
-	key            string
-	writes         bool
+	key     string
+	isWrite bool
+	// writer and serial are the last two parts of a write's stamp.
 	writer, serial uint64
 	// sent says that some node has been asked to store the write.
 	sent bool
 
 	ring  *ring.Ring
 	route ring.Route
-	// op is Write once a write has its stamp. A round is one op under one version.
-	op       guard.Op
+	// op is what the replicas are asked. A write first reads their stamps, so this
+	// is Write only once it has its own.
+	op guard.Op
+	// A round is one op under one version. Answers count only in their own round.
 	round    int
 	replicas []replica
-	highest  guard.Stamp
+	// highest is the highest stamp that has been read.
+	highest guard.Stamp
 }
 
 type replica struct {
@@ -55,21 +59,30 @@ type replica struct {
 	err   error
 }
 
+// needsAsking reports whether to send to the replica, which is now at addr.
+func (rep *replica) needsAsking(addr string) bool {
+	moved := rep.Addr != addr
+	return rep.state == unasked || rep.state != answered && moved
+}
+
 type state uint8
 
 const (
-	unasked state = iota
+	unasked state = iota // also after a failure that is worth retrying
 	asked
 	answered
 	failed
 )
+
+// noRound marks a repair, whose answer counts for nothing.
+const noRound = 0
 
 // NewRead returns a read of a key.
 func NewRead[V any](key string) *Quorum[V] { return &Quorum[V]{key: key, op: guard.Read} }
 
 // NewWrite returns a write. No two writes may have the same writer and serial.
 func NewWrite[V any](key string, value V, writer, serial uint64) *Quorum[V] {
-	return &Quorum[V]{key: key, op: guard.Read, writes: true, Value: value, writer: writer, serial: serial}
+	return &Quorum[V]{key: key, op: guard.Read, isWrite: true, Value: value, writer: writer, serial: serial}
 }
 
 // Route starts the operation, or takes it up again: whole if the key's range has
@@ -79,7 +92,8 @@ func (q *Quorum[V]) Route(r *ring.Ring) []Send[V] {
 		return nil
 	}
 	redo := q.ring == nil || q.Stale(r)
-	q.ring, q.route = r, r.Route(q.key)
+	q.ring = r
+	q.route = r.Route(q.key)
 	if redo {
 		q.begin()
 	}
@@ -118,10 +132,13 @@ func (q *Quorum[V]) ask() (sends []Send[V]) {
 		}
 		return nil
 	}
-	q.sent = q.sent || q.op == guard.Write
+	if q.op == guard.Write {
+		q.sent = true
+	}
 	for i, to := range q.targets() {
-		if rep := &q.replicas[i]; rep.state == unasked || rep.state != answered && rep.Addr != to.Addr {
-			rep.Owner, rep.state = to, asked
+		if rep := &q.replicas[i]; rep.needsAsking(to.Addr) {
+			rep.Owner = to
+			rep.state = asked
 			sends = append(sends, q.send(to, q.op, q.round))
 		}
 	}
@@ -138,33 +155,34 @@ func (q *Quorum[V]) send(to ring.Owner, op guard.Op, round int) Send[V] {
 
 // Answer takes the outcome of a Send, and returns what to send next.
 func (q *Quorum[V]) Answer(s Send[V], value V, stamp guard.Stamp, err error) []Send[V] {
-	i := slices.IndexFunc(q.replicas, func(rep replica) bool { return rep.ID == s.Node })
-	if s.round != q.round || i < 0 || q.replicas[i].state == answered || q.Err != nil {
+	rep := q.awaited(s)
+	if rep == nil {
 		return nil
 	}
-	rep := &q.replicas[i]
-	if rep.err = err; err != nil {
-		if rep.state = unasked; !Transient(err) {
-			rep.state = failed
-		}
-		if !q.Done && !q.quorum(func(s state) bool { return s != failed }) {
-			q.GiveUp(nil)
-		}
+	rep.err = err
+	if err != nil {
+		q.noteFailure(rep)
 		return nil
 	}
-	rep.state, rep.stamp = answered, stamp
-	if q.op == guard.Read && stamp.After(q.highest) && !q.Done {
-		if q.highest = stamp; !q.writes {
+	rep.state = answered
+	rep.stamp = stamp
+	if q.Done {
+		return q.repairs()
+	}
+	if q.op == guard.Read && stamp.After(q.highest) {
+		q.highest = stamp
+		if !q.isWrite {
 			q.Value, q.Stamp = value, stamp
 		}
 	}
-	if !q.Done && !q.quorum(func(s state) bool { return s == answered }) {
+	if !q.enough(hasAnswered) {
 		return nil
 	}
-	if q.writes && q.op == guard.Read {
+	if q.isWrite && q.op == guard.Read {
 		// The stamp is chosen once. With another, a write that is redone could
 		// take effect twice, around somebody else's.
-		q.op, q.Stamp = guard.Write, guard.NewStamp(q.highest.Count()+1, q.writer, q.serial)
+		q.Stamp = guard.NewStamp(q.highest.Count()+1, q.writer, q.serial)
+		q.op = guard.Write
 		q.begin()
 		return q.ask()
 	}
@@ -172,19 +190,48 @@ func (q *Quorum[V]) Answer(s Send[V], value V, stamp guard.Stamp, err error) []S
 	return q.repairs()
 }
 
+// awaited returns the replica that a Send went to, or nil if its answer is of no use.
+func (q *Quorum[V]) awaited(s Send[V]) *replica {
+	if s.round != q.round || q.Err != nil {
+		return nil
+	}
+	i := slices.IndexFunc(q.replicas, func(rep replica) bool { return rep.ID == s.Node })
+	if i < 0 || q.replicas[i].state == answered {
+		return nil
+	}
+	return &q.replicas[i]
+}
+
+func (q *Quorum[V]) noteFailure(rep *replica) {
+	if Transient(rep.err) {
+		rep.state = unasked
+	} else {
+		rep.state = failed
+	}
+	if !q.Done && !q.enough(mayAnswer) {
+		q.GiveUp(nil)
+	}
+}
+
 // repairs sends what a read found to the replicas that answered with less.
 func (q *Quorum[V]) repairs() (sends []Send[V]) {
+	if q.isWrite {
+		return nil
+	}
 	for i := range q.replicas {
-		if rep := &q.replicas[i]; !q.writes && rep.state == answered && q.Stamp.After(rep.stamp) {
+		if rep := &q.replicas[i]; rep.state == answered && q.Stamp.After(rep.stamp) {
 			rep.stamp = q.Stamp
-			sends = append(sends, q.send(rep.Owner, guard.Write, 0))
+			sends = append(sends, q.send(rep.Owner, guard.Write, noRound))
 		}
 	}
 	return sends
 }
 
-// quorum reports whether the replicas in some state are enough for the round.
-func (q *Quorum[V]) quorum(counts func(state) bool) bool {
+func hasAnswered(s state) bool { return s == answered }
+func mayAnswer(s state) bool   { return s != failed }
+
+// enough reports whether the replicas whose state counts are a quorum for the round.
+func (q *Quorum[V]) enough(counts func(state) bool) bool {
 	among := func(owners []ring.Owner) (n int) {
 		for _, rep := range q.replicas {
 			if counts(rep.state) && slices.ContainsFunc(owners, func(o ring.Owner) bool { return o.ID == rep.ID }) {
@@ -227,7 +274,8 @@ func (q *Quorum[V]) fail(err error) {
 	if q.sent {
 		err = fmt.Errorf("%w: %w", guard.ErrUnknown, err)
 	}
-	q.Done, q.Err = true, err
+	q.Done = true
+	q.Err = err
 }
 
 // Transient reports whether asking again could give another answer.

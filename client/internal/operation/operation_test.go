@@ -63,20 +63,25 @@ func TestAWriteGoesOnWhileTheLastMemberLeaves(t *testing.T) {
 }
 
 func TestAReadRepairsLateAnswersOnce(t *testing.T) {
-	q, newest := NewRead[string]("key"), guard.NewStamp(2, 0, 0)
+	q := NewRead[string]("key")
+	newest := guard.NewStamp(2, 0, 0)
 	reads := q.Route(epoch(t, 2, ring.Stable, abc, nil))
 	q.Answer(reads[0], "old", guard.NewStamp(1, 0, 0), nil)
 	repairs := append(q.Answer(reads[1], "new", newest, nil), q.Answer(reads[2], "", guard.Stamp{}, nil)...)
 	require.Equal(t, "new", q.Value)
 	require.Len(t, repairs, 2)
 	for i, id := range []string{"a", "c"} {
-		require.Equal(t, []any{id, guard.Write, "new", newest}, []any{repairs[i].Node, repairs[i].Op, repairs[i].Value, repairs[i].Stamp})
+		require.Equal(t, id, repairs[i].Node)
+		require.Equal(t, guard.Write, repairs[i].Op)
+		require.Equal(t, "new", repairs[i].Value)
+		require.Equal(t, newest, repairs[i].Stamp)
 		require.Empty(t, q.Answer(repairs[i], "", guard.Stamp{}, nil))
 	}
 }
 
 func TestOnlyLostAndRefusedRequestsAreRetried(t *testing.T) {
-	r, full := epoch(t, 2, ring.Stable, abc, nil), errors.New("disk full")
+	r := epoch(t, 2, ring.Stable, abc, nil)
+	full := errors.New("disk full")
 	q := NewWrite("key", "value", 1, 1)
 	reads := q.Route(r)
 	q.Answer(reads[0], "", guard.Stamp{}, nil)

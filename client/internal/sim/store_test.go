@@ -148,13 +148,13 @@ func (w *world) request(from *process, ticket guard.Ticket, k *key, write record
 func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(record, error)) {
 	gate := &p.core.Gate
 	p.hold(func() (handoff.Verdict, bool) {
-		term, _ := gate.Admit(&ticket)
-		if term == nil {
+		served, _ := gate.Admit(&ticket)
+		if served == nil {
 			return gate.Explain(&ticket), false
 		}
 		owns := p.exclusive() && ticket.Op != guard.Forward
 		if owns {
-			p.serving(k, term.Fence())
+			p.serving(k, served.Fence())
 		}
 		done := func(err error) {
 			result := write
@@ -169,10 +169,10 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 			if p.trace != nil {
 				p.log("%s %s %s under %d: %v %v", p.addr, ticket.Op, k, ticket.Version, result.value, err)
 			}
-			if !gate.Finish(term) {
+			if !gate.Finish(served) {
 				err = guard.ErrUnknown
 			} else if owns {
-				p.serving(k, term.Fence())
+				p.serving(k, served.Fence())
 			}
 			answer(result, err)
 			if !p.core.Settled() {
@@ -180,9 +180,9 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 			}
 		}
 		if owns && ticket.Op == guard.Write {
-			write.stamp = gate.Stamp(term)
+			write.stamp = gate.Stamp(served)
 			p.stamped(write)
-			p.forward(term, k, write, done)
+			p.forward(served, k, write, done)
 		} else {
 			p.after(p.delay(p.slowRequest), p, func() { done(nil) })
 		}
@@ -190,10 +190,10 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 	}, func(err error) { answer(record{}, err) })
 }
 
-func (p *process) forward(term *handoff.Term, k *key, write record, done func(error)) {
-	ticket, needed, last := p.core.Gate.Forward(term, k.name)
+func (p *process) forward(served *handoff.ServedSpan, k *key, write record, done func(error)) {
+	ticket, needed, last := p.core.Gate.Forward(served, k.name)
 	switch {
-	case !p.core.Gate.Holds(term) || needed && (p.closing || p.chance(p.failedWork)): // the caller may hang up
+	case !p.core.Gate.LeaseHolds(served) || needed && (p.closing || p.chance(p.failedWork)): // the caller may hang up
 		p.after(0, p, func() { done(guard.ErrUnknown) })
 	case !needed || p.stateless:
 		p.after(p.delay(p.slowRequest), p, func() { done(nil) })
@@ -205,7 +205,7 @@ func (p *process) forward(term *handoff.Term, k *key, write record, done func(er
 			case last:
 				p.after(0, p, func() { done(guard.ErrUnknown) })
 			default:
-				p.after(20*ms, p, func() { p.forward(term, k, write, done) })
+				p.after(20*ms, p, func() { p.forward(served, k, write, done) })
 			}
 		})
 	}

@@ -1,0 +1,53 @@
+package handoff
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/ringward/ringward/ring/lease"
+)
+
+// Settled reports whether all that the node did under older rules has ended:
+// requests, ownerships, and the jobs that act as an owner.
+func (c *Core) Settled() bool {
+	return len(c.draining) == 0 && len(c.toRelease) == 0 && !slices.ContainsFunc(c.jobs, (*Job).actsAsFormerOwner)
+}
+
+// acknowledge puts the enforced epoch in the report, once the coordinator may rely on it.
+func (c *Core) acknowledge() {
+	if !c.Settled() || len(c.toClear) > 0 || c.stopping {
+		return
+	}
+	c.report.Ack = c.ring.Epoch()
+	if c.allCopied() {
+		c.report.Copied = c.ring.Epoch()
+	}
+}
+
+// Report returns what to say with the next renewal.
+func (c *Core) Report() lease.Report {
+	report := c.report
+	report.Progress = c.progress
+	for _, j := range c.jobs {
+		if j.countsAsProgress() {
+			report.Progress += j.Progress.Load()
+		}
+	}
+	if len(c.retries) > 0 {
+		report.Error = c.retries[0].why
+	}
+	return report
+}
+
+// printable makes any text fit a report, which would otherwise be refused and
+// cost the node its lease.
+func printable(text string) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, text)
+	return strings.ToValidUTF8(text[:min(len(text), lease.MaxError)], "")
+}
