@@ -1,12 +1,14 @@
 package api_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ringward/ringward/api"
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/ring"
@@ -177,4 +180,75 @@ func TestARingAboveTheLimitOfSizeIsRefusedAndChangesNothing(t *testing.T) {
 	c.must(201, "PUT r", `{"partitions":1048576}`)
 	c.refuses(422, "PUT r", `{"replicas":2,"lease_ttl":"1m"}`, "ranges times replicas")
 	assert.Equal(t, ring.Defaults().LeaseTTL, c.ring().LeaseTTL)
+}
+
+func TestADroppedSenderIsToldWhy(t *testing.T) {
+	g := serveGated(t, admission.Config{Patience: time.Hour, Grace: 100 * time.Millisecond})
+	replies := make(chan string, 3)
+	for range 3 { // there is room for two
+		conn := g.begin("POST /v1/rings/r/changes", fmt.Sprintf("Content-Length: %d\r\n\r\n%20000s", 8<<20, ""))
+		go func() {
+			reply, _ := io.ReadAll(conn)
+			replies <- string(reply)
+		}()
+	}
+	reply := <-replies
+	assert.Contains(t, reply, "408 Request Timeout")
+	assert.Contains(t, reply, "kept other requests waiting")
+}
+
+func TestAChunkedBodyHoldsOnlyItsSizeOnceItHasArrived(t *testing.T) {
+	g := serveGated(t, admission.Config{Patience: time.Hour})
+	ringtest.Create(t, g.Admin, "r", ringtest.Timed(0), "a")
+	g.occupy()
+	body := fmt.Sprintf("%20000s", `{"keys":["k"]}`)
+	g.begin("POST /v1/rings/r/lookup?epoch=1", fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", len(body), body))
+	g.await("large", func(u admission.Usage) bool { return u.Waiting == 1 })
+	assert.EqualValues(t, 3*len(body), g.coordinator.Gate().Queues()["bodies"].Usage().HeldBytes)
+}
+
+func TestAReadThatWaitedNeverMixesTwoRingsOfOneName(t *testing.T) {
+	g := serveGated(t, admission.Config{Patience: time.Hour})
+	ringtest.Create(t, g.Admin, "r", ringtest.Timed(0), "old")
+	ringtest.Run(t, g.Admin, "r", ringtest.Join("older"))
+	release := g.occupy()
+	var callers []net.Conn
+	for _, path := range []string{"diff?from=2", "tenures?key=k", "epochs?node=old"} {
+		callers = append(callers, g.begin("GET /v1/rings/r/"+path, "Connection: close\r\n\r\n"))
+	}
+	g.await("large", func(u admission.Usage) bool { return u.Waiting == len(callers) })
+	g.must(204, "DELETE r?force=true", "")
+	ringtest.Create(t, g.Admin, "r", ringtest.Timed(0), "new")
+	release()
+	for _, conn := range callers {
+		reply, err := io.ReadAll(conn)
+		require.NoError(t, err)
+		assert.Contains(t, string(reply), "ring r was deleted")
+	}
+}
+
+// A queue that refuses at once must refuse none of the calls that a node makes.
+func TestAFleetThatStartsAtOnceIsNeverToldToComeBack(t *testing.T) {
+	g := serveGated(t, admission.Config{Patience: time.Nanosecond})
+	ringtest.Create(t, g.Admin, "r", change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}})
+	send := func(call, body string) []byte {
+		status, _, reply := g.raw(call, body)
+		assert.Less(t, status, 300, "%s: %s", call, reply)
+		return reply
+	}
+	var fleet sync.WaitGroup
+	for _, id := range ringtest.IDs(100) {
+		fleet.Go(func() {
+			var held wire.Lease
+			var join change.Status
+			assert.NoError(t, json.Unmarshal(send("POST r/nodes/"+id+"/lease", `{"stateless":true}`), &held))
+			assert.NoError(t, json.Unmarshal(send("PUT r/nodes/"+id, `{"addr":"node.test:80"}`), &join))
+			send(fmt.Sprint("GET r/changes/", join.ID), "")
+			send("PUT r/nodes/"+id+"/lease/"+held.ID, "")
+		})
+	}
+	fleet.Wait()
+	for name, queue := range g.coordinator.Gate().Queues() {
+		assert.Zero(t, queue.Usage().Refused, name)
+	}
 }

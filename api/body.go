@@ -108,16 +108,18 @@ func (x *exchange) receive(r *http.Request, to route, timeout time.Duration) ([]
 	if size < 0 {
 		size = wire.MaxBody
 	}
-	if err := x.gate.ReserveBody(x.ctx, copiesOfBody*size); err != nil {
+	reserved, err := x.gate.ReserveBody(x.ctx, copiesOfBody*size)
+	if err != nil {
 		// A client that is still sending may miss a reply that comes before the body's end.
 		_, _ = io.CopyN(io.Discard, r.Body, wire.MaxBody)
 		return nil, err
 	}
-	whole := bytes.NewBuffer(append(make([]byte, 0, size+bytes.MinRead), data...))
+	whole := bytes.NewBuffer(append(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead), data...))
 	err = x.request.Receive(func() error {
 		_, err := whole.ReadFrom(io.LimitReader(r.Body, wire.MaxBody+1-int64(len(data))))
 		return err
 	}, func() { _ = x.control.SetReadDeadline(time.Now()) })
+	reserved.Keep(copiesOfBody * int64(whole.Len()))
 	if whole.Len() > wire.MaxBody {
 		return nil, errTooLarge
 	}

@@ -203,7 +203,7 @@ func (c *Coordinator) Changes(ctx context.Context, name string, ended int) ([]ch
 				list = append(list, status)
 			}
 		}
-		return list, int64(len(list)) * bytesPerRecord, nil
+		return list, int64(len(list)) * bytesPerRecord, c.checkNotDeleted(ctx, name, snap.Ring.UID())
 	})
 }
 

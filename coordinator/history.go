@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,7 +30,10 @@ func (c *Coordinator) History(ctx context.Context, name string, filter change.Fi
 		Key:   fmt.Sprintf("history %s %d %+v", now.UID(), now.Epoch(), filter),
 		Large: filter.Node != "", // it may read all that is kept
 	}
-	page, err := admission.Do(ctx, c.gate, job, func(ctx context.Context) (historyPage, int64, error) { return c.history(ctx, now, filter) })
+	page, err := admission.Do(ctx, c.gate, job, func(ctx context.Context) (historyPage, int64, error) {
+		page, bytes, err := c.history(ctx, now, filter)
+		return page, bytes, cmp.Or(c.checkNotDeleted(ctx, name, now.UID()), err)
+	})
 	return page.entries, page.more, err
 }
 
@@ -74,10 +78,10 @@ func entryBytes(entry change.Entry) int64 {
 // Tenures returns the owners that a hash has had, newest first. They are shared.
 func (c *Coordinator) Tenures(ctx context.Context, now *ring.Ring, hash uint64) ([]change.Tenure, error) {
 	job := admission.Job{Key: fmt.Sprint("tenures ", now.UID(), " ", now.Epoch(), " ", hash), Large: true}
-	name, newest := now.Name(), now.Epoch()
+	name, uid, newest := now.Name(), now.UID(), now.Epoch()
 	return admission.Do(ctx, c.gate, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
 		tenures, err := c.tenures(ctx, name, newest, hash)
-		return tenures, int64(len(tenures)) * bytesPerRecord, err
+		return tenures, int64(len(tenures)) * bytesPerRecord, cmp.Or(c.checkNotDeleted(ctx, name, uid), err)
 	})
 }
 

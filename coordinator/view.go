@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ringstore"
 )
 
 // When picks an epoch by its number or by a time. The zero value is the present.
@@ -161,6 +163,32 @@ func (c *Coordinator) reader(now *ring.Ring, epoch uint64) func(context.Context)
 	if epoch == now.Epoch() {
 		return func(context.Context) (*ring.Ring, error) { return now, nil }
 	}
-	name := now.Name()
-	return func(ctx context.Context) (*ring.Ring, error) { return c.store.Epoch(ctx, name, epoch) }
+	name, uid := now.Name(), now.UID()
+	return func(ctx context.Context) (*ring.Ring, error) {
+		past, err := c.store.Epoch(ctx, name, epoch)
+		return past, cmp.Or(c.checkNotDeleted(ctx, name, uid), err)
+	}
+}
+
+// checkNotDeleted follows every read of a ring's history. History is stored under
+// the ring's name. So if the ring was deleted and created again while the request
+// waited for its turn, what has been read belongs to another ring.
+func (c *Coordinator) checkNotDeleted(ctx context.Context, name, uid string) error {
+	if err := c.store.Sync(ctx); err != nil {
+		return err
+	}
+	_, err := c.sameRing(name, uid)
+	return err
+}
+
+// sameRing returns the mirror's snapshot of a ring, but not of another that has taken its name.
+func (c *Coordinator) sameRing(name, uid string) (*ringstore.Snapshot, error) {
+	snap, damage := c.store.Lookup(name)
+	if damage != nil {
+		return nil, damage
+	}
+	if snap == nil || snap.Ring.UID() != uid {
+		return nil, refusal.NotFound.Errorf("ring %s was deleted", name)
+	}
+	return snap, nil
 }

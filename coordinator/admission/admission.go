@@ -144,21 +144,22 @@ func (g *Gate) Lead(ctx context.Context, large bool) (done func(), err error) {
 }
 
 // ReserveBody waits for room for a request's body, which the request then holds.
-func (g *Gate) ReserveBody(ctx context.Context, bytes int64) error {
+func (g *Gate) ReserveBody(ctx context.Context, bytes int64) (*Ticket, error) {
 	return g.reserve(ctx, g.bodies, bytes)
 }
 
 // ReserveBackup waits for room for what a backup holds between its turns.
 func (g *Gate) ReserveBackup(ctx context.Context) error {
-	return g.reserve(ctx, g.backups, backupBytes)
+	_, err := g.reserve(ctx, g.backups, backupBytes)
+	return err
 }
 
-func (g *Gate) reserve(ctx context.Context, queue *Queue, bytes int64) error {
+func (g *Gate) reserve(ctx context.Context, queue *Queue, bytes int64) (*Ticket, error) {
 	ticket, err := queue.enter(ctx, rankOf(ctx), bytes, g.config.Patience)
 	if err == nil {
 		hold(ctx, ticket, ticket.Release)
 	}
-	return err
+	return ticket, err
 }
 
 // Encode waits for a turn to encode the next piece of a reply that has sent so

@@ -136,8 +136,8 @@ func (q *Queue) admit() {
 
 func (q *Queue) hasRoomFor(t *Ticket) bool { return q.held == 0 || q.held+t.bytes <= q.room }
 
-// keep ends the ticket's turn, and leaves it holding this many bytes.
-func (t *Ticket) keep(bytes int64) {
+// Keep ends the ticket's turn, and leaves it holding this many bytes.
+func (t *Ticket) Keep(bytes int64) {
 	q := t.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -151,7 +151,7 @@ func (t *Ticket) keep(bytes int64) {
 }
 
 // Release gives back the turn and the bytes. Releasing again does nothing.
-func (t *Ticket) Release() { t.keep(0) }
+func (t *Ticket) Release() { t.Keep(0) }
 
 // blocks returns the class of the first who waits for bytes such as the ticket's.
 func (t *Ticket) blocks() (class Class, anyone bool) {

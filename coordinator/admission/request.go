@@ -91,7 +91,12 @@ func LetGo(ctx context.Context) {
 
 // Receive reads from the peer. If that keeps others waiting for too long, it calls interrupt.
 func (r *Request) Receive(read func() error, interrupt func()) error {
-	return r.transfer(read, interrupt, false)
+	err := r.transfer(read, interrupt, false)
+	// The reply starts afresh, or a sender that is dropped could not be told why.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.inTheWay = 0
+	return err
 }
 
 // Send is Receive for a piece of the reply.

@@ -88,7 +88,7 @@ func (g *Gate) run(ctx context.Context, f *flight, r rank, work Work[any]) {
 			f.panicked = fmt.Sprintf("%v\n%s", cause, debug.Stack())
 		}
 		if f.ticket != nil {
-			f.ticket.keep(bytes)
+			f.ticket.Keep(bytes)
 		}
 		g.mu.Lock()
 		f.ended = true
