@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/load"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ringstore"
 )
@@ -49,8 +50,8 @@ type Coordinator struct {
 	watchers atomic.Int64
 
 	gate  *admission.Gate
-	loads *ringstore.Loads
-	plans plans
+	loads *load.Ledger
+	plans load.Plans
 
 	mu    sync.Mutex
 	desks map[string]*desk

@@ -11,6 +11,7 @@ import (
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/transition"
+	"github.com/ringward/ringward/transition/balance"
 )
 
 func (c *Coordinator) campaign() {
@@ -64,9 +65,10 @@ func (c *Coordinator) lead(ctx context.Context, term ringstore.Leadership) {
 // driver moves one ring on during one term.
 type driver struct {
 	*Coordinator
-	term    ringstore.Leadership
-	began   time.Time
-	machine transition.Machine
+	term     ringstore.Leadership
+	began    time.Time
+	machine  transition.Machine
+	balancer balance.Balancer
 }
 
 // run returns when the term ends or the ring is deleted.
@@ -116,7 +118,7 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 		_, _, err = d.submit(ctx, snap.Ring.Name(), *batch, transition.Asker{Name: transition.Coordinator})
 		return err
 	}
-	return d.balance(ctx, snap)
+	return d.balance(ctx, snap, clock)
 }
 
 // advance commits the ring's next step, and reports whether there was one.

@@ -2,179 +2,110 @@ package ringstore
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
+	"errors"
 	"time"
 
-	"github.com/ringward/ringward/internal/refusal"
-	"github.com/ringward/ringward/ring"
-	"github.com/ringward/ringward/transition"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// Limits on the load reports that are held at one time.
-const (
-	MaxReporters = 2 * ring.MaxNodes // of one ring
-	maxRingLoad  = 64 << 20          // bytes
-	maxAllLoad   = 256 << 20
-)
+// Coordinators share each load report as load/UID/REPORTER, under an etcd lease
+// of its own. The mirror does not watch these keys, and the store does not look
+// into their values.
+const loadArea = "load/"
 
-// Loads holds each reporter's latest report until it expires. With an embedded
-// etcd they are only in memory. Otherwise memory is a cache of what
-// coordinators share through etcd. It is safe for concurrent use.
-type Loads struct {
-	s      *Store
-	period time.Duration
+func loadPrefix(uid string) string { return loadArea + uid + "/" }
 
-	mu      sync.Mutex
-	ledgers map[string]*ledger // by the ring's uid
-	bytes   int
-	history history
+// LoadLease is the etcd lease with which a load key expires. Zero is none.
+type LoadLease int64
+
+// LoadValue is a load key as etcd has it.
+type LoadValue struct {
+	// Key is the whole etcd key, for messages.
+	Key      string
+	Value    []byte
+	Revision int64
+	Lease    LoadLease
 }
 
-// ledger has one ring's reports.
-type ledger struct {
-	entries map[string]entry // by reporter
-	bytes   int
-	// busy counts the reports that are not idle.
-	busy int
-	// read is when all of it was last read from etcd.
-	read time.Time
+// LoadListing says which load keys a ring had at one revision.
+type LoadListing struct {
+	Revision int64
+	// Written has, by reporter, the revision at which its key was last written.
+	Written map[string]int64
 }
 
-type entry struct {
-	storedLoad
-	expires time.Time
-	// revision is the one at which etcd stored it.
-	revision int64
-}
-
-// storedLoad is the value of a load key.
-type storedLoad struct {
-	*transition.LoadReport
-	Time time.Time `json:"time"`
-}
-
-// Loads returns an empty holder for reports that come once a period. Call its
-// Sweep as often.
-func (s *Store) Loads(period time.Duration) *Loads {
-	return &Loads{s: s, period: period, ledgers: map[string]*ledger{}, history: history{limit: maxLoadHistory}}
-}
-
-func (l *Loads) life() time.Duration { return transition.LoadLife * l.period }
-
-// Put replaces a reporter's last report, whichever coordinator took that. While
-// a ring has no load, an idle report is not kept.
-func (l *Loads) Put(ctx context.Context, r *ring.Ring, report *transition.LoadReport) error {
-	uid, e := r.UID(), entry{storedLoad: storedLoad{report, time.Now().UTC()}}
-	if !l.s.onlyWriter {
-		return l.share(ctx, r, e)
+// ListLoad lists the load keys of the ring with this uid, without their values.
+func (s *Store) ListLoad(ctx context.Context, uid string) (LoadListing, error) {
+	prefix := loadPrefix(uid)
+	found, err := s.get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
+	if err != nil {
+		return LoadListing{}, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	keep, err := l.admits(uid, report)
-	if keep {
-		l.set(uid, e)
+	listing := LoadListing{Revision: found.Header.Revision, Written: make(map[string]int64, len(found.Kvs))}
+	for _, kv := range found.Kvs {
+		reporter := string(kv.Key[len(s.prefix)+len(prefix):])
+		listing.Written[reporter] = kv.ModRevision
 	}
-	return err
+	return listing, nil
 }
 
-// Get returns the reports on a ring that any coordinator has taken, by
-// reporter, and when the newest was stored.
-func (l *Loads) Get(ctx context.Context, r *ring.Ring) (reports []*transition.LoadReport, newest time.Time, err error) {
-	if !l.s.onlyWriter {
-		if err := l.refresh(ctx, r.UID(), true); err != nil {
-			return nil, newest, err
-		}
+// LoadSince returns a ring's load keys that were written at a revision or later.
+func (s *Store) LoadSince(ctx context.Context, uid string, revision int64) ([]LoadValue, error) {
+	found, err := s.get(ctx, loadPrefix(uid), clientv3.WithPrefix(), clientv3.WithMinModRev(revision))
+	if err != nil {
+		return nil, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	for _, e := range l.ledger(r.UID()).entries {
-		if now.Before(e.expires) {
-			if reports = append(reports, e.LoadReport); e.Time.After(newest) {
-				newest = e.Time
-			}
-		}
+	values := make([]LoadValue, len(found.Kvs))
+	for i, kv := range found.Kvs {
+		values[i] = loadValueOf(kv)
 	}
-	slices.SortFunc(reports, func(a, b *transition.LoadReport) int { return strings.Compare(a.Reporter, b.Reporter) })
-	return reports, newest, nil
+	return values, nil
 }
 
-// Sweep frees what has expired.
-func (l *Loads) Sweep() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	maps.DeleteFunc(l.ledgers, func(uid string, g *ledger) bool {
-		for reporter, e := range g.entries {
-			if !now.Before(e.expires) {
-				l.drop(uid, reporter)
-			}
-		}
-		return len(g.entries) == 0
-	})
+// GetLoad returns a reporter's load key, or nil if it has none.
+func (s *Store) GetLoad(ctx context.Context, uid, reporter string) (*LoadValue, error) {
+	found, err := s.get(ctx, loadPrefix(uid)+reporter)
+	if err != nil || len(found.Kvs) == 0 {
+		return nil, err
+	}
+	return new(loadValueOf(found.Kvs[0])), nil
 }
 
-// The methods below need the lock.
-
-func (l *Loads) ledger(uid string) *ledger {
-	if l.ledgers[uid] == nil {
-		l.ledgers[uid] = &ledger{entries: map[string]entry{}}
-	}
-	return l.ledgers[uid]
+func loadValueOf(kv *mvccpb.KeyValue) LoadValue {
+	return LoadValue{Key: string(kv.Key), Value: kv.Value, Revision: kv.ModRevision, Lease: LoadLease(kv.Lease)}
 }
 
-// admits reports whether a report is to be kept. One that is no larger than the
-// reporter's last always fits.
-func (l *Loads) admits(uid string, report *transition.LoadReport) (bool, error) {
-	g, growth := l.ledger(uid), sizeOf(report)
-	last, known := g.entries[report.Reporter]
-	if known {
-		growth -= sizeOf(last.LoadReport)
+// PutLoad writes a reporter's load key, and returns the revision of that write.
+func (s *Store) PutLoad(ctx context.Context, uid, reporter string, value []byte, lease LoadLease) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	stored, err := s.etcd.Put(ctx, s.prefix+loadPrefix(uid)+reporter, string(value), clientv3.WithLease(clientv3.LeaseID(lease)))
+	if err != nil {
+		return 0, explain(err)
 	}
-	switch {
-	case report.Idle() && g.busy == 0:
+	return stored.Header.Revision, nil
+}
+
+// GrantLoadLease returns a new lease. etcd rounds ttl up to whole seconds.
+func (s *Store) GrantLoadLease(ctx context.Context, ttl time.Duration) (LoadLease, error) {
+	id, err := s.grant(ctx, ttl)
+	return LoadLease(id), err
+}
+
+// RenewLoadLease restarts a lease's time, or returns ErrLeaseEnded. It adds
+// nothing to etcd's history.
+func (s *Store) RenewLoadLease(ctx context.Context, lease LoadLease) error {
+	return s.keepAlive(ctx, int64(lease))
+}
+
+// HasRevision reports whether etcd's history still has a revision. It has not
+// once it is compacted, or set back to an earlier time.
+func (s *Store) HasRevision(ctx context.Context, revision int64) (bool, error) {
+	_, err := s.get(ctx, formatKey, clientv3.WithRev(revision))
+	if errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, rpctypes.ErrFutureRev) {
 		return false, nil
-	case !known && len(g.entries) >= MaxReporters:
-		return false, refusal.Limit.Errorf("the ring has %d reporters, which is the limit: give each a name that stays the same, or let fewer report", MaxReporters)
-	case growth > 0 && (g.bytes+growth > maxRingLoad || l.bytes+growth > maxAllLoad):
-		return false, refusal.Limit.Errorf("load reports may take %d MiB for one ring and %d MiB for all: let fewer report", maxRingLoad>>20, maxAllLoad>>20)
 	}
-	return true, nil
-}
-
-// set keeps an entry for another life, unless a newer one came first.
-func (l *Loads) set(uid string, e entry) {
-	if l.ledger(uid).entries[e.Reporter].revision > e.revision {
-		return
-	}
-	l.drop(uid, e.Reporter)
-	e.expires = time.Now().Add(l.life())
-	l.ledger(uid).entries[e.Reporter] = e
-	l.count(uid, e, 1)
-}
-
-func (l *Loads) drop(uid, reporter string) {
-	if e, ok := l.ledger(uid).entries[reporter]; ok {
-		delete(l.ledger(uid).entries, reporter)
-		l.count(uid, e, -1)
-	}
-}
-
-func (l *Loads) count(uid string, e entry, sign int) {
-	g, size := l.ledger(uid), sign*sizeOf(e.LoadReport)
-	if g.bytes, l.bytes = g.bytes+size, l.bytes+size; !e.Idle() {
-		g.busy += sign
-	}
-}
-
-// sizeOf estimates the memory that a report takes.
-func sizeOf(r *transition.LoadReport) int {
-	size := 256 + len(r.Reporter) + len(r.Rates)
-	for _, key := range r.Keys {
-		size += 32 + len(key.Key)
-	}
-	return size
+	return err == nil, err
 }

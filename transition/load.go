@@ -7,81 +7,62 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
+// The state machine only hands a given load to placement. Which load that is,
+// and when to rebalance, is decided by the package balance, which asks the
+// questions in this file.
+
 // PinnedLoad is the load that a plan was made with. A change that carries one
 // is placed by it, however the reports have drifted.
 type PinnedLoad struct {
 	Rates Rates `json:"rates"`
 }
 
-func pin(rates []float64) *PinnedLoad { return &PinnedLoad{PackRates(slices.All(rates))} }
-
 // loadFor returns the load by which a group of changes is placed.
 func (s *State) loadFor(changes []Change) []float64 {
-	if pinned := changes[0].Load; pinned != nil { // it has if_epoch, and so goes alone
-		return pinned.Rates.unpack(s.Ring.Settings().Partitions)
+	// A change with a pinned load has if_epoch, and so is alone in its group.
+	if pinned := changes[0].Load; pinned != nil {
+		return pinned.Rates.Unpack(s.Ring.Settings().Partitions)
 	}
 	return s.Load
 }
 
-func (s *State) byLoad() bool {
+// BalancedByLoad reports whether load has a say in placing the ring.
+func (s *State) BalancedByLoad() bool {
 	return s.Ring.Settings().BalanceBy == ring.ByLoad && s.Ring.NumNodes() > 0
 }
 
 // PlacesByLoad reports whether load decides what a batch would do.
 func (s *State) PlacesByLoad(b *change.Batch) bool {
-	return s.byLoad() && b.Layout == nil && s.places(b)
+	return s.BalancedByLoad() && b.Layout == nil && s.places(b)
 }
 
-// AwaitsLoad reports whether the next step may be placed by the present load.
-func (s *State) AwaitsLoad() bool {
-	return s.Active == nil && slices.ContainsFunc(s.Open, func(c Change) bool { return c.Load == nil && s.PlacesByLoad(&c.Batch) })
+// NeedsLoad reports whether the next step may be placed by the state's Load.
+func (s *State) NeedsLoad() bool {
+	return s.Active == nil && slices.ContainsFunc(s.Open, func(c Change) bool {
+		return c.Load == nil && s.PlacesByLoad(&c.Batch)
+	})
 }
 
-// WithLoad returns the state with its Load set for its open changes.
-func (s *State) WithLoad(sample LoadSample) *State {
-	asked := slices.ContainsFunc(s.Open, func(c Change) bool { return c.Batch.Rebalance && c.By != Coordinator })
-	next := *s
-	next.Load = s.usable(sample, asked)
-	return &next
+// Busy reports whether a transition runs, or a change is ready to start one.
+func (s *State) Busy() bool {
+	return s.Active != nil || len(s.survey().ready) > 0
 }
 
-// PlanWithLoad is Plan under a load. It also returns what the change must carry
-// to do exactly as planned.
-func (s *State) PlanWithLoad(b change.Batch, sample LoadSample) (change.Plan, *PinnedLoad, error) {
-	pinned, loaded := pin(s.usable(sample, b.Rebalance)), *s
-	loaded.Load = pinned.Rates.unpack(s.Ring.Settings().Partitions)
-	plan, err := loaded.Plan(b)
-	switch silent := s.unreported(sample); {
-	case sample.Rates == nil:
-		plan.Notes = append(plan.Notes, "no load is reported, so none is taken into account")
-	case len(silent) > 0 && b.Rebalance:
-		plan.Notes = append(plan.Notes, "node "+change.Some(silent)+" has not reported its load, and is taken to be idle")
-	case len(silent) > 0:
-		plan.Notes = append(plan.Notes, "node "+change.Some(silent)+" has not reported its load, so none is taken into account")
+// DownNodes returns the ids of the members that are down.
+func (s *State) DownNodes() []string { return s.down() }
+
+// WouldMove returns the fraction of the hash space whose owners a change would
+// replace or reorder. It is zero if the change could not start now.
+func (s *State) WouldMove(c Change) float64 {
+	p, err := s.propose([]Change{c})
+	if err != nil || len(p.waits) > 0 {
+		return 0
 	}
-	return plan, pinned, err
-}
-
-// usable returns a sample's rates, unless a node that is missing from it would
-// look idle and be given more. Whoever asks for a rebalance gets what there is.
-func (s *State) usable(sample LoadSample, asked bool) []float64 {
-	if !asked && len(s.unreported(sample)) > 0 {
-		return nil
-	}
-	return sample.Rates
-}
-
-// unreported returns the nodes that are up and have no report, where nodes count for themselves.
-func (s *State) unreported(sample LoadSample) (silent []string) {
-	counting := false
-	for _, n := range s.Ring.Nodes() {
-		_, reports := sample.Reporters[n.ID]
-		if counting = counting || reports; !reports && n.Up {
-			silent = append(silent, n.ID)
+	fraction := 0.0
+	for _, rg := range p.ranges {
+		if rg.Moving {
+			fraction += rg.Fraction()
 		}
 	}
-	if !counting || !s.Ring.Settings().Leased() {
-		return nil
-	}
-	return silent
+	return fraction
 }

@@ -16,28 +16,40 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ring/placement"
 	"github.com/ringward/ringward/transition"
+	"github.com/ringward/ringward/transition/balance"
 )
+
+// These tests run the package balance together with the state machine, as a leader does.
 
 const loadPeriod = 5 * time.Second
 
-// loaded is a world whose ring is balanced by load.
-type loaded struct {
+// loadedWorld is a world whose ring is balanced by load.
+type loadedWorld struct {
 	*world
 	// traffic is each partition's true rate, and reports what is reported of it.
-	traffic    []float64
-	reports    func() []*transition.LoadReport
+	traffic []float64
+	reports func() []*balance.Report
+
+	balancer balance.Balancer
+	// rebalances counts those that were stored, and moved adds up what they moved.
 	rebalances int
-	changed    float64
-	held       string
+	moved      float64
+	// whyNot is what the balancer said at its last look.
+	whyNot string
 }
 
-func newLoaded(t *testing.T, handoff ring.Handoff, nodes, partitions, replicas int) *loaded {
+type ringSize struct{ nodes, partitions, replicas int }
+
+func newLoadedWorld(t *testing.T, handoff ring.Handoff, size ringSize) *loadedWorld {
 	settings := ring.Defaults()
-	settings.Handoff, settings.Overlap, settings.BalanceBy = handoff, 0, ring.ByLoad
-	settings.Partitions, settings.Replicas = partitions, replicas
-	l := &loaded{world: newWorld(t, settings), traffic: make([]float64, partitions)}
+	settings.Handoff = handoff
+	settings.Overlap = 0
+	settings.BalanceBy = ring.ByLoad
+	settings.Partitions = size.partitions
+	settings.Replicas = size.replicas
+	l := &loadedWorld{world: newWorld(t, settings), traffic: make([]float64, size.partitions)}
 	var join change.Batch
-	for i := range nodes {
+	for i := range size.nodes {
 		id := fmt.Sprint("n", i)
 		join.Join = append(join.Join, change.Member{ID: id, Fields: change.Fields{Addr: id}})
 		if settings.Leased() {
@@ -50,22 +62,22 @@ func newLoaded(t *testing.T, handoff ring.Handoff, nodes, partitions, replicas i
 	// Zipf's law over 100,000 keys, less the very hottest, which no placement helps.
 	random := rand.New(rand.NewPCG(1, 1))
 	for rank := range 100_000 {
-		l.traffic[random.IntN(partitions)] += 1e4 / float64(rank+4)
+		l.traffic[random.IntN(size.partitions)] += 1e4 / float64(rank+4)
 	}
-	l.reports = func() []*transition.LoadReport { return []*transition.LoadReport{reportOf("client", l.traffic)} }
+	l.reports = func() []*balance.Report { return []*balance.Report{reportOf("client", l.traffic)} }
 	return l
 }
 
-func reportOf(reporter string, rates []float64) *transition.LoadReport {
-	return &transition.LoadReport{Reporter: reporter, Rates: transition.PackRates(slices.All(rates))}
+func reportOf(reporter string, rates []float64) *balance.Report {
+	return &balance.Report{Reporter: reporter, Rates: transition.PackRates(slices.All(rates))}
 }
 
-// byNode has each node report what it leads, but for one.
-func (l *loaded) byNode(silent string) (reports []*transition.LoadReport) {
+// reportsByNode has each node but one report the partitions whose primary it is.
+func (l *loadedWorld) reportsByNode(silent string) (reports []*balance.Report) {
 	for _, n := range l.state.Ring.Nodes() {
 		rates := make([]float64, len(l.traffic))
 		for p := range rates {
-			if l.leader(p) == n.ID {
+			if l.primary(p) == n.ID {
 				rates[p] = l.traffic[p]
 			}
 		}
@@ -76,34 +88,39 @@ func (l *loaded) byNode(silent string) (reports []*transition.LoadReport) {
 	return reports
 }
 
-func (l *loaded) leader(p int) string {
+func (l *loadedWorld) primary(p int) string {
 	return l.state.Ring.RangeOf(ring.PartitionSpan(p, len(l.traffic)).First).Owners[0]
 }
 
 // heat multiplies the traffic of a node's partitions.
-func (l *loaded) heat(id string, factor float64) {
+func (l *loadedWorld) heat(id string, factor float64) {
 	for p := range l.traffic {
-		if l.leader(p) == id {
+		if l.primary(p) == id {
 			l.traffic[p] *= factor
 		}
 	}
 }
 
-func (l *loaded) sample() transition.LoadSample {
-	return transition.SumLoad(l.reports(), len(l.traffic))
+func (l *loadedWorld) sample() balance.Sample {
+	return balance.Sum(l.reports(), len(l.traffic))
 }
-func (l *loaded) imbalance() float64 { return placement.MeasureLoad(l.state.Ring, l.traffic).Imbalance }
+
+func (l *loadedWorld) imbalance() float64 {
+	return placement.MeasureLoad(l.state.Ring, l.traffic).Imbalance
+}
 
 // run does as the leader does, and returns how many rebalances it stored.
-func (l *loaded) run(d time.Duration) int {
+func (l *loadedWorld) run(d time.Duration) int {
 	before := l.rebalances
 	for range d / loadPeriod {
 		l.clock.Now = l.clock.Now.Add(loadPeriod)
-		if l.rest(0); !l.machine.LoadDue(l.state, loadPeriod) {
+		l.rest(0)
+		if due, _ := l.balancer.Due(l.state, l.clock, loadPeriod); !due {
 			continue
 		}
-		var c *transition.Change
-		if c, l.held = l.machine.Balance(l.state, l.sample()); c == nil {
+		c, whyNot := l.balancer.Look(l.state, l.sample())
+		l.whyNot = whyNot
+		if c == nil {
 			continue
 		}
 		was := l.state.Ring
@@ -114,7 +131,7 @@ func (l *loaded) run(d time.Duration) int {
 		moves, _ := ring.Diff(was.Ranges(), l.state.Ring.Ranges())
 		require.NotEmpty(l.t, moves, "a rebalance that moves nothing was stored")
 		for _, move := range moves {
-			l.changed += move.Fraction()
+			l.moved += move.Fraction()
 		}
 		l.rebalances++
 	}
@@ -124,15 +141,16 @@ func (l *loaded) run(d time.Duration) int {
 func TestLoadOverASimulatedDay(t *testing.T) {
 	for _, c := range []change.Settings{{Handoff: ring.Timed, Replicas: 1}, {Handoff: ring.Timed, Replicas: 3}, {Handoff: ring.Shared, Replicas: 3}} {
 		t.Run(fmt.Sprintf("%s, %d replicas", c.Handoff, c.Replicas), func(t *testing.T) {
-			l := newLoaded(t, c.Handoff, 20, 512, c.Replicas)
-			random, noisy := rand.New(rand.NewPCG(2, 2)), make([]float64, len(l.traffic))
-			l.reports = func() []*transition.LoadReport {
+			l := newLoadedWorld(t, c.Handoff, ringSize{nodes: 20, partitions: 512, replicas: c.Replicas})
+			random := rand.New(rand.NewPCG(2, 2))
+			noisy := make([]float64, len(l.traffic))
+			l.reports = func() []*balance.Report {
 				// Days are three times as busy as nights, and each rate is up to a fifth off.
 				tide := 2 + math.Sin(2*math.Pi*float64(l.clock.Now.Unix()%86400)/86400)
 				for p, rate := range l.traffic {
 					noisy[p] = rate * tide * (0.8 + 0.4*random.Float64())
 				}
-				return []*transition.LoadReport{reportOf("client", noisy)}
+				return []*balance.Report{reportOf("client", noisy)}
 			}
 			require.Greater(t, l.imbalance(), 1.15)
 			assert.Zero(t, l.run(55*time.Second), "the imbalance must last")
@@ -152,7 +170,7 @@ func TestLoadOverASimulatedDay(t *testing.T) {
 }
 
 func TestLoadThatComesAndGoesMovesNothing(t *testing.T) {
-	l := newLoaded(t, ring.Timed, 5, 256, 1)
+	l := newLoadedWorld(t, ring.Timed, ringSize{nodes: 5, partitions: 256, replicas: 1})
 	l.run(5 * time.Minute)
 	for range 20 {
 		l.heat("n1", 4)
@@ -163,32 +181,34 @@ func TestLoadThatComesAndGoesMovesNothing(t *testing.T) {
 }
 
 func TestLoadThatKeepsShiftingIsFollowedWithinABudget(t *testing.T) {
-	l := newLoaded(t, ring.Timed, 5, 256, 1)
-	usual, said := slices.Clone(l.traffic), map[string]bool{}
+	l := newLoadedWorld(t, ring.Timed, ringSize{nodes: 5, partitions: 256, replicas: 1})
+	usual := slices.Clone(l.traffic)
+	said := map[string]bool{}
 	for i := range 60 { // three hours
 		copy(l.traffic, usual)
 		l.heat(fmt.Sprint("n", i%5), 3)
 		l.run(3 * time.Minute)
-		said[l.held] = true
+		said[l.whyNot] = true
 	}
 	assert.Greater(t, l.rebalances, 3)
+	// The budget starts at 10% and gains 10% an hour, and a rebalance costs at least 2.5%.
 	assert.LessOrEqual(t, l.rebalances, 4+3*4)
-	assert.LessOrEqual(t, l.changed, 0.1+3*0.1)
+	assert.LessOrEqual(t, l.moved, 0.1+3*0.1)
 	assert.Contains(t, fmt.Sprint(said), "budget for movement")
 }
 
 func TestLoadThatCannotBeImprovedStoresNoChange(t *testing.T) {
-	l := newLoaded(t, ring.Timed, 2, 3, 1)
+	l := newLoadedWorld(t, ring.Timed, ringSize{nodes: 2, partitions: 3, replicas: 1})
 	copy(l.traffic, []float64{100, 100, 100})
 	require.Greater(t, l.imbalance(), 1.3)
 	assert.Zero(t, l.run(time.Hour))
-	assert.Contains(t, l.held, "no move within the rules would help")
+	assert.Contains(t, l.whyNot, "no move within the rules would help")
 }
 
 func TestLoadThatMayBeChanceMovesNothing(t *testing.T) {
-	l := newLoaded(t, ring.Timed, 20, 512, 1)
+	l := newLoadedWorld(t, ring.Timed, ringSize{nodes: 20, partitions: 512, replicas: 1})
 	report := reportOf("client", l.traffic)
-	l.reports = func() []*transition.LoadReport { return []*transition.LoadReport{report} }
+	l.reports = func() []*balance.Report { return []*balance.Report{report} }
 	report.Grain = 1000 // about five requests a node
 	assert.Zero(t, l.run(10*time.Minute))
 	report.Grain = 0.1
@@ -196,8 +216,8 @@ func TestLoadThatMayBeChanceMovesNothing(t *testing.T) {
 }
 
 func TestLoadWaitsOutOutagesAndPartialReports(t *testing.T) {
-	skewed := func(handoff ring.Handoff) *loaded {
-		l := newLoaded(t, handoff, 5, 64, 1)
+	skewed := func(handoff ring.Handoff) *loadedWorld {
+		l := newLoadedWorld(t, handoff, ringSize{nodes: 5, partitions: 64, replicas: 1})
 		for p := range l.traffic {
 			l.traffic[p] = 10
 		}
@@ -205,12 +225,13 @@ func TestLoadWaitsOutOutagesAndPartialReports(t *testing.T) {
 		return l
 	}
 	t.Run("a node that does not report", func(t *testing.T) {
-		l, silent := skewed(ring.Shared), "n2"
-		l.reports = func() []*transition.LoadReport { return l.byNode(silent) }
+		l := skewed(ring.Shared)
+		silent := "n2"
+		l.reports = func() []*balance.Report { return l.reportsByNode(silent) }
 		assert.Zero(t, l.run(20*time.Minute))
-		_, why := l.state.Overloaded(l.sample())
+		_, why := balance.Overloaded(l.state, l.sample())
 		assert.Equal(t, "waiting for node n2 to report its load", why)
-		assert.Nil(t, l.state.WithLoad(l.sample()).Load, "nor do joins and leaves go by it")
+		assert.Nil(t, balance.WithLoad(l.state, l.sample()).Load, "nor do joins and leaves go by it")
 		silent = ""
 		assert.Equal(t, 1, l.run(time.Minute))
 	})
@@ -221,14 +242,15 @@ func TestLoadWaitsOutOutagesAndPartialReports(t *testing.T) {
 		l.start("n2", lease.Claim{Storage: "n2"})
 		assert.Equal(t, 1, l.run(time.Minute))
 	})
-	t.Run("a weighty reporter that stops", func(t *testing.T) {
-		l, silent := skewed(ring.Timed), ""
+	t.Run("a large reporter that stops", func(t *testing.T) {
+		l := skewed(ring.Timed)
+		silent := ""
 		l.heat("n0", 0.5)
-		l.reports = func() []*transition.LoadReport { return l.byNode(silent) }
+		l.reports = func() []*balance.Report { return l.reportsByNode(silent) }
 		assert.Zero(t, l.run(time.Minute))
 		silent = "n2"
 		assert.Zero(t, l.run(10*time.Minute))
-		assert.Contains(t, l.held, "waiting for n2")
+		assert.Contains(t, l.whyNot, "waiting for n2")
 		assert.Equal(t, 1, l.run(time.Minute), "it is not waited for for ever")
 	})
 	t.Run("a coordinator that was away", func(t *testing.T) {
@@ -238,27 +260,4 @@ func TestLoadWaitsOutOutagesAndPartialReports(t *testing.T) {
 		assert.Zero(t, l.run(50*time.Second))
 		assert.Equal(t, 1, l.run(10*time.Second))
 	})
-}
-
-func TestALoadReportDiffersOnlyByMoreThanChance(t *testing.T) {
-	l := newLoaded(t, ring.Timed, 5, 256, 1)
-	random := rand.New(rand.NewPCG(3, 3))
-	counted := func() *transition.LoadReport { // over ten seconds
-		rates := make([]float64, len(l.traffic))
-		for p, rate := range l.traffic {
-			rates[p] = max(rate+random.NormFloat64()*math.Sqrt(rate/10), 0)
-		}
-		report := reportOf("client", rates)
-		report.Grain = 0.1
-		return report
-	}
-	first := counted()
-	for range 200 {
-		require.False(t, counted().Differs(first, l.state.Ring))
-	}
-	withKey := *first
-	withKey.Keys = []transition.KeyLoad{{Hash: 1, Rate: 1000}}
-	assert.True(t, withKey.Differs(first, l.state.Ring))
-	l.heat("n1", 1.05)
-	assert.True(t, counted().Differs(first, l.state.Ring))
 }

@@ -30,7 +30,6 @@ type Machine struct {
 	progress progress
 	burst    burst
 	upkeep   upkeep
-	balancer balancer
 }
 
 // Next returns the step to store, or nil. With nil, the machine has nothing to
@@ -82,6 +81,9 @@ func (m *Machine) Next(s *State, clock Clock) (*Step, error) {
 
 // Wake returns when to call Next or Upkeep again if nothing changes, or zero for never.
 func (m *Machine) Wake() time.Time { return m.wake }
+
+// WakeBy makes Wake no later than t, until the next call of Next. Zero asks for nothing.
+func (m *Machine) WakeBy(t time.Time) { m.reached(t) }
 
 // reached reports whether it is t yet, and otherwise asks to be woken then.
 func (m *Machine) reached(t time.Time) bool {
