@@ -32,6 +32,7 @@ type Ring struct {
 	Nodes           []Node   `json:"nodes"`
 	Moving          float64  `json:"moving" doc:"The fraction of the hash space that is changing hands."`
 	ShortOfReplicas float64  `json:"short_of_replicas" doc:"The fraction of the hash space that has fewer owners than replicas asks for."`
+	Unwritable      float64  `json:"unwritable,omitempty" doc:"On a shared ring: the fraction of the hash space that has too few owners for any write to succeed."`
 	Held            uint64   `json:"held,omitempty" doc:"Set while a restored ring moves and drops nothing: the epoch that the backup held."`
 	Ahead           []string `json:"ahead,omitempty" doc:"When one held ring is read as it is now: the running nodes that have seen ranges move after the backup."`
 	StoreFull       string   `json:"store_full,omitempty" doc:"When one ring is read as it is now: why nothing new can be stored, if that is so."`
@@ -58,6 +59,9 @@ func RingOf(r *ring.Ring) Ring {
 		}
 		if len(rg.Readers(r.Phase())) < out.Replicas {
 			out.ShortOfReplicas += rg.Fraction()
+		}
+		if !lease.Writable(r, len(rg.Owners)) {
+			out.Unwritable += rg.Fraction()
 		}
 	}
 	return out

@@ -75,6 +75,8 @@ func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
 		// to cut into a transition that is stuck. It is tied to the plan's risk.
 		batch.AcceptRiskOf(plan)
 		err = c.confirmForce(change.SpansOf(plan.AtRisk))
+	} else if err == nil && batch.Resume && !plan.NothingToDo {
+		err = confirm(c.cmd, "resume ring "+name+" as restored, and lose whatever was written to ranges that moved after the backup")
 	}
 	if err != nil {
 		return err
@@ -83,7 +85,10 @@ func (how *manner) carryOut(c *call, name string, batch change.Batch) error {
 	if err != nil {
 		return err
 	}
-	if status.State == change.Done && status.Epoch == plan.Epoch && !c.json {
+	if plan.NothingToDo && !how.noWait {
+		status, err = c.follow(name, status)
+	}
+	if err == nil && plan.NothingToDo && status.State == change.Done && status.Epoch == plan.Epoch && !c.json {
 		say(c.out(), "Nothing to do: ring %s is already so, at epoch %d.", name, status.Epoch)
 		return nil
 	}

@@ -112,15 +112,7 @@ It needs --force if a running node has seen ranges move after the backup.`,
 		Example: `  ringward resume store --reason "n3 is gone for good"`,
 	}
 	withForce(cmd)
-	return changing(cmd, func(c *call, args []string) (change.Batch, error) {
-		r, err := c.Ring(c.ctx(), args[0])
-		dry, _ := cmd.Flags().GetBool("dry-run")
-		force, _ := cmd.Flags().GetBool("force") // has a question of its own
-		if err == nil && r.Held != 0 && len(r.Ahead) == 0 && !dry && !force {
-			err = confirm(cmd, "resume ring "+r.Name+" as restored, and lose whatever was written to ranges that moved after the backup")
-		}
-		return change.Batch{Resume: true}, err
-	})
+	return changing(cmd, func(*call, []string) (change.Batch, error) { return change.Batch{Resume: true}, nil })
 }
 
 func rollbackCommand() *cobra.Command {

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/ring"
@@ -90,11 +92,11 @@ func calling(cmd *cobra.Command, run func(c *call, args []string) error) *cobra.
 func (r *remote) dial(cmd *cobra.Command) (*call, error) {
 	config := admin.Config{Endpoints: r.servers, Token: strings.TrimSpace(os.Getenv("RINGWARD_TOKEN"))}
 	if r.tokenFile != "" {
-		token, err := os.ReadFile(r.tokenFile)
+		token, err := readTextFile(r.tokenFile)
 		if err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
-		config.Token = strings.TrimSpace(string(token))
+		config.Token = strings.TrimSpace(token)
 	}
 	if r.caFile != "" {
 		pem, err := os.ReadFile(r.caFile)
@@ -114,6 +116,16 @@ func (r *remote) dial(cmd *cobra.Command) (*call, error) {
 		return nil, usagef("--server: %w", err)
 	}
 	return &call{Client: client, config: config, cmd: cmd, json: r.json}, nil
+}
+
+// readTextFile decodes a file by its byte order mark, if it has one.
+func readTextFile(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	return text, err
 }
 
 // advice says what to do next about an error of a call, where the error itself cannot know.

@@ -96,6 +96,9 @@ func printStatus(w io.Writer, r wire.Ring, changes []change.Status) error {
 	if r.ShortOfReplicas > 0 && len(r.Nodes) > 0 {
 		say(w, "SHORT: %s of the keys have fewer than %d replicas. Join more nodes.", percent(r.ShortOfReplicas), r.Replicas)
 	}
+	if r.Unwritable > 0 && len(r.Nodes) > 0 {
+		say(w, "NO WRITES: %s of the keys have too few owners for a write to succeed. Join more nodes, or lower replicas with: ringward ring set %s --replicas N", percent(r.Unwritable), r.Name)
+	}
 	switch {
 	case len(r.Ahead) > 0:
 		say(w, "HELD: restored from a backup of epoch %d, but ranges moved after it, as %s has seen. Restore again, with its ring file as --ring-file.", r.Held, change.Some(r.Ahead))

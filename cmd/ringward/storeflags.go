@@ -130,11 +130,11 @@ func readAuthorities(file string) (*x509.CertPool, error) {
 func (s *storeFlags) password() (string, error) {
 	password := os.Getenv("RINGWARD_ETCD_PASSWORD")
 	if s.passwordFile != "" {
-		text, err := os.ReadFile(s.passwordFile)
+		text, err := readTextFile(s.passwordFile)
 		if err != nil {
 			return "", fmt.Errorf("--etcd-password-file: %w", err)
 		}
-		password = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+		password = strings.TrimRight(text, "\r\n")
 	}
 	if (s.store.Username == "") != (password == "") {
 		return "", usagef("give both --etcd-user and a password, in --etcd-password-file or RINGWARD_ETCD_PASSWORD, or neither")

@@ -24,6 +24,8 @@ class Following {
   past = null; // that of the epoch in view, or its refusal
   changes = [];
   load = null;
+  health = null; // the coordinator's, which says whether its store is full
+  ahead = null; // on a held ring, the nodes that have seen ranges move after the backup
   route = null; // of the key in view
   owners = null; // all that it has had
   asOf = 0; // when all this was fetched: the page's clocks stop while it is out of contact
@@ -59,9 +61,13 @@ class Following {
     if (this.stale || this.#asked.node !== node) await this.#refreshLive(node);
     const { uid, epoch: present } = this.live.ring;
     const sought = key ? { key } : hash && { hash };
+    const tick = Math.floor(Date.now() / (2 * second));
+    const { held } = this.live.ring;
     await Promise.all([
       this.#refreshChanges(),
-      this.#once("load", [uid, Math.floor(Date.now() / (2 * second))], () => this.#get("load").catch(orRefusal)),
+      this.#once("load", [uid, tick], () => this.#get("load").catch(orRefusal)),
+      this.#once("health", [tick], () => get("../healthz").catch(() => null)),
+      this.#once("ahead", [uid, held && tick], async () => held && (await get(ringPath(this.name))).ahead),
       this.#once("past", [uid, epoch, node], () => epoch && this.#get("overview", { epoch, node }).catch(orRefusal)),
       this.#once("route", [uid, sought, epoch || present], () => sought && this.#get("lookup", { ...sought, epoch }).catch(orRefusal)),
       this.#once("owners", [uid, sought, present], () => sought && this.#get("tenures", sought).catch(orRefusal)),

@@ -35,17 +35,20 @@ function present(following) {
   if (ring.phase !== "stable") return { tone: "busy", title: `Moving ${amount}${what && `: ${what}`}`, why };
   if (open.length) return { tone: "busy", title: `Waiting to start: ${what}`, why };
   if (!ring.nodes.length) return { tone: "", title: "This ring has no nodes yet" };
-  if (faults(ring, following.load).length) return { tone: "warn", title: "Nothing is moving, but the ring needs attention" };
+  if (faults(ring, following).length) return { tone: "warn", title: "Nothing is moving, but the ring needs attention" };
   return { tone: "good", title: "Stable", why: `${ring.nodes.length === 1 ? "The node is" : `All ${count(ring.nodes.length, "node")} are`} up and nothing has changed for ${duration(following.asOf - Date.parse(ring.time))}.` };
 }
 
-function faults(ring, load) {
+function faults(ring, { load, health, ahead }) {
   const down = ring.nodes.filter(({ up }) => !up).map(({ id }) => id);
   const tooHot = load?.keys?.filter((key) => key.too_hot) ?? [];
   return [
-    ring.held && `The ring is held: it was restored from a backup of epoch ${ring.held}, and moves and drops nothing until every node is back or an operator resumes it.`,
+    health?.store_full && `${sentence(health.store_full)}.`,
+    ahead && `The ring is held: it was restored from a backup of epoch ${ring.held}, but ranges moved after it, as ${some(ahead)} has seen. Restore again, with its ring file as --ring-file.`,
+    ring.held && !ahead && `The ring is held: it was restored from a backup of epoch ${ring.held}, and moves and drops nothing until every node is back or an operator resumes it.`,
     down.length && `${count(down.length, "node")} down: ${some(down, 5)}.`,
     ring.nodes.length && ring.short_of_replicas && `${percent(ring.short_of_replicas)} of the keys have fewer than ${count(ring.replicas, "replica")}.`,
+    ring.nodes.length && ring.unwritable && `Writes fail for ${percent(ring.unwritable)} of the keys, which have too few owners. Join more nodes, or lower replicas.`,
     tooHot.length && `${count(tooHot.length, "key")} too hot for any one node: see Load.`,
   ].filter(Boolean);
 }
@@ -60,7 +63,7 @@ function past(following) {
 export function renderVerdict(following, mayChange) {
   const { tone, title, why } = following.past ? past(following) : present(following);
   const { ring } = following.shown;
-  const wrong = faults(ring, !following.past && following.load);
+  const wrong = faults(ring, following.past ? {} : following);
   $("verdict").className = `banner ${tone}`;
   document.title = `${title} · ${ring.name} · Ringward`;
   show($("headline"), title);

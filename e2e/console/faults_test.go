@@ -1,0 +1,85 @@
+package console_test
+
+import (
+	"encoding/json"
+	"io"
+	stdlog "log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
+)
+
+func TestTheBannerSaysThatWritesFail(t *testing.T) {
+	needBrowser(t)
+	f := startFleet(t, "n1") // of three replicas
+	p := open(t, f.URL, "")
+	p.see("#verdict", "Writes fail for 100% of the keys")
+}
+
+// A store fills up without making an epoch, so the page has to ask. A proxy gives
+// the answer of a full store.
+func TestTheBannerSaysThatTheStoreIsFull(t *testing.T) {
+	needBrowser(t)
+	f := startFleet(t, ringtest.IDs(3)...)
+	target, err := url.Parse(f.URL)
+	require.NoError(t, err)
+	forward := &httputil.ReverseProxy{
+		Rewrite:  func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		ErrorLog: stdlog.New(io.Discard, "", 0),
+	}
+	var full atomic.Bool
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/healthz" && full.Load() {
+			_ = json.NewEncoder(w).Encode(wire.Health{Status: "ok", StoreFull: "the store is full"})
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	t.Cleanup(proxy.Close)
+
+	p := open(t, proxy.URL, "")
+	p.see("#headline", "Stable")
+	full.Store(true)
+	p.see("#verdict", "needs attention", "The store is full.")
+	full.Store(false)
+	p.see("#headline", "Stable")
+}
+
+func TestTheBannerNamesANodeThatIsAheadOfARestoredRing(t *testing.T) {
+	needBrowser(t)
+	f := startFleet(t, ringtest.IDs(3)...)
+	path := filepath.Join(t.TempDir(), "backup")
+	_, err := f.Admin.Backup(ringtest.Context(t), path)
+	require.NoError(t, err)
+	f.Stop()
+	file, err := os.Open(path)
+	require.NoError(t, err)
+	defer file.Close()
+	backup, err := ringstore.ReadBackup(file)
+	require.NoError(t, err)
+	restoration := coordinator.Restoration{Store: f.Config.Store, Backup: backup, Confirm: func() error { return nil }}
+	_, err = coordinator.Restore(ringtest.Context(t), restoration)
+	require.NoError(t, err)
+	f.Restart()
+
+	p := open(t, f.URL, "")
+	p.see("#verdict", "until every node is back")
+	_, err = f.Admin.Grant(ringtest.Context(t), "store", "n1", lease.Claim{Storage: "disk of n1", DiskEpoch: 7}, 0)
+	require.NoError(t, err)
+	p.see("#verdict", "ranges moved after it, as n1 has seen", "--ring-file")
+	assert.NotContains(t, p.text("#verdict"), "until every node is back")
+}
