@@ -103,6 +103,10 @@ func (e *embedded) serve(ctx context.Context, log *slog.Logger) (*clientv3.Clien
 	if err := e.progress.Set(datadir.Progress{LogIndex: e.server.Server.CommittedIndex()}); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
+	// This comes second, or a crash could leave the files marked beside the progress of others.
+	if err := datadir.MarkTracked(e.path(etcdDir)); err != nil {
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
 	e.serving = true
 	return client, nil
 }

@@ -52,6 +52,9 @@ func (e *embedded) noteWritten() {
 func (e *embedded) stopAndRead(name string) (datadir.Progress, error) {
 	logIndex := e.server.Server.CommittedIndex()
 	e.stop()
+	if err := datadir.MarkTracked(e.path(name)); err != nil {
+		return datadir.Progress{}, err
+	}
 	seal, err := datadir.SealOf(e.path(name))
 	return datadir.Progress{LogIndex: logIndex, Seal: seal}, err
 }

@@ -21,6 +21,9 @@ func Check(dir string, known Progress) error {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is missing", dir)
 	}
+	if !isTracked(dir) {
+		known = Progress{}
+	}
 	dbPath, logPath := etcdpaths.ToBackendFileName(dir), etcdpaths.ToWALDir(dir)
 	db, err := readDatabase(dbPath, func(transaction int) bool { return transaction == known.Seal.Transaction })
 	if err != nil {

@@ -2,9 +2,12 @@ package datadir
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 )
 
@@ -94,3 +97,19 @@ func (p *ProgressFile) write() error {
 
 // Close closes the file.
 func (p *ProgressFile) Close() error { return p.file.Close() }
+
+// trackedFile is an empty file among etcd's files, which says that the progress
+// file is about them. The first version of Ringward knows neither file. When it
+// restores a backup it replaces etcd's files by new ones with a short log, and
+// leaves a progress file behind against which those would look cut short.
+const trackedFile = "tracked"
+
+// MarkTracked says that the progress file is about the etcd files in dir.
+func MarkTracked(dir string) error {
+	return os.WriteFile(filepath.Join(dir, trackedFile), nil, 0o600)
+}
+
+func isTracked(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, trackedFile))
+	return !errors.Is(err, fs.ErrNotExist)
+}
