@@ -208,3 +208,18 @@ func TestLeaderWhoseLeaseIsDroppedCommitsNothing(t *testing.T) {
 	require.EqualValues(t, 2, second.advance(leadership, "a", 1).Epoch())
 	<-leading.Done()
 }
+
+// Writing a key with etcdctl, as in mending it, detaches it from its etcd lease.
+func TestLeaseKeyThatIsWrittenByHandCountsAsDroppedFromThen(t *testing.T) {
+	t.Parallel()
+	s := open(t, on(etcdtest.Lone(t)))
+	id := s.createWithLease(time.Hour)
+	found, err := s.Etcd().Get(t.Context(), leaseKeyOfN)
+	require.NoError(t, err)
+	renewed := time.Now()
+	require.NoError(t, s.Renew(t.Context(), "a", "n", id))
+	_, err = s.Etcd().Put(t.Context(), leaseKeyOfN, string(found.Kvs[0].Value))
+	require.NoError(t, err)
+	s.awaitLapse()
+	require.True(t, s.NextLeaseEnd("a").After(renewed.Add(time.Hour)))
+}

@@ -77,7 +77,7 @@ func (u *update) takeLease(ctx context.Context, d *draft, kv *mvccpb.KeyValue, a
 		if keys.timer == clientv3.NoLease {
 			l, keys.noticed = stored, time.Now()
 		}
-	case deleted:
+	case deleted, timer == clientv3.NoLease && keys.timer != clientv3.NoLease:
 		keys.timer, keys.noticed = clientv3.NoLease, time.Now()
 	case timer == keys.timer:
 		l = stored
