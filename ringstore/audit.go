@@ -2,79 +2,21 @@ package ringstore
 
 import (
 	"context"
-	"maps"
-	"strings"
-	"sync"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-const auditEvery = time.Second
+const recheckEvery = time.Second
 
-// audit notices when someone damages or mends a checkpoint or a chunk, which
-// the mirror does not watch, until ctx ends. Only an external etcd has anyone
-// who could.
-func (s *Store) audit(ctx context.Context, since int64) {
-	var suspects suspects
-	var watches sync.WaitGroup
-	defer watches.Wait()
-	for _, area := range []string{chunkArea, pastArea} {
-		watches.Go(func() { s.watchForEdits(ctx, area, since, &suspects) })
-	}
-	for range every(ctx, auditEvery) {
+// recheckDamaged reads each damaged ring again and again, until ctx ends. The
+// mirror does not watch checkpoints and chunks, so it would not see one mended.
+func (s *Store) recheckDamaged(ctx context.Context) {
+	for range every(ctx, recheckEvery) {
 		if s.Err() != nil {
 			continue
 		}
 		_, damaged := s.List()
 		for _, damage := range damaged {
-			suspects.add(damage.Ring)
-		}
-		for name := range maps.Keys(suspects.take()) {
-			if s.recheck(ctx, name) != nil {
-				suspects.add(name) // the probe reports an outage
-			}
-		}
-	}
-}
-
-// suspects are the names of rings to read again.
-type suspects struct {
-	mu    sync.Mutex
-	names map[string]bool
-}
-
-func (s *suspects) add(name string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.names == nil {
-		s.names = map[string]bool{}
-	}
-	s.names[name] = true
-}
-
-func (s *suspects) take() map[string]bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	names := s.names
-	s.names = nil
-	return names
-}
-
-// watchForEdits suspects a ring when a key of it is written for a second time,
-// which Ringward never does in these areas, or is deleted, which it seldom does.
-func (s *Store) watchForEdits(ctx context.Context, area string, since int64, suspects *suspects) {
-	for range every(ctx, auditEvery) {
-		for reply := range s.etcd.Watch(ctx, s.prefix+area, clientv3.WithPrefix(), clientv3.WithRev(since+1)) {
-			since = max(since, reply.CompactRevision-1)
-			for _, event := range reply.Events {
-				since = event.Kv.ModRevision
-				// The key of a chunk goes on with the key that it is part of.
-				a := parseKey(strings.TrimPrefix(string(event.Kv.Key[len(s.prefix):]), chunkArea))
-				if !event.IsCreate() && (a.area != pastArea || a.leaf == checkpointLeaf) {
-					suspects.add(a.ring)
-				}
-			}
+			_ = s.recheck(ctx, damage.Ring) // the probe reports an outage
 		}
 	}
 }

@@ -3,6 +3,7 @@ package ringstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -75,8 +76,8 @@ func (s *Store) probe(ctx context.Context) {
 	for range every(ctx, probeEvery) {
 		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := s.catchUp(attempt)
-		if err == nil && !s.onlyWriter {
-			err = s.checkFormat(attempt)
+		if err == nil && s.formatUnknown.Load() {
+			err = fmt.Errorf("etcd key %s has changed: it must hold %d", s.prefix+formatKey, Format)
 		}
 		cancel()
 		// A watch can die unnoticed. One that is only busy with a large ring must be left to finish.

@@ -100,12 +100,17 @@ func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
 			s.set(string(kv.Key), c.value)
 
 			running, started := s.store, open(t, s.config)
-			for _, s := range []*store{running, started} {
+			// A running store has no need to read a checkpoint or a chunk again.
+			noticing := []*store{started}
+			if strings.HasPrefix(c.key, "live/") || strings.HasPrefix(c.key, "log/") {
+				noticing = append(noticing, running)
+			}
+			for _, s := range noticing {
 				damage := s.awaitDamage("a")
 				require.ErrorContains(t, damage, c.saying)
 				require.ErrorIs(t, damage, refusal.Unavailable)
-				require.ErrorContains(t, s.Backup(t.Context(), io.Discard), "ring a is damaged")
 			}
+			require.ErrorContains(t, running.Backup(t.Context(), io.Discard), "ring a is damaged")
 			require.Same(t, other, running.Snapshot("b"))
 			running.advance(ringstore.Leadership{}, "b", 1)
 
@@ -118,6 +123,9 @@ func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
 			started.close()
 
 			s.set(string(kv.Key), c.value)
+			if len(noticing) == 1 {
+				s.store = open(t, s.config)
+			}
 			require.NoError(t, s.DeleteDamaged(t.Context(), s.awaitDamage("a")))
 			snap, damage := s.Lookup("a")
 			require.True(t, snap == nil && damage == nil)

@@ -48,6 +48,8 @@ func (s *Store) Lead(ctx context.Context, lead func(context.Context, Leadership)
 	if err != nil {
 		return err
 	}
+	s.leading.Store(true)
+	defer s.leading.Store(false)
 	var holding sync.WaitGroup
 	defer holding.Wait()
 	ctx, end := context.WithCancelCause(ctx)

@@ -12,9 +12,10 @@ import (
 )
 
 var (
-	errLagging    = errors.New("the watch has fallen behind")
-	errRolledBack = errors.New("etcd has lost data that it had")
-	errUnreadable = errors.New("the watch gave what could not be applied")
+	errLagging       = errors.New("the watch has fallen behind")
+	errRolledBack    = errors.New("etcd has lost data that it had")
+	errFormatChanged = errors.New("the format key has changed")
+	errUnreadable    = errors.New("the watch gave what could not be applied")
 )
 
 // follow keeps the mirror current until ctx ends.
@@ -48,7 +49,7 @@ func (s *Store) watch(ctx context.Context) error {
 	// It starts at a revision that the mirror has, since a compaction at the
 	// next would erase that one's deletions and yet let the watch begin.
 	had, _ := s.mirror.at()
-	for replies := range gather(ctx, watcher.Watch(ctx, s.prefix+liveArea, s.until(after(logArea)), clientv3.WithRev(had))) {
+	for replies := range gather(ctx, watcher.Watch(ctx, s.prefix+formatKey, s.until(after(logArea)), clientv3.WithRev(had))) {
 		var events []*clientv3.Event
 		for _, reply := range replies {
 			if err := reply.Err(); err != nil {
@@ -111,8 +112,12 @@ func gather(ctx context.Context, watch clientv3.WatchChan) iter.Seq[[]clientv3.W
 // reload replaces the mirror.
 func (s *Store) reload(ctx context.Context) error {
 	if err := s.claimFormat(ctx); err != nil {
+		if _, unknown := errors.AsType[unknownFormatError](err); unknown {
+			s.formatUnknown.Store(true)
+		}
 		return err
 	}
+	s.formatUnknown.Store(false)
 	if err := s.mendPulse(ctx); err != nil {
 		return err
 	}
@@ -122,6 +127,14 @@ func (s *Store) reload(ctx context.Context) error {
 	readings, err := v.read(ctx, liveArea)
 	if err != nil {
 		return err
+	}
+	// The watch begins at this revision, so it would not show an earlier write to the format key.
+	format, err := v.get(ctx, formatKey)
+	if err != nil {
+		return err
+	}
+	if len(format.Kvs) == 0 || format.Kvs[0].ModRevision != s.claimed.Load() {
+		return errFormatChanged
 	}
 	for _, name := range s.mirror.names() {
 		if _, stored := readings[name]; !stored {

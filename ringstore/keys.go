@@ -32,8 +32,8 @@ import (
 //	deleted/RING                its leases may still be in use; attached to an etcd lease
 //	load/UID/REPORTER           a load report, attached to an etcd lease
 //
-// The mirror watches live/ and log/, which are neighbours. ^N sorts newest
-// first, since etcd must load a whole range to sort it any other way.
+// The mirror has one watch, on all from format to log/. ^N sorts newest first,
+// since etcd must load a whole range to sort it any other way.
 const (
 	formatKey   = "format"
 	leaderKey   = "leader"

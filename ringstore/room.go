@@ -20,7 +20,7 @@ var (
 	keepExternal = 5 * time.Minute
 )
 
-const roomEvery = 500 * time.Millisecond
+const roomEvery, roomSeldom = 500 * time.Millisecond, 10 * time.Second
 
 // diskReserve is the free space below which the embedded etcd is given nothing
 // new to store. It exits when a write fails, and would take every lease along.
@@ -128,15 +128,23 @@ func (s *Store) Usage() (used, quota int64) {
 }
 
 // askForRoom learns whether an external etcd is full, until ctx ends. It sends a
-// transaction that could write but never does, which a full etcd refuses. Every
-// coordinator asks for itself, since on a full etcd none can be elected.
+// transaction that could write but never does, which a full etcd refuses. That
+// costs every member a write to disk. So only the leader asks often, since it
+// must not evict nodes that cannot get a lease, and any coordinator that waits
+// for space. The others also learn of it from a write of their own.
 func (s *Store) askForRoom(ctx context.Context) {
 	key := s.prefix + pulseKey
+	var answered time.Time
 	for range every(ctx, roomEvery) {
+		urgent := s.leading.Load() || s.Full() != nil
+		if !urgent && time.Since(answered) < roomSeldom {
+			continue
+		}
 		attempt, cancel := context.WithTimeout(ctx, memberTimeout)
 		_, err := s.etcd.Txn(attempt).If(clientv3.Compare(clientv3.CreateRevision(key), "<", 0)).Then(clientv3.OpPut(key, "")).Commit()
 		cancel()
 		if err == nil || errors.Is(err, rpctypes.ErrNoSpace) {
+			answered = time.Now()
 			s.noteFull(explain(err))
 		}
 	}
@@ -182,6 +190,9 @@ func (s *Store) write(ctx context.Context, takesRoom bool, call func(context.Con
 	err := call(ctx)
 	if err == nil && s.embedded != nil {
 		s.embedded.noteWritten()
+	}
+	if errors.Is(err, rpctypes.ErrNoSpace) {
+		s.noteFull(explain(err))
 	}
 	return explain(err)
 }

@@ -117,6 +117,7 @@ func TestFullExternalEtcd(t *testing.T) {
 	eventually(t, "the idle leader to notice", func() bool { return leader.Full() != nil })
 	_, err = other.Grant(t.Context(), other.Snapshot("a"), "m", lease.Claim{})
 	require.ErrorIs(t, err, refusal.Full)
+	require.ErrorIs(t, other.Full(), refusal.Full)
 	require.NoError(t, other.Renew(t.Context(), "a", "n", id))
 	require.NoError(t, other.Release(t.Context(), "a", "n", id))
 	require.NoError(t, other.Sync(t.Context()))

@@ -69,6 +69,10 @@ type Store struct {
 
 	// claimed is the revision at which the format key was written.
 	claimed atomic.Int64
+	// formatUnknown says that the format key has been overwritten with another format.
+	formatUnknown atomic.Bool
+	// leading says that Lead has been elected.
+	leading atomic.Bool
 	// longReads counts those under way that may cover a whole history. Compaction waits for them.
 	longReads atomic.Int64
 
@@ -110,8 +114,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if s.embedded != nil {
 		s.tasks.Go(func() { s.tend(life) })
 	} else {
-		loaded, _ := s.mirror.at()
-		s.tasks.Go(func() { s.audit(life, loaded) })
+		s.tasks.Go(func() { s.recheckDamaged(life) })
 		s.tasks.Go(func() { s.askForRoom(life) })
 	}
 	if s.onlyWriter {
@@ -169,6 +172,13 @@ func (s *Store) Close() {
 	}
 }
 
+// unknownFormatError is a value of the format key that this version cannot read.
+type unknownFormatError string
+
+func (e unknownFormatError) Error() string {
+	return fmt.Sprintf("the stored data has format %.20q, and this version of Ringward reads format %d: use the version that wrote it, or a later one", string(e), Format)
+}
+
 // readFormat returns the format key's value, which is empty in a new store. It
 // refuses another version's.
 func (s *Store) readFormat(ctx context.Context) (stored string, err error) {
@@ -179,7 +189,7 @@ func (s *Store) readFormat(ctx context.Context) (stored string, err error) {
 	var revision int64
 	for _, kv := range found.Kvs {
 		if stored, revision = string(kv.Value), kv.ModRevision; stored != restoring && stored != strconv.Itoa(Format) {
-			return "", fmt.Errorf("the stored data has format %.20q, and this version of Ringward reads format %d: use the version that wrote it, or a later one", stored, Format)
+			return "", unknownFormatError(stored)
 		}
 	}
 	if stored != restoring || s.claimed.Load() == 0 {
@@ -203,17 +213,6 @@ func (s *Store) claimFormat(ctx context.Context) error {
 			return err
 		}
 	}
-}
-
-// checkFormat notices that someone has written to the format key, after which
-// every commit would fail until the mirror is loaded again.
-func (s *Store) checkFormat(ctx context.Context) error {
-	found, err := s.get(ctx, formatKey)
-	if err != nil || len(found.Kvs) == 1 && found.Kvs[0].ModRevision == s.claimed.Load() {
-		return err
-	}
-	s.restartWatch(errRolledBack)
-	return fmt.Errorf("etcd key %s has changed: it must hold %d", s.prefix+formatKey, Format)
 }
 
 // get reads a key, which is given without the prefix.

@@ -1,8 +1,11 @@
 package ringstore_test
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -261,4 +264,28 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 
 	_, err = ringstore.Open(ringtest.Context(t), ringstore.Config{Endpoints: []string{"http://" + addrtest.Free(t)}})
 	require.ErrorContains(t, err, "connection refused")
+}
+
+// Each transaction that could write costs every member of etcd a write to disk.
+func TestIdleStoreThatDoesNotLeadAsksLittleOfEtcd(t *testing.T) {
+	t.Parallel()
+	m := etcdtest.Lone(t)
+	open(t, on(m)).create("a")
+	served := func(metric string) (total float64) {
+		reply, err := http.Get(m.URL + "/metrics")
+		require.NoError(t, err)
+		defer reply.Body.Close()
+		for lines := bufio.NewScanner(reply.Body); lines.Scan(); {
+			if value, found := strings.CutPrefix(lines.Text(), metric+" "); found {
+				total, err = strconv.ParseFloat(value, 64)
+				require.NoError(t, err)
+			}
+		}
+		return total
+	}
+	const reads, writes = "etcd_mvcc_range_total", "etcd_server_proposals_committed_total"
+	readsBefore, writesBefore := served(reads), served(writes)
+	eventually(t, "ten probes", func() bool { return served(reads) >= readsBefore+10 })
+	require.LessOrEqual(t, served(writes)-writesBefore, 2.0)
+	require.EqualValues(t, 1, served("etcd_debugging_mvcc_watcher_total"))
 }

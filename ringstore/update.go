@@ -47,6 +47,9 @@ func (u *update) take(ctx context.Context, kv *mvccpb.KeyValue, deleted bool, re
 	if string(kv.Key[len(u.s.prefix):]) == pulseKey && (deleted || len(kv.Value) > 0) {
 		return errRestoring
 	}
+	if string(kv.Key[len(u.s.prefix):]) == formatKey {
+		return errFormatChanged // every commit fails until the mirror is loaded again
+	}
 	a := u.s.parse(kv.Key)
 	if !a.mirrored() || !u.afresh && u.changesNothing(a, kv, deleted) {
 		return nil
