@@ -14,14 +14,6 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/internal/refusal"
-	"github.com/ringward/ringward/ring/traffic"
-)
-
-// Decoding and faulting a value costs hundreds of times the two bytes that it can
-// be sent in, so the size of a body is not enough of a limit.
-const (
-	maxDepth  = 16
-	maxValues = 3*traffic.MaxLoadPartitions + 20_000 // the fullest load report is the largest real request
 )
 
 // A body up to the free size waits for nothing. Decoding one above the small size is large work.
@@ -136,40 +128,4 @@ func receiveProblem(err error, timeout time.Duration) error {
 		return problem(http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %s: send it faster, or split the request", timeout))
 	}
 	return problem(http.StatusBadRequest, "the body did not arrive whole: "+err.Error())
-}
-
-// shape is what can be told of JSON without decoding it.
-type shape struct{ values, longestList int }
-
-// measure refuses JSON that would cost too much to decode. What it says of
-// anything else does not matter, since the decoder refuses that.
-func measure(data []byte) (s shape, err error) {
-	var commas [maxDepth + 1]int
-	depth := 0
-	for i := 0; i < len(data); i++ {
-		switch data[i] {
-		case '"':
-			for i++; i < len(data) && data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
-			}
-		case '[', '{':
-			if depth++; depth > maxDepth {
-				return s, refusal.Invalid.Errorf("the body is nested more than %d deep, which no request is", maxDepth)
-			}
-			commas[depth] = 0
-			s.values++
-		case ']', '}':
-			depth = max(depth-1, 0)
-		case ',':
-			commas[depth]++
-			s.longestList = max(s.longestList, commas[depth]+1)
-			s.values++
-		}
-	}
-	if s.values > maxValues {
-		return s, problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d JSON values: split the request", maxValues))
-	}
-	return s, nil
 }

@@ -1,8 +1,6 @@
 package api
 
 import (
-	"bytes"
-	"encoding/json"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -44,42 +42,4 @@ func BenchmarkGate(b *testing.B) {
 			require.Equal(b, http.StatusOK, w.Code)
 		})
 	}
-}
-
-// FuzzMeasure compares measure with the decoder.
-func FuzzMeasure(f *testing.F) {
-	for _, seed := range []string{`{"keys":["a,b","\\","\"],["]}`, `[[1,2,3],[4,5]]`, `]]],`, `"\`, `[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]`} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		got, err := measure(data)
-		if !json.Valid(data) || len(data) > maxValues {
-			return
-		}
-		decoder := json.NewDecoder(bytes.NewReader(data))
-		decoder.UseNumber()
-		depth, longest := walk(t, decoder)
-		require.Equal(t, depth > maxDepth, err != nil)
-		if err == nil {
-			require.Equal(t, max(longest, 1), max(got.longestList, 1))
-		}
-	})
-}
-
-func walk(t *testing.T, decoder *json.Decoder) (depth, longest int) {
-	token, err := decoder.Token()
-	require.NoError(t, err)
-	if _, opens := token.(json.Delim); !opens {
-		return 0, 0
-	}
-	for items := 1; decoder.More(); items++ {
-		if token == json.Delim('{') {
-			walk(t, decoder)
-		}
-		d, l := walk(t, decoder)
-		depth, longest = max(depth, d), max(longest, l, items)
-	}
-	_, err = decoder.Token()
-	require.NoError(t, err)
-	return depth + 1, longest
 }

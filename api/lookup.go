@@ -111,14 +111,14 @@ func (s *server) lookupMany(c *gin.Context) error {
 		return refusal.Invalid.Errorf("%d keys are over the limit of %d: split the request", body.longestList, wire.MaxKeys)
 	}
 	var in struct {
-		Keys []*string `json:"keys"`
+		Keys []string `json:"keys"`
 	}
 	err = unmarshal(body.data, &in)
 	decoded(c.Request.Context())
 	switch {
 	case err != nil:
 		return refusal.Invalid.Errorf(`the body must be {"keys": ["a", "b"]}: %w`, err)
-	case in.Keys == nil || slices.Contains(in.Keys, nil):
+	case in.Keys == nil || body.hasNull: // the decoder takes null for ""
 		return refusal.Invalid.Errorf(`keys must be a list of strings: {"keys": ["a", "b"]}`)
 	}
 	r, err := s.routable(c, query)
@@ -135,7 +135,7 @@ func (s *server) lookupMany(c *gin.Context) error {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if out = wire.AppendRoute(out, r, r.Route(*key)); len(out) > flushAt {
+		if out = wire.AppendRoute(out, r, r.Route(key)); len(out) > flushAt {
 			writeJSON(c, out)
 			out = out[:0]
 		}

@@ -56,7 +56,7 @@ type When struct {
 // mark that editors put in files, and refuses what json would silently turn
 // into something else.
 func unmarshal(data []byte, v any) error {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = withoutBOM(data)
 	if !utf8.Valid(data) {
 		return errors.New("the body is not UTF-8")
 	}
