@@ -135,14 +135,13 @@ func (r *Ring) insert(added []member) error {
 // entryBuilder builds an epoch's entries from the last epoch's and a delta's.
 type entryBuilder struct {
 	groupCache
-	old   index
 	stale uint64 // as applyNodes returns it
 	out   []entry
 }
 
 func (r *Ring) applyRanges(ranges []Range, stale uint64) error {
 	b := entryBuilder{
-		groupCache: groupCache{r, make(map[uint64]*group, min(len(ranges), 256))}, old: r.index, stale: stale,
+		groupCache: groupCache{ring: r, old: r.index, bySum: make(map[uint64]*group, min(len(ranges), 256))}, stale: stale,
 		out: make([]entry, 0, len(r.entries)+len(ranges)+min(len(ranges), len(r.entries))),
 	}
 	from, covered := uint64(0), false
@@ -174,6 +173,9 @@ func (r *Ring) applyRanges(ranges []Range, stale uint64) error {
 	}
 	if len(b.out) > MaxRanges {
 		return fmt.Errorf("a ring may have at most %d ranges", MaxRanges)
+	}
+	if cap(b.out) > 2*len(b.out) {
+		b.out = slices.Clone(b.out) // the delta replaced most entries, and the epoch would keep the room for both
 	}
 	r.index = newIndex(b.out)
 	return nil

@@ -61,7 +61,9 @@ func newMember(n Node, number uint16) member {
 
 // groupCache makes the groups of one new epoch, each once.
 type groupCache struct {
-	ring  *Ring
+	ring *Ring
+	// old is the index of the epoch before. It is empty for a snapshot.
+	old   index
 	bySum map[uint64]*group
 }
 
@@ -84,52 +86,99 @@ func (c *groupCache) groupOf(rg Range) (*group, error) {
 	return g, nil
 }
 
+// newGroup shares what lists it can with the group that the range had in the epoch
+// before. Lists are most of a large ring's memory, and a phase changes few of them.
 func (c *groupCache) newGroup(rg Range) (*group, error) {
-	// One array holds the old owners, then the new ones, and then has room for both
-	// again as the list of writers.
-	numOld, numBoth := len(rg.Owners), len(rg.Owners)+len(rg.Next)
-	capacity := numBoth
-	if rg.Moving {
-		capacity *= 2
+	was, wasMoving := c.groupBefore(rg.First)
+	var oldBuffer, newBuffer [MaxReplicas]Owner
+	g := new(group)
+	oldOwners, oldMask, err := c.appendOwners(oldBuffer[:0], rg.Owners)
+	if err != nil {
+		return nil, err
 	}
-	g, ids, all := new(group), make([]string, numBoth), make([]Owner, numBoth, capacity)
-	readers := rg.Readers(c.ring.phase)
-	for i := range ids {
-		var id string
-		var earlier []string // in the same list
-		if i < numOld {
-			id, earlier = rg.Owners[i], ids[:i]
-		} else {
-			id, earlier = rg.Next[i-numOld], ids[numOld:i]
+	newOwners, newMask, err := c.appendOwners(newBuffer[:0], rg.Next)
+	if err != nil {
+		return nil, err
+	}
+	g.mask = oldMask | newMask
+	g.owners = shareIDs(oldOwners, was.owners, wasMoving.next)
+	g.read = shareOwners(oldOwners, was.read, wasMoving.old, wasMoving.new)
+	if rg.Moving {
+		m := &movingOwners{phase: c.ring.phase, next: shareIDs(newOwners, wasMoving.next), old: g.read, new: shareOwners(newOwners, wasMoving.new)}
+		others := m.new
+		if m.phase == Cutover {
+			g.read, others = m.new, m.old
 		}
-		if slices.Contains(earlier, id) {
-			return nil, fmt.Errorf("node %q owns one range twice", id)
+		var writeBuffer [2 * MaxReplicas]Owner
+		writers := append(writeBuffer[:0], g.read...)
+		for _, owner := range others {
+			if !slices.Contains(g.read, owner) {
+				writers = append(writers, owner)
+			}
+		}
+		m.write = shareOwners(writers, wasMoving.write)
+		g.moving = m
+	}
+	if len(g.read) > 0 {
+		g.first = g.read[0]
+		g.number = c.ring.member(g.first.ID).soleOwner.number
+	}
+	return g, nil
+}
+
+// groupBefore returns both parts of a hash's group in the epoch before. A part
+// that it did not have is empty.
+func (c *groupCache) groupBefore(hash uint64) (was group, wasMoving movingOwners) {
+	if len(c.old.entries) > 0 {
+		was = *c.old.entries[c.old.position(hash)].group
+	}
+	if was.moving != nil {
+		wasMoving = *was.moving
+	}
+	return was, wasMoving
+}
+
+// appendOwners appends the members that have these ids, and returns their mask too.
+func (c *groupCache) appendOwners(owners []Owner, ids []string) (_ []Owner, mask uint64, err error) {
+	for i, id := range ids {
+		if slices.Contains(ids[:i], id) {
+			return nil, 0, fmt.Errorf("node %q owns one range twice", id)
 		}
 		m := c.ring.member(id)
 		if m == nil {
-			return nil, fmt.Errorf("owner %q is not a member", id)
+			return nil, 0, fmt.Errorf("owner %q is not a member", id)
 		}
-		ids[i], all[i] = m.ID, m.soleOwner.first
-		g.mask |= m.soleOwner.mask
-		if len(readers) > 0 && id == readers[0] {
-			g.first, g.number = m.soleOwner.first, m.soleOwner.number
+		owners = append(owners, m.soleOwner.first)
+		mask |= m.soleOwner.mask
+	}
+	return owners, mask, nil
+}
+
+// shareOwners returns the existing list that has these owners, or else a copy of them.
+func shareOwners(owners []Owner, existing ...[]Owner) []Owner {
+	for _, list := range existing {
+		if list != nil && slices.Equal(list, owners) {
+			return list
 		}
 	}
-	g.read = all[:numOld:numOld]
-	if numOld > 0 {
-		g.owners = ids[:numOld:numOld]
+	list := make([]Owner, len(owners))
+	copy(list, owners)
+	return list
+}
+
+// shareIDs is shareOwners for the owners' ids. It returns nil for no owners.
+func shareIDs(owners []Owner, existing ...[]string) []string {
+	if len(owners) == 0 {
+		return nil
 	}
-	if rg.Moving {
-		m := &movingOwners{phase: c.ring.phase, old: g.read, new: all[numOld:numBoth:numBoth], write: all[numBoth:numBoth]}
-		if numBoth > numOld {
-			m.next = ids[numOld:]
+	for _, ids := range existing {
+		if slices.EqualFunc(ids, owners, func(id string, owner Owner) bool { return id == owner.ID }) {
+			return ids
 		}
-		for _, id := range rg.Writers(m.phase) {
-			m.write = append(m.write, all[slices.Index(ids, id)])
-		}
-		m.write = slices.Clip(m.write)
-		// The writers begin with the readers.
-		g.moving, g.read = m, slices.Clip(m.write[:len(readers)])
 	}
-	return g, nil
+	ids := make([]string, len(owners))
+	for i, owner := range owners {
+		ids[i] = owner.ID
+	}
+	return ids
 }

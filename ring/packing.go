@@ -68,7 +68,6 @@ func (ranges *Ranges) UnmarshalText(text []byte) error {
 		u.ids[i], u.rest = string(u.rest[:n]), u.rest[n:]
 	}
 	list := make(Ranges, u.count(MaxRanges))
-	u.pool = make([]string, 0, 2*len(list))
 	from := uint64(0)
 	for i := range list {
 		rg := &list[i]
@@ -88,12 +87,15 @@ func (ranges *Ranges) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// maxPool is the most ids in one array of an unpacker.
+const maxPool = 4096
+
 // unpacker reads packed ranges. After the first fault it sets broken and returns
 // only zeros, so that its caller need check just once, at the end.
 type unpacker struct {
 	rest []byte
 	ids  []string
-	// pool backs all lists of owners, which saves an allocation for each.
+	// pool backs many lists of owners, which saves an allocation for each.
 	pool   []string
 	broken bool
 }
@@ -121,6 +123,10 @@ func (u *unpacker) count(limit int) int {
 func (u *unpacker) owners(count int) []string {
 	if count == 0 {
 		return nil
+	}
+	if cap(u.pool)-len(u.pool) < count {
+		// Growing it would keep every smaller array too, since earlier lists point into them.
+		u.pool = make([]string, 0, min(max(2*cap(u.pool), count), maxPool))
 	}
 	start := len(u.pool)
 	for range count {
