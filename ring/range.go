@@ -47,12 +47,30 @@ func (rg Range) Final() []string {
 	return rg.Owners
 }
 
+// rangeList is a list of ranges that need not be in memory as one. A Range takes
+// three times what a ring stores for it.
+type rangeList struct {
+	count int
+	at    func(i int) Range
+}
+
+func listOf(ranges []Range) rangeList {
+	return rangeList{len(ranges), func(i int) Range { return ranges[i] }}
+}
+
 // Zip walks two lists of ranges that each cover the hash space, and yields
 // them in pairs that are cut down to the same span.
-func Zip(a, b []Range) iter.Seq2[Range, Range] {
+func Zip(a, b []Range) iter.Seq2[Range, Range] { return zip(listOf(a), listOf(b)) }
+
+// Zip is the function Zip, with the ring's own ranges as the first list.
+func (r *Ring) Zip(other []Range) iter.Seq2[Range, Range] {
+	return zip(rangeList{r.NumRanges(), r.rangeAt}, listOf(other))
+}
+
+func zip(a, b rangeList) iter.Seq2[Range, Range] {
 	return func(yield func(Range, Range) bool) {
-		for i, j := 0, 0; i < len(a) && j < len(b); {
-			x, y := a[i], b[j]
+		for i, j := 0, 0; i < a.count && j < b.count; {
+			x, y := a.at(i), b.at(j)
 			both := Span{max(x.First, y.First), min(x.Last, y.Last)}
 			if x.Last == both.Last {
 				i++
@@ -82,16 +100,35 @@ func (m Move) continues(before Move) bool {
 
 // Diff returns the spans whose Owners differ, and the fraction of all of
 // to's replicas that are on a node which did not have them in from.
-func Diff(from, to []Range) (moves []Move, moved float64) {
+func Diff(from, to []Range) (moves []Move, moved float64) { return diff(Zip(from, to)) }
+
+// DiffReaders is Diff for the nodes that two epochs read from. No list in a move is nil.
+func DiffReaders(from, to *Ring) (moves []Move, moved float64) {
+	return diff(zip(from.readers(), to.readers()))
+}
+
+// readers lists the ring's spans, each with its readers as its owners.
+func (r *Ring) readers() rangeList {
+	return rangeList{r.NumRanges(), func(i int) Range {
+		rg := r.rangeAt(i)
+		readers := rg.Readers(r.phase)
+		if readers == nil {
+			readers = []string{}
+		}
+		return Range{Span: rg.Span, Owners: readers}
+	}}
+}
+
+func diff(pairs iter.Seq2[Range, Range]) (moves []Move, moved float64) {
 	differing := 0 // growing a list of two million would take twice its memory
-	for a, b := range Zip(from, to) {
+	for a, b := range pairs {
 		if !slices.Equal(a.Owners, b.Owners) {
 			differing++
 		}
 	}
 	moves = slices.Grow(moves, differing)
 	var copied, total float64
-	for a, b := range Zip(from, to) {
+	for a, b := range pairs {
 		total += b.Fraction() * float64(len(b.Owners))
 		if slices.Equal(a.Owners, b.Owners) {
 			continue

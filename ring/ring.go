@@ -124,6 +124,19 @@ func (r *Ring) member(id string) *member {
 // NumRanges returns the number of ranges.
 func (r *Ring) NumRanges() int { return len(r.entries) }
 
+// NumMoving counts the ranges that move.
+func (r *Ring) NumMoving() (count int) {
+	if r.phase == Stable {
+		return 0
+	}
+	for _, e := range r.entries {
+		if e.group.moving != nil {
+			count++
+		}
+	}
+	return count
+}
+
 // All yields the ranges in order. They cover the whole hash space; a ring with
 // no members has ranges with no owners.
 func (r *Ring) All() iter.Seq[Range] { return r.Within(Everything) }

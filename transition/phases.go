@@ -72,11 +72,14 @@ func (s *State) draftAborted(w *wanted, now time.Time) *ring.Delta {
 }
 
 func (s *State) touch(epoch uint64, alter func(ring.Range) ring.Range) ring.Ranges {
-	ranges := make(ring.Ranges, 0, len(s.Index.Moving()))
-	for _, rg := range s.Index.Moving() {
-		rg = alter(rg)
-		rg.Version = epoch
-		ranges = append(ranges, rg)
+	// The index would keep a second list of them, and a timed ring needs it for nothing else.
+	ranges := make(ring.Ranges, 0, s.Ring.NumMoving())
+	for rg := range s.Ring.All() {
+		if rg.Moving {
+			rg = alter(rg)
+			rg.Version = epoch
+			ranges = append(ranges, rg)
+		}
 	}
 	return ranges
 }

@@ -51,7 +51,6 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 		return nil, err
 	}
 	p.bindDisks()
-	current := s.Ring.Ranges()
 	switch {
 	case p.layout != nil:
 		p.target.Ranges = layoutRanges(p.layout)
@@ -61,9 +60,9 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 			return nil, err
 		}
 	default:
-		p.target = placement.Target{Ranges: current, Inherited: true}
+		p.target = placement.Target{Ranges: s.Ring.Ranges(), Inherited: true}
 	}
-	p.mark(current)
+	p.mark()
 	p.target.Ranges = nil // ranges has all that they say
 	return p, nil
 }
@@ -114,14 +113,14 @@ func (p *proposal) mustMove(rg ring.Range) bool {
 }
 
 // mark works out which ranges move, and whether they can.
-func (p *proposal) mark(current []ring.Range) {
+func (p *proposal) mark() {
 	leased, blocking := p.wanted.settings.Leased(), map[string]bool{}
 	count := 0 // growing a list of two million would take twice its memory
-	for range ring.Zip(current, p.target.Ranges) {
+	for range p.from.Ring.Zip(p.target.Ranges) {
 		count++
 	}
 	p.ranges = make([]ring.Range, 0, count)
-	for rg, target := range ring.Zip(current, p.target.Ranges) {
+	for rg, target := range p.from.Ring.Zip(p.target.Ranges) {
 		if !slices.Equal(rg.Owners, target.Owners) || leased && p.mustMove(rg) {
 			rg.Next, rg.Moving = target.Owners, true
 		}

@@ -11,7 +11,7 @@ import (
 // DiffOf compares the owners that two epochs read from.
 func DiffOf(from, to *ring.Ring) Diff {
 	d := Diff{From: from.Epoch(), To: to.Epoch(), Nodes: []change.Share{}, Joined: []string{}, Left: []string{}, Ranges: []ring.Move{}}
-	moves, moved := ring.Diff(readers(from), readers(to))
+	moves, moved := ring.DiffReaders(from, to)
 	d.Moved = moved
 	if len(moves) > 0 {
 		d.Ranges = moves
@@ -30,12 +30,4 @@ func DiffOf(from, to *ring.Ring) Diff {
 	}
 	slices.SortFunc(d.Nodes, func(a, b change.Share) int { return strings.Compare(a.ID, b.ID) })
 	return d
-}
-
-func readers(r *ring.Ring) []ring.Range {
-	ranges := r.Ranges()
-	for i, rg := range ranges {
-		ranges[i].Owners = orEmpty(rg.Readers(r.Phase()))
-	}
-	return ranges
 }

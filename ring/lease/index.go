@@ -29,7 +29,7 @@ func NewIndex(r *ring.Ring) *Index { return &Index{ring: r} }
 
 func (x *Index) build() {
 	x.byNode = make(map[string]*nodeRanges, x.ring.NumNodes())
-	x.moving = slices.Grow(x.moving, countMoving(x.ring))
+	x.moving = slices.Grow(x.moving, x.ring.NumMoving())
 	for rg := range x.ring.All() {
 		if rg.Moving {
 			x.moving = append(x.moving, rg)
@@ -44,18 +44,6 @@ func (x *Index) build() {
 			ranges.version = max(ranges.version, rg.Version)
 		}
 	}
-}
-
-func countMoving(r *ring.Ring) (count int) {
-	if r.Phase() == ring.Stable {
-		return 0
-	}
-	for rg := range r.All() {
-		if rg.Moving {
-			count++
-		}
-	}
-	return count
 }
 
 func (x *Index) rangesOf(id string) *nodeRanges {

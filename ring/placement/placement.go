@@ -128,7 +128,7 @@ func Place(req Request) (Target, error) {
 
 func placeAdopted(req Request, ns *nodeSet, points []point) Target {
 	ranges := ns.pointRanges(points, 1)
-	return Target{Ranges: ranges, Least: ns.leastByShare(req.Ring.Ranges(), ranges)}
+	return Target{Ranges: ranges, Least: ns.leastByShare(req.Ring, ranges)}
 }
 
 // breaksConstraints reports whether a target changes a pinned range, gives a
@@ -140,7 +140,7 @@ func (ns *nodeSet) breaksConstraints(req Request, target []ring.Range, freeOrder
 		return false
 	}
 	var remaining []int32
-	for before, after := range ring.Zip(req.Ring.Ranges(), target) {
+	for before, after := range req.Ring.Zip(target) {
 		if slices.Equal(before.Owners, after.Owners) {
 			continue
 		}

@@ -61,5 +61,5 @@ func placeHeirs(req Request, ns *nodeSet) Target {
 		}
 		out.add(rg.Last, owners)
 	}
-	return Target{Ranges: out.ranges, Least: ns.leastByShare(old, out.ranges), Inherited: true}
+	return Target{Ranges: out.ranges, Least: ns.leastByShare(req.Ring, out.ranges), Inherited: true}
 }

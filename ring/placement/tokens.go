@@ -89,24 +89,24 @@ func tieRank(n *ring.Node) int {
 
 func placeTokens(req Request, ns *nodeSet) Target {
 	points := tokenPoints(req.Ring.Settings(), ns.nodes)
-	old, ideal := req.Ring.Ranges(), ns.pointRanges(points, req.Replicas)
+	ideal := ns.pointRanges(points, req.Replicas)
 	target := Target{Ranges: ideal, Constrained: ns.breaksConstraints(req, ideal, false)}
 	if target.Constrained {
 		live := ns.pointRanges(slices.DeleteFunc(points, func(pt point) bool { return ns.isDown(pt.node) }), req.Replicas)
-		target.Ranges = ns.constrainTokens(req, old, ideal, live)
+		target.Ranges = ns.constrainTokens(req, ideal, live)
 	}
-	target.Least = ns.leastByShare(old, target.Ranges)
+	target.Least = ns.leastByShare(req.Ring, target.Ranges)
 	return target
 }
 
 // constrainTokens keeps pinned ranges as they are, and finds stand-ins for down
 // nodes. ideal is what the ring would be if all nodes were up, and live is what it
 // would be if it had only those that are.
-func (ns *nodeSet) constrainTokens(req Request, old, ideal, live []ring.Range) []ring.Range {
+func (ns *nodeSet) constrainTokens(req Request, ideal, live []ring.Range) []ring.Range {
 	out := ns.newRangeBuilder(len(ideal), req.Replicas)
 	var remaining, owners, standIns []int32
-	for before, after := range ring.Zip(old, ideal) {
-		// live may have cuts that old and ideal do not.
+	for before, after := range req.Ring.Zip(ideal) {
+		// live may have cuts that the ring and ideal do not.
 		for span := after.Span; ; span.First = span.Last + 1 {
 			for live[0].Last < span.First {
 				live = live[1:]
@@ -153,10 +153,10 @@ func (ns *nodeSet) fillFrom(owners, candidates []int32, replicas int) []int32 {
 
 // leastByShare is the least fraction of replicas that any placement must copy to
 // give each node the share that it has in to.
-func (ns *nodeSet) leastByShare(from, to []ring.Range) float64 {
+func (ns *nodeSet) leastByShare(from *ring.Ring, to []ring.Range) float64 {
 	gain := make([]float64, len(ns.nodes))
 	var total, least float64
-	for a, b := range ring.Zip(from, to) {
+	for a, b := range from.Zip(to) {
 		part := b.Fraction()
 		total += float64(part * float64(len(b.Owners)))
 		if len(a.Owners) == 0 || slices.Equal(a.Owners, b.Owners) {
