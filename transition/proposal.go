@@ -97,6 +97,7 @@ func (p *proposal) bindDisks() {
 func (p *proposal) request() placement.Request {
 	s := p.from
 	req := placement.Request{Ring: s.Ring, Nodes: p.wanted.sorted(), Replicas: p.wanted.settings.Replicas, Heirs: p.wanted.heirs, Load: s.loadFor(p.changes)}
+	req.Stop = s.Stop
 	req.Rebalance = slices.ContainsFunc(p.changes, func(c Change) bool { return c.Batch.Rebalance || c.Batch.Rollback != 0 })
 	if s.Ring.Settings().Leased() && len(s.down()) > 0 {
 		for rg := range s.Ring.All() {

@@ -28,6 +28,9 @@ type State struct {
 	Departed []Departure
 	// Load is each partition's rate, if the ring is balanced by load and it is known.
 	Load []float64
+	// Stop is not stored. Once it is closed, placement gives up, and whatever is
+	// being worked out from this state is wrong and must be thrown away.
+	Stop <-chan struct{}
 }
 
 // Head is what the state machine keeps between epochs, apart from the ring.

@@ -52,7 +52,7 @@ func (g *levelGraph) assignLevels() (reachedSink bool) {
 			queue = append(queue, u)
 		}
 	}
-	for at := 0; at < len(queue); at++ {
+	for at := 0; at < len(queue) && !g.stopped(); at++ {
 		u := queue[at]
 		g.visitNeighbours(u, unreached, func(v int32) bool {
 			g.setLevel(v, g.level[u]+1)
@@ -70,7 +70,7 @@ func (g *levelGraph) assignLevels() (reachedSink bool) {
 func (g *levelGraph) pushAllPaths() (arrived bool) {
 	clear(g.nextBlock)
 	for u := range g.rounding {
-		for g.level[u] == 0 && g.excess(u) > 0 {
+		for g.level[u] == 0 && g.excess(u) > 0 && !g.stopped() {
 			path := g.findPath(u)
 			if path == nil || !g.push(path) {
 				break
@@ -84,6 +84,9 @@ func (g *levelGraph) pushAllPaths() (arrived bool) {
 // findPath is the depth-first search. It returns a path from u to a sink, with
 // the sink first, or nil.
 func (g *levelGraph) findPath(u int32) (path []int32) {
+	if g.stopped() {
+		return nil
+	}
 	if !g.noSinkNext[u] {
 		if sink := g.sinkNextTo(u); sink != noNode {
 			return []int32{sink, u}

@@ -66,7 +66,7 @@ func (l *layout) newFlow(b bounds, kind flowKind) *flow {
 // run moves partitions until every node has what it wants, or no path can help.
 // Given bounds for the primaries, it prefers moves that also meet those.
 func (f *flow) run(primaries *bounds) {
-	for {
+	for !f.stopped() {
 		f.giveAllDirectly(primaries)
 		if f.isBalanced() {
 			return
@@ -225,7 +225,7 @@ func (f *flow) give(u int32, limit int, to func(*block) (v int32, most int)) (gi
 // from the blocks that suit.
 func (f *flow) giveDirectly(most func(u int32) int, suits func(b *block, u int32) bool) {
 	for u := range f.rounding {
-		if f.receivers.lowestKey() >= satisfied {
+		if f.receivers.lowestKey() >= satisfied || f.stopped() {
 			return
 		}
 		f.give(u, min(f.excess(u), most(u)), func(b *block) (int32, int) {

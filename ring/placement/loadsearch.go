@@ -59,7 +59,7 @@ func (m *loadModel) search(goal float64, allowed moveKinds) ([]loadMove, Loads) 
 	// An exchange makes things worse until it is complete, so only the moves up to
 	// the best state are kept.
 	keep, bestPeak, bestOverload := 0, s.peak(), 0.0
-	for s.overloaded.lowestKey() < infinity {
+	for s.overloaded.lowestKey() < infinity && !s.stopped() {
 		s.tryHottest(s.overloaded.best())
 		peak := s.peak()
 		if peak < bestPeak || peak == bestPeak && s.squaredOverload < bestOverload {

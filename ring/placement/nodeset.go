@@ -18,6 +18,7 @@ type nodeSet struct {
 	zone  []int32          // each node's zone
 	zones [][]int32        // each zone's nodes
 	numUp int
+	stop  <-chan struct{} // the request's Stop
 }
 
 func newNodeSet(nodes []ring.Node) *nodeSet {

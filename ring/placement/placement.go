@@ -40,6 +40,22 @@ type Request struct {
 	// Load has each partition's rate on a ring that is balanced by load, and is
 	// nil while none is known.
 	Load []float64
+	// Stop, once closed, makes Place give up with ErrStopped. It may be nil.
+	Stop <-chan struct{}
+}
+
+// ErrStopped means that a request's Stop was closed before its target was known.
+var ErrStopped = errors.New("the placement was stopped")
+
+// stopped reports whether the target is not wanted any more. The long searches
+// then end where they are, which leaves a layout that is valid but uneven.
+func (ns *nodeSet) stopped() bool {
+	select {
+	case <-ns.stop:
+		return true
+	default:
+		return false
+	}
 }
 
 // Target is where the ranges should be.
@@ -95,8 +111,10 @@ func Place(req Request) (Target, error) {
 		return Target{Ranges: []ring.Range{{Span: ring.Everything}}}, nil
 	}
 	ns := newNodeSet(req.Nodes)
+	ns.stop = req.Stop
 	var target Target
 	switch {
+	case ns.stopped():
 	case req.onlyReplaces():
 		target = placeHeirs(req, ns)
 	case settings.Placement == ring.Nginx:
@@ -112,10 +130,13 @@ func Place(req Request) (Target, error) {
 			}
 		}
 		target = placeBalanced(req, ns, false)
-		if ns.breaksConstraints(req, target.Ranges, true) {
+		if !ns.stopped() && ns.breaksConstraints(req, target.Ranges, true) {
 			target = placeBalanced(req, ns, true)
 			target.Constrained = true
 		}
+	}
+	if ns.stopped() {
+		return Target{}, ErrStopped
 	}
 	if len(req.Nodes) < req.Replicas {
 		target.Notes = append(target.Notes, fmt.Sprintf("ranges have %d of %d replicas until more nodes join", len(req.Nodes), req.Replicas))
