@@ -150,7 +150,7 @@ func (s *State) vet(w *wanted, b *change.Batch) error {
 	if err := w.apply(b); err != nil || s.instant(b) {
 		return err
 	}
-	if err := w.check(); err != nil {
+	if err := w.check(); err != nil && !s.fitsBeforeWaitingNodes(b) {
 		return err
 	}
 	return refusal.Invalid.Wrap(w.checkLayout(b.Layout))

@@ -1,6 +1,9 @@
 package transition
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -34,7 +37,33 @@ func (s *State) CheckRoom(b change.Batch, by Asker) error {
 		return refusal.Limit.Errorf("the ring has %d open changes, and the limit is %d: wait for some to end, or abort them", len(s.Open), limit)
 	}
 	if by.Node {
-		return s.checkOpenSize(&b)
+		return cmp.Or(s.checkOpenSize(&b), s.checkFitsAfterAll(&b))
+	}
+	return nil
+}
+
+// fitsBeforeWaitingNodes reports whether the ring can take a batch if the changes
+// that nodes have asked for, and that cannot start yet, never do. Otherwise joins of
+// nodes that never come up could fill the ring's limits, and keep an operator out.
+// One of them that does start later, and then does not fit, fails.
+func (s *State) fitsBeforeWaitingNodes(b *change.Batch) bool {
+	waits := s.survey().waits
+	without := *s
+	without.Open = slices.DeleteFunc(slices.Clone(s.Open), func(c Change) bool { return c.ByNode && len(waits[c.ID]) > 0 })
+	w := without.eventual()
+	return w.apply(b) == nil && w.check() == nil
+}
+
+// checkFitsAfterAll refuses what fits only before the waiting nodes, so that one
+// node does not take the room that others have asked for.
+func (s *State) checkFitsAfterAll(b *change.Batch) error {
+	if len(b.Members()) == 0 || s.instant(b) {
+		return nil
+	}
+	w := s.eventual()
+	_ = w.apply(b) // Admit says so if it does not apply
+	if err := w.check(); err != nil && s.fitsBeforeWaitingNodes(b) {
+		return err
 	}
 	return nil
 }
