@@ -174,8 +174,8 @@ func (r *Ring) applyRanges(ranges []Range, stale uint64) error {
 	if len(b.out) > MaxRanges {
 		return fmt.Errorf("a ring may have at most %d ranges", MaxRanges)
 	}
-	if cap(b.out) > 2*len(b.out) {
-		b.out = slices.Clone(b.out) // the delta replaced most entries, and the epoch would keep the room for both
+	if cap(b.out) > len(b.out)*3/2 {
+		b.out = slices.Clone(b.out) // the delta replaced many entries, and the epoch would keep the room for both
 	}
 	r.index = newIndex(b.out)
 	return nil

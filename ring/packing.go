@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/bits"
+	"slices"
 )
 
 // Ranges is a list of ranges whose text form is packed, since a delta may hold
@@ -23,7 +24,8 @@ type Ranges []Range
 
 // MarshalText packs the ranges.
 func (ranges Ranges) MarshalText() ([]byte, error) {
-	var names, body []byte
+	var names []byte
+	body := make([]byte, 0, ranges.usualPackedSize())
 	indexes := map[string]uint64{}
 	putIDs := func(count int, ids []string) {
 		body = binary.AppendUvarint(body, uint64(count))
@@ -51,8 +53,17 @@ func (ranges Ranges) MarshalText() ([]byte, error) {
 		}
 		from = rg.Last + 1
 	}
-	packed := append(append(binary.AppendUvarint(nil, uint64(len(indexes))), names...), body...)
+	packed := slices.Concat(binary.AppendUvarint(nil, uint64(len(indexes))), names, body)
 	return base64.StdEncoding.AppendEncode(nil, packed), nil
+}
+
+// usualPackedSize is enough for most lists, so that a long one is not copied as it grows.
+func (ranges Ranges) usualPackedSize() (bytes int) {
+	const perRange, perOwner = 18, 2
+	for _, rg := range ranges {
+		bytes += perRange + perOwner*(len(rg.Owners)+len(rg.Next))
+	}
+	return bytes
 }
 
 // UnmarshalText unpacks the ranges. What it allocates is in proportion to the text.
