@@ -6,8 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"testing"
 
@@ -19,13 +17,13 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// full is a Store that takes no writes.
-type full struct{ node.Store }
+// fullStore is a Store that takes no writes.
+type fullStore struct{ node.Store }
 
-func (full) Import(context.Context, io.Reader) error { return errors.New("the disk is full") }
+func (fullStore) Import(context.Context, io.Reader) error { return errors.New("the disk is full") }
 
-// front serves a handler behind a member's guard, and returns its URL.
-func (f *fleet) front(m *member, handler http.HandlerFunc) string {
+// serveGuarded serves a handler behind a member's guard, and returns its URL.
+func (f *fleet) serveGuarded(m *member, handler http.HandlerFunc) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() { // as recovery middleware does
 			if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // a panic's value is never wrapped
@@ -58,8 +56,8 @@ func TestAWriteThatWasNotStoredIsNotAcknowledged(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, shared(1))
 	config := f.config("a")
-	config.Store = full{config.Store}
-	a := f.ready(config)
+	config.Store = fullStore{config.Store}
+	a := f.startReady(config)
 	f.latest()
 	var addr string
 	quorum, err := call.NewQuorum(f.client, call.Replica[int]{
@@ -78,14 +76,14 @@ func TestAWriteThatWasNotStoredIsNotAcknowledged(t *testing.T) {
 		"panicked":         func(http.ResponseWriter, *http.Request) { panic("a bug") },
 		"404":              func(w http.ResponseWriter, r *http.Request) { _ = commit(r); http.NotFound(w, r) },
 	} {
-		addr = f.front(a, handler)
+		addr = f.serveGuarded(a, handler)
 		_, err := quorum.Write(f.ctx, "key", 1)
 		require.ErrorContains(t, err, cause)
 		require.ErrorIs(t, err, guard.ErrUnknown)
 		require.NoError(t, f.ctx.Err(), "a node's last word is not retried")
 	}
 
-	tooEarly := f.front(a, func(w http.ResponseWriter, r *http.Request) {
+	tooEarly := f.serveGuarded(a, func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusCreated)
 		_ = commit(r)
 	})
@@ -99,13 +97,13 @@ func TestOnlyAHandlerCanSayThatAKeyIsNotFound(t *testing.T) {
 	a := f.join("a")[0]
 	ticket := guard.NewTicket(f.latest(), ring.Owner{ID: "a"}, "key", guard.Read)
 
-	status, err := f.sendUnchecked(f.ctx, ticket, f.front(a, func(w http.ResponseWriter, r *http.Request) {
+	status, err := f.sendUnchecked(f.ctx, ticket, f.serveGuarded(a, func(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "no value for "+node.RequestOf(r).Key, http.StatusNotFound)
 	}))
 	require.NoError(t, err)
 	require.Equal(t, http.StatusNotFound, status)
 
-	_, err = f.sendUnchecked(f.ctx, ticket, f.front(a, http.NewServeMux().ServeHTTP))
+	_, err = f.sendUnchecked(f.ctx, ticket, f.serveGuarded(a, http.NewServeMux().ServeHTTP))
 	require.ErrorContains(t, err, "404")
 }
 
@@ -114,11 +112,9 @@ func TestAKeyIsNotFoundOnANodeThatMarksNoAnswer(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, shared(1))
 	a := f.join("a")[0]
-	target, err := url.Parse(f.front(a, func(w http.ResponseWriter, r *http.Request) {
+	proxy := f.proxyTo(f.serveGuarded(a, func(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "no value for "+node.RequestOf(r).Key, http.StatusNotFound)
 	}))
-	require.NoError(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ModifyResponse = func(r *http.Response) error {
 		r.Header.Del(guard.HandledHeader)
 		return nil
@@ -152,10 +148,10 @@ func TestAProxysFailureIsRetriedAndNeverCounted(t *testing.T) {
 	require.Equal(t, 2, attempts)
 }
 
-// spaces has no end, and counts what is read of it.
-type spaces struct{ read int }
+// endlessBody has no end, and counts what is read of it.
+type endlessBody struct{ read int }
 
-func (s *spaces) Read(p []byte) (int, error) {
+func (s *endlessBody) Read(p []byte) (int, error) {
 	if s.read > 4*node.DefaultMaxRecord {
 		return 0, errors.New("the node is still reading")
 	}
@@ -169,19 +165,20 @@ func TestARecordHasALimit(t *testing.T) {
 	f := newFleet(t, exclusive())
 	config := f.config("a")
 	config.MaxRecord = 2 * limit
-	a := f.ready(config)
+	a := f.startReady(config)
 	a.stallExports()
 	config = f.config("b")
 	config.MaxRecord = limit
 	b := f.start(config)
 	f.untilTransfer()
-	r, key := f.latest(), "k"
+	r := f.latest()
+	key := "k"
 	for !r.Route(key).Moving() {
 		key += "k"
 	}
 
 	forward := guard.NewTicket(r, r.Route(key).New()[0], key, guard.Forward)
-	endless, err := forward.NewRequest(f.ctx, http.MethodPost, node.PeersPath+"v1/forward", &spaces{})
+	endless, err := forward.NewRequest(f.ctx, http.MethodPost, node.PeersPath+"v1/forward", &endlessBody{})
 	require.NoError(t, err)
 	direct := &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
 		w := httptest.NewRecorder()

@@ -14,7 +14,8 @@ func BenchmarkGuard(b *testing.B) {
 	for _, handoff := range []ring.Handoff{ring.Shared, ring.Exclusive} {
 		b.Run(string(handoff), func(b *testing.B) {
 			f := newFleet(b, change.Settings{Handoff: handoff})
-			a, r := f.join("a", "b", "c")[0], f.latest()
+			a := f.join("a", "b", "c")[0]
+			r := f.latest()
 			var tickets []guard.Ticket
 			for i := 0; len(tickets) < 1024; i++ {
 				key := "user:" + strconv.Itoa(i)
@@ -25,7 +26,10 @@ func BenchmarkGuard(b *testing.B) {
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
 				request, err := a.Admit(f.ctx, tickets[i%1024])
-				if err != nil || request.Done() != nil {
+				if err == nil {
+					err = request.Done()
+				}
+				if err != nil {
 					b.Fatal(err)
 				}
 			}

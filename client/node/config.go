@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -14,6 +15,8 @@ import (
 
 // DefaultMaxRecord is the default of Config.MaxRecord.
 const DefaultMaxRecord = 64 << 20
+
+const defaultCopies = 4
 
 // Config describes a node. It needs Endpoints, Ring, ID and Addr, and either Dir
 // and Store, or Stateless.
@@ -26,14 +29,16 @@ type Config struct {
 	// HTTPClient is for the coordinators' TLS settings. It must have no Timeout.
 	HTTPClient *http.Client
 
-	// ID names the node for good, and Addr is where callers reach it now.
-	ID, Addr string
+	// ID names the node for good.
+	ID string
+	// Addr is where callers reach the node. It may change with a restart.
+	Addr string
 	// Zone and Weight count only when the node asks to join. After that they are
 	// the operator's.
 	Zone   string
 	Weight float64
 	// AwaitJoin keeps the node from asking to join, so that an operator can add
-	// it, for one as a replacement.
+	// it, for example as a replacement.
 	AwaitJoin bool
 
 	// Dir keeps the node's identity. It must be on the disk that holds the data,
@@ -93,13 +98,9 @@ type Store interface {
 	Delete(ctx context.Context, spans ring.Spans) error
 }
 
-// validate also gives MaxRecord its default, and puts Endpoints in the form in
-// which the client names them.
-func (c *Config) validate() error {
-	self := ring.Node{ID: c.ID, Addr: c.Addr, Zone: c.Zone, Weight: c.Weight, State: ring.Active}
-	if c.Weight == 0 {
-		self.Weight = 1
-	}
+// prepare checks the config and fills its defaults in. It also puts Endpoints in
+// the form in which the client names them.
+func (c *Config) prepare() error {
 	switch {
 	case c.Stateless && c.Dir != "":
 		return errors.New("a Stateless node has no Dir: set one or the other")
@@ -110,8 +111,28 @@ func (c *Config) validate() error {
 	case c.MaxRecord < 0:
 		return errors.New("MaxRecord must not be negative")
 	}
+	c.Copies = cmp.Or(c.Copies, defaultCopies)
 	c.MaxRecord = cmp.Or(c.MaxRecord, DefaultMaxRecord)
-	var err error
-	c.Endpoints, err = rest.Endpoints(c.Endpoints)
+	endpoints, err := rest.Endpoints(c.Endpoints)
+	c.Endpoints = endpoints
+	self := ring.Node{ID: c.ID, Addr: c.Addr, Zone: c.Zone, Weight: cmp.Or(c.Weight, 1), State: ring.Active}
 	return errors.Join(err, ring.CheckName(c.Ring), self.Validate())
+}
+
+// checkAgainst says why the node cannot run on a ring.
+func (c *Config) checkAgainst(r *ring.Ring) error {
+	// As at the coordinator, an address that the ring already has is not checked.
+	if self, _ := r.Node(c.ID); self.Addr != c.Addr {
+		if err := ring.CheckAddr(c.Addr); err != nil {
+			return err
+		}
+	}
+	handoff := r.Settings().Handoff
+	if handoff == ring.Timed {
+		return fmt.Errorf("ring %s is timed, so its nodes run none of this: join them with ringward join", c.Ring)
+	}
+	if handoff != ring.Exclusive && (c.Acquire != nil || c.Release != nil) {
+		return fmt.Errorf("ring %s is %s, so no key has a single owner: Acquire and Release need handoff exclusive", c.Ring, handoff)
+	}
+	return nil
 }

@@ -34,6 +34,10 @@ type identity struct {
 	handoff.Disk
 }
 
+func (id *identity) complete() bool {
+	return id.Format == identityFormat && id.UID != "" && id.Storage != ""
+}
+
 // directory is a node's Config.Dir, which it has locked.
 type directory struct {
 	identity
@@ -46,9 +50,11 @@ func openDirectory(path, ring, node string) (*directory, error) {
 		return nil, err
 	}
 	d := &directory{path: path, lock: flock.New(filepath.Join(path, lockName))}
-	if locked, err := d.lock.TryLock(); err != nil {
+	locked, err := d.lock.TryLock()
+	if err != nil {
 		return nil, err
-	} else if !locked {
+	}
+	if !locked {
 		return nil, fmt.Errorf("another node is running on %s: stop it, or give each node its own directory", path)
 	}
 	if err := d.read(ring, node); err != nil {
@@ -57,19 +63,22 @@ func openDirectory(path, ring, node string) (*directory, error) {
 	return d, nil
 }
 
+// read loads the identity, or makes a new one that has no uid until bind.
 func (d *directory) read(ring, node string) error {
 	file := filepath.Join(d.path, identityName)
 	data, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		d.identity = identity{Format: identityFormat, Ring: ring, Node: node, Storage: rand.Text()}
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	switch err := json.Unmarshal(data, &d.identity); {
+	err = json.Unmarshal(data, &d.identity)
+	switch {
 	case d.Format > identityFormat:
 		return fmt.Errorf("%s has format %d, and this version of Ringward reads format %d: upgrade it", file, d.Format, identityFormat)
-	case err != nil || d.Format != identityFormat || d.UID == "" || d.Storage == "":
+	case err != nil || !d.complete():
 		return errors.Join(fmt.Errorf("%s is damaged: put it back, or delete it to have the node rebuilt from its replicas", file), err)
 	case d.Ring != ring || d.Node != node:
 		return fmt.Errorf("%s holds the data of node %q of ring %q, not of node %q of ring %q: use those names, or another directory", d.path, d.Node, d.Ring, node, ring)
@@ -79,7 +88,7 @@ func (d *directory) read(ring, node string) error {
 
 func (d *directory) ringFile() string { return filepath.Join(d.path, ringName) }
 
-// bind makes a new directory's identity durable before any lease is asked for.
+// bind ties a new directory to a ring. It must be durable before any lease is asked for.
 func (d *directory) bind(uid string) error {
 	if d.UID != "" {
 		return nil
@@ -88,6 +97,7 @@ func (d *directory) bind(uid string) error {
 	return errors.Join(d.record(d.Disk), disk.SyncDirectory(filepath.Dir(filepath.Clean(d.path))))
 }
 
+// record durably replaces the identity file with one that has this state.
 func (d *directory) record(state handoff.Disk) error {
 	next := d.identity
 	next.Disk = state

@@ -19,16 +19,17 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// ledger checks the callbacks of all of a ring's nodes against each other.
-type ledger struct {
+// ownerLog checks the callbacks of all of a ring's nodes against each other.
+type ownerLog struct {
 	t      testing.TB
 	mu     sync.Mutex
 	owners [64]string
 	fences [64]guard.Fence
+	// owning has each partition's Ownership.Context.
 	owning [64]context.Context
 }
 
-func (l *ledger) watch(config node.Config) node.Config {
+func (l *ownerLog) withCallbacks(config node.Config) node.Config {
 	config.Acquire = func(_ context.Context, owned []node.Ownership) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -37,7 +38,8 @@ func (l *ledger) watch(config node.Config) node.Config {
 			assert.Equal(l.t, ring.PartitionSpan(p, len(l.owners)), o.Span)
 			assert.Empty(l.t, l.owners[p], "partition %d has two owners", p)
 			assert.Positive(l.t, o.Fence.Compare(l.fences[p]))
-			l.owners[p], l.fences[p] = config.ID, o.Fence
+			l.owners[p] = config.ID
+			l.fences[p] = o.Fence
 			l.owning[p], _ = o.Context(context.Background())
 		}
 		return nil
@@ -55,8 +57,8 @@ func (l *ledger) watch(config node.Config) node.Config {
 	return config
 }
 
-// agrees waits until each partition has the ring's owner, with a live context.
-func (l *ledger) agrees(r *ring.Ring) {
+// awaitMatch waits until each partition has the ring's owner, with a live context.
+func (l *ownerLog) awaitMatch(r *ring.Ring) {
 	eventually(l.t, "the callbacks follow the ring", func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -70,38 +72,41 @@ func (l *ledger) agrees(r *ring.Ring) {
 }
 
 func stateless(config node.Config) node.Config {
-	config.Dir, config.Stateless = "", true
+	config.Dir = ""
+	config.Stateless = true
 	return config
 }
 
 func TestOwnershipFollowsMovesAndRestarts(t *testing.T) {
 	t.Parallel()
-	f, l := newFleet(t, exclusive()), &ledger{t: t}
-	a := f.ready(l.watch(stateless(f.config("a"))))
-	l.agrees(f.latest())
-	b := f.ready(l.watch(stateless(f.config("b"))))
-	l.agrees(f.latest())
+	f := newFleet(t, exclusive())
+	l := &ownerLog{t: t}
+	a := f.startReady(l.withCallbacks(stateless(f.config("a"))))
+	l.awaitMatch(f.latest())
+	b := f.startReady(l.withCallbacks(stateless(f.config("b"))))
+	l.awaitMatch(f.latest())
 	b.stop()
-	f.ready(b.config)
-	l.agrees(f.latest())
+	f.startReady(b.config)
+	l.awaitMatch(f.latest())
 	require.NoError(t, a.Leave(f.ctx))
 	l.mu.Lock()
 	require.NotContains(t, l.owners, "a")
 	l.mu.Unlock()
-	l.agrees(f.latest())
+	l.awaitMatch(f.latest())
 }
 
 func TestAnOwnerStopsBeforeItsLeaseEnds(t *testing.T) {
 	t.Parallel()
-	f, l := newFleet(t, brief(exclusive())), &ledger{t: t}
-	a := f.ready(l.watch(stateless(f.config("a"))))
-	l.agrees(f.latest())
+	f := newFleet(t, withShortLease(exclusive()))
+	l := &ownerLog{t: t}
+	a := f.startReady(l.withCallbacks(stateless(f.config("a"))))
+	l.awaitMatch(f.latest())
 	var handled atomic.Int32
-	a.handling.Store(new(func(r *http.Request) {
+	a.duringRequest.Store(new(func(r *http.Request) {
 		handled.Add(1)
 		owning, cancel := node.RequestOf(r).Ownership().Context(r.Context())
 		defer cancel()
-		a.cut.Store(true)
+		a.cutOff.Store(true)
 		<-owning.Done()
 	}))
 	_, err := f.do("key", guard.Write, 1)
@@ -110,41 +115,42 @@ func TestAnOwnerStopsBeforeItsLeaseEnds(t *testing.T) {
 	_, err = a.Admit(f.ctx, guard.NewTicket(f.client.Ring(), ring.Owner{ID: "a"}, "key", guard.Read))
 	require.ErrorAs(t, err, new(*guard.Refusal))
 
-	a.handling.Store(nil)
+	a.duringRequest.Store(nil)
 	f.untilDown("a")
-	a.cut.Store(false)
-	f.write("key", 2) // under a new lease, so the ledger sees higher fences
-	l.agrees(f.latest())
+	a.cutOff.Store(false)
+	f.write("key", 2) // under a new lease, so the ownerLog sees higher fences
+	l.awaitMatch(f.latest())
 }
 
 func TestAReadIsWithheldOnceTheLeaseHasRunOut(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, brief(exclusive()))
+	f := newFleet(t, withShortLease(exclusive()))
 	a := f.join("a")[0]
-	a.handling.Store(new(func(*http.Request) { a.cut.Store(true); f.untilDown("a") }))
+	a.duringRequest.Store(new(func(*http.Request) { a.cutOff.Store(true); f.untilDown("a") }))
 	_, err := f.send(f.ctx, guard.NewTicket(f.latest(), ring.Owner{ID: "a", Addr: a.server.URL}, "key", guard.Read), record{})
 	require.ErrorIs(t, err, guard.ErrUnknown)
 }
 
 func TestADeadStatelessOwnerIsRemovedWithoutForce(t *testing.T) {
 	t.Parallel()
-	f, l := newFleet(t, brief(exclusive())), &ledger{t: t}
-	a := f.ready(l.watch(stateless(f.config("a"))))
-	f.ready(l.watch(stateless(f.config("b"))))
-	a.cut.Store(true)
+	f := newFleet(t, withShortLease(exclusive()))
+	l := &ownerLog{t: t}
+	a := f.startReady(l.withCallbacks(stateless(f.config("a"))))
+	f.startReady(l.withCallbacks(stateless(f.config("b"))))
+	a.cutOff.Store(true)
 	f.untilDown("a")
 	f.run(change.Batch{Leave: []string{"a"}})
-	l.agrees(f.latest())
+	l.awaitMatch(f.latest())
 }
 
 func TestWritesAfterTheCopyAreForwarded(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, exclusive())
 	a := f.join("a")[0]
-	a.store.exporting.Store(new(func(ctx context.Context) error { f.fill(); return ctx.Err() }))
+	a.store.afterExport.Store(new(func(ctx context.Context) error { f.fill(); return ctx.Err() }))
 	b := f.join("b")[0]
 	require.NotEmpty(t, b.store.all())
-	f.audit()
+	f.requireFilled()
 }
 
 func TestCutoverEndsAlthoughTheIncomingNodeIsUnreachable(t *testing.T) {
@@ -152,8 +158,9 @@ func TestCutoverEndsAlthoughTheIncomingNodeIsUnreachable(t *testing.T) {
 	f := newFleet(t, exclusive())
 	a := f.join("a")[0]
 	admitted := make(chan node.Request, 1)
-	a.store.exporting.Store(new(func(ctx context.Context) error {
-		r, i := a.Client().Ring(), 0
+	a.store.afterExport.Store(new(func(ctx context.Context) error {
+		r := a.Client().Ring()
+		i := 0
 		for !r.Route(strconv.Itoa(i)).Moving() {
 			i++
 		}
@@ -184,7 +191,7 @@ func TestNothingIsServedUntilAcquireSucceeds(t *testing.T) {
 		}
 		return nil
 	}
-	f.ready(config)
+	f.startReady(config)
 	f.latest()
 	f.write("key", 1)
 	require.Equal(t, int32(4), calls.Load())

@@ -12,6 +12,8 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -49,8 +51,8 @@ type record struct {
 type memory struct {
 	mu      sync.Mutex
 	records map[string]record
-	// exporting, if set, runs after each Export has written its records.
-	exporting atomic.Pointer[func(context.Context) error]
+	// afterExport, if set, runs after each Export has written its records.
+	afterExport atomic.Pointer[func(context.Context) error]
 }
 
 func (m *memory) all() map[string]record {
@@ -73,18 +75,21 @@ func (m *memory) Export(ctx context.Context, spans ring.Spans, w io.Writer) erro
 			}
 		}
 	}
-	if hook := m.exporting.Load(); hook != nil {
+	if hook := m.afterExport.Load(); hook != nil {
 		return (*hook)(ctx)
 	}
 	return nil
 }
 
 func (m *memory) Import(_ context.Context, from io.Reader) error {
-	for decoder := json.NewDecoder(from); ; {
+	decoder := json.NewDecoder(from)
+	for {
 		var r record
-		if err := decoder.Decode(&r); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&r)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		m.mu.Lock()
@@ -117,8 +122,8 @@ func exclusive() change.Settings {
 	return change.Settings{Handoff: ring.Exclusive, Partitions: 64}
 }
 
-// brief gives a ring leases that a test can wait out.
-func brief(s change.Settings) change.Settings {
+// withShortLease gives a ring leases that a test can wait out.
+func withShortLease(s change.Settings) change.Settings {
 	s.LeaseTTL = new(ring.Duration(2 * time.Second))
 	return s
 }
@@ -147,6 +152,7 @@ func newFleet(t testing.TB, settings change.Settings) *fleet {
 	return f
 }
 
+// send asks one node.
 func (f *fleet) send(ctx context.Context, ticket guard.Ticket, r record) (record, error) {
 	body, _ := json.Marshal(r)
 	request, err := ticket.NewRequest(ctx, http.MethodPost, "/kv", bytes.NewReader(body))
@@ -158,15 +164,18 @@ func (f *fleet) send(ctx context.Context, ticket guard.Ticket, r record) (record
 		return r, err
 	}
 	defer reply.Body.Close()
-	if body, err = io.ReadAll(reply.Body); err != nil {
+	body, err = io.ReadAll(reply.Body)
+	if err != nil {
 		return r, err
-	} else if reply.StatusCode != http.StatusOK {
+	}
+	if reply.StatusCode != http.StatusOK {
 		return r, fmt.Errorf("%s: %s", reply.Status, body)
 	}
 	err = json.Unmarshal(body, &r)
 	return r, err
 }
 
+// do reads or writes a key as a caller of this kind of ring does.
 func (f *fleet) do(key string, op guard.Op, value int) (result int, err error) {
 	switch {
 	case f.quorum == nil:
@@ -196,6 +205,7 @@ func (f *fleet) read(key string) int {
 
 const keys = 40
 
+// fill writes the keys that requireFilled reads back.
 func (f *fleet) fill() {
 	f.until("members", func(r *ring.Ring) bool { return r.NumNodes() > 0 })
 	for i := range keys {
@@ -203,7 +213,7 @@ func (f *fleet) fill() {
 	}
 }
 
-func (f *fleet) audit() {
+func (f *fleet) requireFilled() {
 	for i := range keys {
 		require.Equal(f.t, i+1, f.read(strconv.Itoa(i)), "key %d", i)
 	}
@@ -227,13 +237,20 @@ func (f *fleet) traffic() (stop func()) {
 			}
 		})
 	}
-	stop = func() { over.Store(true); workers.Wait() }
+	stop = func() {
+		over.Store(true)
+		workers.Wait()
+	}
 	f.t.Cleanup(stop)
 	return stop
 }
 
 func (f *fleet) until(what string, done func(*ring.Ring) bool) {
 	ringtest.Until(f.t, f.client, what, done)
+}
+
+func (f *fleet) untilTransfer() {
+	f.until("transfer", func(r *ring.Ring) bool { return r.Phase() == ring.Transfer })
 }
 
 func (f *fleet) untilDown(ids ...string) {
@@ -244,12 +261,19 @@ func (f *fleet) untilDown(ids ...string) {
 
 func (f *fleet) run(batch change.Batch) { ringtest.Run(f.t, f.Admin, name, batch) }
 
-// latest returns the coordinator's ring, which the client may lag behind.
+// latest waits until the client has the coordinator's epoch, and returns it.
 func (f *fleet) latest() *ring.Ring {
 	r, err := f.Admin.Ring(f.ctx, name)
 	require.NoError(f.t, err)
 	require.NoError(f.t, f.client.WaitFor(f.ctx, r.Epoch))
 	return f.client.Ring()
+}
+
+// proxyTo returns a handler that passes requests on to a server.
+func (f *fleet) proxyTo(serverURL string) *httputil.ReverseProxy {
+	target, err := url.Parse(serverURL)
+	require.NoError(f.t, err)
+	return httputil.NewSingleHostReverseProxy(target)
 }
 
 // member is a node with its HTTP server.
@@ -258,15 +282,15 @@ type member struct {
 	config node.Config
 	store  *memory
 	server *httptest.Server
-	// cut keeps its calls from the coordinator.
-	cut      atomic.Bool
+	// cutOff keeps its calls from the coordinator.
+	cutOff   atomic.Bool
 	admitted atomic.Int64
-	// handling, if set, runs in each admitted request.
-	handling atomic.Pointer[func(*http.Request)]
+	// duringRequest, if set, runs in each admitted request.
+	duringRequest atomic.Pointer[func(*http.Request)]
 }
 
 func (m *member) RoundTrip(r *http.Request) (*http.Response, error) {
-	if m.cut.Load() {
+	if m.cutOff.Load() {
 		return nil, errors.New("cut off")
 	}
 	return http.DefaultTransport.RoundTrip(r)
@@ -277,11 +301,14 @@ func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.admitted.Add(1)
 	var written record
 	body, err := io.ReadAll(r.Body)
-	if hook := m.handling.Load(); hook != nil {
+	if hook := m.duringRequest.Load(); hook != nil {
 		(*hook)(r)
 	}
-	if err = errors.Join(err, json.Unmarshal(body, &written)); err == nil && request.Op == guard.Write {
-		if written.Key, written.Hash = []byte(request.Key), request.Hash; written.Stamp.IsZero() {
+	err = errors.Join(err, json.Unmarshal(body, &written))
+	if err == nil && request.Op == guard.Write {
+		written.Key = []byte(request.Key)
+		written.Hash = request.Hash
+		if written.Stamp.IsZero() {
 			written.Stamp = request.Stamp()
 		}
 		body, _ = json.Marshal(written)
@@ -294,6 +321,14 @@ func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(m.store.get(request.Key))
 }
 
+// stallExports keeps every copy from this member from ending.
+func (m *member) stallExports() {
+	m.store.afterExport.Store(new(func(ctx context.Context) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}))
+}
+
 func (m *member) stop() {
 	_ = m.Close()
 	m.server.Close()
@@ -301,7 +336,7 @@ func (m *member) stop() {
 
 // kill stops a member without a word to the coordinator.
 func (m *member) kill() {
-	m.cut.Store(true)
+	m.cutOff.Store(true)
 	m.stop()
 }
 
@@ -317,7 +352,8 @@ func (f *fleet) start(config node.Config) *member {
 	mux := http.NewServeMux()
 	m := &member{config: config, server: httptest.NewUnstartedServer(mux)}
 	m.store, _ = config.Store.(*memory)
-	config.Addr, config.HTTPClient = m.server.Listener.Addr().String(), &http.Client{Transport: m}
+	config.Addr = m.server.Listener.Addr().String()
+	config.HTTPClient = &http.Client{Transport: m}
 	var err error
 	m.Node, err = node.Start(f.ctx, config)
 	require.NoError(f.t, err)
@@ -328,15 +364,16 @@ func (f *fleet) start(config node.Config) *member {
 	return m
 }
 
-func (f *fleet) ready(config node.Config) *member {
+func (f *fleet) startReady(config node.Config) *member {
 	m := f.start(config)
 	require.NoError(f.t, m.Ready(f.ctx))
 	return m
 }
 
+// join adds nodes one at a time.
 func (f *fleet) join(ids ...string) (members []*member) {
 	for _, id := range ids {
-		members = append(members, f.ready(f.config(id)))
+		members = append(members, f.startReady(f.config(id)))
 	}
 	f.latest()
 	return members

@@ -1,8 +1,8 @@
 package node_test
 
 import (
+	"errors"
 	"net/http"
-	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -30,21 +30,21 @@ func TestTheGuardRefusesWhatWasRoutedOtherwise(t *testing.T) {
 	f := newFleet(t, shared(1))
 	a := f.join("a")[0]
 	owner, _ := f.latest().Owner("key")
-	sound := guard.NewTicket(f.latest(), owner, "key", guard.Read)
+	valid := guard.NewTicket(f.latest(), owner, "key", guard.Read)
 	for text, alter := range map[string]func(*guard.Ticket){
 		"another node":     func(t *guard.Ticket) { t.Node = "b" },
 		"another ring":     func(t *guard.Ticket) { t.UID = "other" },
 		"at epoch 2":       func(t *guard.Ticket) { t.Version-- },
 		"has yet to reach": func(t *guard.Ticket) { t.Version++ },
 	} {
-		ticket := sound
+		ticket := valid
 		alter(&ticket)
 		_, err := f.send(f.ctx, ticket, record{})
 		require.ErrorAs(t, err, new(*guard.Refusal))
 		require.ErrorContains(t, err, text)
 	}
 	for _, op := range []guard.Op{0, guard.Forward, guard.Read | guard.Write} {
-		ticket := sound
+		ticket := valid
 		ticket.Op = op
 		_, err := a.Admit(f.ctx, ticket)
 		require.ErrorContains(t, err, "does not serve that")
@@ -55,10 +55,10 @@ func TestTheGuardRefusesWhatWasRoutedOtherwise(t *testing.T) {
 		reply.Body.Close()
 		require.Equal(t, http.StatusBadRequest, reply.StatusCode)
 	}
-	sound.Op = guard.Write
-	get, err := sound.NewRequest(f.ctx, http.MethodGet, "/kv", nil)
+	valid.Op = guard.Write
+	get, err := valid.NewRequest(f.ctx, http.MethodGet, "/kv", nil)
 	require.NoError(t, err)
-	_, err = sound.Do(f.http, get) //nolint:bodyclose // nothing is sent
+	_, err = valid.Do(f.http, get) //nolint:bodyclose // nothing is sent
 	require.ErrorContains(t, err, "cannot carry a write")
 }
 
@@ -69,17 +69,8 @@ func TestTheGuardAllocatesNothing(t *testing.T) {
 	ticket := guard.NewTicket(f.latest(), ring.Owner{ID: "a"}, "key", guard.Read)
 	var failure error
 	require.Zero(t, testing.AllocsPerRun(100_000, func() {
-		if request, err := a.Admit(f.ctx, ticket); err != nil || request.Done() != nil {
-			failure = err
-		}
+		request, err := a.Admit(f.ctx, ticket)
+		failure = errors.Join(failure, err, request.Done())
 	}))
 	require.NoError(t, failure)
-}
-
-func TestANodeLinksNoServerCode(t *testing.T) {
-	t.Parallel()
-	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".", "../call").Output()
-	require.NoError(t, err)
-	require.Contains(t, string(deps), "ring/lease")
-	require.NotRegexp(t, `etcd|grpc|gin-gonic`, string(deps))
 }

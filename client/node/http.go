@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/ringward/ringward/client/guard"
 )
@@ -25,7 +24,7 @@ var (
 //
 // A handoff waits for the handler to return, so it must not run for long.
 func (n *Node) Guard(next http.Handler) http.Handler {
-	return n.admitting(guard.Read|guard.Write, next)
+	return n.guardOps(guard.Read|guard.Write, next)
 }
 
 // RequestOf returns the request that Guard admitted. It is good until the handler
@@ -36,10 +35,11 @@ func RequestOf(r *http.Request) *Request {
 		panic("node: RequestOf is called in a handler that is not behind Guard")
 	}
 	a.handled.Store(true)
-	return &a.lent
+	return &a.handlersCopy
 }
 
-func (n *Node) admitting(ops guard.Op, next http.Handler) http.Handler {
+// guardOps is Guard for a set of ops.
+func (n *Node) guardOps(ops guard.Op, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(guard.HandledHeader, "0")
 		ticket, err := guard.TicketOf(r)
@@ -57,33 +57,36 @@ func (n *Node) admitting(ops guard.Op, next http.Handler) http.Handler {
 			return
 		}
 		defer request.Done() //nolint:errcheck // answer checks the lease before each byte
-		a := &answer{ResponseWriter: w, request: request, lent: request, control: http.NewResponseController(w), ttl: n.ttl()}
-		a.lent.guarded = true
+		a := &answer{
+			ResponseWriter: w,
+			conn:           callerConn{w: w, control: http.NewResponseController(w), limit: n.leaseTTL()},
+			request:        request,
+			handlersCopy:   request,
+		}
+		a.handlersCopy.endedByGuard = true
 		a.serve(next, r)
 	})
 }
 
-// answer withholds what a handler writes once the lease has run out, and a
-// success for a write that was not stored.
+// answer is the ResponseWriter that a guarded handler gets. It withholds whatever
+// is written once the lease has run out, and a success for a write that was not stored.
 type answer struct {
 	http.ResponseWriter
-	// lent is the handler's copy of request.
-	request, lent Request
-	// handled says that the handler took its key, which a mux that found no
-	// route has not.
+	conn    callerConn
+	request Request
+	// handlersCopy is what RequestOf returns.
+	handlersCopy Request
+	// handled says that the handler took its key. A mux that found no route has not.
 	handled atomic.Bool
-	control *http.ResponseController
-	// ttl is how long a caller may leave one read or write stuck. Without a limit,
-	// a paused caller would hold up every handoff of the range.
-	ttl time.Duration
 	// status is the handler's, once that has been passed on.
-	status   int
+	status int
+	// withheld says that nothing more of the handler's answer is passed on.
 	withheld bool
 }
 
 func (a *answer) serve(next http.Handler, r *http.Request) {
 	if r.Body != http.NoBody {
-		r.Body = &patientBody{ReadCloser: r.Body, answer: a}
+		r.Body = &callerBody{ReadCloser: r.Body, conn: &a.conn}
 	}
 	returned := false
 	defer func() {
@@ -95,9 +98,9 @@ func (a *answer) serve(next http.Handler, r *http.Request) {
 	next.ServeHTTP(a, r.WithContext(context.WithValue(r.Context(), answerKey{}, a)))
 	returned = true
 	a.WriteHeader(http.StatusOK)
-	cutShort := a.status != 0 && a.withheld
-	failedSince := a.status/100 == 2 && a.request.checkStored() != nil
-	if cutShort || failedSince {
+	bodyWithheld := a.status != 0 && a.withheld
+	failedAfterSuccess := a.status/100 == 2 && a.request.checkStored() != nil
+	if bodyWithheld || failedAfterSuccess {
 		panic(http.ErrAbortHandler) // the only way to take a status back
 	}
 }
@@ -106,12 +109,16 @@ func (a *answer) begun() bool { return a.status != 0 || a.withheld }
 
 // check says why a status must not be sent.
 func (a *answer) check(status int) error {
-	if err := a.request.checkLease(); err != nil || status/100 != 2 {
+	if err := a.request.checkLease(); err != nil {
 		return err
 	}
-	return a.request.checkStored()
+	if status/100 == 2 {
+		return a.request.checkStored()
+	}
+	return nil
 }
 
+// withhold answers with an error in the handler's place.
 func (a *answer) withhold(why error) {
 	a.withheld = true
 	clear(a.Header())
@@ -132,7 +139,7 @@ func (a *answer) WriteHeader(status int) {
 	if status == http.StatusInternalServerError {
 		a.Header().Set(guard.UnknownHeader, "1")
 	}
-	if status >= http.StatusOK {
+	if status >= http.StatusOK { // a 1xx is followed by the real status
 		a.status = status
 	}
 	a.ResponseWriter.WriteHeader(status)
@@ -147,11 +154,11 @@ func (a *answer) Write(p []byte) (int, error) {
 	if a.withheld {
 		return 0, errWithheld
 	}
-	return patiently(a.control.SetWriteDeadline, a.ttl, a.ResponseWriter.Write, p)
+	return a.conn.write(p)
 }
 
 // Flush sends what has been written.
 func (a *answer) Flush() {
 	a.WriteHeader(http.StatusOK)
-	_, _ = patiently(a.control.SetWriteDeadline, a.ttl, func([]byte) (int, error) { return 0, a.control.Flush() }, nil)
+	a.conn.flush()
 }

@@ -30,17 +30,20 @@ func TestRestartsMoveNothingAndKeepWhatAnOperatorSet(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, shared(3))
 	config := f.config("a")
-	config.Weight, config.Zone = 2, "east"
-	members := append(f.join("b", "c", "d"), f.ready(config))
+	config.Weight = 2
+	config.Zone = "east"
+	members := append(f.join("b", "c", "d"), f.startReady(config))
 	a, _ := f.latest().Node("a")
-	require.Equal(t, []any{2.0, "east"}, []any{a.Weight, a.Zone})
+	require.Equal(t, 2.0, a.Weight)
+	require.Equal(t, "east", a.Zone)
 	f.run(change.Batch{Update: []change.Member{{ID: "a", Fields: change.Fields{Weight: new(0.5), Zone: new("west")}}}})
 	f.fill()
-	before, stop := f.latest(), f.traffic()
+	before := f.latest()
+	stop := f.traffic()
 	for _, m := range members {
 		require.NoError(t, m.Client().WaitFor(f.ctx, before.Epoch()))
 		m.stop()
-		m = f.ready(m.config)
+		m = f.startReady(m.config)
 		require.LessOrEqual(t, diskEpoch(t, m), before.Epoch(), "a restart is no move")
 		kept, err := client.ReadFile(filepath.Join(m.config.Dir, "ringward-ring.json"))
 		require.NoError(t, err)
@@ -48,10 +51,11 @@ func TestRestartsMoveNothingAndKeepWhatAnOperatorSet(t *testing.T) {
 		f.latest()
 	}
 	stop()
-	f.audit()
+	f.requireFilled()
 	require.Equal(t, before.Ranges(), f.latest().Ranges())
 	a, _ = f.latest().Node("a")
-	require.Equal(t, []any{0.5, "west"}, []any{a.Weight, a.Zone})
+	require.Equal(t, 0.5, a.Weight)
+	require.Equal(t, "west", a.Zone)
 }
 
 func TestARemovedNodeDropsItsDataAndDoesNotRejoin(t *testing.T) {
@@ -96,15 +100,15 @@ func TestADirectoryServesOneNodeOfOneRing(t *testing.T) {
 	refused("uid", func(c *node.Config) { c.Endpoints = []string{other.URL} })
 
 	file := filepath.Join(a.config.Dir, "ringward-node.json")
-	sound, err := os.ReadFile(file)
+	valid, err := os.ReadFile(file)
 	require.NoError(t, err)
-	for text, content := range map[string]string{"is damaged": string(sound[:20]), "upgrade": `{"format": 2}`, "delete it": ""} {
+	for text, content := range map[string]string{"is damaged": string(valid[:20]), "upgrade": `{"format": 2}`, "delete it": ""} {
 		require.NoError(t, os.WriteFile(file, []byte(content), 0o600))
 		refused(text, func(*node.Config) {})
 	}
-	require.NoError(t, os.WriteFile(file, sound, 0o600))
-	f.ready(a.config)
-	f.audit()
+	require.NoError(t, os.WriteFile(file, valid, 0o600))
+	f.startReady(a.config)
+	f.requireFilled()
 }
 
 func TestNothingStartsFromTheKeptRingAlone(t *testing.T) {

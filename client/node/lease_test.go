@@ -4,8 +4,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,13 +17,13 @@ import (
 	"github.com/ringward/ringward/ringtest"
 )
 
-// muted is a watch that says nothing once it has been paused.
-type muted struct {
+// mutedBody is a watch that says nothing once it has been paused.
+type mutedBody struct {
 	io.ReadCloser
 	paused *atomic.Bool
 }
 
-func (m muted) Read(p []byte) (int, error) {
+func (m mutedBody) Read(p []byte) (int, error) {
 	for {
 		if n, err := m.ReadCloser.Read(p); err != nil || !m.paused.Load() {
 			return n, err
@@ -36,13 +34,11 @@ func (m muted) Read(p []byte) (int, error) {
 func TestANodeLeavesAWatchThatLagsBehindItsRenewals(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, shared(1))
-	target, err := url.Parse(f.URL)
-	require.NoError(t, err)
 	var paused atomic.Bool
-	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy := f.proxyTo(f.URL)
 	proxy.ModifyResponse = func(r *http.Response) error {
 		if strings.HasSuffix(r.Request.URL.Path, "/watch") {
-			r.Body = muted{r.Body, &paused}
+			r.Body = mutedBody{r.Body, &paused}
 		}
 		return nil
 	}
@@ -50,7 +46,7 @@ func TestANodeLeavesAWatchThatLagsBehindItsRenewals(t *testing.T) {
 	t.Cleanup(front.Close)
 	config := f.config("a")
 	config.Endpoints = []string{front.URL, f.URL}
-	a := f.ready(config)
+	a := f.startReady(config)
 	require.Equal(t, front.URL, a.Client().Status().Endpoint)
 
 	paused.Store(true)
@@ -62,12 +58,12 @@ func TestANodeLeavesAWatchThatLagsBehindItsRenewals(t *testing.T) {
 func TestALeaseOutlastsTwoCoordinatorsThatHang(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, exclusive())
-	target, err := url.Parse(f.URL)
-	require.NoError(t, err)
 	var hung atomic.Bool
 	var renewals, releases atomic.Int32
-	config, proxy := f.config("a"), httputil.NewSingleHostReverseProxy(target)
-	config.Endpoints, config.Release = nil, func([]node.Ownership) { releases.Add(1) }
+	proxy := f.proxyTo(f.URL)
+	config := f.config("a")
+	config.Endpoints = nil
+	config.Release = func([]node.Ownership) { releases.Add(1) }
 	for _, hangs := range []bool{true, true, false} {
 		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if hangs && hung.Load() {
@@ -76,15 +72,19 @@ func TestALeaseOutlastsTwoCoordinatorsThatHang(t *testing.T) {
 				return
 			}
 			began := time.Now()
+			proxy.ServeHTTP(w, r)
+			if wasHeld := time.Since(began) > time.Second; !wasHeld {
+				return
+			}
 			// They hang just after a renewal that was held in full, when the lease has least left.
-			if proxy.ServeHTTP(w, r); time.Since(began) > time.Second && hung.Swap(true) {
+			if alreadyHung := hung.Swap(true); alreadyHung {
 				renewals.Add(1)
 			}
 		}))
 		t.Cleanup(front.Close)
 		config.Endpoints = append(config.Endpoints, front.URL)
 	}
-	f.ready(config)
+	f.startReady(config)
 	eventually(t, "the third to hold a renewal", func() bool { return renewals.Load() > 0 })
 	require.Zero(t, releases.Load())
 }
@@ -93,12 +93,11 @@ func TestALeaseOutlastsTwoCoordinatorsThatHang(t *testing.T) {
 // the old one alive, so that only its release can make way for the next.
 func TestALeaseThatRanOutInAnOutageIsReleasedAfterIt(t *testing.T) {
 	t.Parallel()
-	f, l := newFleet(t, brief(exclusive())), &ledger{t: t}
-	target, err := url.Parse(f.URL)
-	require.NoError(t, err)
+	f := newFleet(t, withShortLease(exclusive()))
+	l := &ownerLog{t: t}
 	var outage atomic.Bool
 	var first atomic.Pointer[string]
-	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy := f.proxyTo(f.URL)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, id, ok := strings.Cut(r.URL.Path, "/lease/"); ok {
 			first.CompareAndSwap(nil, &id)
@@ -107,15 +106,16 @@ func TestALeaseThatRanOutInAnOutageIsReleasedAfterIt(t *testing.T) {
 			proxy.ServeHTTP(w, r)
 			return
 		}
-		if w.WriteHeader(http.StatusServiceUnavailable); r.Method == http.MethodDelete {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		if r.Method == http.MethodDelete {
 			outage.Store(false)
 		}
 	}))
 	t.Cleanup(front.Close)
-	config := l.watch(stateless(f.config("a")))
+	config := l.withCallbacks(stateless(f.config("a")))
 	config.Endpoints = []string{front.URL}
-	f.ready(config)
-	l.agrees(f.latest())
+	f.startReady(config)
+	l.awaitMatch(f.latest())
 	eventually(t, "a renewal", func() bool { return first.Load() != nil })
 
 	outage.Store(true)
@@ -123,7 +123,7 @@ func TestALeaseThatRanOutInAnOutageIsReleasedAfterIt(t *testing.T) {
 		_, err := f.Admin.Renew(f.ctx, name, "a", admin.Renewal{Lease: *first.Load()})
 		return admin.StatusOf(err) == http.StatusGone
 	})
-	l.agrees(f.latest())
+	l.awaitMatch(f.latest())
 }
 
 func TestABriefRenewalLacksOnlyWhatFollowsFromTheRing(t *testing.T) {
@@ -135,7 +135,8 @@ func TestABriefRenewalLacksOnlyWhatFollowsFromTheRing(t *testing.T) {
 	_, err = f.Admin.Submit(f.ctx, name, ringtest.Join("b"), 0)
 	require.NoError(t, err)
 	var report lease.Report
-	for copied, drops := false, false; !copied || !drops; {
+	var sawCopy, sawDrop bool
+	for !sawCopy || !sawDrop {
 		full, err := f.Admin.Renew(f.ctx, name, "b", admin.Renewal{Lease: held.ID, Report: report})
 		require.NoError(t, err)
 		short, err := f.Admin.Renew(f.ctx, name, "b", admin.Renewal{Lease: held.ID, Brief: true})
@@ -143,7 +144,8 @@ func TestABriefRenewalLacksOnlyWhatFollowsFromTheRing(t *testing.T) {
 		if short.Tag != full.Tag {
 			continue
 		}
-		copied, drops = copied || len(full.Copy) > 0, len(full.Drop) > 0
+		sawCopy = sawCopy || len(full.Copy) > 0
+		sawDrop = len(full.Drop) > 0
 		report = lease.Report{Ack: full.Epoch, Copied: full.Epoch}
 		full.Serve, full.Clear, full.Copy = nil, nil, nil
 		require.Equal(t, full, short)

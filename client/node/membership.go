@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/ringward/ringward/client/internal/handoff"
 	"github.com/ringward/ringward/client/internal/rest"
 	"github.com/ringward/ringward/ring"
@@ -32,19 +30,10 @@ func (n *Node) Standing() lease.Standing {
 func (n *Node) Ready(ctx context.Context) error {
 	var failure error
 	err := n.await(ctx, func() bool {
-		self, member := n.self()
-		switch standing := n.core.Standing(); {
-		case member && self.State != ring.Joining && self.Up && self.Addr == n.config.Addr:
+		if n.isReady() {
 			return true
-		case standing == lease.Left && !n.config.AwaitJoin:
-			failure = ErrLeft
-		case n.core.JoinEnded() && !n.config.AwaitJoin:
-			failure = errJoinEnded
-		case member && self.Addr != n.config.Addr:
-			failure = n.addrErr
-		case standing == lease.Unknown && !n.core.MayJoin():
-			failure = n.joinErr
 		}
+		failure = n.membershipFailure()
 		return failure != nil
 	})
 	if err != nil {
@@ -53,38 +42,61 @@ func (n *Node) Ready(ctx context.Context) error {
 	return failure
 }
 
-func (n *Node) self() (ring.Node, bool) {
+// self returns the node as the enforced epoch has it, and whether it is a member.
+// This and the two functions below need the lock.
+func (n *Node) self() (_ ring.Node, member bool) {
 	if n.core.Ring() == nil {
 		return ring.Node{}, false
 	}
 	return n.core.Claim().Member(n.core.Ring(), n.config.ID)
 }
 
-// keepMembership asks to join, and to correct the node's address. It corrects it
-// once for each lease, so that it never fights with an operator.
+func (n *Node) isReady() bool {
+	self, member := n.self()
+	joined := member && self.State != ring.Joining
+	return joined && self.Up && self.Addr == n.config.Addr
+}
+
+// membershipFailure says why waiting will not make the node ready, or is nil if it may.
+func (n *Node) membershipFailure() error {
+	self, member := n.self()
+	standing := n.core.Standing()
+	switch {
+	case standing == lease.Left && !n.config.AwaitJoin:
+		return ErrLeft
+	case n.core.JoinEnded() && !n.config.AwaitJoin:
+		return errJoinEnded
+	case member && self.Addr != n.config.Addr:
+		return n.addrErr
+	case standing == lease.Unknown && !n.core.MayJoin():
+		return n.joinErr
+	}
+	return nil
+}
+
+// membership is what keepMembership remembers.
+type membership struct {
+	// addrSettled is the last lease under which the node found its address right, or
+	// asked to correct it. It asks once for each, so it never fights with an operator.
+	addrSettled *handoff.Lease
+	// logged is the last lease under which the node logged errJoinEnded.
+	logged *handoff.Lease
+}
+
+// keepMembership asks to join, and to correct the node's address.
 func (n *Node) keepMembership() {
-	var addressed, warned *handoff.Lease
-	var failing bool
-	for pause := n.pauses(); n.open.Err() == nil; {
+	var m membership
+	pause := n.newBackOff()
+	failing := false
+	for n.open.Err() == nil {
 		var batch change.Batch
 		var l *handoff.Lease
-		if n.await(n.open, func() bool {
+		err := n.await(n.open, func() bool {
 			_, l = n.core.Call()
-			self, member := n.self()
-			wantsToJoin := !n.config.AwaitJoin && n.leaves == 0
-			switch {
-			case wantsToJoin && n.core.MayJoin():
-				batch.Join, n.joinErr = []change.Member{n.asJoiner()}, nil
-			case wantsToJoin && n.core.JoinEnded() && l != warned:
-				warned = l
-				n.log.Error("the node is not a member", "error", errJoinEnded)
-			case member && l != nil && l != addressed && self.Addr != n.config.Addr:
-				batch.Update, n.addrErr = []change.Member{{ID: n.config.ID, Fields: change.Fields{Addr: n.config.Addr}}}, nil
-			case member:
-				addressed = l
-			}
+			batch = n.nextOwnChange(&m, l)
 			return !batch.Empty()
-		}) != nil {
+		})
+		if err != nil {
 			return
 		}
 		status, err := n.admin.Submit(n.open, n.config.Ring, batch, 0)
@@ -100,10 +112,32 @@ func (n *Node) keepMembership() {
 		if batch.Join != nil {
 			n.update(func() { n.core.Asked(l) })
 		} else {
-			addressed = l
+			m.addrSettled = l
 		}
-		n.tasks.Go(func() { n.noteOutcome(batch, l, n.outcome(n.open, status, err)) })
+		n.tasks.Go(func() { n.noteOutcome(batch, l, n.awaitChange(status, err)) })
 	}
+}
+
+// nextOwnChange returns what the node should ask for under its lease l, or an empty
+// batch. It needs the lock.
+func (n *Node) nextOwnChange(m *membership, l *handoff.Lease) change.Batch {
+	self, member := n.self()
+	wantsToJoin := !n.config.AwaitJoin && n.leaves == 0
+	mayCorrectAddr := l != nil && l != m.addrSettled
+	switch {
+	case wantsToJoin && n.core.MayJoin():
+		n.joinErr = nil
+		return change.Batch{Join: []change.Member{n.asJoiner()}}
+	case wantsToJoin && n.core.JoinEnded() && l != m.logged:
+		m.logged = l
+		n.log.Error("the node is not a member", "error", errJoinEnded)
+	case member && self.Addr != n.config.Addr && mayCorrectAddr:
+		n.addrErr = nil
+		return change.Batch{Update: []change.Member{{ID: n.config.ID, Fields: change.Fields{Addr: n.config.Addr}}}}
+	case member:
+		m.addrSettled = l
+	}
+	return change.Batch{}
 }
 
 func (n *Node) asJoiner() change.Member {
@@ -124,9 +158,9 @@ func (n *Node) noteOutcome(batch change.Batch, l *handoff.Lease, err error) {
 	}
 	n.log.Error("the node's change failed", "change", batch.Summary(), "error", err)
 	n.update(func() {
-		_, now := n.core.Call()
+		_, current := n.core.Call()
 		switch {
-		case now != l: // it is asked for again under the next lease
+		case current != l: // it is asked for again under the next lease
 		case batch.Join != nil:
 			n.joinErr = err
 		default:
@@ -135,77 +169,15 @@ func (n *Node) noteOutcome(batch change.Batch, l *handoff.Lease, err error) {
 	})
 }
 
-// outcome waits for a submitted change, and fails unless it is done.
-func (n *Node) outcome(ctx context.Context, status change.Status, err error) error {
-	if err == nil {
-		status, err = n.admin.Await(ctx, n.config.Ring, status)
+// awaitChange takes what Submit returned, waits for the change to end, and fails
+// unless it is done.
+func (n *Node) awaitChange(status change.Status, submitErr error) error {
+	if submitErr != nil {
+		return submitErr
 	}
+	status, err := n.admin.Await(n.open, n.config.Ring, status)
 	if err == nil && status.State != change.Done {
 		err = fmt.Errorf("change %d %s: %s", status.ID, status.State, status.Error)
 	}
 	return err
-}
-
-// Leave gives the node's ranges to the others, and returns once it is drained: it
-// owns nothing, and its requests have finished. Keep serving until then, and
-// call Close afterwards. A node that keeps data cannot leave this way if it is
-// the last, or if fewer nodes than the ring's replicas would be up without it. If
-// ctx ends first, the change goes on. If the change fails, the node is as before.
-func (n *Node) Leave(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(n.open, cancel)()
-	var held ring.Spans
-	n.update(func() {
-		n.leaves++
-		held = n.core.Spans()
-	})
-	status, err := backoff.Retry(ctx, func() (change.Status, error) {
-		status, err := n.admin.Submit(ctx, n.config.Ring, change.Batch{Leave: []string{n.config.ID}}, 0)
-		if rest.Final(err) {
-			err = backoff.Permanent(err)
-		}
-		return status, err
-	}, backoff.WithBackOff(n.pauses()), backoff.WithMaxElapsedTime(0))
-	// The change is followed to its end, also if this call gives up before that.
-	ended := make(chan error, 1)
-	n.followLeave(status, err, ended)
-	select {
-	case err = <-ended:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err == nil {
-		err = n.await(ctx, func() bool { _, member := n.self(); return !member && n.core.Settled() })
-	}
-	if err != nil {
-		return fmt.Errorf("node %s has not left: %w", n.config.ID, err)
-	}
-	// The data is safe elsewhere by now. Dropping it needs the new owners' word,
-	// which is worth a short wait and no more.
-	if n.config.Store != nil && n.client.Ring().NumNodes() > 0 {
-		brief, stop := context.WithTimeout(ctx, n.ttl())
-		defer stop()
-		_ = n.await(brief, func() bool { return n.core.Dropped(held) })
-		_ = n.await(ctx, func() bool { return !n.core.Dropping() })
-	}
-	return nil
-}
-
-// followLeave sends the outcome of a leave that was submitted, once it has ended.
-// One that fails no longer keeps the node from asking to join.
-func (n *Node) followLeave(status change.Status, err error, ended chan<- error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.open.Err() != nil { // Close may be waiting for the tasks already
-		ended <- ErrClosed
-		return
-	}
-	n.tasks.Go(func() {
-		err := n.outcome(n.open, status, err)
-		if err != nil {
-			n.update(func() { n.leaves-- })
-		}
-		ended <- err
-	})
 }

@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,20 +19,10 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 )
 
-func (m *member) stallExports() {
-	m.store.exporting.Store(new(func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }))
-}
-
-func (f *fleet) untilTransfer() {
-	f.until("transfer", func(r *ring.Ring) bool { return r.Phase() == ring.Transfer })
-}
-
 // editingFirstGrant returns the URL of a proxy to the coordinator.
 func (f *fleet) editingFirstGrant(edit func(*wire.Lease)) string {
-	target, err := url.Parse(f.URL)
-	require.NoError(f.t, err)
 	var edited atomic.Bool
-	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy := f.proxyTo(f.URL)
 	proxy.ModifyResponse = func(r *http.Response) error {
 		granted := strings.HasSuffix(r.Request.URL.Path, "/lease") && r.StatusCode/100 == 2
 		if !granted || edited.Swap(true) {
@@ -47,7 +35,8 @@ func (f *fleet) editingFirstGrant(edit func(*wire.Lease)) string {
 		}
 		edit(&reply)
 		body, err := json.Marshal(reply)
-		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), -1
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		r.ContentLength = -1
 		r.Header.Del("Content-Length")
 		return err
 	}
@@ -63,7 +52,7 @@ func TestAJoinerThatRestartsInMidCopyJoins(t *testing.T) {
 	for _, standing := range []lease.Standing{lease.Member, lease.Wiped} {
 		t.Run(string(standing), func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, brief(shared(1)))
+			f := newFleet(t, withShortLease(shared(1)))
 			a := f.join("a")[0]
 			f.fill()
 			a.stallExports()
@@ -72,16 +61,18 @@ func TestAJoinerThatRestartsInMidCopyJoins(t *testing.T) {
 			f.untilTransfer()
 			b.kill()
 			f.until("the abort", func(r *ring.Ring) bool { return r.NumNodes() == 1 })
-			a.store.exporting.Store(nil)
+			a.store.afterExport.Store(nil)
 
 			if standing == lease.Wiped {
 				config = f.config("b")
 			}
 			config.Endpoints = []string{f.editingFirstGrant(func(reply *wire.Lease) {
-				reply.Epoch, reply.Standing, reply.Tag = reply.Epoch-1, standing, "earlier"
+				reply.Epoch--
+				reply.Standing = standing
+				reply.Tag = "earlier"
 			})}
-			require.NotEmpty(t, f.ready(config).store.all())
-			f.audit()
+			require.NotEmpty(t, f.startReady(config).store.all())
+			f.requireFilled()
 		})
 	}
 }
@@ -103,15 +94,15 @@ func TestReadyFailsWhenSomebodyElsesJoinIsAborted(t *testing.T) {
 
 func TestAFailedLeaveChangesNothing(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, brief(shared(1)))
+	f := newFleet(t, withShortLease(shared(1)))
 	a := f.join("a")[0]
 	require.ErrorContains(t, a.Leave(f.ctx), "last member")
 
-	a.cut.Store(true)
+	a.cutOff.Store(true)
 	f.untilDown("a")
 	f.run(change.Batch{Update: []change.Member{{ID: "a", Fields: change.Fields{Addr: "127.0.0.1:1"}}}})
 	require.NoError(t, a.Client().WaitFor(f.ctx, f.latest().Epoch()))
-	a.cut.Store(false)
+	a.cutOff.Store(false)
 	f.until("a to correct its address", func(r *ring.Ring) bool {
 		self, _ := r.Node("a")
 		return self.Addr == a.server.Listener.Addr().String()
@@ -120,19 +111,19 @@ func TestAFailedLeaveChangesNothing(t *testing.T) {
 
 func TestAJoinerWhoseLeaveFailedStillJoins(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, brief(shared(1)))
+	f := newFleet(t, withShortLease(shared(1)))
 	a := f.join("a")[0]
 	a.stallExports()
 	b := f.start(f.config("b"))
 	f.untilTransfer()
-	b.cut.Store(true)
+	b.cutOff.Store(true)
 	ended, cancel := context.WithCancel(f.ctx)
 	cancel()
 	require.ErrorIs(t, b.Leave(ended), context.Canceled)
 
 	f.until("the abort", func(r *ring.Ring) bool { return r.NumNodes() == 1 })
-	a.store.exporting.Store(nil)
-	b.cut.Store(false)
+	a.store.afterExport.Store(nil)
+	b.cutOff.Store(false)
 	f.until("b to join", func(r *ring.Ring) bool { return r.NumNodes() == 2 && r.Phase() == ring.Stable })
 }
 
@@ -149,5 +140,5 @@ func TestALeaveThatWouldLeaveTooFewCopiesIsRefused(t *testing.T) {
 	f.join("d")
 	require.NoError(t, a.Leave(f.ctx))
 	f.latest()
-	f.audit()
+	f.requireFilled()
 }

@@ -36,21 +36,22 @@ func TestARedirectIsNamedAndNeverFollowed(t *testing.T) {
 		}))
 		t.Cleanup(front.Close)
 		for _, own := range []*http.Client{nil, front.Client()} {
-			named := func(_ any, err error) {
+			requireRedirectNamed := func(_ any, err error) {
 				t.Helper()
 				require.ErrorContains(t, err, "a redirect to "+target.URL+",")
 			}
 			calls, err := admin.New(admin.Config{Endpoints: []string{front.URL}, Token: "secret", HTTPClient: own})
 			require.NoError(t, err)
 			t.Cleanup(calls.Close)
-			named(calls.Submit(f.ctx, name, ringtest.Join("a"), time.Second))
-			named(calls.PutRing(f.ctx, "other", shared(1)))
-			named(nil, calls.DeleteRing(f.ctx, name, true))
-			named(calls.Backup(f.ctx, filepath.Join(t.TempDir(), "backup")))
-			named(client.Dial(f.ctx, client.Config{Endpoints: []string{front.URL}, Ring: name, Token: "secret", HTTPClient: own}))
+			requireRedirectNamed(calls.Submit(f.ctx, name, ringtest.Join("a"), time.Second))
+			requireRedirectNamed(calls.PutRing(f.ctx, "other", shared(1)))
+			requireRedirectNamed(nil, calls.DeleteRing(f.ctx, name, true))
+			requireRedirectNamed(calls.Backup(f.ctx, filepath.Join(t.TempDir(), "backup")))
+			requireRedirectNamed(client.Dial(f.ctx, client.Config{Endpoints: []string{front.URL}, Ring: name, Token: "secret", HTTPClient: own}))
 			config := f.config("a")
-			config.Endpoints, config.HTTPClient = []string{front.URL}, own
-			named(node.Start(f.ctx, config))
+			config.Endpoints = []string{front.URL}
+			config.HTTPClient = own
+			requireRedirectNamed(node.Start(f.ctx, config))
 		}
 		require.Nil(t, front.Client().CheckRedirect, "the application's client is left as it was")
 
@@ -66,10 +67,12 @@ func TestARedirectIsNamedAndNeverFollowed(t *testing.T) {
 
 func TestANodeRecoversFromASilentHTTP2Connection(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, brief(exclusive()))
+	f := newFleet(t, withShortLease(exclusive()))
 	front := proxytest.Before(t, f.URL)
 	config := stateless(f.config("a"))
-	config.Endpoints, config.HTTPClient, config.Store = []string{front.URL}, front.OpaqueClient(), nil
+	config.Endpoints = []string{front.URL}
+	config.HTTPClient = front.OpaqueClient()
+	config.Store = nil
 	a, err := node.Start(f.ctx, config)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = a.Close() })
@@ -79,7 +82,7 @@ func TestANodeRecoversFromASilentHTTP2Connection(t *testing.T) {
 	began := time.Now()
 	config = stateless(f.config("b"))
 	config.Store = nil
-	f.ready(config)
+	f.startReady(config)
 	f.until("a to be up beside b", func(r *ring.Ring) bool { n, _ := r.Node("a"); return n.Up && r.NumNodes() == 2 })
 	require.NoError(t, a.Client().WaitFor(f.ctx, f.latest().Epoch()))
 	t.Log("recovered after", time.Since(began))
@@ -115,18 +118,18 @@ func TestAdminCallsRecoverFromASilentHTTP2Connection(t *testing.T) {
 
 func TestACopyRecoversFromASilentHTTP2Connection(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, brief(shared(1)))
+	f := newFleet(t, withShortLease(shared(1)))
 	a := f.join("a")[0]
 	f.fill()
 	front := proxytest.Before(t, a.server.URL)
 	var once sync.Once
-	a.store.exporting.Store(new(func(ctx context.Context) error { once.Do(front.Silence); return ctx.Err() }))
+	a.store.afterExport.Store(new(func(ctx context.Context) error { once.Do(front.Silence); return ctx.Err() }))
 	config := f.config("b")
 	config.PeerClient = front.OpaqueClient()
 	config.PeerAddr = func(addr string) string {
 		return strings.Replace(addr, a.server.Listener.Addr().String(), front.URL, 1)
 	}
-	f.ready(config)
+	f.startReady(config)
 	require.Greater(t, front.Connections(), 1)
-	f.audit()
+	f.requireFilled()
 }

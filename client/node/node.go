@@ -25,7 +25,6 @@ import (
 	"github.com/ringward/ringward/client/internal/handoff"
 	"github.com/ringward/ringward/client/internal/rest"
 	"github.com/ringward/ringward/client/load"
-	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
 
@@ -34,38 +33,49 @@ var ErrClosed = errors.New("the node is closed")
 
 // Node is a running node. It is safe for concurrent use.
 type Node struct {
-	gate   *handoff.Gate
-	config Config
-	log    *slog.Logger
-	client *client.Client
-	admin  *admin.Client
-	load   *load.Reporter
-	peers  *http.Client
-	dir    *directory // nil if stateless
-	uid    string
-	began  time.Time
+	// gate is the core's. Unlike the core, it is used without mu.
+	gate    *handoff.Gate
+	config  Config
+	log     *slog.Logger
+	client  *client.Client
+	admin   *admin.Client
+	load    *load.Reporter
+	peers   *http.Client
+	dir     *directory // nil if stateless
+	ringUID string
+	started time.Time
 
-	// open ends when Close is called, and life once the node has stopped.
-	open, life   context.Context
-	closing, end context.CancelFunc
-	tasks        sync.WaitGroup
-	closeOnce    sync.Once
-	wake         chan struct{}
-	timer        *time.Timer
+	// open ends as soon as Close is called.
+	open    context.Context
+	endOpen context.CancelFunc
+	// life ends later, once the requests have finished and the lease is released.
+	life      context.Context
+	endLife   context.CancelFunc
+	tasks     sync.WaitGroup
+	closeOnce sync.Once
+	// wakeups asks for an update, and wakeTimer does so at the time that the core names.
+	wakeups   chan struct{}
+	wakeTimer *time.Timer
 
-	mu      sync.Mutex
-	core    *handoff.Core
-	changed chan struct{} // closed and replaced after each update
-	jobs    map[*handoff.Job]context.CancelFunc
-	owners  map[*owner]struct{}
-	losses  uint64
-	// seen is the tag of the duties that the core has been told.
-	seen string
-	// renewed is when the last renewal that succeeded was sent.
-	renewed time.Duration
-	// leaseErr is why there is no lease. joinErr is why the last join failed, and
-	// addrErr why the last correction of the address did.
-	leaseErr, joinErr, addrErr error
+	mu sync.Mutex
+	// core makes every decision. The rest of Node does the I/O for it.
+	core *handoff.Core
+	// changed is closed and replaced after each update.
+	changed   chan struct{}
+	cancelJob map[*handoff.Job]context.CancelFunc
+	// ownershipContexts were last checked when the core's Losses was checkedLosses.
+	ownershipContexts map[*ownershipContext]struct{}
+	checkedLosses     uint64
+	// dutiesTag is the tag of the duties that the core has been told.
+	dutiesTag string
+	// renewedAt is when the last renewal that succeeded was sent.
+	renewedAt time.Duration
+	// leaseErr is why the last grant failed.
+	leaseErr error
+	// joinErr is why the last join failed.
+	joinErr error
+	// addrErr is why the last correction of the address failed.
+	addrErr error
 	// leaves counts the calls of Leave that have not failed.
 	leaves int
 }
@@ -75,20 +85,24 @@ type Node struct {
 // know then asks to join, so serve its handlers at once, and call Ready to learn
 // how that went. A restart moves nothing.
 func Start(ctx context.Context, config Config) (*Node, error) {
-	if err := config.validate(); err != nil {
+	if err := config.prepare(); err != nil {
 		return nil, err
 	}
 	n := &Node{
-		config: config, began: time.Now(), peers: config.PeerClient,
-		log:  cmp.Or(config.Logger, slog.Default()).With("ring", config.Ring, "node", config.ID),
-		wake: make(chan struct{}, 1), changed: make(chan struct{}),
-		jobs: map[*handoff.Job]context.CancelFunc{}, owners: map[*owner]struct{}{},
+		config:            config,
+		log:               cmp.Or(config.Logger, slog.Default()).With("ring", config.Ring, "node", config.ID),
+		peers:             config.PeerClient,
+		started:           time.Now(),
+		wakeups:           make(chan struct{}, 1),
+		changed:           make(chan struct{}),
+		cancelJob:         map[*handoff.Job]context.CancelFunc{},
+		ownershipContexts: map[*ownershipContext]struct{}{},
 	}
 	if n.peers == nil {
 		n.peers = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}}
 	}
-	n.life, n.end = context.WithCancel(context.WithoutCancel(ctx))
-	n.open, n.closing = context.WithCancel(n.life)
+	n.life, n.endLife = context.WithCancel(context.WithoutCancel(ctx))
+	n.open, n.endOpen = context.WithCancel(n.life)
 	if err := n.start(ctx); err != nil {
 		n.Close()
 		return nil, fmt.Errorf("node %s: %w", config.ID, err)
@@ -97,25 +111,79 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) start(ctx context.Context) error {
-	claim, disk, err := n.connect(ctx)
+	if err := n.connect(ctx); err != nil {
+		return err
+	}
+	r := n.client.Ring()
+	if err := n.config.checkAgainst(r); err != nil {
+		return err
+	}
+	n.ringUID = r.UID()
+	if err := n.makeCore(); err != nil {
+		return err
+	}
+	n.core.Offer(r)
+	n.load = load.Start(n.admin, r, load.Config{Name: n.config.ID, SendKeys: n.config.SendKeys, Logger: n.log})
+	n.wakeTimer = time.AfterFunc(time.Hour, n.wake) // update sets the real time
+	n.tasks.Go(n.feedCore)
+	n.tasks.Go(n.keepLease)
+	n.tasks.Go(n.sendReports)
+	n.tasks.Go(n.keepMembership)
+	return n.awaitFirstEpoch(ctx)
+}
+
+// connect opens the directory, and dials the ring that it belongs to.
+func (n *Node) connect(ctx context.Context) (err error) {
+	c := &n.config
+	follow := client.Config{Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient}
+	if !c.Stateless {
+		n.dir, err = openDirectory(c.Dir, c.Ring, c.ID)
+		if err != nil {
+			return err
+		}
+		follow.UID = n.dir.UID
+		follow.File = n.dir.ringFile()
+	}
+	n.client, err = client.Dial(ctx, follow)
 	if err != nil {
 		return err
 	}
-	n.load = load.Start(n.admin, n.client.Ring(), load.Config{Name: n.config.ID, SendKeys: n.config.SendKeys, Logger: n.log})
-	n.timer = time.AfterFunc(time.Hour, n.poke)
-	n.core = handoff.New(handoff.Config{
-		ID: n.config.ID, Claim: claim, Disk: disk, Copies: cmp.Or(n.config.Copies, 4), Clock: n.now, Drained: n.poke,
-	})
-	n.gate, n.uid = &n.core.Gate, claim.UID
-	n.core.Offer(n.client.Ring())
-	for _, task := range []func(){n.follow, n.keepLease, n.report, n.keepMembership} {
-		n.tasks.Go(task)
+	// A grant would wait long for a coordinator that the client has just passed over.
+	endpoints := rest.StartingAt(c.Endpoints, n.client.Status().Endpoint)
+	n.admin, err = admin.New(admin.Config{Endpoints: endpoints, Token: c.Token, HTTPClient: c.HTTPClient})
+	return err
+}
+
+// makeCore gives the core the node's identity, once that is durable.
+func (n *Node) makeCore() error {
+	config := handoff.Config{
+		ID:      n.config.ID,
+		Claim:   lease.Claim{UID: n.ringUID, Stateless: n.config.Stateless},
+		Copies:  n.config.Copies,
+		Clock:   n.now,
+		Drained: n.wake,
 	}
+	if n.dir != nil {
+		if err := n.dir.bind(n.ringUID); err != nil {
+			return err
+		}
+		config.Claim.Storage = n.dir.Storage
+		config.Claim.DiskEpoch = n.dir.Epoch
+		config.Disk = n.dir.Disk
+	}
+	n.core = handoff.New(config)
+	n.gate = &n.core.Gate
+	return nil
+}
+
+// awaitFirstEpoch returns once the core enforces an epoch, which needs a lease. If
+// ctx ends first, the error also says what kept failing.
+func (n *Node) awaitFirstEpoch(ctx context.Context) error {
 	var failure error
-	err = n.await(ctx, func() bool {
+	err := n.await(ctx, func() bool {
 		failure = n.leaseErr
-		if trouble := n.core.Report().Error; trouble != "" {
-			failure = errors.New(trouble)
+		if jobFailure := n.core.Report().Error; jobFailure != "" {
+			failure = errors.New(jobFailure)
 		}
 		return n.core.Ring() != nil || refusedForGood(failure)
 	})
@@ -123,43 +191,6 @@ func (n *Node) start(ctx context.Context) error {
 		return errors.Join(err, failure)
 	}
 	return nil
-}
-
-// connect opens the directory and dials the ring that it belongs to.
-func (n *Node) connect(ctx context.Context) (claim lease.Claim, disk handoff.Disk, err error) {
-	c := &n.config
-	follow := client.Config{Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient}
-	if !c.Stateless {
-		if n.dir, err = openDirectory(c.Dir, c.Ring, c.ID); err != nil {
-			return claim, disk, err
-		}
-		follow.UID, follow.File = n.dir.UID, n.dir.ringFile()
-	}
-	if n.client, err = client.Dial(ctx, follow); err != nil {
-		return claim, disk, err
-	}
-	// A grant would wait long for a coordinator that the client has just passed over.
-	endpoints := rest.StartingAt(c.Endpoints, n.client.Status().Endpoint)
-	if n.admin, err = admin.New(admin.Config{Endpoints: endpoints, Token: c.Token, HTTPClient: c.HTTPClient}); err != nil {
-		return claim, disk, err
-	}
-	r := n.client.Ring()
-	// As at the coordinator, an address that the ring already has is not checked.
-	if self, _ := r.Node(c.ID); self.Addr != c.Addr {
-		if err := ring.CheckAddr(c.Addr); err != nil {
-			return claim, disk, err
-		}
-	}
-	switch handoff := r.Settings().Handoff; {
-	case handoff == ring.Timed:
-		return claim, disk, fmt.Errorf("ring %s is timed, so its nodes run none of this: join them with ringward join", c.Ring)
-	case handoff != ring.Exclusive && (c.Acquire != nil || c.Release != nil):
-		return claim, disk, fmt.Errorf("ring %s is %s, so no key has a single owner: Acquire and Release need handoff exclusive", c.Ring, handoff)
-	case c.Stateless:
-		return lease.Claim{UID: r.UID(), Stateless: true}, disk, nil
-	}
-	err = n.dir.bind(r.UID())
-	return lease.Claim{UID: r.UID(), Storage: n.dir.Storage, DiskEpoch: n.dir.Epoch}, n.dir.Disk, err
 }
 
 // Client returns the node's own client, for lookups and for client/call. Close
@@ -170,95 +201,35 @@ func (n *Node) Client() *client.Client { return n.client }
 // then releases the lease. The node stays a member and keeps its ranges; to give
 // them away, call Leave first. Do not call it from a handler or a callback.
 func (n *Node) Close() (err error) {
-	n.closeOnce.Do(func() {
-		n.closing()
-		if n.core != nil {
-			n.update(n.core.Stop)
-			_ = n.await(n.life, func() bool { call, _ := n.core.Call(); return call == handoff.Exit })
-			n.timer.Stop()
-			n.load.Close()
-		}
-		n.end()
-		n.tasks.Wait()
-		if n.client != nil {
-			err = n.client.Close()
-		}
-		if n.admin != nil {
-			n.admin.Close()
-		}
-		if n.config.PeerClient == nil {
-			n.peers.CloseIdleConnections()
-		}
-		if n.dir != nil {
-			err = errors.Join(err, n.dir.lock.Unlock())
-		}
-	})
+	n.closeOnce.Do(func() { err = n.close() })
 	return err
 }
 
-func (n *Node) now() time.Duration { return time.Since(n.began) }
-
-func (n *Node) poke() {
-	select {
-	case n.wake <- struct{}{}:
-	default:
+// close also cleans up after a Start that failed halfway.
+func (n *Node) close() (err error) {
+	n.endOpen()
+	if n.core != nil {
+		n.update(n.core.Stop)
+		_ = n.await(n.life, func() bool {
+			call, _ := n.core.Call()
+			return call == handoff.Exit
+		})
+		n.wakeTimer.Stop()
+		n.load.Close()
 	}
-}
-
-// follow feeds the core its epochs and its timers.
-func (n *Node) follow() {
-	for epochs := n.client.Watch(n.life); ; {
-		select {
-		case r, open := <-epochs:
-			if !open {
-				epochs = nil
-				continue
-			}
-			n.update(func() { n.core.Offer(r) })
-		case <-n.wake:
-			n.update(func() {})
-		case <-n.life.Done():
-			return
-		}
+	n.endLife()
+	n.tasks.Wait()
+	if n.client != nil {
+		err = n.client.Close()
 	}
-}
-
-// update tells the core something, carries out what follows, and wakes whoever waits.
-func (n *Node) update(tell func()) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	tell()
-	start, cancel := n.core.Next()
-	n.endOwnerships()
-	for _, j := range start {
-		ctx := n.track(n.life, j)
-		n.tasks.Go(func() { n.finish(ctx, j, n.run(ctx, j)) })
+	if n.admin != nil {
+		n.admin.Close()
 	}
-	for _, j := range cancel {
-		n.jobs[j]()
+	if n.config.PeerClient == nil {
+		n.peers.CloseIdleConnections()
 	}
-	if at := n.core.Wake(); at != 0 {
-		n.timer.Reset(at - n.now())
+	if n.dir != nil {
+		err = errors.Join(err, n.dir.lock.Unlock())
 	}
-	close(n.changed)
-	n.changed = make(chan struct{})
-}
-
-// await returns once done, which is called under the lock, is true.
-func (n *Node) await(ctx context.Context, done func() bool) error {
-	for {
-		n.mu.Lock()
-		ok, changed := done(), n.changed
-		n.mu.Unlock()
-		if ok {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-n.life.Done():
-			return ErrClosed
-		}
-	}
+	return err
 }

@@ -22,9 +22,9 @@ type Ownership struct {
 	node *Node
 }
 
-// owner is a context that follows an ownership.
-type owner struct {
-	handoff.Ownership
+// ownershipContext is a context to cancel when an ownership ends.
+type ownershipContext struct {
+	owned  handoff.Ownership
 	cancel context.CancelFunc
 }
 
@@ -33,31 +33,33 @@ type owner struct {
 // process that was paused learns of the end late, so give Fence to any resource
 // outside the node.
 func (o Ownership) Context(parent context.Context) (ctx context.Context, cancel context.CancelFunc) {
-	n, w := o.node, &owner{Ownership: handoff.Ownership{Span: o.Span, Fence: o.Fence}}
-	ctx, w.cancel = context.WithCancel(parent)
+	ctx, cancel = context.WithCancel(parent)
+	entry := &ownershipContext{owned: handoff.Ownership{Span: o.Span, Fence: o.Fence}, cancel: cancel}
+	n := o.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !n.core.Owns(w.Ownership) {
-		w.cancel()
-		return ctx, w.cancel
+	if !n.core.Owns(entry.owned) {
+		cancel()
+		return ctx, cancel
 	}
-	n.owners[w] = struct{}{}
+	n.ownershipContexts[entry] = struct{}{}
 	context.AfterFunc(ctx, func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		delete(n.owners, w)
+		delete(n.ownershipContexts, entry)
 	})
-	return ctx, w.cancel
+	return ctx, cancel
 }
 
-func (n *Node) endOwnerships() {
-	if n.losses == n.core.Losses {
+// cancelLostOwnerships needs the lock.
+func (n *Node) cancelLostOwnerships() {
+	if n.checkedLosses == n.core.Losses {
 		return
 	}
-	n.losses = n.core.Losses
-	for w := range n.owners {
-		if !n.core.Owns(w.Ownership) {
-			w.cancel()
+	n.checkedLosses = n.core.Losses
+	for entry := range n.ownershipContexts {
+		if !n.core.Owns(entry.owned) {
+			entry.cancel()
 		}
 	}
 }
@@ -75,10 +77,11 @@ func (n *Node) ownerships(owned []handoff.Ownership) (list []Ownership) {
 	partitions := n.client.Ring().Settings().Partitions
 	for _, whole := range owned {
 		o := n.ownership(whole.Span, whole.Fence)
-		for ; o.Partition >= 0 && o.Partition < ring.Partition(whole.Last, partitions); o.Partition++ {
+		for o.Partition >= 0 && o.Partition < ring.Partition(whole.Last, partitions) {
 			o.Last = ring.PartitionSpan(o.Partition, partitions).Last
 			list = append(list, o)
 			o.First = o.Last + 1
+			o.Partition++
 		}
 		o.Last = whole.Last
 		list = append(list, o)

@@ -50,7 +50,7 @@ func TestAWriteDoesNotCountOnANodeThatIsStillJoining(t *testing.T) {
 	f := newFleet(t, shared(3))
 	a := f.join("a")[0]
 	copied := make(chan struct{})
-	a.store.exporting.Store(new(func(ctx context.Context) error {
+	a.store.afterExport.Store(new(func(ctx context.Context) error {
 		select {
 		case <-copied:
 		case <-ctx.Done():
@@ -59,9 +59,9 @@ func TestAWriteDoesNotCountOnANodeThatIsStillJoining(t *testing.T) {
 	}))
 	f.start(f.config("b"))
 	f.untilTransfer()
-	soon, cancel := context.WithTimeout(f.ctx, 300*time.Millisecond)
+	short, cancel := context.WithTimeout(f.ctx, 300*time.Millisecond)
 	defer cancel()
-	_, err := f.quorum.Write(soon, "key", 1)
+	_, err := f.quorum.Write(short, "key", 1)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.Empty(t, a.store.all())
 

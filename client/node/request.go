@@ -12,8 +12,8 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// patience is how long a request is held for the node to catch up.
-const patience = 2 * time.Second
+// maxHold is how long a request is held for the node to catch up.
+const maxHold = 2 * time.Second
 
 var (
 	errLapsed      = fmt.Errorf("%w: the node's lease ran out while the request ran", guard.ErrUnknown)
@@ -31,15 +31,17 @@ type Request struct {
 	Hash uint64
 	Op   guard.Op
 
-	// key and op are as admitted, whatever is done to the fields above.
+	// op and key are as admitted, whatever is done to the fields above.
 	op guard.Op
-	// guarded says that Guard ends the request, once the handler has returned.
-	guarded   bool
-	key       string
-	stamp     guard.Stamp
-	node      *Node
-	served    *handoff.ServedSpan
-	admission admission
+	// endedByGuard says that Done does not end the request. Guard does, once the
+	// handler has returned.
+	endedByGuard bool
+	key          string
+	stamp        guard.Stamp
+	node         *Node
+	// served is nil in a Request that was never admitted.
+	served *handoff.ServedSpan
+	state  requestState
 }
 
 // Admit is the guard, for any protocol; Guard wraps it for HTTP. It holds a
@@ -49,7 +51,8 @@ func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (Request, error) 
 	served, hash := n.gate.Admit(&ticket)
 	if served == nil {
 		var err error
-		if served, hash, err = n.admitSlowly(ctx, ticket); err != nil {
+		served, hash, err = n.admitAfterHolding(ctx, ticket)
+		if err != nil {
 			return Request{}, err
 		}
 	}
@@ -57,24 +60,33 @@ func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (Request, error) 
 		n.load.Count(ticket.Key, hash)
 	}
 	return Request{
-		Key: ticket.Key, Hash: hash, Op: ticket.Op,
-		op: ticket.Op, key: ticket.Key, stamp: ticket.Stamp, node: n, served: served, admission: newAdmission(),
+		Key:    ticket.Key,
+		Hash:   hash,
+		Op:     ticket.Op,
+		op:     ticket.Op,
+		key:    ticket.Key,
+		stamp:  ticket.Stamp,
+		node:   n,
+		served: served,
+		state:  newRequestState(),
 	}, nil
 }
 
-func (n *Node) admitSlowly(ctx context.Context, ticket guard.Ticket) (served *handoff.ServedSpan, hash uint64, err error) {
-	err = n.hold(ctx, func() (handoff.Verdict, bool) {
-		if served, hash = n.gate.Admit(&ticket); served != nil {
-			return handoff.Verdict{}, true
+func (n *Node) admitAfterHolding(ctx context.Context, ticket guard.Ticket) (served *handoff.ServedSpan, hash uint64, err error) {
+	err = n.holdUntilAdmitted(ctx, func() (_ handoff.Verdict, admitted bool) {
+		served, hash = n.gate.Admit(&ticket)
+		if served == nil {
+			return n.gate.Explain(&ticket), false
 		}
-		return n.gate.Explain(&ticket), false
+		return handoff.Verdict{}, true
 	})
 	return served, hash, err
 }
 
-// hold tries to admit something, under the lock, for as long as that is worth waiting for.
-func (n *Node) hold(ctx context.Context, try func() (handoff.Verdict, bool)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// holdUntilAdmitted calls try under the lock, and again after each update while its
+// verdict is to wait. After maxHold it returns the last verdict as a refusal.
+func (n *Node) holdUntilAdmitted(ctx context.Context, try func() (_ handoff.Verdict, admitted bool)) error {
+	ctx, cancel := context.WithTimeout(ctx, maxHold)
 	defer cancel()
 	var verdict handoff.Verdict
 	var admitted bool
@@ -96,16 +108,17 @@ func (r *Request) Done() error {
 	if r.served == nil {
 		return nil
 	}
-	if r.guarded {
+	if r.endedByGuard {
 		return r.checkLease()
 	}
-	faults, first := r.admission.end()
-	switch {
-	case !first:
+	faults, first := r.state.end()
+	if !first {
 		return r.checkLease()
-	case !r.node.gate.Finish(r.served):
+	}
+	if leaseHolds := r.node.gate.Finish(r.served); !leaseHolds {
 		return errLapsed
-	case faults&unstamped != 0:
+	}
+	if faults&unstamped != 0 {
 		return errUnstamped
 	}
 	return nil
@@ -120,7 +133,7 @@ func (r *Request) checkLease() error {
 
 // checkStored says why the request must not be answered with a success.
 func (r *Request) checkStored() error {
-	faults, _ := r.admission.faults()
+	faults, _ := r.state.load()
 	switch {
 	case faults&unstamped != 0:
 		return errUnstamped
@@ -144,7 +157,7 @@ func (r *Request) Stamp() guard.Stamp {
 	}
 	if r.op == guard.Write && r.stamp.IsZero() {
 		// A store would drop a record with the zero stamp, and report no error.
-		r.admission.note(unstamped, true)
+		r.state.addFault(unstamped)
 	}
 	return r.stamp
 }
@@ -163,13 +176,17 @@ func (r *Request) Commit(ctx context.Context, record []byte) error {
 	r.node.gate.Extend(r.served)
 	defer r.node.gate.Finish(r.served)
 	err := r.commit(ctx, record)
-	r.admission.note(uncommitted, err != nil)
+	if err != nil {
+		r.state.addFault(uncommitted)
+	} else {
+		r.state.clearFault(uncommitted)
+	}
 	return err
 }
 
 func (r *Request) commit(ctx context.Context, record []byte) error {
 	n := r.node
-	faults, running := r.admission.faults()
+	faults, running := r.state.load()
 	switch {
 	case !running:
 		return errEnded
@@ -181,8 +198,8 @@ func (r *Request) commit(ctx context.Context, record []byte) error {
 		// Also while nothing moves, so that the limit is not first met in a handoff.
 		return n.errRecordTooLarge()
 	}
-	// Were it applied here first, a read could see a write that a crash then keeps
-	// from the next owner.
+	// The next owner gets the write first. Otherwise a read here could see it, and
+	// a crash could then keep it from the next owner.
 	if err := n.forward(ctx, r.served, r.key, record); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func lightNode(t *testing.T) (*fleet, node.Config) {
 func TestNoUseOfOneRequestEndsAnother(t *testing.T) {
 	t.Parallel()
 	f, config := lightNode(t)
-	a := f.ready(config)
+	a := f.startReady(config)
 	first := f.admitWrite(a)
 	stale := first
 	require.NoError(t, first.Done())
@@ -84,13 +84,13 @@ func TestNoUseOfOneRequestEndsAnother(t *testing.T) {
 	require.ErrorContains(t, never.Commit(f.ctx, nil), "never admitted")
 }
 
-// stalling is a Store whose Import says that it has begun, and then waits.
-type stalling struct {
+// stallingStore is a Store whose Import says that it has begun, and then waits.
+type stallingStore struct {
 	node.Store
 	begun, resume chan struct{}
 }
 
-func (s stalling) Import(ctx context.Context, r io.Reader) error {
+func (s stallingStore) Import(ctx context.Context, r io.Reader) error {
 	close(s.begun)
 	<-s.resume
 	return s.Store.Import(ctx, r)
@@ -99,9 +99,9 @@ func (s stalling) Import(ctx context.Context, r io.Reader) error {
 func TestAHandoffWaitsForACommitThatOutlastsDone(t *testing.T) {
 	t.Parallel()
 	f, config := lightNode(t)
-	store := stalling{config.Store, make(chan struct{}), make(chan struct{})}
+	store := stallingStore{Store: config.Store, begun: make(chan struct{}), resume: make(chan struct{})}
 	config.Store = store
-	a := f.ready(config)
+	a := f.startReady(config)
 	request := f.admitWrite(a)
 	var writer sync.WaitGroup
 	writer.Go(func() { assert.NoError(t, request.Commit(f.ctx, []byte("{}"))) })
@@ -114,9 +114,9 @@ func TestAHandoffWaitsForACommitThatOutlastsDone(t *testing.T) {
 func TestAHandoffWaitsForAHandlerThatCalledDone(t *testing.T) {
 	t.Parallel()
 	f, config := lightNode(t)
-	a := f.ready(config)
+	a := f.startReady(config)
 	begun, resume := make(chan struct{}), make(chan struct{})
-	addr := f.front(a, func(_ http.ResponseWriter, r *http.Request) {
+	addr := f.serveGuarded(a, func(_ http.ResponseWriter, r *http.Request) {
 		request := *node.RequestOf(r)
 		assert.NoError(t, request.Done())
 		close(begun)
@@ -135,13 +135,13 @@ func TestAHandoffWaitsForAHandlerThatCalledDone(t *testing.T) {
 
 func TestEveryDoneReportsALeaseThatRanOut(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, brief(exclusive()))
+	f := newFleet(t, withShortLease(exclusive()))
 	a := f.join("a")[0]
 	request := f.admitWrite(a)
-	helpers := request
-	a.cut.Store(true)
+	copied := request
+	a.cutOff.Store(true)
 	f.untilDown("a")
-	require.ErrorIs(t, helpers.Done(), guard.ErrUnknown)
+	require.ErrorIs(t, copied.Done(), guard.ErrUnknown)
 	require.ErrorIs(t, request.Done(), guard.ErrUnknown)
 }
 
@@ -154,7 +154,7 @@ func TestOnASharedRingARequestsStampIsTheCallers(t *testing.T) {
 	require.ErrorContains(t, unstamped.Commit(f.ctx, []byte("{}")), "the write has no stamp")
 	require.ErrorContains(t, unstamped.Done(), "the write has no stamp")
 
-	addr := f.front(a, func(_ http.ResponseWriter, r *http.Request) {
+	addr := f.serveGuarded(a, func(_ http.ResponseWriter, r *http.Request) {
 		request := node.RequestOf(r)
 		encoded, _ := json.Marshal(record{Key: []byte(request.Key), Hash: request.Hash, Stamp: request.Stamp()})
 		assert.NoError(t, request.Commit(r.Context(), encoded))

@@ -29,7 +29,8 @@ func TestPlannedChangesFailNoRequest(t *testing.T) {
 		t.Run(string(settings.Handoff)+string(settings.Placement)+strconv.Itoa(settings.Replicas), func(t *testing.T) {
 			t.Parallel()
 			f := newFleet(t, settings)
-			ids, replicas := []string{"a", "b", "c", "d", "e"}, max(settings.Replicas, 1)
+			ids := []string{"a", "b", "c", "d", "e"}
+			replicas := max(settings.Replicas, 1)
 			members := f.join(ids[:lease.Majority(replicas)]...) // the fewest that take writes
 			f.fill()
 			stop := f.traffic()
@@ -47,7 +48,7 @@ func TestPlannedChangesFailNoRequest(t *testing.T) {
 				}
 			}
 			stop()
-			f.audit()
+			f.requireFilled()
 			require.ErrorContains(t, members[4].Leave(f.ctx), "last member that keeps data")
 			f.run(change.Batch{Leave: []string{"e"}, Force: true})
 			f.latest()
@@ -62,13 +63,13 @@ func TestAPausedReplicaSlowsNothingAndIsRepaired(t *testing.T) {
 	f := newFleet(t, shared(3))
 	c := f.join("a", "b", "c")[2]
 	resume := make(chan struct{})
-	c.handling.Store(new(func(*http.Request) { <-resume; panic(http.ErrAbortHandler) }))
+	c.duringRequest.Store(new(func(*http.Request) { <-resume; panic(http.ErrAbortHandler) }))
 	f.fill() // returns although c answers nothing
-	f.audit()
+	f.requireFilled()
 	require.Empty(t, c.store.all())
-	c.handling.Store(nil)
+	c.duringRequest.Store(nil)
 	close(resume)
-	eventually(t, "reads repair c", func() bool { f.audit(); return len(c.store.all()) == keys })
+	eventually(t, "reads repair c", func() bool { f.requireFilled(); return len(c.store.all()) == keys })
 }
 
 func TestConcurrentWritesOfOneWriterHaveDistinctStamps(t *testing.T) {
@@ -94,17 +95,17 @@ func TestConcurrentWritesOfOneWriterHaveDistinctStamps(t *testing.T) {
 
 func TestDownNodesAreRemovedFromSurvivors(t *testing.T) {
 	t.Parallel()
-	settings := brief(shared(5))
+	settings := withShortLease(shared(5))
 	f := newFleet(t, settings)
 	members := f.join("a", "b", "c", "d", "e")
 	f.fill()
 	members[0].kill()
 	members[1].kill()
-	f.audit()
+	f.requireFilled()
 	f.untilDown("a", "b")
 	f.join("f")
 	f.run(change.Batch{Leave: []string{"a"}})
-	f.audit()
+	f.requireFilled()
 	b, _ := f.latest().Node("b")
 	require.False(t, b.Up)
 }
@@ -154,7 +155,7 @@ func TestAFailedCopyIsRetriedAndNeverCounted(t *testing.T) {
 	a := f.join("a")[0]
 	f.fill()
 	var exports atomic.Int32
-	a.store.exporting.Store(new(func(context.Context) error {
+	a.store.afterExport.Store(new(func(context.Context) error {
 		switch exports.Add(1) {
 		case 1:
 			return errors.New("disk\x1b[31m error")
@@ -165,21 +166,21 @@ func TestAFailedCopyIsRetriedAndNeverCounted(t *testing.T) {
 	}))
 	f.join("b")
 	require.GreaterOrEqual(t, exports.Load(), int32(3))
-	f.audit()
+	f.requireFilled()
 }
 
 func TestACopyThatNeverEndsIsNamedAndAborted(t *testing.T) {
 	t.Parallel()
-	settings := brief(shared(1))
+	settings := withShortLease(shared(1))
 	settings.PhaseTimeout = new(ring.Duration(3 * time.Second))
 	f := newFleet(t, settings)
 	a := f.join("a")[0]
 	f.fill()
-	a.store.exporting.Store(new(func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }))
+	a.stallExports()
 	b := f.start(f.config("b"))
 	require.ErrorContains(t, b.Ready(f.ctx), "transfer made no progress for 3s: node b has not finished copying")
-	f.audit()
-	a.store.exporting.Store(nil)
+	f.requireFilled()
+	a.store.afterExport.Store(nil)
 	f.join("c") // the export was cancelled, so a acknowledges again
 	_, member := f.latest().Node("b")
 	require.False(t, member, "an aborted join is not repeated")
@@ -204,7 +205,7 @@ func TestAHandoffWaitsForAdmittedRequests(t *testing.T) {
 
 func TestAStalledCallerDoesNotHoldAHandoffUp(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, brief(shared(1)))
+	f := newFleet(t, withShortLease(shared(1)))
 	a := f.join("a")[0]
 	body, sender, err := os.Pipe()
 	require.NoError(t, err)
@@ -225,18 +226,18 @@ func TestAStalledCallerDoesNotHoldAHandoffUp(t *testing.T) {
 
 func TestSharedNodesServeThroughAnOutage(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, brief(shared(3)))
+	f := newFleet(t, withShortLease(shared(3)))
 	members := f.join("a", "b", "c")
 	for _, m := range members {
-		m.cut.Store(true)
+		m.cutOff.Store(true)
 	}
 	f.untilDown("a", "b", "c")
 	f.Stop()
 	f.fill()
 	f.Restart()
 	for _, m := range members {
-		m.cut.Store(false)
+		m.cutOff.Store(false)
 	}
 	f.join("d")
-	f.audit()
+	f.requireFilled()
 }

@@ -30,7 +30,7 @@ func TestTheDocumentedShellNodeJoinsAndLeaves(t *testing.T) {
 	f := newFleet(t, settings)
 	config := stateless(f.config("a"))
 	config.Store = nil
-	f.ready(config)
+	f.startReady(config)
 	shell := processtest.Spawn(t, "sh", "-c", string(script), "node.sh", f.URL, name, "shell/1", "127.0.0.1:1")
 	f.until("the shell node's share", func(r *ring.Ring) bool { return r.Phase() == ring.Stable && r.Share("shell/1") == 0.5 })
 	shell.Expect(`member, [1-9]\d* ranges`)

@@ -2,47 +2,84 @@ package node
 
 import (
 	"io"
+	"net/http"
 	"sync"
 	"time"
 )
 
-// chunk is the most that must get through to a slow peer within the limit.
-const chunk = 64 << 10
+// A handoff waits for a handler, and a handler may be waiting for its caller. So a
+// caller that stops sending or reading has its connection failed. Otherwise one
+// paused caller would hold up every handoff of the range.
 
-// patiently moves p, and fails the connection if a chunk of it takes longer than
-// limit. It sets no deadline before then, so the server's own stay in place.
-func patiently(setDeadline func(time.Time) error, limit time.Duration, move func([]byte) (int, error), p []byte) (total int, err error) {
-	var mu sync.Mutex // the connection must not be touched once the handler has returned
-	var over bool
-	stalled := time.AfterFunc(limit, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if !over {
+// chunkSize is the most bytes that must get through within the limit.
+const chunkSize = 64 << 10
+
+// stallTimer fails a connection unless it is stopped or restarted in time. It sets
+// no deadline before then, so the server's own stay in place.
+type stallTimer struct {
+	timer *time.Timer
+
+	mu      sync.Mutex
+	stopped bool
+}
+
+func startStallTimer(limit time.Duration, setDeadline func(time.Time) error) *stallTimer {
+	t := &stallTimer{}
+	t.timer = time.AfterFunc(limit, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if !t.stopped {
 			_ = setDeadline(time.Now())
 		}
 	})
-	defer func() {
-		stalled.Stop()
-		mu.Lock()
-		defer mu.Unlock()
-		over = true
-	}()
+	return t
+}
+
+// stop waits for a timer that is firing, since the connection must not be touched
+// once the handler has returned.
+func (t *stallTimer) stop() {
+	t.timer.Stop()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped = true
+}
+
+// callerConn reads from and writes to a caller, and gives up on one that stalls.
+type callerConn struct {
+	w       http.ResponseWriter
+	control *http.ResponseController
+	// limit is how long one chunk may take.
+	limit time.Duration
+}
+
+func (c *callerConn) write(p []byte) (written int, err error) {
+	stall := startStallTimer(c.limit, c.control.SetWriteDeadline)
+	defer stall.stop()
 	for {
-		part := p[total:min(len(p), total+chunk)]
-		n, err := move(part)
-		if total += n; err != nil || n < len(part) || total == len(p) {
-			return total, err
+		chunk := p[written:min(len(p), written+chunkSize)]
+		n, err := c.w.Write(chunk)
+		written += n
+		if err != nil || n < len(chunk) || written == len(p) {
+			return written, err
 		}
-		stalled.Reset(limit)
+		stall.timer.Reset(c.limit)
 	}
 }
 
-// patientBody is a request's body that gives up on a caller who stops sending.
-type patientBody struct {
-	io.ReadCloser
-	answer *answer
+func (c *callerConn) flush() {
+	stall := startStallTimer(c.limit, c.control.SetWriteDeadline)
+	defer stall.stop()
+	_ = c.control.Flush()
 }
 
-func (b *patientBody) Read(p []byte) (int, error) {
-	return patiently(b.answer.control.SetReadDeadline, b.answer.ttl, b.ReadCloser.Read, p[:min(len(p), chunk)])
+// callerBody is a request's body, read under its connection's limit.
+type callerBody struct {
+	io.ReadCloser
+	conn *callerConn
+}
+
+func (b *callerBody) Read(p []byte) (int, error) {
+	stall := startStallTimer(b.conn.limit, b.conn.control.SetReadDeadline)
+	defer stall.stop()
+	return b.ReadCloser.Read(p[:min(len(p), chunkSize)])
 }

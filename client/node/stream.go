@@ -22,13 +22,14 @@ const (
 	errorFrame = 'x'
 )
 
+// streamWriter sends frames. The export and the keep-alives share it.
 type streamWriter struct {
 	mu      sync.Mutex
 	w       io.Writer
 	control *http.ResponseController
 }
 
-func (s *streamWriter) frame(kind byte, p []byte) error {
+func (s *streamWriter) writeFrame(kind byte, p []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, err := s.w.Write(binary.BigEndian.AppendUint32([]byte{kind}, uint32(len(p)))); err != nil {
@@ -44,17 +45,18 @@ func (s *streamWriter) frame(kind byte, p []byte) error {
 }
 
 func (s *streamWriter) Write(p []byte) (n int, err error) {
-	for ; n < len(p); n += chunk {
-		if err := s.frame(dataFrame, p[n:min(len(p), n+chunk)]); err != nil {
+	for ; n < len(p); n += chunkSize {
+		if err := s.writeFrame(dataFrame, p[n:min(len(p), n+chunkSize)]); err != nil {
 			return n, err
 		}
 	}
 	return len(p), nil
 }
 
-// sendStream answers with what export writes. When ctx ends it fails the
-// connection, so that a copier that has stopped reading cannot keep export running.
-func sendStream(ctx context.Context, w http.ResponseWriter, beat time.Duration, export func(io.Writer) error) error {
+// sendStream answers with what export writes, and with an empty frame after each
+// keepAlive. When ctx ends it fails the connection, so that a copier that has
+// stopped reading cannot keep export running.
+func sendStream(ctx context.Context, w http.ResponseWriter, keepAlive time.Duration, export func(io.Writer) error) error {
 	s := &streamWriter{w: w, control: http.NewResponseController(w)}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	_ = s.control.SetWriteDeadline(time.Time{}) // a copy may outlast the server's WriteTimeout
@@ -70,47 +72,51 @@ func sendStream(ctx context.Context, w http.ResponseWriter, beat time.Duration, 
 		}
 	})
 	helpers.Go(func() {
-		for beats := time.Tick(beat); ; {
+		ticks := time.Tick(keepAlive)
+		for {
 			select {
-			case <-beats:
-				_ = s.frame(dataFrame, nil)
+			case <-ticks:
+				_ = s.writeFrame(dataFrame, nil)
 			case <-done:
 				return
 			}
 		}
 	})
-	buffered := bufio.NewWriterSize(s, chunk)
+	buffered := bufio.NewWriterSize(s, chunkSize)
 	// An export that was cancelled may have stopped early without saying so.
 	if err := errors.Join(export(buffered), buffered.Flush(), ctx.Err()); err != nil {
-		_ = s.frame(errorFrame, []byte(err.Error()))
+		_ = s.writeFrame(errorFrame, []byte(err.Error()))
 		return err
 	}
-	return s.frame(endFrame, nil)
+	return s.writeFrame(endFrame, nil)
 }
 
 // streamReader gives io.EOF only after the end frame.
 type streamReader struct {
 	body io.Reader
-	// silence runs only while Read waits for the source.
-	silence  *time.Timer
-	limit    time.Duration
-	progress *atomic.Uint64
-	left     int
-	err      error
+	// silence ends the request after maxSilence. It runs only while Read waits for
+	// the source, so a slow Import is no silence.
+	silence    *time.Timer
+	maxSilence time.Duration
+	progress   *atomic.Uint64
+	// left is how many bytes of the present data frame are unread.
+	left int
+	err  error
 }
 
 func (s *streamReader) Read(p []byte) (n int, err error) {
 	defer s.silence.Stop()
 	for s.left == 0 && s.err == nil {
-		s.silence.Reset(s.limit)
+		s.silence.Reset(s.maxSilence)
 		s.err = s.nextFrame()
 	}
 	if s.err != nil {
 		return 0, s.err
 	}
-	s.silence.Reset(s.limit)
+	s.silence.Reset(s.maxSilence)
 	n, err = s.body.Read(p[:min(len(p), s.left)])
-	if s.left -= n; err != nil && s.left > 0 {
+	s.left -= n
+	if err != nil && s.left > 0 {
 		s.err = cutShort(err)
 	}
 	s.progress.Add(uint64(n))
@@ -122,12 +128,13 @@ func (s *streamReader) nextFrame() error {
 	if _, err := io.ReadFull(s.body, head[:]); err != nil {
 		return cutShort(err)
 	}
-	switch size := binary.BigEndian.Uint32(head[1:]); head[0] {
+	size := binary.BigEndian.Uint32(head[1:])
+	switch head[0] {
 	case dataFrame:
 		s.left = int(size)
 		return nil
 	case endFrame:
-		_, _ = io.CopyN(io.Discard, s.body, chunk) // lets the connection be used again
+		_, _ = io.CopyN(io.Discard, s.body, chunkSize) // lets the connection be used again
 		return io.EOF
 	case errorFrame:
 		text, _ := io.ReadAll(io.LimitReader(s.body, int64(min(size, 400))))
@@ -139,9 +146,10 @@ func (s *streamReader) nextFrame() error {
 // cutShort keeps only the cause's text, so that no store takes it for io.EOF.
 func cutShort(cause error) error { return errors.New("the copy was cut short: " + cause.Error()) }
 
-// complete says why the store cannot have had the whole copy.
-func (s *streamReader) complete() error {
-	switch n, err := s.Read(make([]byte, 1)); {
+// checkComplete fails unless the store has read the whole copy.
+func (s *streamReader) checkComplete() error {
+	n, err := s.Read(make([]byte, 1))
+	switch {
 	case n > 0:
 		return errors.New("the store's Import returned before it had read the whole copy")
 	case errors.Is(err, io.EOF):

@@ -23,7 +23,7 @@ func streamOf(ctx context.Context, data []byte, failure error) []byte {
 }
 
 func reader(stream []byte) *streamReader {
-	return &streamReader{body: bytes.NewReader(stream), silence: time.NewTimer(time.Hour), limit: time.Hour, progress: new(atomic.Uint64)}
+	return &streamReader{body: bytes.NewReader(stream), silence: time.NewTimer(time.Hour), maxSilence: time.Hour, progress: new(atomic.Uint64)}
 }
 
 func TestOnlyAWholeCopyIsComplete(t *testing.T) {
@@ -32,11 +32,11 @@ func TestOnlyAWholeCopyIsComplete(t *testing.T) {
 	got, err := io.ReadAll(whole)
 	require.NoError(t, err)
 	require.Equal(t, large, got)
-	require.NoError(t, whole.complete())
+	require.NoError(t, whole.checkComplete())
 	require.EqualValues(t, len(large), whole.progress.Load())
 
 	stream := streamOf(t.Context(), []byte("record"), nil)
-	require.ErrorContains(t, reader(stream).complete(), "before it had read the whole copy")
+	require.ErrorContains(t, reader(stream).checkComplete(), "before it had read the whole copy")
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	broken := [][]byte{streamOf(t.Context(), large, io.EOF), streamOf(cancelled, large, nil), []byte("<html>a proxy's page</html>")}
@@ -48,6 +48,6 @@ func TestOnlyAWholeCopyIsComplete(t *testing.T) {
 		_, err := io.ReadAll(r)
 		require.Error(t, err)
 		require.NotErrorIs(t, err, io.EOF)
-		require.Error(t, r.complete())
+		require.Error(t, r.checkComplete())
 	}
 }
