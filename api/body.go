@@ -12,7 +12,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/internal/refusal"
 )
 
@@ -82,7 +82,7 @@ func (x *exchange) takeBody(r *http.Request, to route, timeout time.Duration) er
 	delete(r.Header, "Content-Type") // any body is JSON: curl -d calls it a form unless told otherwise
 	costly := len(data) > freeBytes || b.values > freeValues
 	if costly && to.takesBody() {
-		x.turn, err = x.gate.Enter(x.ctx, admission.Job{Large: len(data) > smallBytes || b.values > smallValues})
+		x.turn, err = x.limiter.Enter(x.ctx, workqueue.Job{Large: len(data) > smallBytes || b.values > smallValues})
 	}
 	return err
 }
@@ -100,7 +100,7 @@ func (x *exchange) receive(r *http.Request, to route, timeout time.Duration) ([]
 	if size < 0 {
 		size = wire.MaxBody
 	}
-	reserved, err := x.gate.ReserveBody(x.ctx, copiesOfBody*size)
+	reserved, err := x.limiter.ReserveBody(x.ctx, copiesOfBody*size)
 	if err != nil {
 		// A client that is still sending may miss a reply that comes before the body's end.
 		_, _ = io.CopyN(io.Discard, r.Body, wire.MaxBody)
@@ -122,7 +122,7 @@ func receiveProblem(err error, timeout time.Duration) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, admission.ErrDropped):
+	case errors.Is(err, workqueue.ErrDropped):
 		return problem(http.StatusRequestTimeout, "the body arrived so slowly that it kept other requests waiting: send it faster, or split the request")
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return problem(http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %s: send it faster, or split the request", timeout))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
@@ -31,7 +32,7 @@ func (d *driver) balance(ctx context.Context, snap *ringstore.Snapshot, clock tr
 	if !due {
 		return nil
 	}
-	done, err := d.gate.Lead(ctx, isLarge(&snap.State, change.Batch{}))
+	done, err := d.gate.EnterAsLeader(ctx, workqueue.Job{Large: isLarge(&snap.State, change.Batch{})})
 	if err != nil {
 		return err
 	}

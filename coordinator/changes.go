@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
@@ -22,7 +22,7 @@ func (c *Coordinator) Submit(ctx context.Context, name string, batch change.Batc
 	if err != nil {
 		return change.Status{}, err
 	}
-	admission.LetGo(ctx) // the wait may be long, and the request's body is no longer needed
+	workqueue.ReleaseHeld(ctx) // the wait may be long, and the request's body is no longer needed
 	return c.follow(ctx, snap, id, wait)
 }
 
@@ -37,7 +37,7 @@ func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batc
 	if batch.Force || batch.Rollback != 0 {
 		// Admitting the one places it, and the other reads a past epoch. Force is
 		// how an operator gets a ring unstuck, so it is never refused for want of a turn.
-		work, err := c.gate.Enter(ctx, admission.Job{Large: isLarge(&snap.State, batch), Patient: batch.Force})
+		work, err := c.gate.Enter(ctx, workqueue.Job{Large: isLarge(&snap.State, batch), NeverRefused: batch.Force})
 		if err != nil {
 			return nil, 0, err
 		}
@@ -59,14 +59,14 @@ func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batc
 	return snap, id, err
 }
 
-func classOf(by transition.Asker) admission.Class {
+func classOf(by transition.Asker) workqueue.Priority {
 	switch {
 	case by.Node:
-		return admission.Node
+		return workqueue.Node
 	case by.Name == transition.Coordinator:
-		return admission.Leader
+		return workqueue.Leader
 	}
-	return admission.OperatorChange
+	return workqueue.OperatorChange
 }
 
 func (c *Coordinator) admit(ctx context.Context, d *desk, snap *ringstore.Snapshot, batch change.Batch, by transition.Asker) (uint64, error) {
@@ -128,8 +128,8 @@ func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch,
 		return change.Plan{}, err
 	}
 	text, _ := json.Marshal(batch) // it came as JSON
-	job := admission.Job{Key: fmt.Sprintf("plan %p %t %x", snap, by.Node, sha256.Sum256(text)), Large: isLarge(&snap.State, batch)}
-	return admission.Do(ctx, c.gate, job, func(ctx context.Context) (change.Plan, int64, error) {
+	job := workqueue.Job{Key: fmt.Sprintf("plan %p %t %x", snap, by.Node, sha256.Sum256(text)), Large: isLarge(&snap.State, batch)}
+	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (change.Plan, int64, error) {
 		batch, err := c.spellOut(ctx, snap, batch)
 		if err != nil {
 			return change.Plan{}, 0, err
@@ -190,7 +190,7 @@ func (c *Coordinator) Changes(ctx context.Context, name string, ended int) ([]ch
 	}
 	list := append([]change.Status{}, c.explain(ctx, snap)...)
 	slices.Reverse(list)
-	return admission.Do(ctx, c.gate, admission.Job{}, func(ctx context.Context) ([]change.Status, int64, error) {
+	return workqueue.Do(ctx, c.gate, workqueue.Job{}, func(ctx context.Context) ([]change.Status, int64, error) {
 		for status, err := range c.store.EndedChanges(ctx, name, ended+1) {
 			if err != nil {
 				return nil, 0, err

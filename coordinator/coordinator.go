@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/coordinator/load"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ringstore"
 )
@@ -33,8 +33,8 @@ type Config struct {
 	MaxWatchers int
 	// LoadPeriod is how often load is reported and looked at.
 	LoadPeriod time.Duration
-	// Admission says how long costly requests wait, and may keep others waiting.
-	Admission admission.Config
+	// Queues says how long costly requests wait, and may keep others waiting.
+	Queues workqueue.Config
 	// Committed, unless nil, is told of each step that the leader has tried to store.
 	Committed func(took time.Duration, err error)
 	Log       *slog.Logger
@@ -49,7 +49,7 @@ type Coordinator struct {
 	leading  atomic.Bool
 	watchers atomic.Int64
 
-	gate  *admission.Gate
+	gate  *workqueue.Limiter
 	loads *load.Ledger
 	plans load.Plans
 
@@ -65,7 +65,7 @@ type Coordinator struct {
 func Start(store *ringstore.Store, config Config) *Coordinator {
 	config.KeepEpochs, config.MaxWatchers = cmp.Or(config.KeepEpochs, KeepEpochs), cmp.Or(config.MaxWatchers, MaxWatchers)
 	c := &Coordinator{store: store, config: config, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), desks: map[string]*desk{}}
-	c.gate = admission.New(config.Admission)
+	c.gate = workqueue.New(config.Queues)
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.startLoad()
 	c.tasks.Go(c.campaign)

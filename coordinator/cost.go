@@ -3,7 +3,7 @@ package coordinator
 import (
 	"context"
 
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/transition"
@@ -22,8 +22,8 @@ const (
 	bytesPerRecord  = 1024 // a change, a line of history or a tenure
 )
 
-// Gate returns the bound under which all costly work runs.
-func (c *Coordinator) Gate() *admission.Gate { return c.gate }
+// Limiter returns the queues in which all costly work waits.
+func (c *Coordinator) Limiter() *workqueue.Limiter { return c.gate }
 
 func hasManyRanges(r *ring.Ring) bool { return r.NumRanges()*r.Settings().Replicas > largeSize }
 
@@ -36,7 +36,7 @@ func isLarge(s *transition.State, batch change.Batch) bool {
 // backupTurn waits for a turn to build a ring for a backup, which has begun and cannot be refused.
 func (c *Coordinator) backupTurn(ctx context.Context, name string) (done func(), err error) {
 	snap := c.store.Snapshot(name)
-	turn, err := c.gate.Enter(ctx, admission.Job{Large: snap == nil || hasManyRanges(snap.Ring), Patient: true})
+	turn, err := c.gate.Enter(ctx, workqueue.Job{Large: snap == nil || hasManyRanges(snap.Ring), NeverRefused: true})
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
@@ -17,7 +17,7 @@ import (
 // thousand of them do not each do the same work.
 type desk struct {
 	// turn is held while a change is numbered and stored.
-	turn *admission.Queue
+	turn *workqueue.Queue
 	// needless remembers, under turn, the last request that had nothing to do,
 	// so that a health checker that repeats itself stores nothing.
 	needless change.Status
@@ -49,7 +49,7 @@ func (c *Coordinator) desk(snap *ringstore.Snapshot) *desk {
 	if d != nil {
 		return d
 	}
-	d = &desk{turn: admission.NewQueue(1, 0)}
+	d = &desk{turn: workqueue.NewQueue(1)}
 	if c.life.Err() != nil {
 		return d
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/transition"
@@ -48,9 +48,9 @@ func (c *Coordinator) explain(ctx context.Context, snap *ringstore.Snapshot) []c
 		return nil
 	}
 	holdups, known := c.holdups(ctx, d, snap)
-	job := admission.Job{Key: fmt.Sprintf("explain %p %t", snap, known), Patient: true}
+	job := workqueue.Job{Key: fmt.Sprintf("explain %p %t", snap, known), NeverRefused: true}
 	// A request whose wait was cut short by a shutdown is still answered.
-	statuses, _ := admission.Do(context.WithoutCancel(ctx), c.gate, job, func(context.Context) ([]change.Status, int64, error) {
+	statuses, _ := workqueue.Do(context.WithoutCancel(ctx), c.gate, job, func(context.Context) ([]change.Status, int64, error) {
 		return snap.StatusesWith(holdups), 0, nil
 	})
 	if known {
@@ -109,8 +109,8 @@ func (c *Coordinator) trialOf(d *desk, snap *ringstore.Snapshot, changes []uint6
 	c.tasks.Go(func() {
 		defer close(t.done)
 		defer cancel()
-		ctx, _ := c.gate.Begin(ctx, admission.OperatorRead) // it is for all who read, operators included
-		turn, err := c.gate.Enter(ctx, admission.Job{Large: large, Patient: true})
+		ctx, _ := c.gate.Begin(ctx, workqueue.OperatorRead) // it is for all who read, operators included
+		turn, err := c.gate.Enter(ctx, workqueue.Job{Large: large, NeverRefused: true})
 		if err != nil {
 			return
 		}

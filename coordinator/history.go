@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -26,11 +26,11 @@ func (c *Coordinator) History(ctx context.Context, name string, filter change.Fi
 	if err != nil {
 		return nil, false, err
 	}
-	job := admission.Job{
+	job := workqueue.Job{
 		Key:   fmt.Sprintf("history %s %d %+v", now.UID(), now.Epoch(), filter),
 		Large: filter.Node != "", // it may read all that is kept
 	}
-	page, err := admission.Do(ctx, c.gate, job, func(ctx context.Context) (historyPage, int64, error) {
+	page, err := workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (historyPage, int64, error) {
 		page, bytes, err := c.history(ctx, now, filter)
 		return page, bytes, cmp.Or(c.checkNotDeleted(ctx, name, now.UID()), err)
 	})
@@ -77,9 +77,9 @@ func entryBytes(entry change.Entry) int64 {
 
 // Tenures returns the owners that a hash has had, newest first. They are shared.
 func (c *Coordinator) Tenures(ctx context.Context, now *ring.Ring, hash uint64) ([]change.Tenure, error) {
-	job := admission.Job{Key: fmt.Sprint("tenures ", now.UID(), " ", now.Epoch(), " ", hash), Large: true}
+	job := workqueue.Job{Key: fmt.Sprint("tenures ", now.UID(), " ", now.Epoch(), " ", hash), Large: true}
 	name, uid, newest := now.Name(), now.UID(), now.Epoch()
-	return admission.Do(ctx, c.gate, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
+	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
 		tenures, err := c.tenures(ctx, name, newest, hash)
 		return tenures, int64(len(tenures)) * bytesPerRecord, cmp.Or(c.checkNotDeleted(ctx, name, uid), err)
 	})

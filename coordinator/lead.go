@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/transition"
@@ -124,7 +125,7 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 // advance commits the ring's next step, and reports whether there was one.
 func (d *driver) advance(ctx context.Context, snap *ringstore.Snapshot, clock transition.Clock) (stepped bool, err error) {
 	large := isLarge(&snap.State, change.Batch{})
-	done, err := d.gate.Lead(ctx, large)
+	done, err := d.gate.EnterAsLeader(ctx, workqueue.Job{Large: large})
 	if err != nil {
 		return false, err
 	}

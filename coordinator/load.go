@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/ringward/ringward/coordinator/admission"
 	"github.com/ringward/ringward/coordinator/load"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/traffic"
@@ -61,7 +61,7 @@ func (c *Coordinator) Load(ctx context.Context, name string) (traffic.Load, erro
 		return traffic.Load{}, err
 	}
 	partitions := snap.Ring.Settings().Partitions
-	turn, err := c.gate.Enter(ctx, admission.Job{Large: partitions > largeSize || hasManyRanges(snap.Ring)})
+	turn, err := c.gate.Enter(ctx, workqueue.Job{Large: partitions > largeSize || hasManyRanges(snap.Ring)})
 	if err != nil {
 		return traffic.Load{}, err
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ringstore"
@@ -43,12 +43,12 @@ func LookAt[T any](ctx context.Context, c *Coordinator, now *ring.Ring, view Vie
 }
 
 func look[T any](ctx context.Context, c *Coordinator, now *ring.Ring, epoch uint64, view View[T]) (T, error) {
-	job := admission.Job{
+	job := workqueue.Job{
 		Key:   fmt.Sprint("view ", now.UID(), " ", epoch, " ", view.Name),
 		Large: epoch != now.Epoch() || view.HoldsRanges && hasManyRanges(now), // a ring may have been of any size
 	}
 	read := c.reader(now, epoch)
-	return admission.Do(ctx, c.gate, job, func(ctx context.Context) (result T, bytes int64, err error) {
+	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (result T, bytes int64, err error) {
 		r, err := read(ctx)
 		if err != nil {
 			return result, 0, err
@@ -67,7 +67,7 @@ func LookAtAll[T any](ctx context.Context, c *Coordinator, shown func(name strin
 	if err != nil {
 		return nil, nil, err
 	}
-	list, err := admission.Do(ctx, c.gate, admission.Job{}, func(ctx context.Context) (list []T, bytes int64, err error) {
+	list, err := workqueue.Do(ctx, c.gate, workqueue.Job{}, func(ctx context.Context) (list []T, bytes int64, err error) {
 		list = []T{}
 		for _, r := range rings {
 			if ctx.Err() != nil {
@@ -101,9 +101,9 @@ func Compare[T any](ctx context.Context, c *Coordinator, name string, from, to u
 	if err := checkEpoch(now, from); err != nil {
 		return result, err
 	}
-	job := admission.Job{Key: fmt.Sprint("compare ", now.UID(), " ", from, " ", to), Large: true}
+	job := workqueue.Job{Key: fmt.Sprint("compare ", now.UID(), " ", from, " ", to), Large: true}
 	readFrom, readTo := c.reader(now, from), c.reader(now, to)
-	return admission.Do(ctx, c.gate, job, func(ctx context.Context) (result T, bytes int64, err error) {
+	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (result T, bytes int64, err error) {
 		before, err := readFrom(ctx)
 		if err != nil {
 			return result, 0, err
@@ -129,7 +129,7 @@ func (c *Coordinator) resolve(ctx context.Context, name string, when When) (now 
 	case when.At.IsZero():
 		return now, now.Epoch(), nil
 	}
-	turn, err := c.gate.Enter(ctx, admission.Job{})
+	turn, err := c.gate.Enter(ctx, workqueue.Job{})
 	if err != nil {
 		return nil, 0, err
 	}

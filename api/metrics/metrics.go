@@ -17,7 +17,7 @@ import (
 
 	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 )
 
 // Metrics has a registry of its own, since the default one holds the embedded etcd's.
@@ -93,16 +93,16 @@ func (m *Metrics) Handler(c *coordinator.Coordinator, shown func(ring string) bo
 	own.MustRegister(rings{c, shown})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		inTurn := func() ([]*dto.MetricFamily, error) {
-			return gather(r.Context(), c.Gate(), prometheus.Gatherers{m.registry, own})
+			return gather(r.Context(), c.Limiter(), prometheus.Gatherers{m.registry, own})
 		}
 		promhttp.HandlerFor(prometheus.GathererFunc(inTurn), promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})
 }
 
 // gather waits for a turn, since it goes through every range and node. It is never refused.
-func gather(ctx context.Context, gate *admission.Gate, from prometheus.Gatherer) ([]*dto.MetricFamily, error) {
+func gather(ctx context.Context, limiter *workqueue.Limiter, from prometheus.Gatherer) ([]*dto.MetricFamily, error) {
 	const bytesPerSeries = 512
-	return admission.Do(ctx, gate, admission.Job{Patient: true}, func(context.Context) (families []*dto.MetricFamily, bytes int64, err error) {
+	return workqueue.Do(ctx, limiter, workqueue.Job{NeverRefused: true}, func(context.Context) (families []*dto.MetricFamily, bytes int64, err error) {
 		families, err = from.Gather()
 		for _, family := range families {
 			bytes += int64(len(family.GetMetric())) * bytesPerSeries

@@ -27,7 +27,7 @@ func (queues) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (q queues) Collect(out chan<- prometheus.Metric) {
-	for name, queue := range q.coordinator.Gate().Queues() {
+	for name, queue := range q.coordinator.Limiter().Queues() {
 		usage := queue.Usage()
 		out <- prometheus.MustNewConstMetric(workRunning, prometheus.GaugeValue, float64(usage.Working), name)
 		out <- prometheus.MustNewConstMetric(workWaiting, prometheus.GaugeValue, float64(usage.Waiting), name)

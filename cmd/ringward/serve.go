@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/server"
 )
 
@@ -57,7 +57,7 @@ either --tls-cert with --tls-key, or --behind-tls-proxy.`,
 		var collecting sync.WaitGroup
 		defer collecting.Wait()
 		defer stop()
-		collecting.Go(func() { admission.LimitGarbage(ctx) })
+		collecting.Go(func() { workqueue.LimitGarbage(ctx) })
 		s, err := server.Start(cmd.Context(), config)
 		if err != nil {
 			return err

@@ -19,7 +19,7 @@ import (
 	"github.com/ringward/ringward/api"
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
@@ -33,12 +33,12 @@ type gated struct {
 	coordinator *coordinator.Coordinator
 }
 
-func serveGated(t *testing.T, config admission.Config) gated {
+func serveGated(t *testing.T, config workqueue.Config) gated {
 	t.Parallel()
 	store, err := ringstore.Open(ringtest.Context(t), ringstore.Config{DataDir: t.TempDir()})
 	require.NoError(t, err)
 	t.Cleanup(store.Close)
-	c := coordinator.Start(store, coordinator.Config{Admission: config})
+	c := coordinator.Start(store, coordinator.Config{Queues: config})
 	t.Cleanup(c.Close)
 	s := httptest.NewServer(api.New(c, api.Config{BodyTimeout: time.Hour}))
 	t.Cleanup(s.Close)
@@ -47,15 +47,15 @@ func serveGated(t *testing.T, config admission.Config) gated {
 
 // occupy takes the one turn for large work.
 func (g gated) occupy() (release func()) {
-	turn, err := g.coordinator.Gate().Enter(g.t.Context(), admission.Job{Large: true, Patient: true})
+	turn, err := g.coordinator.Limiter().Enter(g.t.Context(), workqueue.Job{Large: true, NeverRefused: true})
 	require.NoError(g.t, err)
 	g.t.Cleanup(turn.Release)
 	return turn.Release
 }
 
-func (g gated) await(queue string, holds func(admission.Usage) bool) {
+func (g gated) await(queue string, holds func(workqueue.Usage) bool) {
 	g.t.Helper()
-	require.Eventually(g.t, func() bool { return holds(g.coordinator.Gate().Queues()[queue].Usage()) }, ringtest.Patience, time.Millisecond)
+	require.Eventually(g.t, func() bool { return holds(g.coordinator.Limiter().Queues()[queue].Usage()) }, ringtest.Patience, time.Millisecond)
 }
 
 // begin sends the beginning of a request, and reads nothing.
@@ -69,7 +69,7 @@ func (g gated) begin(line, rest string) net.Conn {
 }
 
 func TestCostlyRequestsGet429WhileOthersAreServed(t *testing.T) {
-	g := serveGated(t, admission.Config{Patience: 20 * time.Millisecond})
+	g := serveGated(t, workqueue.Config{MaxWait: 20 * time.Millisecond})
 	ringtest.Create(t, g.Admin, "r", change.Settings{Handoff: ring.Timed, Partitions: 1 << 17}, "a")
 	release := g.occupy()
 	for _, call := range []string{
@@ -95,28 +95,28 @@ func TestCostlyRequestsGet429WhileOthersAreServed(t *testing.T) {
 
 	var asking errgroup.Group
 	asking.Go(func() error { _, err := g.Admin.Diff(ringtest.Context(t), "r", 1, 2); return err })
-	g.await("large", func(u admission.Usage) bool { return u.Refused > 11 })
+	g.await("large", func(u workqueue.Usage) bool { return u.Refused > 11 })
 	release()
 	require.NoError(t, asking.Wait(), "the client asks again")
 }
 
 func TestEqualRequestsWaitAsOneAndLeaveWithTheirCallers(t *testing.T) {
-	g := serveGated(t, admission.Config{Patience: time.Hour})
+	g := serveGated(t, workqueue.Config{MaxWait: time.Hour})
 	ringtest.Create(t, g.Admin, "r", ringtest.Timed(0), "a")
 	g.occupy()
 	var callers []net.Conn
 	for i := range 32 {
 		callers = append(callers, g.begin(fmt.Sprint("GET /v1/rings/r/diff?from=", 1+i/31), "\r\n"))
 	}
-	g.await("large", func(u admission.Usage) bool { return u.Waiting == 2 })
+	g.await("large", func(u workqueue.Usage) bool { return u.Waiting == 2 })
 	for _, conn := range callers {
 		require.NoError(t, conn.Close())
 	}
-	g.await("large", func(u admission.Usage) bool { return u.Waiting == 0 })
+	g.await("large", func(u workqueue.Usage) bool { return u.Waiting == 0 })
 }
 
 func TestASlowReaderIsDroppedOnceItKeepsAnotherWaiting(t *testing.T) {
-	g := serveGated(t, admission.Config{Patience: time.Hour, Grace: 100 * time.Millisecond})
+	g := serveGated(t, workqueue.Config{MaxWait: time.Hour, MaxBlocking: 100 * time.Millisecond})
 	settings := ringtest.Timed(0)
 	settings.Placement, settings.VNodes, settings.Replicas = ring.Tokens, 4096, 2
 	var ids []string
@@ -125,7 +125,7 @@ func TestASlowReaderIsDroppedOnceItKeepsAnotherWaiting(t *testing.T) {
 	}
 	ringtest.Create(t, g.Admin, "r", settings, ids...)
 	slow := g.begin("GET /v1/rings/r/ranges", "\r\n")
-	g.await("large", func(u admission.Usage) bool { return u.HeldBytes > 64<<20 })
+	g.await("large", func(u workqueue.Usage) bool { return u.HeldBytes > 64<<20 })
 	g.must(200, "GET r/epochs/1", "")
 	half, err := io.ReadAll(slow)
 	require.NoError(t, err)
@@ -133,12 +133,12 @@ func TestASlowReaderIsDroppedOnceItKeepsAnotherWaiting(t *testing.T) {
 }
 
 func TestSlowSendersAreDroppedAndRenewalsNeverWaitForThem(t *testing.T) {
-	g := serveGated(t, admission.Config{Patience: time.Hour, Grace: 100 * time.Millisecond})
+	g := serveGated(t, workqueue.Config{MaxWait: time.Hour, MaxBlocking: 100 * time.Millisecond})
 	ringtest.Create(t, g.Admin, "r", change.Settings{})
 	for range 2 {
 		g.begin("POST /v1/rings/r/changes", fmt.Sprintf("Content-Length: %d\r\n\r\n%20000s", 8<<20, ""))
 	}
-	g.await("bodies", func(u admission.Usage) bool { return u.HeldBytes == 48<<20 })
+	g.await("bodies", func(u workqueue.Usage) bool { return u.HeldBytes == 48<<20 })
 	g.occupy()
 	held, err := g.Admin.Grant(t.Context(), "r", "a", lease.Claim{Storage: "a"}, 0)
 	require.NoError(t, err)
@@ -146,11 +146,11 @@ func TestSlowSendersAreDroppedAndRenewalsNeverWaitForThem(t *testing.T) {
 	g.refuses(413, "PUT r/nodes/a/lease/"+held.ID, fmt.Sprintf("%20000s", "{}"), "16 KiB")
 
 	g.begin("POST /v1/rings/r/changes", fmt.Sprintf("Content-Length: %d\r\n\r\n%20000s", 7<<20, ""))
-	g.await("bodies", func(u admission.Usage) bool { return u.Waiting == 0 && u.HeldBytes%(24<<20) == 21<<20 })
+	g.await("bodies", func(u workqueue.Usage) bool { return u.Waiting == 0 && u.HeldBytes%(24<<20) == 21<<20 })
 }
 
 func TestAStatusReadWaitsForNoPlacement(t *testing.T) {
-	g := serveGated(t, admission.Config{})
+	g := serveGated(t, workqueue.Config{})
 	ringtest.Create(t, g.Admin, "r", change.Settings{Partitions: 1 << 17, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}})
 	leases := map[string]string{}
 	for _, id := range []string{"a", "b"} {
@@ -183,7 +183,7 @@ func TestARingAboveTheLimitOfSizeIsRefusedAndChangesNothing(t *testing.T) {
 }
 
 func TestADroppedSenderIsToldWhy(t *testing.T) {
-	g := serveGated(t, admission.Config{Patience: time.Hour, Grace: 100 * time.Millisecond})
+	g := serveGated(t, workqueue.Config{MaxWait: time.Hour, MaxBlocking: 100 * time.Millisecond})
 	replies := make(chan string, 3)
 	for range 3 { // there is room for two
 		conn := g.begin("POST /v1/rings/r/changes", fmt.Sprintf("Content-Length: %d\r\n\r\n%20000s", 8<<20, ""))
@@ -198,17 +198,17 @@ func TestADroppedSenderIsToldWhy(t *testing.T) {
 }
 
 func TestAChunkedBodyHoldsOnlyItsSizeOnceItHasArrived(t *testing.T) {
-	g := serveGated(t, admission.Config{Patience: time.Hour})
+	g := serveGated(t, workqueue.Config{MaxWait: time.Hour})
 	ringtest.Create(t, g.Admin, "r", ringtest.Timed(0), "a")
 	g.occupy()
 	body := fmt.Sprintf("%20000s", `{"keys":["k"]}`)
 	g.begin("POST /v1/rings/r/lookup?epoch=1", fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", len(body), body))
-	g.await("large", func(u admission.Usage) bool { return u.Waiting == 1 })
-	assert.EqualValues(t, 3*len(body), g.coordinator.Gate().Queues()["bodies"].Usage().HeldBytes)
+	g.await("large", func(u workqueue.Usage) bool { return u.Waiting == 1 })
+	assert.EqualValues(t, 3*len(body), g.coordinator.Limiter().Queues()["bodies"].Usage().HeldBytes)
 }
 
 func TestAReadThatWaitedNeverMixesTwoRingsOfOneName(t *testing.T) {
-	g := serveGated(t, admission.Config{Patience: time.Hour})
+	g := serveGated(t, workqueue.Config{MaxWait: time.Hour})
 	ringtest.Create(t, g.Admin, "r", ringtest.Timed(0), "old")
 	ringtest.Run(t, g.Admin, "r", ringtest.Join("older"))
 	release := g.occupy()
@@ -216,7 +216,7 @@ func TestAReadThatWaitedNeverMixesTwoRingsOfOneName(t *testing.T) {
 	for _, path := range []string{"diff?from=2", "tenures?key=k", "epochs?node=old"} {
 		callers = append(callers, g.begin("GET /v1/rings/r/"+path, "Connection: close\r\n\r\n"))
 	}
-	g.await("large", func(u admission.Usage) bool { return u.Waiting == len(callers) })
+	g.await("large", func(u workqueue.Usage) bool { return u.Waiting == len(callers) })
 	g.must(204, "DELETE r?force=true", "")
 	ringtest.Create(t, g.Admin, "r", ringtest.Timed(0), "new")
 	release()
@@ -229,7 +229,7 @@ func TestAReadThatWaitedNeverMixesTwoRingsOfOneName(t *testing.T) {
 
 // A queue that refuses at once must refuse none of the calls that a node makes.
 func TestAFleetThatStartsAtOnceIsNeverToldToComeBack(t *testing.T) {
-	g := serveGated(t, admission.Config{Patience: time.Nanosecond})
+	g := serveGated(t, workqueue.Config{MaxWait: time.Nanosecond})
 	ringtest.Create(t, g.Admin, "r", change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}})
 	send := func(call, body string) []byte {
 		status, _, reply := g.raw(call, body)
@@ -248,7 +248,7 @@ func TestAFleetThatStartsAtOnceIsNeverToldToComeBack(t *testing.T) {
 		})
 	}
 	fleet.Wait()
-	for name, queue := range g.coordinator.Gate().Queues() {
+	for name, queue := range g.coordinator.Limiter().Queues() {
 		assert.Zero(t, queue.Usage().Refused, name)
 	}
 }

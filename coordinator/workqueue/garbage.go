@@ -1,4 +1,4 @@
-package admission
+package workqueue
 
 import (
 	"context"
@@ -19,11 +19,13 @@ func LimitGarbage(ctx context.Context) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(heapTarget))
+	limit := int64(heapTarget)
+	original := debug.SetMemoryLimit(limit)
+	defer debug.SetMemoryLimit(original)
 	needed := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	ticker := time.NewTicker(100 * time.Millisecond)
 	defer ticker.Stop()
-	for limit := int64(heapTarget); ; {
+	for {
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():

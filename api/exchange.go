@@ -10,7 +10,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/access"
-	"github.com/ringward/ringward/coordinator/admission"
+	"github.com/ringward/ringward/coordinator/workqueue"
 )
 
 // unpacedReply is how much of a reply is encoded without waiting for a turn.
@@ -23,17 +23,17 @@ func (r route) takesBody() bool { return r.method == http.MethodPost || r.method
 
 // classOf says how soon a request is served when it has to wait. Without
 // credentials every caller is an operator, so the route counts as well.
-func classOf(who *access.Credential, r route) admission.Class {
+func classOf(who *access.Credential, r route) workqueue.Priority {
 	reportsLoad := r.method == http.MethodPost && r.path == ringPath+"/load"
 	switch {
 	case !who.Role.Includes(access.Node):
-		return admission.Reader
+		return workqueue.Reader
 	case !who.Role.Includes(access.Operator) || reportsLoad:
-		return admission.Node
+		return workqueue.Node
 	case r.role == access.Reader || r.path == backupPath:
-		return admission.OperatorRead
+		return workqueue.OperatorRead
 	}
-	return admission.OperatorChange
+	return workqueue.OperatorChange
 }
 
 // exchange is a request on its way through the admission gate. It stands in for
@@ -41,8 +41,8 @@ func classOf(who *access.Credential, r route) admission.Class {
 type exchange struct {
 	gin.ResponseWriter
 	ctx     context.Context
-	gate    *admission.Gate
-	request *admission.Request
+	limiter *workqueue.Limiter
+	request *workqueue.Request
 	control *http.ResponseController
 	// paced is false for a reply that waits for other things than a processor
 	// between its pieces, or that must not wait at all.
@@ -51,25 +51,25 @@ type exchange struct {
 	// cutShort says that the reply was given up because its reader kept others waiting.
 	cutShort bool
 	// turn is held while the body is decoded, and while a piece of the reply is encoded.
-	turn *admission.Ticket
+	turn *workqueue.Ticket
 }
 
 type exchangeKey struct{}
 
 func (s *server) beginExchange(c *gin.Context, r route) *exchange {
 	x := &exchange{
-		ResponseWriter: c.Writer, gate: s.coordinator.Gate(), control: http.NewResponseController(c.Writer),
+		ResponseWriter: c.Writer, limiter: s.coordinator.Limiter(), control: http.NewResponseController(c.Writer),
 		paced: !r.keepsLease() && r.path != backupPath && r.path != ringPath+"/watch",
 	}
 	ctx := context.WithValue(c.Request.Context(), exchangeKey{}, x)
-	x.ctx, x.request = x.gate.Begin(ctx, classOf(holder(ctx), r))
+	x.ctx, x.request = x.limiter.Begin(ctx, classOf(holder(ctx), r))
 	c.Request, c.Writer = c.Request.WithContext(x.ctx), x
 	return x
 }
 
 func (x *exchange) end(c *gin.Context) {
 	x.endTurn()
-	admission.LetGo(x.ctx)
+	workqueue.ReleaseHeld(x.ctx)
 	c.Writer = x.ResponseWriter
 }
 
@@ -96,9 +96,9 @@ func (x *exchange) Write(piece []byte) (written int, err error) {
 		return err
 	}, func() { _ = x.control.SetWriteDeadline(time.Now()) })
 	x.sent += written
-	x.cutShort = x.cutShort || errors.Is(err, admission.ErrDropped)
+	x.cutShort = x.cutShort || errors.Is(err, workqueue.ErrDropped)
 	if err == nil && x.paced && x.sent >= unpacedReply {
-		x.turn = x.gate.Encode(x.ctx, x.sent)
+		x.turn = x.limiter.EnterEncoding(x.ctx, x.sent)
 	}
 	return written, err
 }
