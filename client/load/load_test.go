@@ -85,7 +85,7 @@ func TestAnyKeyMakesAReportThatIsAccepted(t *testing.T) {
 	count(m, "\xff"+strings.Repeat("é", 1000), 100)
 	text := m.report(time.Second).Keys[0].Key
 	assert.Equal(t, "?"+strings.Repeat("é", 127), text)
-	assert.LessOrEqual(t, len(text), traffic.MaxLoadKey)
+	assert.LessOrEqual(t, len(text), traffic.MaxKeyBytes)
 }
 
 func TestRatesFollowTrafficAndEndWithIt(t *testing.T) {

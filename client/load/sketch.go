@@ -31,7 +31,7 @@ type slot struct {
 // name is a key's text, copied so that the sketch keeps no reference to the key.
 type name struct {
 	size uint8
-	text [traffic.MaxLoadKey]byte
+	text [traffic.MaxKeyBytes]byte
 }
 
 // keyCount is a key with its requests.

@@ -19,22 +19,30 @@ import (
 	"github.com/ringward/ringward/server"
 )
 
-// period makes the minute for which an overload must last a little over two seconds.
+// period stands in for the usual 5 s, so that an overload must last 2.4 s and not a minute.
 const period = 200 * time.Millisecond
 
 func TestMain(m *testing.M) { etcdtest.Main(m) }
 
-// skewed returns a key for each partition, and many times over for six that one node leads.
-func skewed(r *ring.Ring, busy string, times int) (keys []string) {
-	partitions, seen, hot := r.Settings().Partitions, map[int]bool{}, 0
-	for i := 0; len(seen) < partitions; i++ {
+// skewedKeys returns one key of each partition. Six keys whose primary is the
+// busy node are hot, and are in the list several times.
+func skewedKeys(r *ring.Ring, busy string, times int) (keys []string) {
+	partitions := r.Settings().Partitions
+	hasKey := map[int]bool{}
+	hotKeysLeft := 6
+	for i := 0; len(hasKey) < partitions; i++ {
 		key := fmt.Sprint("user:", i)
-		if p := ring.Partition(r.Hash(key), partitions); !seen[p] {
-			seen[p], keys = true, append(keys, key)
-			if owner, _ := r.Owner(key); owner.ID == busy && hot < 6 {
-				hot, keys = hot+1, append(keys, slices.Repeat([]string{key}, times-1)...)
-			}
+		p := ring.Partition(r.Hash(key), partitions)
+		if hasKey[p] {
+			continue
 		}
+		hasKey[p] = true
+		count := 1
+		if owner, _ := r.Owner(key); owner.ID == busy && hotKeysLeft > 0 {
+			hotKeysLeft--
+			count = times
+		}
+		keys = append(keys, slices.Repeat([]string{key}, count)...)
 	}
 	return keys
 }
@@ -42,16 +50,18 @@ func skewed(r *ring.Ring, busy string, times int) (keys []string) {
 func TestClientsOfTwoCoordinatorsBringAboutOneRebalance(t *testing.T) {
 	t.Parallel()
 	etcd := etcdtest.Lone(t)
-	shared := func(config *server.Config) {
-		config.Store, config.Coordinator.LoadPeriod = ringstore.Config{Endpoints: []string{etcd.URL}}, period
+	onOneEtcd := func(config *server.Config) {
+		config.Store = ringstore.Config{Endpoints: []string{etcd.URL}}
+		config.Coordinator.LoadPeriod = period
 	}
-	servers := []*ringtest.Server{ringtest.Start(t, shared), ringtest.Start(t, shared)}
+	servers := []*ringtest.Server{ringtest.Start(t, onOneEtcd), ringtest.Start(t, onOneEtcd)}
 	settings := ringtest.Timed(0)
-	settings.Partitions, settings.BalanceBy = 128, ring.ByLoad
+	settings.Partitions = 128
+	settings.BalanceBy = ring.ByLoad
 	ringtest.Create(t, servers[0].Admin, "cache", settings, "a", "b", "c", "d")
 	c := ringtest.Dial(t, client.Config{Endpoints: []string{servers[1].URL}, Ring: "cache"})
 	before := c.Ring()
-	keys := skewed(before, "a", 5)
+	keys := skewedKeys(before, "a", 5)
 
 	var reporters []*load.Reporter
 	for _, s := range servers {
@@ -60,9 +70,10 @@ func TestClientsOfTwoCoordinatorsBringAboutOneRebalance(t *testing.T) {
 		reporters = append(reporters, reporter)
 	}
 	require.Eventually(t, func() bool {
-		for i := range 10 * len(keys) {
-			key := keys[i%len(keys)]
-			reporters[i/len(keys)%2].Count(key, before.Hash(key))
+		for round := range 10 {
+			for _, key := range keys {
+				reporters[round%2].Count(key, before.Hash(key))
+			}
 		}
 		return c.Ring().Epoch() > before.Epoch() && c.Ring().Phase() == ring.Stable
 	}, ringtest.Patience, 10*time.Millisecond)
@@ -74,7 +85,7 @@ func TestClientsOfTwoCoordinatorsBringAboutOneRebalance(t *testing.T) {
 		assert.Less(t, seen.Imbalance, 1.1, "from 1.47")
 		require.NotEmpty(t, seen.Keys)
 		assert.Empty(t, seen.Keys[0].Key)
-		was, _ := before.OwnerOfHash(seen.Keys[0].Hash)
-		assert.Equal(t, "a", was.ID)
+		hottestOwner, _ := before.OwnerOfHash(seen.Keys[0].Hash)
+		assert.Equal(t, "a", hottestOwner.ID)
 	}
 }

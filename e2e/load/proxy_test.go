@@ -19,20 +19,22 @@ import (
 	"github.com/ringward/ringward/ring/traffic"
 )
 
-// overheard is a proxy before a coordinator. It notes how many requests each
-// node's own guard has counted, which the coordinator only infers from the ring.
-type overheard struct {
+// reportProxy stands before a coordinator, and notes the load that each node
+// reports. That is what the node really served. The coordinator's own figure for
+// a node is worked out from the ring, so a test can compare the two.
+type reportProxy struct {
 	*httptest.Server
 	mu    sync.Mutex
-	rates map[string]float64
+	rates map[string]float64 // by reporter
 }
 
-func overhear(t *testing.T, coordinator string) *overheard {
+func startReportProxy(t *testing.T, coordinator string) *reportProxy {
 	target, err := url.Parse(coordinator)
 	require.NoError(t, err)
-	o, proxy := &overheard{rates: map[string]float64{}}, httputil.NewSingleHostReverseProxy(target)
-	proxy.ErrorLog = log.New(io.Discard, "", 0) // nodes that close hang up
-	o.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	p := &reportProxy{rates: map[string]float64{}}
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.ErrorLog = log.New(io.Discard, "", 0) // a node that closes hangs up, which is no fault
+	p.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/load") {
 			body, err := io.ReadAll(r.Body)
 			if err != nil {
@@ -40,33 +42,35 @@ func overhear(t *testing.T, coordinator string) *overheard {
 			}
 			var report traffic.LoadReport
 			assert.NoError(t, json.Unmarshal(body, &report))
-			o.note(report)
+			p.note(report)
 			r.Body = io.NopCloser(bytes.NewReader(body))
 		}
-		proxy.ServeHTTP(w, r)
+		forward.ServeHTTP(w, r)
 	}))
-	t.Cleanup(o.Close)
-	return o
+	t.Cleanup(p.Close)
+	return p
 }
 
-func (o *overheard) note(report traffic.LoadReport) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.rates[report.Reporter] = 0
-	for _, p := range report.Partitions {
-		o.rates[report.Reporter] += p.Rate
+func (p *reportProxy) note(report traffic.LoadReport) {
+	total := 0.0
+	for _, partition := range report.Partitions {
+		total += partition.Rate
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.rates[report.Reporter] = total
 }
 
 // shares returns each node's part of all requests.
-func (o *overheard) shares() map[string]float64 {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	total, shares := 0.0, map[string]float64{}
-	for _, rate := range o.rates {
+func (p *reportProxy) shares() map[string]float64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	total := 0.0
+	for _, rate := range p.rates {
 		total += rate
 	}
-	for id, rate := range o.rates {
+	shares := map[string]float64{}
+	for id, rate := range p.rates {
 		shares[id] = rate / total
 	}
 	return shares

@@ -28,12 +28,14 @@ func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {
 			t.Parallel()
 			ctx := ringtest.Context(t)
 			s := ringtest.Start(t, func(config *server.Config) { config.Coordinator.LoadPeriod = period })
-			settings.Partitions, settings.BalanceBy = 64, ring.ByLoad
+			settings.Partitions = 64
+			settings.BalanceBy = ring.ByLoad
 			ringtest.Create(t, s.Admin, "kv", settings)
-			counted := overhear(t, s.URL)
-			for _, id := range ringtest.IDs(6) {
+			proxy := startReportProxy(t, s.URL)
+			const nodes = 6
+			for _, id := range ringtest.IDs(nodes) {
 				n, err := kv.Start(ctx, "127.0.0.1:0", node.Config{
-					Endpoints: []string{counted.URL}, Ring: "kv", ID: id, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler),
+					Endpoints: []string{proxy.URL}, Ring: "kv", ID: id, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler),
 					SendKeys: settings.Handoff == ring.Exclusive,
 				})
 				require.NoError(t, err)
@@ -46,7 +48,8 @@ func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {
 			defer store.Close()
 
 			before := c.Ring()
-			keys, rates := skewed(before, "n1", 40), make([]float64, settings.Partitions)
+			keys := skewedKeys(before, "n1", 40)
+			rates := make([]float64, settings.Partitions)
 			for _, key := range keys {
 				rates[ring.Partition(before.Hash(key), len(rates))]++
 			}
@@ -54,26 +57,26 @@ func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {
 				Key: func(r *rand.Rand) string { return keys[r.IntN(len(keys))] }, Pause: 10 * time.Millisecond,
 			})
 			defer work.Stop()
-			was := placement.MeasureLoad(before, rates).Imbalance
-			require.Greater(t, was, 1.7)
+			imbalanceBefore := placement.MeasureLoad(before, rates).Imbalance
+			require.Greater(t, imbalanceBefore, 1.7)
 			after := ringtest.Until(t, c, "a rebalance", func(r *ring.Ring) bool {
-				return r.Phase() == ring.Stable && placement.MeasureLoad(r, rates).Imbalance < 0.8*was
+				return r.Phase() == ring.Stable && placement.MeasureLoad(r, rates).Imbalance < 0.8*imbalanceBefore
 			})
 			var seen traffic.Load
 			require.EventuallyWithT(t, func(t *assert.CollectT) {
 				seen, err = s.Admin.Load(ctx, "kv")
 				require.NoError(t, err)
-				served := counted.shares()
+				served := proxy.shares()
 				for _, n := range seen.Nodes {
 					assert.InDelta(t, served[n.ID], n.Rate/seen.Rate, 0.03, "%s is shown with what it serves", n.ID)
-					assert.Less(t, 6*served[n.ID], 0.85*was, "%s serves less than n1 did", n.ID)
+					assert.Less(t, nodes*served[n.ID], 0.85*imbalanceBefore, "%s serves less than n1 did", n.ID)
 				}
 			}, ringtest.Patience, period)
 
 			stats, err := work.Audit(ctx)
 			require.NoError(t, err)
 			assert.Zero(t, stats.Failed, stats.Failure)
-			t.Logf("imbalance %.2f to %.2f; %+v", was, placement.MeasureLoad(after, rates).Imbalance, stats)
+			t.Logf("imbalance %.2f to %.2f; %+v", imbalanceBefore, placement.MeasureLoad(after, rates).Imbalance, stats)
 
 			changes, err := s.Admin.Changes(ctx, "kv", 1)
 			require.NoError(t, err)

@@ -11,7 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var sample = []Record{{Taken, 7, []byte(`"2026-01-01T00:00:00Z"`)}, {Ring, 3, []byte(`{"a":"b c"}`)}, {Delta, 2, []byte(`{}`)}}
+var sample = []Record{
+	{Kind: Taken, Number: 7, JSON: []byte(`"2026-01-01T00:00:00Z"`)},
+	{Kind: Ring, Number: 3, JSON: []byte(`{"a":"b c"}`)},
+	{Kind: Delta, Number: 2, JSON: []byte(`{}`)},
+}
 
 func write(t testing.TB, records []Record) []byte {
 	var file bytes.Buffer
@@ -62,7 +66,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		strings.Replace(file, "b c", "b d", 1): "checksum does not match",
 		"\ufeff" + file:                        "sent as text",
 		strings.ReplaceAll(file, "\n", "\r\n"): "sent as text",
-		magic + "2\nanything":                  "has format 2",
+		formatPrefix + "2\nanything":           "has format 2",
 	} {
 		_, err := read([]byte(text))
 		require.ErrorContains(t, err, want)
@@ -71,10 +75,12 @@ func TestRefusalsNameTheCause(t *testing.T) {
 
 // Searching the whole line again after each piece would take minutes.
 func TestLongRecordInSmallPieces(t *testing.T) {
-	file := write(t, []Record{{Ring, 1, []byte(`"` + strings.Repeat("x", 4<<20) + `"`)}})
+	file := write(t, []Record{{Kind: Ring, Number: 1, JSON: []byte(`"` + strings.Repeat("x", 4<<20) + `"`)}})
 	require.NoError(t, Read(iotest.OneByteReader(bytes.NewReader(file)), func(Record) error { return nil }))
 }
 
+// Whatever the input, memory stays in proportion to it, and only a file that the
+// writer could have made is accepted.
 func FuzzRead(f *testing.F) {
 	f.Add(write(f, sample))
 	f.Add(write(f, nil))

@@ -12,17 +12,17 @@ import (
 const (
 	// MaxLoadPartitions is how many partitions one report may name.
 	MaxLoadPartitions = 100_000
-	// MaxLoadKeys is how many of a report's keys are kept, and how many keys and
-	// partitions a Load lists.
+	// MaxLoadKeys is how many of a report's keys are kept. It is also how many
+	// keys, and how many partitions, a Load lists.
 	MaxLoadKeys = 32
-	// MaxLoadKey is the most bytes of a key's text that a report may carry.
-	MaxLoadKey = 255
-	// MaxRate keeps every sum of rates finite.
+	// MaxKeyBytes is the most bytes of a key's text that a report may carry.
+	MaxKeyBytes = 255
+	// MaxRate is the highest rate that a report may state. It keeps every sum finite.
 	MaxRate = 1e15
 )
 
-// LoadReport is what one reporter sees, in requests or any other cost a second.
-// It replaces that reporter's last one.
+// LoadReport is the load that one reporter sees. Its rates are requests per
+// second, or any other cost per second. It replaces that reporter's last report.
 type LoadReport struct {
 	Reporter   string          `json:"reporter" doc:"Who reports: a node's id, or any name that is the same from one report to the next."`
 	UID        string          `json:"uid,omitempty" doc:"If given, any other ring of this name refuses the report."`
@@ -49,7 +49,8 @@ type LoadReceipt struct {
 	Every ring.Duration `json:"every" doc:"How often to report. A report counts for six such periods."`
 }
 
-// Load is the sum of a ring's reports, laid over its present epoch.
+// Load is the sum of a ring's reports. Each partition's load is charged to the
+// nodes that own it in the present epoch.
 type Load struct {
 	Epoch     uint64         `json:"epoch"`
 	BalanceBy ring.BalanceBy `json:"balance_by"`

@@ -99,9 +99,9 @@ func checkKeys(keys []traffic.KeyRate) error {
 		switch {
 		case key.Key == "" && key.Hash == nil:
 			return fmt.Errorf("keys[%d] needs a key or a hash", i)
-		case len(key.Key) > traffic.MaxLoadKey:
+		case len(key.Key) > traffic.MaxKeyBytes:
 			return fmt.Errorf("keys[%d] is %d bytes long, and the limit is %d: send its hash, with its beginning as key",
-				i, len(key.Key), traffic.MaxLoadKey)
+				i, len(key.Key), traffic.MaxKeyBytes)
 		case !isRate(key.Rate):
 			return fmt.Errorf("the rate of keys[%d] must be from 0 to %g, not %v", i, traffic.MaxRate, key.Rate)
 		}
