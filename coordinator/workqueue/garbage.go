@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// heapTarget leaves a quarter of a gibibyte for the program's code and etcd's mapped file.
-const heapTarget = 700 << 20
+// heapTarget leaves 400 MiB of a gibibyte for the program's code and etcd's mapped file.
+const heapTarget = 600 << 20
 
 // LimitGarbage keeps garbage from doubling what large work takes, until ctx
 // ends. It sets Go's soft memory limit, which holds for the whole process, unless

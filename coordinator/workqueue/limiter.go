@@ -73,6 +73,7 @@ type Limiter struct {
 	bodies, backups *Queue
 	small, large    *Queue
 	encoding        *Queue
+	snapshots       *Queue
 	// The leader has queues of its own, so that it never waits for a request.
 	leaderSmall, leaderLarge *Queue
 
@@ -92,6 +93,7 @@ func New(config Config) *Limiter {
 		small:       &Queue{maxTurns: smallTurns, maxBytes: maxSmallBytes},
 		large:       &Queue{maxTurns: largeTurns, maxBytes: maxLargeBytes},
 		encoding:    NewQueue(max(1, runtime.GOMAXPROCS(0)/2)),
+		snapshots:   NewQueue(largeTurns),
 		leaderSmall: NewQueue(smallTurns),
 		leaderLarge: NewQueue(largeTurns),
 		shared:      map[sharedKey]*sharedJob{},
@@ -109,6 +111,7 @@ func (l *Limiter) Queues() map[string]*Queue {
 		"small":        l.small,
 		"large":        l.large,
 		"encoding":     l.encoding,
+		"snapshots":    l.snapshots,
 		"leader_small": l.leaderSmall,
 		"leader_large": l.leaderLarge,
 	}
@@ -183,6 +186,12 @@ func (l *Limiter) reserve(ctx context.Context, queue *Queue, bytes int64) (*Tick
 	}
 	holdForRequest(ctx, ticket, ticket.Release)
 	return ticket, nil
+}
+
+// EnterSnapshot waits for a turn to encode a large ring for its watchers. They
+// cannot serve without it, so it waits for no other kind of work, and is never refused.
+func (l *Limiter) EnterSnapshot(ctx context.Context) (*Ticket, error) {
+	return l.snapshots.enter(ctx, entry{rank: rankOf(ctx)})
 }
 
 // EnterEncoding waits for a turn to encode the next piece of a reply that has

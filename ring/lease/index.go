@@ -65,6 +65,9 @@ func (x *Index) Of(id string) iter.Seq[ring.Range] {
 	}
 }
 
+// Count returns how many ranges Of yields.
+func (x *Index) Count(id string) int { return len(x.rangesOf(id).firsts) }
+
 // Spans returns the hashes of the ranges that Of yields.
 func (x *Index) Spans(id string) (spans ring.Spans) {
 	for rg := range x.Of(id) {
