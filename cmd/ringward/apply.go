@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/cmd/ringward/internal/memberfile"
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -31,94 +32,111 @@ JSON needs no such line.`,
   ringward apply store members.yaml --dry-run
   ringward apply store members.yaml --reason "March order"`,
 	}
-	how := changeFlags(cmd)
-	withForce(cmd)
-	replicas := withReplicas(cmd)
-	return calling(cmd, func(c *call, args []string) error {
-		name, path := args[0], args[1]
-		file, err := readMembers(interruptible(c.ctx(), cmd.InOrStdin()), path)
-		if err != nil {
-			return err
-		}
-		open, err := c.Changes(c.ctx(), name, 0)
-		if err != nil {
-			return err
-		}
-		// An exact plan starts from a ring at rest.
-		for !how.dryRun && !how.noWait && slices.ContainsFunc(open, aboutToMove) {
-			first := open[slices.IndexFunc(open, aboutToMove)]
-			say(c.notes(), "Change %d comes first: %s", first.ID, first.Summary)
-			if _, err = c.follow(name, first); err == nil {
-				open, err = c.Changes(c.ctx(), name, 0)
-			}
-			if err != nil {
-				return fmt.Errorf("%s was not applied: %w", path, err)
-			}
-		}
-		for _, status := range open {
-			say(c.notes(), "Note: change %d is still open: %s", status.ID, status.Summary)
-		}
-		r, err := c.Ring(c.ctx(), name)
-		if err != nil {
-			return err
-		}
-		var staying []ring.Node
-		for _, n := range r.Nodes {
-			if n.State != ring.Leaving {
-				staying = append(staying, n.Node)
-			}
-		}
-		batch, err := file.Batch(staying)
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		if *replicas != r.Replicas {
-			batch.Replicas = *replicas
-		}
-		moving := slices.IndexFunc(open, aboutToMove)
-		switch {
-		case !batch.Empty():
-			// The real run would first wait for the ring to rest, which a dry run cannot.
-			if !how.dryRun || how.noWait || moving < 0 {
-				batch.IfEpoch = r.Epoch
-			}
-		case how.dryRun && c.json:
-			batch = unchanging(staying)
-		case !how.dryRun && moving >= 0:
-			return c.conclude(name, open[moving], false)
-		case c.json:
-			return printJSON(c.out(), nothingToDo(r.Epoch))
-		default:
-			say(c.out(), "Nothing to do: the members of ring %s equal %s, at epoch %d.", name, path, r.Epoch)
-			return nil
-		}
-		return how.carryOut(c, name, batch)
+	options := addChangeFlags(cmd)
+	addForceFlags(cmd)
+	replicas := addReplicasFlag(cmd)
+	return remoteCommand(cmd, func(c *call, args []string) error {
+		return c.apply(args[0], args[1], *replicas, options)
 	})
 }
 
-// unchanging returns a batch that leaves these members as they are, for a dry
-// run that has nothing else to ask the plan of.
-func unchanging(members []ring.Node) (batch change.Batch) {
-	for _, n := range members {
-		batch.Update = append(batch.Update, change.Member{ID: n.ID})
+// apply makes a ring's members equal to the file at path. If replicas is zero, it stays.
+func (c *call) apply(name, path string, replicas int, options *changeOptions) error {
+	file, err := readMemberFile(stdin(c.cmd), path)
+	if err != nil {
+		return err
 	}
-	return batch
+	open, err := c.openChanges(c.ctx(), name)
+	if err != nil {
+		return err
+	}
+	// The batch is a difference from the present members, so they must hold still.
+	if !options.dryRun && !options.noWait {
+		open, err = c.waitUntilAtRest(name, open)
+		if err != nil {
+			return fmt.Errorf("%s was not applied: %w", path, err)
+		}
+	}
+	for _, status := range open {
+		output.Line(c.notes(), "Note: change %d is still open: %s", status.ID, status.Summary)
+	}
+
+	r, err := c.Ring(c.ctx(), name)
+	if err != nil {
+		return err
+	}
+	members := stayingMembers(r)
+	batch, err := file.Batch(members)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if replicas != r.Replicas {
+		batch.Replicas = replicas
+	}
+
+	moving, isMoving := findMoving(open)
+	if !batch.Empty() {
+		// A real run would wait first, so its dry run must not be tied to this epoch.
+		realRunWouldWait := options.dryRun && !options.noWait && isMoving
+		if !realRunWouldWait {
+			batch.IfEpoch = r.Epoch
+		}
+		return c.runChange(name, batch, options)
+	}
+	switch {
+	case options.dryRun && c.json: // a script expects a plan
+		return c.runChange(name, noOpBatch(members), options)
+	case !options.dryRun && isMoving: // the members equal the file only once that change is done
+		return c.printOutcome(name, moving)
+	}
+	return printResultLine(c, noChangeAt(r.Epoch), "Nothing to do: the members of ring %s equal %s, at epoch %d.", name, path, r.Epoch)
 }
 
-func aboutToMove(status change.Status) bool {
-	return status.State == change.Running || status.State == change.Pending && len(status.WaitingOn) == 0
+// waitUntilAtRest follows the open changes that are moving, and returns the others.
+func (c *call) waitUntilAtRest(name string, open []change.Status) ([]change.Status, error) {
+	for {
+		moving, found := findMoving(open)
+		if !found {
+			return open, nil
+		}
+		output.Line(c.notes(), "Change %d comes first: %s", moving.ID, moving.Summary)
+		_, err := c.follow(name, moving)
+		if err != nil {
+			return nil, err
+		}
+		open, err = c.openChanges(c.ctx(), name)
+		if err != nil {
+			return nil, err
+		}
+	}
 }
 
-// unchanged stands in for the change of a command that had no need to make one.
-type unchanged struct {
-	State     change.State  `json:"state"`
-	Epoch     uint64        `json:"epoch"`
-	WaitingOn []change.Wait `json:"waiting_on"`
+// findMoving returns a change that is running or about to. It passes over one that
+// waits, such as the join of a node that has not started, since that may never end.
+func findMoving(open []change.Status) (change.Status, bool) {
+	for _, status := range open {
+		isReady := status.State == change.Pending && len(status.WaitingOn) == 0
+		if status.State == change.Running || isReady {
+			return status, true
+		}
+	}
+	return change.Status{}, false
 }
 
-func nothingToDo(epoch uint64) unchanged { return unchanged{change.Done, epoch, []change.Wait{}} }
+// stayingMembers returns the members that belong in a member file.
+func stayingMembers(r wire.Ring) []ring.Node {
+	var staying []ring.Node
+	for _, n := range r.Nodes {
+		if n.State != ring.Leaving {
+			staying = append(staying, n.Node)
+		}
+	}
+	return staying
+}
 
-func readMembers(in io.Reader, path string) (*memberfile.File, error) {
+// readMemberFile reads standard input if path is "-".
+func readMemberFile(standardInput io.Reader, path string) (*memberfile.File, error) {
+	in := standardInput
 	if path != "-" {
 		opened, err := os.Open(path)
 		if err != nil {

@@ -2,30 +2,30 @@ package main
 
 import (
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
+
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
 )
 
 func backupCommand() *cobra.Command {
-	return calling(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save every ring and its history from a running coordinator",
 		Long: `Save every ring and its history from a running coordinator.
 
 FILE is replaced at once, and only by a backup that is whole. It holds none of
 the nodes' own data.`,
-	}, func(c *call, args []string) error {
-		if args[0] == "-" {
+	}
+	return remoteCommand(cmd, func(c *call, args []string) error {
+		path := args[0]
+		if path == "-" {
 			return usagef("name a file: a backup is checked before it takes its name")
 		}
-		b, err := c.Backup(c.cmd.Context(), args[0])
+		saved, err := c.Backup(c.ctx(), path)
 		if err != nil {
 			return err
 		}
-		if c.json {
-			return printJSON(c.cmd.OutOrStdout(), b)
-		}
-		say(c.cmd.OutOrStdout(), "saved %s to %s (%s)", english.Plural(b.Rings, "ring", ""), args[0], humanize.IBytes(uint64(b.Bytes)))
-		return nil
+		size := humanize.IBytes(uint64(saved.Bytes))
+		return printResultLine(c, saved, "saved %s to %s (%s)", output.Count(saved.Rings, "ring"), path, size)
 	})
 }

@@ -8,36 +8,36 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
+	"github.com/ringward/ringward/cmd/ringward/internal/render"
 	"github.com/ringward/ringward/ring/change"
 )
 
-// completionPatience keeps a shell from hanging on a coordinator that does not answer.
-const completionPatience = 2 * time.Second
+// completionTimeout keeps a shell from hanging on a coordinator that does not answer.
+const completionTimeout = 2 * time.Second
 
-// complete offers values for the argument that the command's Use line has next.
-func (r *remote) complete(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	names, kind := strings.Fields(cmd.Use)[1:], ""
-	if len(args) < len(names) {
-		kind = names[len(args)]
-	} else if len(names) > 0 && strings.Contains(names[len(names)-1], "...") {
-		kind = names[len(names)-1]
-	}
-	if kind = strings.Trim(kind, "[]."); kind == "FILE" {
+// candidate is a value that the shell may offer.
+type candidate struct{ value, description string }
+
+// completeArg offers values for the next argument. args are those that are complete.
+func (r *remoteFlags) completeArg(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	kind := kindOfArg(cmd, len(args))
+	if kind == "FILE" {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
-	return r.offer(cmd, kind, args, typed), cobra.ShellCompDirectiveNoFileComp
+	return r.completions(cmd, kind, args, typed), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (r *remote) completeNodeFlag(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (r *remoteFlags) completeNodeFlag(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) == 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+		return nil, cobra.ShellCompDirectiveNoFileComp // no ring is named yet
 	}
-	return r.offer(cmd, "ID", args, typed), cobra.ShellCompDirectiveNoFileComp
+	return r.completions(cmd, "ID", args, typed), cobra.ShellCompDirectiveNoFileComp
 }
 
-// offer asks the coordinator. A call that fails offers nothing.
-func (r *remote) offer(cmd *cobra.Command, kind string, args []string, typed string) (offers []cobra.Completion) {
-	if readEnv(cmd) != nil {
+// completions asks the coordinator. If that fails, there are none.
+func (r *remoteFlags) completions(cmd *cobra.Command, kind string, args []string, typed string) []cobra.Completion {
+	if err := readEnv(cmd); err != nil {
 		return nil
 	}
 	c, err := r.dial(cmd)
@@ -45,34 +45,48 @@ func (r *remote) offer(cmd *cobra.Command, kind string, args []string, typed str
 		return nil
 	}
 	defer c.Close()
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
-	defer cancel()
-	add := func(value, description string) {
-		if strings.HasPrefix(value, typed) && !slices.Contains(args[min(1, len(args)):], value) && plain(value) == value {
-			offers = append(offers, cobra.CompletionWithDesc(value, plain(description)))
+
+	var ringName string
+	var given []string
+	if len(args) > 0 {
+		ringName = args[0]
+		given = args[1:]
+	}
+	var completions []cobra.Completion
+	for _, found := range c.candidates(kind, ringName) {
+		isSafeToType := output.Escape(found.value) == found.value
+		if isSafeToType && strings.HasPrefix(found.value, typed) && !slices.Contains(given, found.value) {
+			completions = append(completions, cobra.CompletionWithDesc(found.value, output.Escape(found.description)))
 		}
 	}
+	return completions
+}
+
+func (c *call) candidates(kind, ringName string) []candidate {
+	ctx, cancel := context.WithTimeout(c.ctx(), completionTimeout)
+	defer cancel()
+	var found []candidate
 	switch kind {
 	case "RING":
 		rings, _ := c.Rings(ctx)
-		for _, ring := range rings {
-			add(ring.Name, counted(len(ring.Nodes), "node"))
+		for _, r := range rings {
+			found = append(found, candidate{r.Name, output.Count(len(r.Nodes), "node")})
 		}
 	case "ID", "OLD":
-		ring, _ := c.Ring(ctx, args[0])
-		for _, n := range ring.Nodes {
-			add(n.ID, n.Addr)
+		r, _ := c.Ring(ctx, ringName)
+		for _, n := range r.Nodes {
+			found = append(found, candidate{n.ID, n.Addr})
 		}
 	case "CHANGE":
-		open, _ := c.Changes(ctx, args[0], 0)
+		open, _ := c.openChanges(ctx, ringName)
 		for _, status := range open {
-			add(decimal(status.ID), status.Summary)
+			found = append(found, candidate{output.Uint(status.ID), status.Summary})
 		}
 	case "EPOCH", "FROM", "TO":
-		history, _ := c.Epochs(ctx, args[0], change.Filter{Settled: true, Limit: mostRows})
+		history, _ := c.Epochs(ctx, ringName, change.Filter{Settled: true, Limit: render.MaxRows})
 		for _, entry := range history.Epochs {
-			add(decimal(entry.Epoch), entry.Summary)
+			found = append(found, candidate{output.Uint(entry.Epoch), entry.Summary})
 		}
 	}
-	return offers
+	return found
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
 )
 
 func credentialCommand() *cobra.Command {
@@ -24,11 +25,11 @@ the file with --credentials applies each edit within a second.`,
 	return cmd
 }
 
-// onCredentials gives cmd --credentials and makes run its body.
-func onCredentials(cmd *cobra.Command, run func(file string, args []string) error) *cobra.Command {
+// credentialsFileCommand gives cmd the flag --credentials, and makes run its body.
+func credentialsFileCommand(cmd *cobra.Command, run func(file string, args []string) error) *cobra.Command {
 	file := cmd.Flags().String("credentials", "", "the credentials `FILE`")
-	withEnv(cmd, "credentials")
-	cmd.Args = argsAsInUse
+	allowEnv(cmd, "credentials")
+	cmd.Args = checkArgs
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if *file == "" {
 			return usagef("name the credentials file with --credentials or RINGWARD_CREDENTIALS")
@@ -48,7 +49,8 @@ func createCredentialCommand() *cobra.Command {
 	role := cmd.Flags().String("role", "", "`ROLE`: reader, node or operator")
 	rings := cmd.Flags().StringSlice("ring", nil, "limit it to these rings, as `RING[,RING]`")
 	nodes := cmd.Flags().StringSlice("node", nil, "tie a node credential to these ids, as `ID[,ID]`; a last * stands for any ending")
-	return onCredentials(cmd, func(file string, args []string) error {
+	return credentialsFileCommand(cmd, func(file string, args []string) error {
+		// An unset shell variable must not widen a credential to every node or ring.
 		if cmd.Flags().Changed("node") && len(*nodes) == 0 {
 			return usagef("--node is empty: name a node, or leave the flag out to act as any")
 		}
@@ -62,7 +64,7 @@ func createCredentialCommand() *cobra.Command {
 		if err := access.Add(file, credential); err != nil {
 			return err
 		}
-		say(cmd.ErrOrStderr(), "Added %s to %s. Keep its token, which cannot be shown again.", credential.Name, file)
+		output.Line(cmd.ErrOrStderr(), "Added %s to %s. Keep its token, which cannot be shown again.", credential.Name, file)
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
 		return err
 	})
@@ -70,30 +72,32 @@ func createCredentialCommand() *cobra.Command {
 
 func listCredentialsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the credentials"}
-	return onCredentials(cmd, func(file string, _ []string) error {
+	return credentialsFileCommand(cmd, func(file string, _ []string) error {
 		credentials, err := access.Read(file)
 		if err != nil {
 			return err
 		}
-		t := newTable(cmd.OutOrStdout(), "NAME", "ROLE", "RINGS", "CREATED", "NODES")
+		t := output.NewTable(cmd.OutOrStdout(), "NAME", "ROLE", "RINGS", "CREATED", "NODES")
 		for _, c := range credentials {
 			created := ""
 			if !c.Created.IsZero() {
 				created = c.Created.Format(time.RFC3339)
 			}
-			t.row(c.Name, string(c.Role), cmp.Or(strings.Join(c.Rings, ","), "*"), created, strings.Join(c.Nodes, ","))
+			rings := cmp.Or(strings.Join(c.Rings, ","), "*")
+			t.Row(c.Name, string(c.Role), rings, created, strings.Join(c.Nodes, ","))
 		}
-		return t.flush()
+		return t.Flush()
 	})
 }
 
 func revokeCredentialCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke NAME", Short: "Revoke a credential, and end its watch streams"}
-	return onCredentials(cmd, func(file string, args []string) error {
-		err := access.Revoke(file, args[0])
-		if err == nil {
-			say(cmd.OutOrStdout(), "Revoked %s in %s.", args[0], file)
+	return credentialsFileCommand(cmd, func(file string, args []string) error {
+		name := args[0]
+		if err := access.Revoke(file, name); err != nil {
+			return err
 		}
-		return err
+		output.Line(cmd.OutOrStdout(), "Revoked %s in %s.", name, file)
+		return nil
 	})
 }

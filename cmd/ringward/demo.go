@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/cmd/ringward/internal/demo"
+	"github.com/ringward/ringward/cmd/ringward/internal/prompt"
 )
 
 func demoCommand() *cobra.Command {
@@ -18,7 +19,7 @@ func demoCommand() *cobra.Command {
 
 It runs on free loopback ports and in a temporary directory, and leaves nothing
 behind. It fails if an acknowledged write is lost or a read is stale.`,
-		Args: argsAsInUse,
+		Args: checkArgs,
 	}
 	stay := cmd.Flags().Bool("stay", false, "keep the store and its traffic running until Ctrl-C")
 	asNode := cmd.Flags().Bool("node", false, "be one of a demo's nodes")
@@ -36,9 +37,13 @@ behind. It fails if an acknowledged write is lost or a read is stale.`,
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
 		defer stop()
 		out := cmd.OutOrStdout()
+		wantsPlainText := os.Getenv("TERM") == "dumb" || os.Getenv("NO_COLOR") != ""
 		return demo.Run(ctx, demo.Config{
-			Out: out, Terminal: isTerminal(out) && os.Getenv("TERM") != "dumb" && os.Getenv("NO_COLOR") == "",
-			Stay: *stay, NodeCommand: []string{self, "demo", "--node"}, Version: currentVersion(),
+			Out:         out,
+			Terminal:    prompt.IsTerminal(out) && !wantsPlainText,
+			Stay:        *stay,
+			NodeCommand: []string{self, "demo", "--node"},
+			Version:     currentVersion(),
 		})
 	}
 	return cmd

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
 )
 
 // Exit statuses.
@@ -16,22 +18,23 @@ const (
 	exitUsage  = 2
 )
 
-// errNoCommand follows the list of commands, which says all there is to say.
+// errNoCommand is not printed: the list of commands before it says all there is to say.
 var errNoCommand = errors.New("name a command")
 
+// usageError ends the program with exitUsage.
 type usageError struct{ error }
 
-// usagef returns an error that ends the program with exitUsage.
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// execute runs the command line and returns the exit status. Whatever goes wrong
-// before a command's RunE begins is wrong usage.
+// execute runs the command line and returns the exit status.
 func execute(ctx context.Context, root *cobra.Command) int {
-	root.SilenceUsage, root.SilenceErrors = true, true
+	root.SilenceUsage = true
+	root.SilenceErrors = true
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
-	began := false
-	prepare(root, &began)
+	bodyBegan := false
+	prepare(root, func() { bodyBegan = true })
+
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
@@ -39,43 +42,59 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if errors.Is(err, errNoCommand) {
 		return exitUsage
 	}
-	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+	if wasInterrupted(ctx, err) {
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintln(root.ErrOrStderr(), "ringward:", plain(err.Error()))
-	if _, usage := errors.AsType[usageError](err); usage || !began {
+	stderr := root.ErrOrStderr()
+	output.Line(stderr, "ringward: %v", err)
+
+	// Cobra's own errors have no type, but they all come before a command's body.
+	_, isUsageError := errors.AsType[usageError](err)
+	if isUsageError || !bodyBegan {
 		if !cmd.HasSubCommands() {
-			fmt.Fprintln(root.ErrOrStderr(), "Usage:", cmd.UseLine())
+			output.Line(stderr, "Usage: %s", cmd.UseLine())
 		}
-		fmt.Fprintf(root.ErrOrStderr(), "See '%s --help'.\n", cmd.CommandPath())
+		output.Line(stderr, "See '%s --help'.", cmd.CommandPath())
 		return exitUsage
 	}
-	if hint := advice(cmd, err); hint != "" {
-		fmt.Fprintln(root.ErrOrStderr(), plain(hint))
+	if advice := adviceFor(cmd, err); advice != "" {
+		output.Line(stderr, "%s", advice)
 	}
 	return exitFailed
 }
 
-func prepare(cmd *cobra.Command, began *bool) {
-	for _, sub := range cmd.Commands() {
-		prepare(sub, began)
+func wasInterrupted(ctx context.Context, err error) bool {
+	if ctx.Err() == nil {
+		return false
 	}
-	switch run := cmd.RunE; {
-	case run != nil:
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))
+}
+
+// prepare makes cmd and all commands below it read the environment, and call
+// beforeBody once their flags and arguments are accepted. It also makes a mistyped
+// subcommand an error, which cobra alone would answer with help and success.
+func prepare(cmd *cobra.Command, beforeBody func()) {
+	for _, sub := range cmd.Commands() {
+		prepare(sub, beforeBody)
+	}
+	body := cmd.RunE
+	switch {
+	case body != nil:
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			if err := readEnv(cmd); err != nil {
 				return err
 			}
-			*began = true
-			return run(cmd, args)
+			beforeBody()
+			return body(cmd, args)
 		}
 	case cmd.Name() == "help":
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			topic, rest, _ := cmd.Root().Find(args)
-			return noSubcommand(topic, rest)
+			return refuseUnknownCommand(topic, rest)
 		}
-	case cmd.HasSubCommands(): // cobra alone would answer a mistyped subcommand with help and success
-		cmd.Args, cmd.SuggestionsMinimumDistance = noSubcommand, 2
+	case cmd.HasSubCommands():
+		cmd.Args = refuseUnknownCommand
+		cmd.SuggestionsMinimumDistance = 2
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 			cmd.SetOut(cmd.ErrOrStderr())
 			return errors.Join(cmd.Help(), errNoCommand)
@@ -83,34 +102,13 @@ func prepare(cmd *cobra.Command, began *bool) {
 	}
 }
 
-func noSubcommand(cmd *cobra.Command, args []string) error {
+// refuseUnknownCommand is given the arguments that matched no subcommand of cmd.
+func refuseUnknownCommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or "))
+	if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+		return fmt.Errorf("unknown command %q: did you mean %s?", args[0], strings.Join(similar, " or "))
 	}
 	return fmt.Errorf("unknown command %q", args[0])
-}
-
-// argsAsInUse checks the arguments against the command's Use line, in which
-// [NAME] may be left out and NAME... may be repeated.
-func argsAsInUse(cmd *cobra.Command, args []string) error {
-	names := strings.Fields(cmd.Use)[1:]
-	for i, name := range names {
-		if strings.HasPrefix(name, "-") {
-			names = names[:i]
-			break
-		}
-		if i >= len(args) && !strings.HasPrefix(name, "[") {
-			return fmt.Errorf("%s is missing", strings.TrimSuffix(name, "..."))
-		}
-		if strings.Contains(name, "...") {
-			return nil
-		}
-	}
-	if len(args) > len(names) {
-		return fmt.Errorf("unexpected argument %q", args[len(names)])
-	}
-	return nil
 }

@@ -6,8 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
+	"github.com/ringward/ringward/cmd/ringward/internal/prompt"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/adopt"
 	"github.com/ringward/ringward/sidecar/export"
@@ -48,7 +49,7 @@ in that file or in the one that it includes.`,
 	flags.StringVar(&config.Exec, "exec", "", "shell `CMD` to run after each change; if it fails, the file is put back")
 	flags.DurationVar(&config.ExecTimeout, "exec-timeout", export.DefaultExecTimeout, "`DURATION` after which CMD is killed")
 	watch := flags.Bool("watch", false, "keep the file current until Ctrl-C")
-	return calling(cmd, func(c *call, args []string) error {
+	return remoteCommand(cmd, func(c *call, args []string) error {
 		if err := checkExportFlags(config, *watch); err != nil {
 			return err
 		}
@@ -58,12 +59,12 @@ in that file or in the one that it includes.`,
 			return c.printExport(config, newest)
 		}
 		config.ExecOutput = c.notes()
-		config.Notify = func(sentence string) { say(c.notes(), "%s", sentence) }
+		config.Notify = func(sentence string) { output.Line(c.notes(), "%s", sentence) }
 		config.Report = func(result export.Result) error { return c.printExportResult(config.Output, result) }
 		if *watch {
 			return c.watchExport(name, config, newest)
 		}
-		config.Interactive = isTerminal(cmd.InOrStdin())
+		config.Interactive = prompt.IsTerminal(cmd.InOrStdin())
 		return export.Once(c.ctx(), config, newest)
 	})
 }
@@ -72,17 +73,12 @@ in that file or in the one that it includes.`,
 // token fails at once. An outage is waited out.
 func (c *call) watchExport(name string, config export.Config, newest export.Source) error {
 	if _, err := newest(); err != nil {
-		if !passing(err) {
+		if !isTemporary(err) {
 			return err
 		}
-		say(c.notes(), "Waiting for a coordinator: %v", err)
+		output.Line(c.notes(), "Waiting for a coordinator: %v", err)
 	}
-	return export.Watch(c.ctx(), config, client.Config{
-		Endpoints:  c.config.Endpoints,
-		Token:      c.config.Token,
-		HTTPClient: c.config.HTTPClient,
-		Ring:       name,
-	})
+	return export.Watch(c.ctx(), config, c.followerConfig(name))
 }
 
 func checkExportFlags(config export.Config, watch bool) error {
@@ -105,9 +101,12 @@ func (c *call) printExport(config export.Config, newest export.Source) error {
 		return err
 	}
 	rendered, err := adopt.Export(r, config.To, config.Options)
+	if err != nil {
+		return err
+	}
 	text := string(rendered)
-	return report(c, exportJSON{Epoch: r.Epoch(), Config: text}, err, func(w io.Writer) error {
-		if isTerminal(w) {
+	return printResult(c, exportJSON{Epoch: r.Epoch(), Config: text}, func(w io.Writer) error {
+		if prompt.IsTerminal(w) {
 			text = configForTerminal(text)
 		}
 		_, err := io.WriteString(w, text)
@@ -119,21 +118,21 @@ func (c *call) printExport(config export.Config, newest export.Source) error {
 func configForTerminal(config string) string {
 	var shown strings.Builder
 	for line := range strings.Lines(strings.ReplaceAll(config, "\t", "    ")) {
-		say(&shown, "%s", strings.TrimSuffix(line, "\n"))
+		output.Line(&shown, "%s", strings.TrimSuffix(line, "\n"))
 	}
 	return shown.String()
 }
 
-func (c *call) printExportResult(output string, result export.Result) error {
+func (c *call) printExportResult(outputFile string, result export.Result) error {
 	switch {
 	case c.json:
-		return c.printJSONLine(exportJSON{Epoch: result.Epoch, Output: output, File: result.File, Changed: &result.Changed})
+		return output.JSONLine(c.out(), exportJSON{Epoch: result.Epoch, Output: outputFile, File: result.File, Changed: &result.Changed})
 	case result.Changed:
-		say(c.out(), "Wrote %s from epoch %d.", result.File, result.Epoch)
+		output.Line(c.out(), "Wrote %s from epoch %d.", result.File, result.Epoch)
 	case result.Ran:
-		say(c.out(), "%s is current at epoch %d. Ran --exec, which an earlier export did not see succeed.", result.File, result.Epoch)
+		output.Line(c.out(), "%s is current at epoch %d. Ran --exec, which an earlier export did not see succeed.", result.File, result.Epoch)
 	default:
-		say(c.out(), "%s is current at epoch %d.", result.File, result.Epoch)
+		output.Line(c.out(), "%s is current at epoch %d.", result.File, result.Epoch)
 	}
 	return nil
 }

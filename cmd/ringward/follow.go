@@ -1,64 +1,51 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"time"
 
-	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/cmd/ringward/internal/render"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
-const (
-	// followEvery bounds how late a new phase is shown. The end is seen at once.
-	followEvery = 250 * time.Millisecond
-	// retellEvery keeps the progress of a long copy from flooding the screen.
-	retellEvery = 2 * time.Second
-)
+// pollInterval bounds how late a new phase is shown. The end of a change is seen
+// at once, since the coordinator holds each request until then or for this long.
+const pollInterval = 250 * time.Millisecond
 
-// follow prints a change's progress until it ends, riding out coordinator outages.
+// follow prints a change's progress until it ends, and waits out coordinator outages.
+// With an error too, it returns the last status that it heard.
 func (c *call) follow(name string, status change.Status) (change.Status, error) {
-	began, away := time.Now(), false
-	tell := func(stage, text string) {
-		say(c.notes(), "%7s  %-8s  %s", fmt.Sprintf("%.1fs", time.Since(began).Seconds()), stage, text)
+	if status.State.Ended() {
+		return status, nil
 	}
-	var told change.Status
-	var toldAt time.Time
-	for !status.State.Ended() {
-		newStage := stage(status) != stage(told)
-		newWaits := !slices.Equal(status.WaitingOn, told.WaitingOn) && (len(told.WaitingOn) == 0 || time.Since(toldAt) > retellEvery)
-		if (newStage || newWaits) && (status.State == change.Running || len(status.WaitingOn) > 0 || time.Since(began) > time.Second) {
-			for _, line := range waitLines(status.WaitingOn) {
-				tell(stage(status), line)
-			}
-			told, toldAt = status, time.Now()
-		}
-		now, err := c.Change(c.ctx(), name, status.ID, followEvery)
+	progress := render.NewProgress(c.notes())
+	progress.Show(status)
+	for {
+		latest, err := c.Change(c.ctx(), name, status.ID, pollInterval)
 		switch {
+		case err == nil && latest.State.Ended():
+			return latest, nil
 		case err == nil:
-			status, away = now, false
+			status = latest
+			progress.Show(status)
 		case c.ctx().Err() != nil:
-			return status, stoppedWaiting(name, status)
-		case !passing(err):
+			return status, stoppedWaitingError(name, status)
+		case !isTemporary(err):
 			return status, err
 		default:
-			if !away {
-				tell("no reply", fmt.Sprintf("%v; the change is stored, so still waiting", err))
-			}
-			away, told = true, status
+			progress.NoReply(status, err)
 			select {
-			case <-time.After(followEvery):
+			case <-time.After(pollInterval):
 			case <-c.ctx().Done():
 			}
 		}
 	}
-	return status, nil
 }
 
-func stoppedWaiting(name string, status change.Status) error {
+func stoppedWaitingError(name string, status change.Status) error {
 	text := fmt.Sprintf("stopped waiting, but change %d goes on: follow it with 'ringward status %s %[1]d --wait'", status.ID, name)
 	if status.Phase != ring.Cutover {
 		text += fmt.Sprintf(", or undo it with 'ringward abort %s %d'", name, status.ID)
@@ -66,26 +53,8 @@ func stoppedWaiting(name string, status change.Status) error {
 	return errors.New(text)
 }
 
-// stage is the phase of a running change, and the state of any other.
-func stage(status change.Status) string {
-	if status.State == change.Running && status.Phase != "" {
-		return string(status.Phase)
-	}
-	return string(status.State)
-}
-
-func waitLines(waits []change.Wait) (lines []string) {
-	for _, wait := range waits {
-		lines = append(lines, wait.Why)
-	}
-	if len(lines) == 0 {
-		return []string{"under way"}
-	}
-	return lines
-}
-
-// passing reports whether a call that failed may work later.
-func passing(err error) bool {
-	status := admin.StatusOf(err)
-	return status == 0 || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError && status != http.StatusInsufficientStorage
+// openChanges returns the changes that are pending or running, newest first.
+func (c *call) openChanges(ctx context.Context, name string) ([]change.Status, error) {
+	const ended = 0
+	return c.Changes(ctx, name, ended)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
+	"github.com/ringward/ringward/cmd/ringward/internal/render"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/adopt"
 	"github.com/ringward/ringward/ring/change"
@@ -39,14 +40,14 @@ What cannot be reproduced is refused by name. Importing the same file again is h
 	_ = cmd.MarkFlagRequired("from") // the flag exists
 	pool := cmd.Flags().String("pool", "", "`NAME` of the upstream or pool, if the file has several")
 	durationFlag(cmd, &overlap, "overlap", "`DURATION` of transfer and of cutover in later changes")
-	tellDefault(cmd, "overlap", ring.Defaults().Overlap)
-	how := changeFlags(cmd)
-	return calling(cmd, func(c *call, args []string) error {
+	showDefault(cmd, "overlap", ring.Defaults().Overlap)
+	options := addChangeFlags(cmd)
+	return remoteCommand(cmd, func(c *call, args []string) error {
 		name, file := args[0], args[1]
 		var fleet *adopt.Fleet
 		var err error
 		if file == "-" {
-			fleet, err = adopt.Import(from, interruptible(c.ctx(), cmd.InOrStdin()), *pool)
+			fleet, err = adopt.Import(from, stdin(cmd), *pool)
 		} else {
 			fleet, err = adopt.ImportFile(from, file, *pool)
 		}
@@ -54,21 +55,21 @@ What cannot be reproduced is refused by name. Importing the same file again is h
 			return err
 		}
 		for _, note := range fleet.Notes {
-			say(c.notes(), "Note: %s", note)
+			output.Line(c.notes(), "Note: %s", note)
 		}
 		settings := change.Stating(fleet.Settings)
 		settings.Tuning = change.Tuning{Overlap: overlap}
-		return c.importFleet(name, fleet, settings, how)
+		return c.importFleet(name, fleet, settings, options)
 	})
 }
 
-func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Settings, how *manner) error {
+func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Settings, options *changeOptions) error {
 	wanted, err := fleet.Ring(name, "import", time.Now())
 	if err != nil {
 		return err
 	}
 	batch := batchOfFleet(fleet)
-	batch.Reason = how.reason
+	batch.Reason = options.reason
 	if err := errors.Join(batch.Validate(), settings.Onto(fleet.Settings).Validate()); err != nil {
 		return err
 	}
@@ -90,13 +91,10 @@ func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Sett
 	switch {
 	case hasMembers && !sameMembersAndOwners(existing, wanted):
 		return fmt.Errorf("ring %s exists with other members or owners than the file gives it: import under another name, or change it with join, leave or apply", name)
-	case how.dryRun:
+	case options.dryRun:
 		return c.previewImport(existing, wanted, batch)
 	case hasMembers:
-		return report(c, nothingToDo(existing.Epoch()), nil, func(w io.Writer) error {
-			say(w, "Nothing to do: ring %s equals the file, at epoch %d.", name, existing.Epoch())
-			return nil
-		})
+		return printResultLine(c, noChangeAt(existing.Epoch()), "Nothing to do: ring %s equals the file, at epoch %d.", name, existing.Epoch())
 	}
 
 	// From here on, Ctrl-C must not leave a ring without its members behind.
@@ -111,10 +109,13 @@ func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Sett
 		return err
 	}
 	if status.State != change.Done || c.json {
-		return c.conclude(name, status, !how.noWait)
+		if options.noWait {
+			return c.printOutcome(name, status)
+		}
+		return c.awaitOutcome(name, status)
 	}
-	err = printNodes(c.out(), wire.RingOf(wanted).Nodes)
-	say(c.out(), "Imported %s into ring %s, at epoch %d. Every key keeps its owner.", counted(wanted.NumNodes(), "node"), name, status.Epoch)
+	err = render.Nodes(c.out(), wire.RingOf(wanted).Nodes)
+	output.Line(c.out(), "Imported %s into ring %s, at epoch %d. Every key keeps its owner.", output.Count(wanted.NumNodes(), "node"), name, status.Epoch)
 	return err
 }
 
@@ -127,7 +128,7 @@ func (c *call) createRingWithMembers(ctx context.Context, name string, settings 
 	}
 	batch.IfEpoch = created.Epoch
 	status, err := c.Submit(ctx, name, batch, importWait)
-	wasRefused := err != nil && !passing(err)
+	wasRefused := err != nil && !isTemporary(err)
 	if wasRefused || status.State == change.Failed {
 		// Without force, this fails if somebody else has given the ring members.
 		const force = false
@@ -145,15 +146,15 @@ func (c *call) previewImport(existing, wanted *ring.Ring, batch change.Batch) er
 	case existing.NumNodes() == 0:
 		plan, err = c.Plan(c.ctx(), existing.Name(), batch)
 	default:
-		plan, err = c.Plan(c.ctx(), existing.Name(), unchanging(existing.Nodes()))
+		plan, err = c.Plan(c.ctx(), existing.Name(), noOpBatch(existing.Nodes()))
 	}
 	if err != nil {
 		return err
 	}
 	if !c.json {
-		say(c.out(), "Ring %s would have placement %s and hash %s.", wanted.Name(), wanted.Settings().Placement, wanted.Settings().Hash)
+		output.Line(c.out(), "Ring %s would have placement %s and hash %s.", wanted.Name(), wanted.Settings().Placement, wanted.Settings().Hash)
 	}
-	return c.reportDryRun(wanted.Name(), plan)
+	return c.printDryRun(wanted.Name(), plan)
 }
 
 // planForNewRing runs the coordinator's planner here, since the coordinator has

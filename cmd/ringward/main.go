@@ -1,5 +1,9 @@
 // Command ringward runs a coordinator and talks to one. It turns flags into
 // calls and prints what comes back, and has no rules of its own.
+//
+// Each command has a file of its name, but for those in members.go. remoteCommand
+// makes one that calls a coordinator, and changeCommand one that changes a ring.
+// The tables that they print are in internal/render.
 package main
 
 import (
@@ -27,11 +31,11 @@ func rootCommand() *cobra.Command {
   ringward join cache n1=10.0.0.1:11211 n2=10.0.0.2:11211
   ringward lookup cache user:42`,
 	}
-	group(root, "Run:",
+	addGroup(root, "Run:",
 		demoCommand(),
 		serveCommand(),
 	)
-	group(root, "Change:",
+	addGroup(root, "Change:",
 		ringCommand(),
 		joinCommand(),
 		leaveCommand(),
@@ -42,7 +46,7 @@ func rootCommand() *cobra.Command {
 		abortCommand(),
 		rollbackCommand(),
 	)
-	group(root, "Look:",
+	addGroup(root, "Look:",
 		statusCommand(),
 		lookupCommand(),
 		historyCommand(),
@@ -50,11 +54,11 @@ func rootCommand() *cobra.Command {
 		watchCommand(),
 		topCommand(),
 	)
-	group(root, "Adopt:",
+	addGroup(root, "Adopt:",
 		importCommand(),
 		exportCommand(),
 	)
-	group(root, "Administer:",
+	addGroup(root, "Administer:",
 		backupCommand(),
 		restoreCommand(),
 		resumeCommand(),
@@ -64,7 +68,7 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-func group(root *cobra.Command, title string, commands ...*cobra.Command) {
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
 	for _, cmd := range commands {
 		cmd.GroupID = title

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"strconv"
-
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/ring/change"
@@ -18,17 +16,18 @@ Unless the ring's handoff is timed, the change waits until each new node is runn
   ringward join store n4=10.0.0.4:7000 --zone b --weight 2 --reason "more disk"
   ringward join cache 'rack=7/n5' --addr 10.0.0.5:11211`,
 	}
-	fields := fieldFlags(cmd, "`ADDR` of a single node, for when it or the id contains '='")
-	return changing(cmd, func(_ *call, args []string) (batch change.Batch, err error) {
-		if batch.Join, err = named(args[1:], *fields); err != nil {
-			return batch, err
+	fields := addMemberFlags(cmd, "`ADDR` of a single node, for when it or the id contains '='")
+	return changeCommand(cmd, func(args []string) (change.Batch, error) {
+		members, err := membersWith(args[1:], *fields)
+		if err != nil {
+			return change.Batch{}, err
 		}
-		for i := range batch.Join {
-			if err := splitAddr(&batch.Join[i]); err != nil {
-				return batch, err
+		for i := range members {
+			if err := splitAddr(&members[i]); err != nil {
+				return change.Batch{}, err
 			}
 		}
-		return batch, nil
+		return change.Batch{Join: members}, nil
 	})
 }
 
@@ -40,23 +39,14 @@ func updateCommand() *cobra.Command {
   ringward update store n3 --addr 10.0.1.3:7000
   ringward update cache n2 --down --reason "disk errors"`,
 	}
-	fields := fieldFlags(cmd, "the new `ADDR`")
-	health := func(up bool) func(string) error {
-		return func(text string) error {
-			meant, err := strconv.ParseBool(text)
-			fields.Up = new(meant == up)
-			return err
-		}
-	}
-	cmd.Flags().BoolFunc("up", "mark as up, on a timed ring", health(true))
-	cmd.Flags().BoolFunc("down", "mark as down, on a timed ring", health(false))
-	cmd.MarkFlagsMutuallyExclusive("up", "down")
-	return changing(cmd, func(_ *call, args []string) (batch change.Batch, err error) {
+	fields := addMemberFlags(cmd, "the new `ADDR`")
+	addHealthFlags(cmd, fields)
+	return changeCommand(cmd, func(args []string) (change.Batch, error) {
 		if !fields.Placing() && !fields.Reachability() {
-			return batch, usagef("say what to change, with --weight, --zone, --tokens, --addr, --up or --down")
+			return change.Batch{}, usagef("say what to change, with --weight, --zone, --tokens, --addr, --up or --down")
 		}
-		batch.Update, err = named(args[1:], *fields)
-		return batch, err
+		members, err := membersWith(args[1:], *fields)
+		return change.Batch{Update: members}, err
 	})
 }
 
@@ -67,9 +57,9 @@ func leaveCommand() *cobra.Command {
 		Example: `  ringward leave store n2 --dry-run
   ringward leave store n2 n3 --force --reason "rack lost"`,
 	}
-	withForce(cmd)
-	replicas := withReplicas(cmd)
-	return changing(cmd, func(_ *call, args []string) (change.Batch, error) {
+	addForceFlags(cmd)
+	replicas := addReplicasFlag(cmd)
+	return changeCommand(cmd, func(args []string) (change.Batch, error) {
 		return change.Batch{Leave: args[1:], Replicas: *replicas}, nil
 	})
 }
@@ -83,23 +73,28 @@ With the same id on both sides, rebuild a node that has come back with an empty 
 		Example: `  ringward replace store n2 n7=10.0.0.7:7000
   ringward replace store n2 n2`,
 	}
-	fields := fieldFlags(cmd, "`ADDR` of the new node, for when it or the id contains '='")
-	withForce(cmd)
-	return changing(cmd, func(_ *call, args []string) (batch change.Batch, err error) {
-		r := change.Replacement{Old: args[1], New: change.Member{ID: args[2], Fields: *fields}}
-		if !r.Rebuilds() {
-			err = splitAddr(&r.New)
+	fields := addMemberFlags(cmd, "`ADDR` of the new node, for when it or the id contains '='")
+	addForceFlags(cmd)
+	return changeCommand(cmd, func(args []string) (change.Batch, error) {
+		replacement := change.Replacement{Old: args[1], New: change.Member{ID: args[2], Fields: *fields}}
+		if !replacement.Rebuilds() {
+			if err := splitAddr(&replacement.New); err != nil {
+				return change.Batch{}, err
+			}
 		}
-		return change.Batch{Replace: []change.Replacement{r}}, err
+		return change.Batch{Replace: []change.Replacement{replacement}}, nil
 	})
 }
 
 func rebalanceCommand() *cobra.Command {
-	return changing(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "rebalance RING",
 		Short:   "Even out the members' shares",
 		Example: "  ringward rebalance store --dry-run",
-	}, func(*call, []string) (change.Batch, error) { return change.Batch{Rebalance: true}, nil })
+	}
+	return changeCommand(cmd, func([]string) (change.Batch, error) {
+		return change.Batch{Rebalance: true}, nil
+	})
 }
 
 func resumeCommand() *cobra.Command {
@@ -111,8 +106,10 @@ Nodes then drop what the restored ring does not give them, so look at 'ringward 
 It needs --force if a running node has seen ranges move after the backup.`,
 		Example: `  ringward resume store --reason "n3 is gone for good"`,
 	}
-	withForce(cmd)
-	return changing(cmd, func(*call, []string) (change.Batch, error) { return change.Batch{Resume: true}, nil })
+	addForceFlags(cmd)
+	return changeCommand(cmd, func([]string) (change.Batch, error) {
+		return change.Batch{Resume: true}, nil
+	})
 }
 
 func rollbackCommand() *cobra.Command {
@@ -123,18 +120,9 @@ func rollbackCommand() *cobra.Command {
 		Example: `  ringward history store
   ringward rollback store 41 --reason "n7 is too slow"`,
 	}
-	withForce(cmd)
-	return changing(cmd, func(_ *call, args []string) (batch change.Batch, err error) {
-		batch.Rollback, err = parseNumber("EPOCH", args[1], "ringward history "+args[0])
-		return batch, err
+	addForceFlags(cmd)
+	return changeCommand(cmd, func(args []string) (change.Batch, error) {
+		epoch, err := parseEpoch(args[0], args[1])
+		return change.Batch{Rollback: epoch}, err
 	})
-}
-
-// parseNumber reads the number of an epoch or a change.
-func parseNumber(what, text, lister string) (uint64, error) {
-	n, err := strconv.ParseUint(text, 10, 64)
-	if err != nil || n == 0 {
-		return 0, usagef("%s must be a number that '%s' shows, not %q", what, lister, text)
-	}
-	return n, nil
 }

@@ -1,19 +1,18 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/cmd/ringward/internal/memberfile"
-	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
+	"github.com/ringward/ringward/cmd/ringward/internal/render"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -38,23 +37,32 @@ The handoff says how a range changes hands:
   ringward ring create store --replicas 3`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	fixedFlags(cmd, &settings)
-	tuningFlags(cmd, &settings, true)
-	return calling(cmd, func(c *call, args []string) error {
-		r, err := c.Ring(c.ctx(), args[0])
-		outcome := "Ring %s exists already, with these settings."
-		switch {
-		case admin.StatusOf(err) == http.StatusNotFound:
-			r, err = c.PutRing(c.ctx(), args[0], settings)
-			outcome = "Created ring %s. Add nodes with 'ringward join %[1]s ID=ADDR'."
-		case err == nil && settings.Onto(r.Settings) != r.Settings:
-			err = cmp.Or(settings.CheckFixed(r.Settings), fmt.Errorf("ring %s exists with other settings: change them with 'ringward ring set %[1]s'", r.Name))
+	addFixedSettingFlags(cmd, &settings)
+	addTuningFlags(cmd, &settings)
+	showSettingDefaults(cmd)
+	return remoteCommand(cmd, func(c *call, args []string) error { return c.createRing(args[0], settings) })
+}
+
+// createRing looks for the ring first, since PutRing would alter one that exists.
+func (c *call) createRing(name string, settings change.Settings) error {
+	existing, err := c.Ring(c.ctx(), name)
+	if admin.StatusOf(err) == http.StatusNotFound {
+		created, err := c.PutRing(c.ctx(), name, settings)
+		if err != nil {
+			return err
 		}
-		return report(c, r, err, func(w io.Writer) error {
-			say(w, outcome, r.Name)
-			return nil
-		})
-	})
+		return printResultLine(c, created, "Created ring %s. Add nodes with 'ringward join %[1]s ID=ADDR'.", name)
+	}
+	if err != nil {
+		return err
+	}
+	if settings.Onto(existing.Settings) == existing.Settings {
+		return printResultLine(c, existing, "Ring %s exists already, with these settings.", name)
+	}
+	if err := settings.CheckFixed(existing.Settings); err != nil {
+		return err
+	}
+	return fmt.Errorf("ring %s exists with other settings: change them with 'ringward ring set %[1]s'", name)
 }
 
 func ringSetCommand() *cobra.Command {
@@ -66,8 +74,8 @@ func ringSetCommand() *cobra.Command {
 		Example: `  ringward ring set store --replicas 5 --dry-run
   ringward ring set cache --overlap 1m`,
 	}
-	tuningFlags(cmd, &settings, false)
-	return changing(cmd, func(*call, []string) (change.Batch, error) {
+	addTuningFlags(cmd, &settings)
+	return changeCommand(cmd, func([]string) (change.Batch, error) {
 		batch := change.Batch{Replicas: settings.Replicas}
 		if settings.Tuning != (change.Tuning{}) {
 			batch.Settings = &settings.Tuning
@@ -81,32 +89,29 @@ func ringSetCommand() *cobra.Command {
 
 func ringListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the rings", Example: "  ringward ring list --json"}
-	return calling(cmd, func(c *call, _ []string) error {
+	return remoteCommand(cmd, func(c *call, _ []string) error {
 		list, err := c.ListRings(c.ctx())
-		return report(c, list, err, func(w io.Writer) error {
-			if len(list.Rings)+len(list.Damaged) == 0 {
-				say(c.notes(), "There are no rings. Make one with 'ringward ring create RING'.")
+		if err != nil {
+			return err
+		}
+		return printResult(c, list, func(w io.Writer) error {
+			if len(list.Rings) == 0 && len(list.Damaged) == 0 {
+				output.Line(c.notes(), "There are no rings. Make one with 'ringward ring create RING'.")
 				return nil
 			}
-			t := newTable(w, "RING", "NODES", "DOWN", "EPOCH", "PHASE", "HANDOFF", "PLACEMENT", "REPLICAS")
-			for _, r := range list.Rings {
-				t.row(r.Name, strconv.Itoa(len(r.Nodes)), strconv.Itoa(len(downNodes(r))), decimal(r.Epoch), string(r.Phase),
-					string(r.Handoff), string(r.Placement), strconv.Itoa(r.Replicas))
+			if err := render.Rings(w, list); err != nil {
+				return err
 			}
 			for _, damaged := range list.Damaged {
-				t.row(damaged.Name, "-", "-", "-", "DAMAGED", "-", "-", "-")
+				output.Line(c.notes(), "%s.", damaged.Error)
 			}
-			err := t.flush()
-			for _, damaged := range list.Damaged {
-				say(c.notes(), "%s.", damaged.Error)
-			}
-			return err
+			return nil
 		})
 	})
 }
 
 func ringShowCommand() *cobra.Command {
-	var at moment
+	var at when
 	cmd := &cobra.Command{
 		Use:   "show RING",
 		Short: "Show a ring's settings and members",
@@ -114,39 +119,21 @@ func ringShowCommand() *cobra.Command {
   ringward ring show cache --at 14:05
   ringward ring show cache --members > members.yaml`,
 	}
-	cmd.Flags().Var(&at, "at", "show the ring as it was at "+momentHelp)
-	members := cmd.Flags().Bool("members", false, "print the members as a file for 'ringward apply'")
-	calling(cmd, func(c *call, args []string) error {
+	cmd.Flags().Var(&at, "at", "show the ring as it was at "+whenHelp)
+	asMemberFile := cmd.Flags().Bool("members", false, "print the members as a file for 'ringward apply'")
+	remoteCommand(cmd, func(c *call, args []string) error {
 		snapshot, err := c.ringAt(args[0], at)
 		if err != nil {
 			return err
 		}
 		r := wire.RingOf(snapshot)
-		if *members {
-			nodes := slices.DeleteFunc(snapshot.Nodes(), func(n ring.Node) bool { return n.State == ring.Leaving })
-			slices.SortStableFunc(nodes, func(a, b ring.Node) int { return cmp.Compare(a.Order, b.Order) })
-			return memberfile.Write(c.out(), nodes)
+		if *asMemberFile {
+			return memberfile.Write(c.out(), stayingMembers(r))
 		}
-		return report(c, r, nil, func(w io.Writer) error {
-			say(w, "%s", headline(r))
-			fmt.Fprintln(w)
-			if err := printSettings(w, r); err != nil || len(r.Nodes) == 0 {
-				return err
-			}
-			fmt.Fprintln(w)
-			return printNodes(w, r.Nodes)
-		})
+		return printResult(c, r, func(w io.Writer) error { return render.Ring(w, r) })
 	})
 	cmd.MarkFlagsMutuallyExclusive("members", "json")
 	return cmd
-}
-
-func printNodes(w io.Writer, nodes []wire.Node) error {
-	t := newTable(w, "NODE", "ADDR", "ZONE", "WEIGHT", "STATE", "HEALTH", "SHARE")
-	for _, n := range nodes {
-		t.row(n.ID, n.Addr, n.Zone, number(n.Weight), string(n.State), upOrDown(n.Up), percent(n.Share))
-	}
-	return t.flush()
 }
 
 func ringDeleteCommand() *cobra.Command {
@@ -156,40 +143,58 @@ func ringDeleteCommand() *cobra.Command {
 		Example: "  ringward ring delete cache\n  ringward ring delete cache --force --yes",
 	}
 	force := cmd.Flags().Bool("force", false, "delete it even if it has members, or is damaged")
-	withYes(cmd)
-	return calling(cmd, func(c *call, args []string) error {
+	addYesFlag(cmd)
+	return remoteCommand(cmd, func(c *call, args []string) error {
 		name := args[0]
-		loss, err := c.deletionOf(name, *force)
+		describe := c.describeDeletion
+		if *force {
+			describe = c.describeForcedDeletion
+		}
+		action, err := describe(name)
 		if err != nil {
 			return err
 		}
-		if err := confirm(cmd, loss); err != nil {
+		if err := confirm(cmd, action); err != nil {
 			return err
 		}
-		deleted := struct {
-			Name string `json:"deleted"`
-		}{name}
-		return report(c, deleted, c.DeleteRing(c.ctx(), name, *force), func(w io.Writer) error {
-			say(w, "Deleted ring %s.", name)
-			return nil
-		})
+		if err := c.DeleteRing(c.ctx(), name, *force); err != nil {
+			return err
+		}
+		return printResultLine(c, deletedJSON{Name: name}, "Deleted ring %s.", name)
 	})
 }
 
-// deletionOf says what deleting a ring would do, or why that needs --force.
-func (c *call) deletionOf(name string, force bool) (string, error) {
+// deletedJSON is what ring delete --json prints.
+type deletedJSON struct {
+	Name string `json:"deleted"`
+}
+
+// describeDeletion says what deleting a ring would do. If the ring has members it
+// fails, so that the user is not asked about what the coordinator would refuse.
+func (c *call) describeDeletion(name string) (string, error) {
 	r, err := c.Ring(c.ctx(), name)
-	if force && admin.StatusOf(err) == http.StatusServiceUnavailable && c.isDamaged(name) {
+	if err != nil {
+		return "", err
+	}
+	if len(r.Nodes) > 0 {
+		return "", fmt.Errorf("ring %s still has %s: make them leave first, or add --force", name, output.Count(len(r.Nodes), "member"))
+	}
+	return deletionOf(r), nil
+}
+
+func (c *call) describeForcedDeletion(name string) (string, error) {
+	r, err := c.Ring(c.ctx(), name)
+	if admin.StatusOf(err) == http.StatusServiceUnavailable && c.isDamaged(name) {
 		return fmt.Sprintf("delete the damaged ring %s, with any members and all its history", name), nil
 	}
 	if err != nil {
 		return "", err
 	}
-	members := counted(len(r.Nodes), "member")
-	if len(r.Nodes) > 0 && !force {
-		return "", fmt.Errorf("ring %s still has %s: make them leave first, or add --force", name, members)
-	}
-	return fmt.Sprintf("delete ring %s, with %s and all its history", name, members), nil
+	return deletionOf(r), nil
+}
+
+func deletionOf(r wire.Ring) string {
+	return fmt.Sprintf("delete ring %s, with %s and all its history", r.Name, output.Count(len(r.Nodes), "member"))
 }
 
 func (c *call) isDamaged(name string) bool {

@@ -28,7 +28,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
 			s := ringtest.Start(env.T().(testing.TB))
-			env.Values[stageKey{}] = &scriptStage{s, map[string]string{}}
+			env.Values[serverKey{}] = &scriptServer{Server: s, leases: map[string]string{}}
 			env.Setenv("RINGWARD_SERVER", s.URL)
 			env.Setenv("DATA", s.Config.Store.DataDir)
 			env.Setenv("TZ", "UTC")
@@ -37,9 +37,9 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"server": func(ts *testscript.TestScript, _ bool, args []string) {
 				if args[0] == "stop" {
-					stageOf(ts).Stop()
+					serverOf(ts).Stop()
 				} else {
-					stageOf(ts).Restart()
+					serverOf(ts).Restart()
 				}
 			},
 			"lease": func(ts *testscript.TestScript, _ bool, args []string) {
@@ -47,32 +47,35 @@ func TestScripts(t *testing.T) {
 				if len(args) > 2 {
 					claim.DiskEpoch, _ = strconv.ParseUint(args[2], 10, 64)
 				}
-				granted, err := stageOf(ts).Admin.Grant(context.Background(), args[0], args[1], claim, 0)
+				granted, err := serverOf(ts).Admin.Grant(context.Background(), args[0], args[1], claim, 0)
 				ts.Check(err)
-				stageOf(ts).leases[args[1]] = granted.ID
+				serverOf(ts).leases[args[1]] = granted.ID
 			},
 			"release": func(ts *testscript.TestScript, _ bool, args []string) {
-				ts.Check(stageOf(ts).Admin.Release(context.Background(), args[0], args[1], stageOf(ts).leases[args[1]]))
+				ts.Check(serverOf(ts).Admin.Release(context.Background(), args[0], args[1], serverOf(ts).leases[args[1]]))
 			},
 			"until": untilMatch,
 		},
 	})
 }
 
-type stageKey struct{}
+type serverKey struct{}
 
-type scriptStage struct {
+// scriptServer is the coordinator of one script.
+type scriptServer struct {
 	*ringtest.Server
+	// leases are the ids of the leases that the script holds, by node.
 	leases map[string]string
 }
 
-func stageOf(ts *testscript.TestScript) *scriptStage { return ts.Value(stageKey{}).(*scriptStage) }
+func serverOf(ts *testscript.TestScript) *scriptServer { return ts.Value(serverKey{}).(*scriptServer) }
 
 func untilMatch(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[1])
 	var text []byte
 	for deadline := time.Now().Add(ringtest.Patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if text, _ = os.ReadFile(ts.MkAbs(args[0])); pattern.Match(text) {
+		text, _ = os.ReadFile(ts.MkAbs(args[0]))
+		if pattern.Match(text) {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/server"
@@ -23,7 +24,7 @@ func serveCommand() *cobra.Command {
 
 On loopback it needs no set-up. On any other address it needs --credentials, and
 either --tls-cert with --tls-key, or --behind-tls-proxy.`,
-		Args: argsAsInUse,
+		Args: checkArgs,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -32,49 +33,59 @@ either --tls-cert with --tls-key, or --behind-tls-proxy.`,
 	flags.StringVar(&config.CertFile, "tls-cert", "", "`FILE` with the PEM certificate chain to serve https with")
 	flags.StringVar(&config.KeyFile, "tls-key", "", "`FILE` with that certificate's key")
 	flags.BoolVar(&config.BehindTLSProxy, "behind-tls-proxy", false, "callers come through a proxy that provides TLS")
-	store := withStore(cmd)
+	store := addStoreFlags(cmd)
 	flags.BoolVar(&store.store.Compact, "etcd-compact", false, "compact that etcd's old revisions, which affects all its users")
 	flags.IntVar(&config.Coordinator.KeepEpochs, "keep-epochs", coordinator.KeepEpochs, "keep the newest `N` epochs and ended changes of each ring")
 	flags.IntVar(&config.Coordinator.MaxWatchers, "max-watchers", coordinator.MaxWatchers, "serve at most `N` watch streams at once")
 	flags.StringVar(&logFormat, "log-format", "text", "`FORMAT` of the log: text or json")
 	flags.StringVar(&logLevel, "log-level", "info", "least `LEVEL` to log: debug, info, warn or error")
-	withEnv(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+	allowEnvForAll(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if config.Coordinator.KeepEpochs < 1 || config.Coordinator.MaxWatchers < 1 {
 			return usagef("--keep-epochs and --max-watchers must be at least 1")
 		}
 		if flags.Changed("credentials") && config.CredentialsFile == "" {
 			return usagef("--credentials is empty: name a file, or leave the flag out to ask for no credential")
 		}
-		if config.Log, err = newLog(cmd.ErrOrStderr(), logFormat, logLevel); err != nil {
-			return err
-		}
-		if config.Store, err = store.config(config.Log); err != nil {
-			return err
-		}
-		config.API.Version = currentVersion()
-		ctx, stop := context.WithCancel(cmd.Context())
-		var collecting sync.WaitGroup
-		defer collecting.Wait()
-		defer stop()
-		collecting.Go(func() { workqueue.LimitGarbage(ctx) })
-		s, err := server.Start(cmd.Context(), config)
+		log, err := newLog(cmd.ErrOrStderr(), logFormat, logLevel)
 		if err != nil {
 			return err
 		}
-		config.Log.Info("serving", "url", s.URL(), "version", config.API.Version)
-		select {
-		case <-cmd.Context().Done():
-		case <-s.Stopped():
+		config.Log = log
+		config.Store, err = store.config(log)
+		if err != nil {
+			return err
 		}
-		return s.Close()
+		config.API.Version = currentVersion()
+		return serve(cmd.Context(), config)
 	}
 	return cmd
 }
 
+// serve runs a coordinator until ctx ends, or it stops by itself.
+func serve(ctx context.Context, config server.Config) error {
+	// The garbage collector belongs to the whole process, so the server leaves it to its program.
+	limiting, stopLimiting := context.WithCancel(ctx)
+	var limiter sync.WaitGroup
+	limiter.Go(func() { workqueue.LimitGarbage(limiting) })
+	defer limiter.Wait()
+	defer stopLimiting()
+
+	s, err := server.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	config.Log.Info("serving", "url", s.URL(), "version", config.API.Version)
+	select {
+	case <-ctx.Done():
+	case <-s.Stopped():
+	}
+	return s.Close()
+}
+
 func newLog(w io.Writer, format, level string) (*slog.Logger, error) {
 	var least slog.Level
-	if least.UnmarshalText([]byte(level)) != nil {
+	if err := least.UnmarshalText([]byte(level)); err != nil {
 		return nil, usagef("--log-level must be debug, info, warn or error, not %q", level)
 	}
 	options := &slog.HandlerOptions{Level: least}
@@ -82,15 +93,7 @@ func newLog(w io.Writer, format, level string) (*slog.Logger, error) {
 	case "text":
 		return slog.New(slog.NewTextHandler(w, options)), nil
 	case "json":
-		return slog.New(slog.NewJSONHandler(plainJSONWriter{w}, options)), nil
+		return slog.New(slog.NewJSONHandler(output.JSONWriter{Out: w}, options)), nil
 	}
 	return nil, usagef("--log-format must be text or json, not %q", format)
-}
-
-// plainJSONWriter takes whole records, as slog writes them.
-type plainJSONWriter struct{ w io.Writer }
-
-func (p plainJSONWriter) Write(record []byte) (int, error) {
-	_, err := p.w.Write(plainJSON(record))
-	return len(record), err
 }

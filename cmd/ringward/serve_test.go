@@ -16,6 +16,7 @@ import (
 	"github.com/ringward/ringward/api/access"
 )
 
+// runAlone runs one command in this process, and keeps its two outputs apart.
 func runAlone(t *testing.T, cmd *cobra.Command, args ...string) (status int, stdout, stderr string) {
 	var out, errs bytes.Buffer
 	root := &cobra.Command{Use: "ringward"}

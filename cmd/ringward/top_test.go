@@ -1,7 +1,6 @@
 package main
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,17 +12,14 @@ import (
 )
 
 func TestTop(t *testing.T) {
-	s, settings := ringtest.Start(t), ringtest.Timed(0)
+	s := ringtest.Start(t)
+	settings := ringtest.Timed(0)
 	settings.Partitions = 2
 	ringtest.Create(t, s.Admin, "cache", settings, "a", "b")
-	top := func(status int, flags ...string) string {
-		var out strings.Builder
-		root := rootCommand()
-		root.SetOut(&out)
-		root.SetErr(&out)
-		root.SetArgs(append([]string{"top", "cache", "--server", s.URL}, flags...))
-		require.Equal(t, status, execute(t.Context(), root), out.String())
-		return out.String()
+	top := func(wantStatus int, flags ...string) string {
+		status, printed := runLine(t, append([]string{"top", "cache", "--server", s.URL}, flags...)...)
+		require.Equal(t, wantStatus, status, printed)
+		return printed
 	}
 	assert.Contains(t, top(exitDone), "No load is reported")
 	assert.Contains(t, top(exitUsage, "--keys", "-1"), "--keys must be")

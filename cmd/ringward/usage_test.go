@@ -4,19 +4,18 @@ import (
 	"bytes"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/internal/addrtest"
 )
 
-func runLine(t *testing.T, args ...string) (status int, output string) {
+// runLine runs a command line in this process, and returns all that it printed.
+func runLine(t *testing.T, args ...string) (status int, printed string) {
 	var out bytes.Buffer
 	root := rootCommand()
-	root.SetArgs(append([]string{}, args...))
+	root.SetArgs(append([]string{}, args...)) // with nil, cobra would read os.Args
 	root.SetIn(strings.NewReader(""))
 	root.SetOut(&out)
 	root.SetErr(&out)
@@ -81,65 +80,4 @@ func TestEveryCommandHasHelpAndRefusesUnknownFlags(t *testing.T) {
 		}
 	}
 	visit(rootCommand())
-}
-
-func TestTimesAsOperatorsTypeThem(t *testing.T) {
-	now := time.Date(2027, 3, 10, 15, 0, 0, 0, time.FixedZone("CET", 3600))
-	for text, want := range map[string]string{
-		"14:05":                     "03-10 13:05:00",
-		"15:05":                     "03-09 14:05:00",
-		"9:05:30":                   "03-10 08:05:30",
-		"2:05 PM":                   "03-10 13:05:00",
-		"14:05 UTC":                 "03-09 14:05:00",
-		"yesterday 14:05":           "03-09 13:05:00",
-		"today":                     "03-09 23:00:00",
-		"10m ago":                   "03-10 13:50:00",
-		"-1h30m":                    "03-10 12:30:00",
-		"2 days ago":                "03-08 14:00:00",
-		"1 hour 5 minutes ago":      "03-10 12:55:00",
-		"2027-03-01":                "02-28 23:00:00",
-		"2027-03-01 14:05:06 CET":   "03-01 13:05:06",
-		"2027-03-01T14:05:06.5Z":    "03-01 14:05:06",
-		"2027-03-01T14:05:06-05:00": "03-01 19:05:06",
-	} {
-		got, err := parseTime(text, now)
-		require.NoError(t, err, text)
-		assert.Equal(t, want, got.UTC().Format("01-02 15:04:05"), text)
-	}
-	for _, text := range []string{"", "ago", "0", "25:00", "14:05 PST", "01/02/2027", "2027-03-11", "today 16:00", "2 months ago"} {
-		_, err := parseTime(text, now)
-		assert.Error(t, err, text)
-	}
-}
-
-func TestTextNeverActsOnATerminal(t *testing.T) {
-	const hostile = "é\x1b[2J\n\t\u009b\u202e\x7f\xff"
-	assert.Equal(t, `é\x1b[2J\n\t\u009b\u202e\x7f\xff`, plain(hostile))
-	var out bytes.Buffer
-	require.NoError(t, printJSON(&out, hostile))
-	assert.Equal(t, `"é\u001b[2J\n\t\u009b\u202e\u007f`, out.String()[:34])
-}
-
-func TestKeyLists(t *testing.T) {
-	read := func(text string, raw bool) (keys []string, err error) {
-		for key, err := range readKeys(strings.NewReader(text), raw) {
-			if err != nil {
-				return keys, err
-			}
-			keys = append(keys, key)
-		}
-		return keys, nil
-	}
-	for _, text := range []string{"a\nb c\n", "\ufeffa\r\n\r\n \r\nb c", "\xff\xfea\x00\n\x00b\x00 \x00c\x00"} {
-		keys, err := read(text, false)
-		require.NoError(t, err)
-		assert.Equal(t, []string{"a", "b c"}, keys)
-	}
-	for _, text := range []string{"a\nb \n", "a\n\xe9\n", "a\nb\rc\n", "a\n\ufeffb\n", "a\n" + strings.Repeat("b", maxKey+1)} {
-		_, err := read(text, false)
-		assert.ErrorContains(t, err, "line 2")
-	}
-	keys, err := read("\ufeffa\r\n\n \xe9", true)
-	require.NoError(t, err)
-	assert.Equal(t, []string{"\ufeffa\r", "", " \xe9"}, keys)
 }

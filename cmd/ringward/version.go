@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
 )
 
 // version is set by a release build: -ldflags "-X main.version=v1.2.3".
@@ -22,9 +24,9 @@ func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
-		Args:  argsAsInUse,
+		Args:  checkArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			say(cmd.OutOrStdout(), "ringward %s %s %s/%s", currentVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			output.Line(cmd.OutOrStdout(), "ringward %s %s %s/%s", currentVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return nil
 		},
 	}

@@ -1,15 +1,15 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ringward/ringward/client"
-	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
+	"github.com/ringward/ringward/cmd/ringward/internal/render"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -20,100 +20,101 @@ func watchCommand() *cobra.Command {
 		Long:    "Print the present epoch and then each new one, until Ctrl-C. With --json, each is one line of JSON.",
 		Example: "  ringward watch store\n  ringward watch store --json | jq .phase",
 	}
-	return calling(cmd, func(c *call, args []string) error {
-		now, err := c.Ring(c.ctx(), args[0])
+	return remoteCommand(cmd, func(c *call, args []string) error {
+		name := args[0]
+		present, err := c.Ring(c.ctx(), name)
 		if err != nil {
 			return err
 		}
-		shown := now.Epoch - 1
-		return c.watchRing(args[0], func(r *ring.Ring) error {
-			if r.Epoch() <= shown {
-				return nil
-			}
-			// History has the words for each epoch, and those that a slow reader would skip.
-			history, err := c.history(args[0], change.Filter{Before: r.Epoch() + 1}, int(r.Epoch()-shown))
-			if err != nil && passing(err) {
-				return nil // asked again in a second
-			}
-			for i := len(history.Epochs) - 1; i >= 0 && err == nil; i-- {
-				if entry := history.Epochs[i]; entry.Epoch > shown {
-					err = c.printEpoch(entry)
-				}
-			}
-			shown = r.Epoch()
-			return err
-		})
+		w := &watcher{call: c, ringName: name, lastPrinted: present.Epoch - 1}
+		err = w.run()
+		if c.ctx().Err() != nil {
+			return nil //nolint:nilerr // Ctrl-C is how a watch ends
+		}
+		return err
 	})
 }
 
-func (c *call) printEpoch(e change.Entry) error {
-	if c.json {
-		return c.printJSONLine(e)
-	}
-	what := happened(e)
-	by, reason := causes(e)
-	if by != "" {
-		what += ", by " + by
-	}
-	if reason != "" {
-		what += ": " + reason
-	}
-	say(c.out(), "%s  epoch %-4d %-8s  %s", localTime(e.Time), e.Epoch, e.Phase, what)
-	return nil
+// watcher prints the epochs of a ring. It outlasts coordinator outages, and says
+// when one begins and ends.
+type watcher struct {
+	*call
+	ringName    string
+	lastPrinted uint64
+	// trouble is how the user was last told that contact is lost, or "" while all is well.
+	trouble string
 }
 
-func (c *call) printJSONLine(value any) error {
-	line, err := json.Marshal(value)
-	if err == nil {
-		_, err = fmt.Fprintf(c.out(), "%s\n", plainJSON(line))
-	}
-	return err
-}
-
-// watchRing calls each with the newest epoch after every change, and once a second
-// so that it can try again what failed. It outlasts coordinator outages, says
-// when one begins and ends, and returns nil after Ctrl-C.
-func (c *call) watchRing(name string, each func(*ring.Ring) error) error {
-	watcher, err := client.Dial(c.ctx(), client.Config{Endpoints: c.config.Endpoints, Token: c.config.Token, HTTPClient: c.config.HTTPClient, Ring: name})
+func (w *watcher) run() error {
+	follower, err := client.Dial(w.ctx(), w.followerConfig(w.ringName))
 	if err != nil {
-		return c.unlessInterrupted(err)
+		return err
 	}
-	defer watcher.Close()
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
-	var trouble string
-	for epochs := watcher.Watch(c.ctx()); c.ctx().Err() == nil; {
+	defer follower.Close()
+	epochs := follower.Watch(w.ctx())
+	// Each tick tries again what has failed, and notices an outage.
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for w.ctx().Err() == nil {
 		select {
 		case <-epochs:
-		case <-tick.C:
+		case <-ticker.C:
 		}
-		if err := each(watcher.Ring()); err != nil {
-			return c.unlessInterrupted(err)
+		if err := w.printUpTo(follower.Ring().Epoch()); err != nil {
+			return err
 		}
-		switch status := watcher.Status(); {
-		case status.Connected && trouble != "":
-			trouble = ""
-			say(c.notes(), "In contact again.")
-		case status.Err != nil && troubleOf(status.Err) != trouble:
-			trouble = troubleOf(status.Err)
-			say(c.notes(), "%s, and still trying: %v", trouble, status.Err)
-		}
+		w.noteContact(follower.Status())
 	}
 	return nil
+}
+
+// printUpTo reads the new epochs from the history. That has the words for each,
+// and also the epochs that the watch skips if they come fast.
+func (w *watcher) printUpTo(epoch uint64) error {
+	if epoch <= w.lastPrinted {
+		return nil
+	}
+	history, err := w.fetchHistory(w.ringName, change.Filter{Before: epoch + 1}, int(epoch-w.lastPrinted))
+	if err != nil {
+		if isTemporary(err) {
+			return nil // the next tick asks again
+		}
+		return err
+	}
+	for _, entry := range slices.Backward(history.Epochs) {
+		if entry.Epoch <= w.lastPrinted {
+			continue // epoch numbers jump at a restore, so the page may reach back too far
+		}
+		if err := w.printEpoch(entry); err != nil {
+			return err
+		}
+	}
+	w.lastPrinted = epoch
+	return nil
+}
+
+func (w *watcher) printEpoch(entry change.Entry) error {
+	if w.json {
+		return output.JSONLine(w.out(), entry)
+	}
+	render.Epoch(w.out(), entry)
+	return nil
+}
+
+func (w *watcher) noteContact(status client.Status) {
+	switch {
+	case status.Connected && w.trouble != "":
+		w.trouble = ""
+		output.Line(w.notes(), "In contact again.")
+	case status.Err != nil && troubleOf(status.Err) != w.trouble:
+		w.trouble = troubleOf(status.Err)
+		output.Line(w.notes(), "%s, and still trying: %v", w.trouble, status.Err)
+	}
 }
 
 func troubleOf(err error) string {
-	if errors.Is(err, client.ErrMismatch) || !passing(err) {
+	if errors.Is(err, client.ErrMismatch) || !isTemporary(err) {
 		return "Refused"
 	}
 	return "Out of contact"
-}
-
-func (c *call) unlessInterrupted(err error) error {
-	select {
-	case <-c.ctx().Done():
-		return nil
-	default:
-		return err
-	}
 }

@@ -27,8 +27,10 @@ import (
 const (
 	ringName = "demo"
 	leaseTTL = 2 * time.Second
-	// patience ends a step that is stuck.
-	patience = time.Minute
+	// stepTimeout ends a step that is stuck.
+	stepTimeout = time.Minute
+	// lastAuditTimeout bounds how long the demo goes on after Ctrl-C.
+	lastAuditTimeout = 20 * time.Second
 )
 
 // Config says how to run the demo.
@@ -45,106 +47,128 @@ type Config struct {
 
 type demo struct {
 	Config
-	dir, url string
-	screen   *screen
-	admin    *admin.Client
-	ring     *client.Client
-	store    *kv.Client
-	traffic  *workload.Workload
-	nodes    map[string]*process
+	dir     string
+	url     string // of the coordinator
+	screen  *screen
+	admin   *admin.Client
+	ring    *client.Client
+	store   *kv.Client
+	traffic *workload.Workload
+	nodes   map[string]*process // by id
 }
 
-// Run fails if an acknowledged write is lost or a read is stale.
-func Run(ctx context.Context, config Config) (err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	d := &demo{Config: config, nodes: map[string]*process{}}
-	if d.dir, err = os.MkdirTemp("", "ringward-demo-"); err != nil {
+// Run runs the demo. It fails if an acknowledged write is lost or a read is stale.
+func Run(ctx context.Context, config Config) error {
+	dir, err := os.MkdirTemp("", "ringward-demo-")
+	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(d.dir)) }()
+	d := &demo{Config: config, dir: dir, nodes: map[string]*process{}}
+	err = d.run(ctx)
+	return errors.Join(err, os.RemoveAll(dir))
+}
 
-	settings := server.Config{Listen: "127.0.0.1:0"}
-	settings.Store.DataDir, settings.API.Version = filepath.Join(d.dir, "coordinator"), d.Version
-	coordinator, err := server.Start(ctx, settings)
+// run starts the parts of the demo, plays it, and stops them in reverse order.
+func (d *demo) run(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	serverConfig := server.Config{Listen: "127.0.0.1:0"}
+	serverConfig.Store.DataDir = filepath.Join(d.dir, "coordinator")
+	serverConfig.API.Version = d.Version
+	coordinator, err := server.Start(ctx, serverConfig)
 	if err != nil {
 		return err
 	}
 	defer coordinator.Close()
 	d.url = coordinator.URL()
-	if d.admin, err = admin.New(admin.Config{Endpoints: []string{d.url}}); err != nil {
+
+	d.admin, err = admin.New(admin.Config{Endpoints: []string{d.url}})
+	if err != nil {
 		return err
 	}
 	defer d.admin.Close()
-	if _, err := d.admin.PutRing(ctx, ringName, change.Settings{Replicas: 3, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(leaseTTL))}}); err != nil {
+	settings := change.Settings{Replicas: 3, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(leaseTTL))}}
+	if _, err := d.admin.PutRing(ctx, ringName, settings); err != nil {
 		return err
 	}
+	defer d.killNodes()
 
-	defer func() {
-		for _, p := range d.nodes {
-			p.kill()
-		}
-	}()
-	d.screen = newScreen(d.Out, d.Terminal, cancel)
+	d.screen = newScreen(d.Config, cancel)
 	defer d.screen.close()
-	if d.ring, err = client.Dial(ctx, client.Config{Endpoints: []string{d.url}, Ring: ringName, Observe: d.screen.epoch}); err != nil {
+
+	d.ring, err = client.Dial(ctx, client.Config{Endpoints: []string{d.url}, Ring: ringName, Observe: d.screen.showEpoch})
+	if err != nil {
 		return err
 	}
 	defer d.ring.Close()
-	if d.store, err = kv.NewClient(d.ring); err != nil {
+
+	d.store, err = kv.NewClient(d.ring)
+	if err != nil {
 		return err
 	}
 	defer d.store.Close()
 	defer func() {
-		if cancel(nil); d.traffic != nil {
+		cancel(nil) // first, or Stop would wait for requests that are stuck
+		if d.traffic != nil {
 			d.traffic.Stop()
 		}
 	}()
+	return d.play(ctx)
+}
 
+func (d *demo) play(ctx context.Context) error {
 	d.screen.say(plain, "A key-value store with three copies of each key, and a process for each node.")
 	d.screen.say(plain, "Percentages are the share of all keys that a node serves. Console: %s/", d.url)
-	if err := d.play(ctx); err != nil {
+	if err := d.runSteps(ctx); err != nil {
 		return err
 	}
-	if err := d.audit(ctx, patience); err != nil || !d.Stay {
+	if err := d.audit(ctx, stepTimeout); err != nil {
 		return err
 	}
-	return d.stay(ctx)
+	if d.Stay {
+		return d.stay(ctx)
+	}
+	return nil
 }
 
 // startTraffic sends a tenth of the requests to a few hot keys, where a stale read
 // would show. The rest are seldom overwritten, so that a loss stays to be found.
 func (d *demo) startTraffic(ctx context.Context) {
-	hot, cold := workload.Uniform(5), workload.Uniform(5000)
-	d.traffic = workload.Start(ctx, d.store, workload.Config{Pause: 10 * time.Millisecond, Key: func(r *rand.Rand) string {
-		if r.IntN(10) == 0 {
-			return hot(r)
+	hot := workload.Uniform(5)
+	cold := workload.Uniform(5000)
+	chooseKey := func(random *rand.Rand) string {
+		if random.IntN(10) == 0 {
+			return hot(random)
 		}
-		return cold(r)
-	}})
-	d.screen.follow(d.traffic)
+		return cold(random)
+	}
+	d.traffic = workload.Start(ctx, d.store, workload.Config{Pause: 10 * time.Millisecond, Key: chooseKey})
+	d.screen.showPanel(d.traffic)
 }
 
-func (d *demo) audit(ctx context.Context, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+func (d *demo) audit(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	d.screen.follow(nil)
+	d.screen.hidePanel()
 	d.screen.heading("Audit: read back every key that was written")
-	s, err := d.traffic.Audit(ctx)
-	if err != nil && s.Lost+s.Stale == 0 {
-		return err
+	stats, err := d.traffic.Audit(ctx)
+	if err != nil && stats.Lost == 0 && stats.Stale == 0 {
+		return err // the audit did not finish, so its counts prove nothing
 	}
-	d.screen.say(plain, "  %s writes acknowledged, to %s keys; %s reads; %s requests failed", count(s.Writes), count(s.Keys), count(s.Reads), count(s.Failed))
-	verdict := green
+	d.screen.say(plain, "  %s writes acknowledged, to %s keys; %s reads; %s requests failed",
+		count(stats.Writes), count(stats.Keys), count(stats.Reads), count(stats.Failed))
+	colour := green
 	if err != nil {
-		verdict = red
+		colour = red
 	}
-	d.screen.say(verdict, "  %s writes lost, %s stale reads", count(s.Lost), count(s.Stale))
+	d.screen.say(colour, "  %s writes lost, %s stale reads", count(stats.Lost), count(stats.Stale))
 	return err
 }
 
 func count(n int) string { return humanize.Comma(int64(n)) }
 
+// stay keeps the store under traffic until ctx ends, and then audits it again.
 func (d *demo) stay(ctx context.Context) error {
 	d.startTraffic(ctx)
 	d.screen.heading("Still running, with traffic. Ctrl-C audits again and cleans up.")
@@ -164,8 +188,9 @@ func (d *demo) stay(ctx context.Context) error {
 	}
 	d.screen.say(plain, "")
 	<-ctx.Done()
-	if d.traffic.Stop(); d.traffic.Stats().Writes == 0 {
+	d.traffic.Stop()
+	if d.traffic.Stats().Writes == 0 {
 		return nil
 	}
-	return d.audit(context.WithoutCancel(ctx), 20*time.Second)
+	return d.audit(context.WithoutCancel(ctx), lastAuditTimeout)
 }

@@ -29,16 +29,18 @@ func TestMain(m *testing.M) { processtest.Main(m) }
 // also where it makes temporary files.
 type run struct {
 	*exec.Cmd
-	t      *testing.T
-	out    io.ReadCloser
-	lines  *bufio.Scanner
-	said   string
-	errors strings.Builder
+	t       *testing.T
+	out     io.ReadCloser
+	lines   *bufio.Scanner
+	printed string
+	stderr  strings.Builder
 }
 
 func start(t *testing.T, flags ...string) *run {
 	r := &run{t: t, Cmd: exec.Command(processtest.Ringward(t), append([]string{"demo"}, flags...)...)}
-	r.Dir, r.Stderr, r.SysProcAttr = t.TempDir(), &r.errors, &syscall.SysProcAttr{Setpgid: true}
+	r.Dir = t.TempDir()
+	r.Stderr = &r.stderr
+	r.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	r.Env = append(os.Environ(), "TMPDIR="+r.Dir)
 	var err error
 	r.out, err = r.StdoutPipe()
@@ -51,17 +53,17 @@ func start(t *testing.T, flags ...string) *run {
 			_ = r.Wait()
 		}
 		if t.Failed() {
-			t.Log(r.said, r.errors.String())
+			t.Log(r.printed, r.stderr.String())
 		}
 	})
 	return r
 }
 
-// after returns the rest of the next line that has some text.
-func (r *run) after(text string) string {
+// readUntil finds the next line that has some text, and returns what follows that text.
+func (r *run) readUntil(text string) string {
 	r.t.Helper()
 	for r.lines.Scan() {
-		r.said += r.lines.Text() + "\n"
+		r.printed += r.lines.Text() + "\n"
 		if _, rest, found := strings.Cut(r.lines.Text(), text); found {
 			return rest
 		}
@@ -70,18 +72,18 @@ func (r *run) after(text string) string {
 	return ""
 }
 
-func (r *run) follow() *client.Client {
-	return ringtest.Dial(r.t, client.Config{Endpoints: []string{r.after("Console: ")}, Ring: "demo"})
+func (r *run) dial() *client.Client {
+	return ringtest.Dial(r.t, client.Config{Endpoints: []string{r.readUntil("Console: ")}, Ring: "demo"})
 }
 
 // ctrlC signals the whole group, as a terminal does.
 func (r *run) ctrlC() { require.NoError(r.t, syscall.Kill(-r.Process.Pid, syscall.SIGINT)) }
 
-// ends requires an exit status, and that no process or file is left.
-func (r *run) ends(status int) {
+// requireCleanExit requires an exit status, and that no process or file is left.
+func (r *run) requireCleanExit(status int) {
 	r.t.Helper()
 	rest, _ := io.ReadAll(r.out)
-	r.said += string(rest)
+	r.printed += string(rest)
 	_ = r.Wait()
 	require.Equal(r.t, status, r.ProcessState.ExitCode())
 	require.ErrorIs(r.t, syscall.Kill(-r.Process.Pid, 0), syscall.ESRCH)
@@ -101,32 +103,35 @@ func get(url string) (int, error) {
 func TestTheDemoLosesNothing(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.ends(0)
+	r.requireCleanExit(0)
 	for _, text := range []string{"announce", "transfer", "cutover", "n4   0% joining", `n2 +\d+% down`, "; 0 requests failed", "\n  0 writes lost, 0 stale reads"} {
-		require.Regexp(t, text, r.said)
+		require.Regexp(t, text, r.printed)
 	}
-	require.Regexp(t, `^[ -~\n]*$`, r.said, "a pipe gets plain text")
-	require.Empty(t, r.errors.String())
+	require.Regexp(t, `^[ -~\n]*$`, r.printed, "a pipe gets plain text")
+	require.Empty(t, r.stderr.String())
 }
 
 func TestStayServesUntilCtrlC(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--stay")
-	r.after("Still running")
-	for url, want := range map[string]int{r.after("Console: "): http.StatusOK, "http://" + r.after("curl http://"): http.StatusNotFound} {
+	r.readUntil("Still running")
+	console := r.readUntil("Console: ")
+	unwrittenKey := "http://" + r.readUntil("curl http://")
+	for url, want := range map[string]int{console: http.StatusOK, unwrittenKey: http.StatusNotFound} {
 		status, err := get(url)
 		require.NoError(t, err)
 		require.Equal(t, want, status)
 	}
 	r.ctrlC()
-	r.ends(0)
+	r.requireCleanExit(0)
 }
 
 func TestALostWriteFailsTheDemo(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	store, err := kv.NewClient(r.follow())
+	store, err := kv.NewClient(r.dial())
 	require.NoError(t, err)
+	// Deleting the hot keys behind the back of the workload looks like lost writes.
 	deleted := make(chan struct{})
 	go func() {
 		defer close(deleted)
@@ -135,9 +140,12 @@ func TestALostWriteFailsTheDemo(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 	}()
-	t.Cleanup(func() { <-deleted; _ = store.Close() })
-	r.ends(1)
-	require.Contains(t, r.errors.String(), "had nothing after its write")
+	t.Cleanup(func() {
+		<-deleted
+		_ = store.Close()
+	})
+	r.requireCleanExit(1)
+	require.Contains(t, r.stderr.String(), "had nothing after its write")
 }
 
 func TestAnEarlyEndCleansUp(t *testing.T) {
@@ -149,9 +157,9 @@ func TestAnEarlyEndCleansUp(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := start(t)
-			r.after("epoch")
+			r.readUntil("epoch")
 			end(r)
-			r.ends(1)
+			r.requireCleanExit(1)
 		})
 	}
 }
@@ -159,7 +167,7 @@ func TestAnEarlyEndCleansUp(t *testing.T) {
 func TestNodesDoNotOutliveAKilledDemo(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	members := ringtest.Until(t, r.follow(), "three nodes", func(r *ring.Ring) bool { return r.NumNodes() >= 3 })
+	members := ringtest.Until(t, r.dial(), "three nodes", func(r *ring.Ring) bool { return r.NumNodes() >= 3 })
 	require.NoError(t, r.Process.Kill())
 	for _, n := range members.Nodes() {
 		require.Eventually(t, func() bool {

@@ -16,15 +16,15 @@ import (
 	"github.com/ringward/ringward/examples/kv"
 )
 
-// orders are what the demo tells a node's process, on its standard input.
-type orders struct{ Server, ID, Dir string }
+// nodeConfig is what the demo tells a node's process, on its standard input.
+type nodeConfig struct{ Server, ID, Dir string }
 
-// Node is the whole of a node's process. It says its address, and serves until its
-// input ends, which it does however the demo dies. It heeds no Ctrl-C: the demo
-// may have an audit to finish.
+// Node is the whole of a node's process. It prints its address, and serves until its
+// input ends, which happens however the demo dies. It ignores Ctrl-C, since the
+// demo may have an audit to finish.
 func Node(in io.Reader, out io.Writer) error {
-	var o orders
-	if err := json.NewDecoder(in).Decode(&o); err != nil {
+	var config nodeConfig
+	if err := json.NewDecoder(in).Decode(&config); err != nil {
 		return fmt.Errorf("only a demo starts its nodes: %w", err)
 	}
 	ended := make(chan error, 2)
@@ -34,8 +34,13 @@ func Node(in io.Reader, out io.Writer) error {
 	}()
 	go func() {
 		n, err := kv.Start(context.Background(), "127.0.0.1:0", node.Config{
-			Endpoints: []string{o.Server}, Ring: ringName, ID: o.ID, Dir: o.Dir,
-			AwaitJoin: true, SendKeys: true, Logger: slog.New(slog.DiscardHandler),
+			Endpoints: []string{config.Server},
+			Ring:      ringName,
+			ID:        config.ID,
+			Dir:       config.Dir,
+			AwaitJoin: true,
+			SendKeys:  true,
+			Logger:    slog.New(slog.DiscardHandler),
 		})
 		if err != nil {
 			ended <- err
@@ -56,8 +61,8 @@ type process struct {
 // spawn returns once the node serves.
 func (d *demo) spawn(ctx context.Context, id string) error {
 	p := &process{Cmd: exec.Command(d.NodeCommand[0], d.NodeCommand[1:]...), exited: make(chan struct{})}
-	var complaint bytes.Buffer
-	p.Stderr = &complaint
+	var stderr bytes.Buffer
+	p.Stderr = &stderr
 	in, inErr := p.StdinPipe()
 	out, outErr := p.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {
@@ -67,8 +72,8 @@ func (d *demo) spawn(ctx context.Context, id string) error {
 		return err
 	}
 	d.nodes[id] = p
-	// If the process has died, what it said tells more than these errors.
-	_ = json.NewEncoder(in).Encode(orders{Server: d.url, ID: id, Dir: filepath.Join(d.dir, id)})
+	// If the process has died, its standard error tells more than the errors of Encode and Wait.
+	_ = json.NewEncoder(in).Encode(nodeConfig{Server: d.url, ID: id, Dir: filepath.Join(d.dir, id)})
 	serving := make(chan struct{})
 	go func() {
 		defer close(p.exited)
@@ -81,9 +86,15 @@ func (d *demo) spawn(ctx context.Context, id string) error {
 	case <-serving:
 		return nil
 	case <-p.exited:
-		return fmt.Errorf("node %s did not start (%s): %s", id, p.ProcessState, strings.TrimSpace(complaint.String()))
+		return fmt.Errorf("node %s did not start (%s): %s", id, p.ProcessState, strings.TrimSpace(stderr.String()))
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	}
+}
+
+func (d *demo) killNodes() {
+	for _, p := range d.nodes {
+		p.kill()
 	}
 }
 

@@ -82,5 +82,6 @@ func (r *jsonReader) readContent(parent *yaml.Node) error {
 // written: encoding/json silently puts one in place of half a surrogate pair.
 func hasLoneSurrogate(written, decoded string) bool {
 	const replacement = string(utf8.RuneError)
-	return strings.Count(decoded, replacement) > strings.Count(written, replacement)+strings.Count(strings.ToLower(written), `\ufffd`)
+	meant := strings.Count(written, replacement) + strings.Count(strings.ToLower(written), `\ufffd`)
+	return strings.Count(decoded, replacement) > meant
 }

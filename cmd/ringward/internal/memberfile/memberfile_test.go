@@ -51,7 +51,8 @@ func batchOf(text string, members []ring.Node) (change.Batch, error) {
 func TestNoCutOfAFileAltersARing(t *testing.T) {
 	var written strings.Builder
 	require.NoError(t, Write(&written, threeNodes))
-	for _, whole := range []string{blockYAML, blockYAML + "...\n", "\ufeff" + strings.ReplaceAll(blockYAML, "\n", "\r\n"), asJSON, written.String()} {
+	savedOnWindows := "\ufeff" + strings.ReplaceAll(blockYAML, "\n", "\r\n")
+	for _, whole := range []string{blockYAML, blockYAML + "...\n", savedOnWindows, asJSON, written.String()} {
 		for end := range len(whole) + 1 {
 			batch, err := batchOf(whole[:end], threeNodes)
 			if end == len(whole) {
@@ -104,7 +105,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"[{id: a, addr: b, tokens: [-1]}]": "whole numbers",
 		"- {id: a, addr: b}\n- {id: a, addr: c}\n":  "listed on line 1",
 		"- {id: a, addr: b}\n---\n- {id: c}\n...\n": "goes on after",
-		strings.Repeat(" ", MaxSize+1):              "limit",
+		strings.Repeat(" ", maxSize+1):              "limit",
 	} {
 		_, err := Read(strings.NewReader(text))
 		assert.ErrorContains(t, err, want, "%.80q", text)

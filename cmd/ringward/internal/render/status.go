@@ -1,0 +1,148 @@
+package render
+
+import (
+	"io"
+	"slices"
+	"time"
+
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// Status shows what is wrong with a ring, its open changes, its nodes, and the
+// changes that have ended. The changes are given newest first.
+func Status(w io.Writer, r wire.Ring, changes []change.Status) error {
+	var running, pending, ended []change.Status
+	for _, status := range changes {
+		switch {
+		case status.State.Ended():
+			ended = append(ended, status)
+		case status.State == change.Running:
+			running = append(running, status)
+		default:
+			pending = append(pending, status)
+		}
+	}
+	slices.Reverse(running)
+	slices.Reverse(pending)
+
+	headline(w, r)
+	health(w, r)
+	hold(w, r)
+	openChanges(w, slices.Concat(running, pending))
+	if err := notableNodes(w, r); err != nil {
+		return err
+	}
+	return endedChanges(w, ended)
+}
+
+// Change shows one change, and what it waits for.
+func Change(w io.Writer, status change.Status) {
+	output.Line(w, "Change %d is %s: %s", status.ID, status.State, status.Summary)
+	asked := output.Duration(time.Since(status.Asked)) + " ago"
+	if status.By != "" {
+		asked += " by " + status.By
+	}
+	if status.Reason != "" {
+		asked += ": " + status.Reason
+	}
+	output.Line(w, "  asked %s", asked)
+	for _, wait := range status.WaitingOn {
+		output.Line(w, "  waiting: %s", wait.Why)
+	}
+	if status.Error != "" {
+		output.Line(w, "  error: %s", status.Error)
+	}
+}
+
+func health(w io.Writer, r wire.Ring) {
+	hasMembers := len(r.Nodes) > 0
+	down := downNodes(r)
+	switch {
+	case !hasMembers:
+		output.Line(w, "It has no members. Add some with 'ringward join %s ID=ADDR'.", r.Name)
+	case len(down) > 0:
+		output.Line(w, "DOWN: %d of %s: %s.", len(down), output.Count(len(r.Nodes), "node"), change.Some(down))
+	default:
+		output.Line(w, "%s, none down.", output.Count(len(r.Nodes), "node"))
+	}
+	if r.StoreFull != "" {
+		output.Line(w, "FULL: %s.", r.StoreFull)
+	}
+	if hasMembers && r.ShortOfReplicas > 0 {
+		output.Line(w, "SHORT: %s of the keys have fewer than %d replicas. Join more nodes.", output.Percent(r.ShortOfReplicas), r.Replicas)
+	}
+	if hasMembers && r.Unwritable > 0 {
+		output.Line(w, "NO WRITES: %s of the keys have too few owners for a write to succeed. "+
+			"Join more nodes, or lower replicas with: ringward ring set %s --replicas N", output.Percent(r.Unwritable), r.Name)
+	}
+}
+
+// hold says what a ring that is held after a restore waits for.
+func hold(w io.Writer, r wire.Ring) {
+	if r.Held == 0 {
+		return
+	}
+	const held = "HELD: restored from a backup of epoch %d"
+	switch {
+	case len(r.Ahead) > 0:
+		output.Line(w, held+", but ranges moved after it, as %s has seen. Restore again, with its ring file as --ring-file.", r.Held, change.Some(r.Ahead))
+	case len(r.Nodes) == 0:
+		output.Line(w, held+", which has no members. If none has joined since, 'ringward resume %s'.", r.Held, r.Name)
+	default:
+		output.Line(w, held+". Nothing moves until all nodes are back, or 'ringward resume %s'.", r.Held, r.Name)
+	}
+}
+
+func openChanges(w io.Writer, open []change.Status) {
+	for i, status := range firstRows(open) {
+		// One transition carries all running changes, so they all wait for the same.
+		if i > 0 && status.State == change.Running {
+			status.WaitingOn = nil
+		}
+		output.BlankLine(w)
+		Change(w, status)
+	}
+	if len(open) > MaxRows {
+		output.Line(w, "and %d more open changes, which --json lists.", len(open)-MaxRows)
+	}
+}
+
+// notableNodes shows all nodes of a small ring. Of a large one, it shows those that
+// are down, joining or leaving.
+func notableNodes(w io.Writer, r wire.Ring) error {
+	nodes := r.Nodes
+	if len(nodes) > MaxRows {
+		isOrdinary := func(n wire.Node) bool { return n.Up && n.State == ring.Active }
+		nodes = firstRows(slices.DeleteFunc(slices.Clone(nodes), isOrdinary))
+	}
+	if len(nodes) == 0 {
+		return nil
+	}
+	output.BlankLine(w)
+	if err := Nodes(w, nodes); err != nil {
+		return err
+	}
+	if len(nodes) < len(r.Nodes) {
+		output.Line(w, "and %d more, which 'ringward ring show %s' lists.", len(r.Nodes)-len(nodes), r.Name)
+	}
+	return nil
+}
+
+func endedChanges(w io.Writer, ended []change.Status) error {
+	if len(ended) == 0 {
+		return nil
+	}
+	output.BlankLine(w)
+	t := output.NewTable(w, "CHANGE", "ENDED", "STATE", "BY", "WHAT")
+	for _, status := range ended {
+		what := status.Summary
+		if status.Error != "" {
+			what += ": " + status.Error
+		}
+		t.Row(output.Uint(status.ID), output.Time(status.Ended), string(status.State), status.By, what)
+	}
+	return t.Flush()
+}
