@@ -38,7 +38,7 @@ var historySeries = map[archive.Kind]func(ring string) series{
 	archive.Delta:      deltas,
 	archive.Checkpoint: checkpoints,
 	archive.Entry:      entries,
-	archive.Ended:      endings,
+	archive.Ended:      endedChanges,
 }
 
 // BackupInTurns writes every ring, with its history, as of one revision. It
@@ -50,12 +50,12 @@ var historySeries = map[archive.Kind]func(ring string) series{
 func (s *Store) BackupInTurns(ctx context.Context, to io.Writer, takeTurn func(ring string) (done func(), err error)) error {
 	s.longReads.Add(1)
 	defer s.longReads.Add(-1)
-	v := s.at(0)
-	live, err := v.live(ctx, liveArea)
+	r := s.newReader()
+	live, err := r.readLiveKeys(ctx, liveArea)
 	if err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Keys(live.drafts))
+	names := slices.Sorted(maps.Keys(live.builders))
 	for _, name := range names {
 		if _, damage := s.Lookup(name); damage != nil {
 			return damage
@@ -67,7 +67,7 @@ func (s *Store) BackupInTurns(ctx context.Context, to io.Writer, takeTurn func(r
 	if err != nil {
 		return err
 	}
-	if err := w.Write(archive.Record{Kind: archive.Taken, Number: uint64(v.revision), JSON: taken}); err != nil {
+	if err := w.Write(archive.Record{Kind: archive.Taken, Number: uint64(r.revision), JSON: taken}); err != nil {
 		return err
 	}
 	for _, name := range names {
@@ -75,8 +75,8 @@ func (s *Store) BackupInTurns(ctx context.Context, to io.Writer, takeTurn func(r
 		if err != nil {
 			return err
 		}
-		record, err := v.ringRecord(ctx, name, live.drafts[name])
-		delete(live.drafts, name) // so that its memory is freed
+		record, err := r.ringRecord(ctx, name, live.builders[name])
+		delete(live.builders, name) // so that its memory is freed
 		done()
 		if err != nil {
 			return err
@@ -84,7 +84,7 @@ func (s *Store) BackupInTurns(ctx context.Context, to io.Writer, takeTurn func(r
 		if err := w.Write(record); err != nil {
 			return err
 		}
-		if err := v.saveHistory(ctx, w, name); err != nil {
+		if err := r.saveHistory(ctx, w, name); err != nil {
 			return err
 		}
 	}
@@ -92,13 +92,13 @@ func (s *Store) BackupInTurns(ctx context.Context, to io.Writer, takeTurn func(r
 }
 
 // ringRecord builds and encodes a ring whose live keys have been read.
-func (v *view) ringRecord(ctx context.Context, name string, d *draft) (archive.Record, error) {
-	snap, err := d.finish(ctx, v, name)
+func (r *reader) ringRecord(ctx context.Context, name string, b *snapshotBuilder) (archive.Record, error) {
+	snap, err := b.finish(ctx, r)
 	if err != nil {
-		if fromEtcd(err) {
+		if isEtcdFailure(err) {
 			return archive.Record{}, err
 		}
-		return archive.Record{}, &Damage{Ring: name, cause: err, revision: v.revision}
+		return archive.Record{}, &Damage{Ring: name, cause: err, revision: r.revision}
 	}
 	saved := savedRing{Ring: snap.Ring.Snapshot(), Head: snap.Head, LastChange: snap.LastChange, Departed: snap.Departed}
 	for _, c := range snap.Open {
@@ -112,18 +112,17 @@ func (v *view) ringRecord(ctx context.Context, name string, d *draft) (archive.R
 }
 
 // saveHistory writes a ring's history, one kind after another.
-func (v *view) saveHistory(ctx context.Context, w *archive.Writer, name string) error {
+func (r *reader) saveHistory(ctx context.Context, w *archive.Writer, name string) error {
 	for _, kind := range slices.Sorted(maps.Keys(historySeries)) {
 		of := historySeries[kind](name)
-		for kv, err := range v.keys(ctx, of.prefix, of.end(), 16) {
+		for kv, err := range r.keys(ctx, of.prefix, of.end(), 16) {
 			if err != nil {
 				return err
 			}
-			suffix := kv.Key[len(v.s.prefix)+len(of.prefix):]
-			if !isNumber(string(suffix)) {
+			if !of.has(r.s.withoutPrefix(kv.Key)) {
 				continue // no coordinator wrote this key
 			}
-			data, err := v.compactValue(ctx, kv)
+			data, err := r.compactValue(ctx, kv)
 			if err != nil {
 				return err
 			}
@@ -138,14 +137,14 @@ func (v *view) saveHistory(ctx context.Context, w *archive.Writer, name string) 
 // compactValue returns a value of a ring's history on one line, as a record must
 // be. One that was mended by hand may have line breaks. It refuses a value that
 // is not JSON, since a backup with it could not be restored.
-func (v *view) compactValue(ctx context.Context, kv *mvccpb.KeyValue) ([]byte, error) {
-	data, err := v.value(ctx, kv)
+func (r *reader) compactValue(ctx context.Context, kv *mvccpb.KeyValue) ([]byte, error) {
+	data, err := r.value(ctx, kv)
 	if err != nil {
 		return nil, err
 	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, data); err != nil {
-		return nil, fmt.Errorf("%w. It holds only history: mend it or delete it, and back up again", v.undecodable(kv, err))
+		return nil, fmt.Errorf("%w. It holds only history: mend it or delete it, and back up again", r.undecodable(kv, err))
 	}
 	return compact.Bytes(), nil
 }

@@ -14,16 +14,23 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
+// A value that is too large for one request is stored in three steps:
+//
+//  1. A key under staged/ lists the chunks that are about to be written.
+//  2. The chunks are written, each in a request of its own.
+//  3. The commit stores their prefix in place of the value, and deletes the list.
+//
+// The commit requires the list to exist. So chunks that are still listed belong
+// to no value, and can be deleted at any time together with their list.
 const (
 	chunkSize = 1 << 20
-	// A value that starts with this, as no JSON does, names the chunks that hold it.
+	// A value that starts with this, as no JSON does, goes on with the prefix of its chunks.
 	chunkMark = "@"
 )
 
-// staged is what a transaction writes before it commits: chunks, and first of
-// all a key that lists them. The commit needs that key and deletes it, so chunks
-// that are still listed can be thrown away at any time.
+// staged is the chunks that a transaction must write before it commits.
 type staged struct {
+	// prefixes has one for each value.
 	prefixes []string
 	chunks   []clientv3.Op
 }
@@ -38,14 +45,17 @@ func (t *txn) stage(key string, data []byte) string {
 	return chunks.prefix
 }
 
-// writeChunks writes what is staged under the list at key.
-func (t *txn) writeChunks(ctx context.Context, key string) error {
-	list, _ := json.Marshal(t.staged.prefixes)
-	if _, err := t.send(ctx, clientv3.OpPut(t.s.prefix+key, string(list))); err != nil {
+func chunkListPrefix(ring string) string { return stagedArea + ring + "/" }
+func newChunkListKey(ring string) string { return chunkListPrefix(ring) + rand.Text() }
+
+// writeChunks takes the first two steps, and prepares the transaction for the third.
+func (t *txn) writeChunks(ctx context.Context, listKey string) error {
+	list, _ := json.Marshal(t.staged.prefixes) // strings always encode
+	if _, err := t.send(ctx, clientv3.OpPut(t.s.prefix+listKey, string(list))); err != nil {
 		return err
 	}
-	t.when(present(t.s.prefix + key))
-	t.deleteRaw(key, key+"\x00")
+	t.when(present(t.s.prefix + listKey))
+	t.deleteRaw(listKey, keyAfter(listKey))
 	for _, chunk := range t.staged.chunks {
 		if _, err := t.send(ctx, chunk); err != nil {
 			return err
@@ -54,27 +64,28 @@ func (t *txn) writeChunks(ctx context.Context, key string) error {
 	return nil
 }
 
-// discard deletes the chunks that a key lists, unless they have been committed.
-func (s *Store) discard(ctx context.Context, key string, prefixes []string) error {
-	t := s.begin("").when(present(s.prefix + key))
-	t.deleteRaw(key, key+"\x00")
+// discardChunks deletes a list and its chunks, unless they have been committed.
+func (s *Store) discardChunks(ctx context.Context, listKey string, prefixes []string) error {
+	t := s.begin("").when(present(s.prefix + listKey))
+	t.deleteRaw(listKey, keyAfter(listKey))
 	for _, prefix := range prefixes {
-		t.deleteRaw(prefix, after(prefix))
+		t.deleteRaw(prefix, prefixEnd(prefix))
 	}
-	if _, err := t.send(ctx, t.ops...); !errors.Is(err, ErrStale) {
-		return err
+	_, err := t.send(ctx, t.ops...)
+	if errors.Is(err, ErrStale) {
+		return nil
 	}
-	return nil
+	return err
 }
 
-// DeleteAbandonedChunks deletes the chunks of writers that died before their commit. One that
-// is still at work gets ErrStale.
+// DeleteAbandonedChunks deletes the chunks of writers that died before their
+// commit. A writer that is still at work gets ErrStale.
 func (s *Store) DeleteAbandonedChunks(ctx context.Context) error {
-	for kv, err := range s.at(0).keys(ctx, stagedArea, after(stagedArea), 16) {
-		if err == nil {
-			err = s.discard(ctx, string(kv.Key[len(s.prefix):]), listedChunks(kv.Value))
-		}
+	for list, err := range s.newReader().keysWithPrefix(ctx, stagedArea) {
 		if err != nil {
+			return err
+		}
+		if err := s.discardChunks(ctx, s.withoutPrefix(list.Key), listedChunks(list.Value)); err != nil {
 			return err
 		}
 	}
@@ -82,7 +93,7 @@ func (s *Store) DeleteAbandonedChunks(ctx context.Context) error {
 }
 
 // listedChunks decodes a list of staged chunks. A damaged one names none: its
-// chunks then only take room, until their ring is deleted.
+// chunks then only take space, until their ring is deleted.
 func listedChunks(list []byte) (prefixes []string) {
 	if json.Unmarshal(list, &prefixes) != nil {
 		return nil
@@ -90,20 +101,22 @@ func listedChunks(list []byte) (prefixes []string) {
 	return slices.DeleteFunc(prefixes, func(prefix string) bool { return !strings.HasPrefix(prefix, chunkArea) })
 }
 
-// value returns what a key holds, from its chunks if need be.
-func (v *view) value(ctx context.Context, kv *mvccpb.KeyValue) (data []byte, err error) {
-	chunks, chunked := bytes.CutPrefix(kv.Value, []byte(chunkMark))
+// value returns the JSON that a key holds, from its chunks if it has any.
+func (r *reader) value(ctx context.Context, kv *mvccpb.KeyValue) ([]byte, error) {
+	afterMark, chunked := bytes.CutPrefix(kv.Value, []byte(chunkMark))
 	if !chunked {
 		return kv.Value, nil
 	}
-	if !bytes.HasPrefix(chunks, []byte(chunkArea)) {
+	prefix := string(afterMark)
+	if !strings.HasPrefix(prefix, chunkArea) {
 		return nil, fmt.Errorf("etcd key %s is damaged: it names no chunks", kv.Key)
 	}
-	for part, err := range v.keys(ctx, string(chunks), after(string(chunks)), pageBytes/chunkSize) {
+	var data []byte
+	for chunk, err := range r.keys(ctx, prefix, prefixEnd(prefix), maxPageBytes/chunkSize) {
 		if err != nil {
 			return nil, err
 		}
-		data = append(data, part.Value...)
+		data = append(data, chunk.Value...)
 	}
 	return data, nil
 }

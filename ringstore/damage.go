@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/ringward/ringward/internal/refusal"
 )
+
+const recheckEvery = time.Second
 
 // Damage stands in the mirror for a ring whose keys cannot be read. It is the
 // error that the ring's calls get. Its kind is Unavailable and not NotFound, so
@@ -35,43 +35,52 @@ func (d *Damage) sameAs(other *Damage) bool {
 	return d.cause.Error() == other.cause.Error()
 }
 
-// fromEtcd tells a read that failed from one that gave something wrong.
-func fromEtcd(err error) bool {
+// isEtcdFailure tells a read that failed from one that gave something damaged.
+func isEtcdFailure(err error) bool {
 	return errors.Is(err, refusal.Unavailable) || errors.Is(err, refusal.Full)
 }
 
-// DeleteDamaged removes a damaged ring with its history. It returns ErrStale if
-// the ring's head has been written since the damage was seen.
-func (s *Store) DeleteDamaged(ctx context.Context, damage *Damage) error {
-	name := damage.Ring
-	t := s.begin(name).when(clientv3.Compare(clientv3.ModRevision(s.prefix+liveKey(name, headLeaf)), "<", damage.revision+1))
-	t.deleteRing()
-	// The ring may be exclusive, with owners that are still at work.
-	longest, err := s.longestLease(ctx, name)
-	if err == nil && longest > 0 {
-		_, err = t.markDeletedFor(ctx, longest)
-	}
-	if err != nil {
-		return err
-	}
-	return t.applyDeletes(ctx)
-}
-
-// longestLease returns the longest ttl among a ring's leases that can be decoded.
-// Each lease has two keys, so one that is damaged hides none.
-func (s *Store) longestLease(ctx context.Context, name string) (longest time.Duration, err error) {
-	v := s.at(0)
-	for _, prefix := range []string{leaseKey(name, ""), grantKey(name, "")} {
-		for kv, err := range v.keys(ctx, prefix, after(prefix), 64) {
-			if err != nil {
-				return 0, err
-			}
-			l, err := decodeLease(ctx, v, kv)
-			if fromEtcd(err) {
-				return 0, err
-			}
-			longest = max(longest, time.Duration(l.TTL))
+// recheckDamagedRings reads each damaged ring again and again, until ctx ends. The
+// mirror does not watch checkpoints and chunks, so it would not see one mended.
+func (s *Store) recheckDamagedRings(ctx context.Context) {
+	for range every(ctx, recheckEvery) {
+		if s.Err() != nil {
+			continue
+		}
+		_, damaged := s.List()
+		for _, damage := range damaged {
+			_ = s.recheck(ctx, damage.Ring) // the probe reports an outage
 		}
 	}
-	return longest, nil
+}
+
+// recheck reads a ring from scratch, and publishes it if its damage has changed.
+func (s *Store) recheck(ctx context.Context, name string) error {
+	// Usually nothing has, so the first read does not hold up the mirror.
+	result, err := s.newReader().readRing(ctx, name)
+	if err != nil || !s.damageChanged(name, result) {
+		return err
+	}
+
+	s.mirror.updating.Lock()
+	defer s.mirror.updating.Unlock()
+	r := s.newReader()
+	result, err = r.readRing(ctx, name)
+	if err != nil || !s.damageChanged(name, result) {
+		return err
+	}
+	mirrored := s.mirror.currentRevision()
+	if r.revision < mirrored {
+		return nil // etcd was set back, and the probe will have the mirror reloaded
+	}
+	s.mirror.readAhead[name] = r.revision
+	s.publish(map[string]ringResult{name: result}, mirrored)
+	return nil
+}
+
+// damageChanged is false for a ring that has come or gone, which is left to the mirror's watch.
+func (s *Store) damageChanged(name string, stored ringResult) bool {
+	snap, damage := s.Lookup(name)
+	mirrored := ringResult{snap: snap, damage: damage}
+	return mirrored.exists() && stored.exists() && !damage.sameAs(stored.damage)
 }

@@ -24,22 +24,18 @@ import (
 	"github.com/ringward/ringward/ringstore/internal/datadir"
 )
 
-// The least Config.Quota, and its default.
+// What a data directory holds.
 const (
-	MinQuota     = 4 << 20
-	DefaultQuota = 2 << 30
-)
-
-// What a data directory holds, beside its lock.
-const (
-	etcdDir = "etcd"
+	lockFile = "lock"
+	etcdDir  = "etcd"
 	// A restore fills stagingDir and then renames it.
 	stagingDir = "etcd.restoring"
 	// progressFile says how far etcdDir is known to have come.
 	progressFile = "progress"
 )
 
-// walSegment is a quarter of etcd's default. Two are allocated from the start.
+// walSegment is the size of one file of etcd's write-ahead log, and a quarter of
+// etcd's default. Two are allocated from the start.
 const walSegment = 16 << 20
 
 var shortenWAL = sync.OnceFunc(func() { wal.SegmentSizeBytes = walSegment })
@@ -57,9 +53,20 @@ type embedded struct {
 	log     *slog.Logger
 }
 
-// lock takes a data directory for this process.
-func lock(config Config) (*embedded, error) {
-	e := &embedded{dir: config.DataDir, quota: cmp.Or(config.Quota, DefaultQuota), log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
+// embed makes the store one on an embedded etcd, and starts that.
+func (s *Store) embed(ctx context.Context, config Config) (err error) {
+	s.embedded, err = lockDataDir(config)
+	if err != nil {
+		return err
+	}
+	s.onlyWriter = true // this etcd has no port and no peers, and its data directory is locked
+	s.etcd, err = s.embedded.serve(ctx)
+	return err
+}
+
+// lockDataDir takes a data directory for this process. It does not start etcd.
+func lockDataDir(config Config) (*embedded, error) {
+	e := &embedded{dir: config.DataDir, quota: cmp.Or(config.Quota, DefaultQuota), log: config.logger()}
 	if e.dir == "" {
 		return nil, errors.New("no data directory given")
 	}
@@ -67,58 +74,61 @@ func lock(config Config) (*embedded, error) {
 		return nil, fmt.Errorf("a quota of %d bytes is too small: give at least %d MiB", e.quota, MinQuota>>20)
 	}
 	err := os.MkdirAll(e.dir, 0o700)
-	if err == nil {
-		// etcd's own lock would make a second process wait, and then take over.
-		e.lock, err = fileutil.TryLockFile(e.path("lock"), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, dataDirError(err)
 	}
+	// etcd's own lock would make a second process wait, and then take over.
+	e.lock, err = fileutil.TryLockFile(e.path(lockFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if errors.Is(err, fileutil.ErrLocked) {
 		return nil, fmt.Errorf("data directory %s is in use by another ringward process: stop that one, or choose another --data-dir", e.dir)
-	} else if err != nil {
-		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	if err != nil {
+		return nil, dataDirError(err)
 	}
 	e.progress, err = datadir.OpenProgress(e.path(progressFile))
 	if err != nil {
 		_ = e.lock.Close()
-		return nil, fmt.Errorf("data directory: %w", err)
+		return nil, dataDirError(err)
 	}
 	return e, nil
 }
 
+func dataDirError(err error) error { return fmt.Errorf("data directory: %w", err) }
+
 func (e *embedded) path(name string) string { return filepath.Join(e.dir, name) }
 
-// serve starts etcd on the directory's data.
-func (e *embedded) serve(ctx context.Context, log *slog.Logger) (*clientv3.Client, error) {
-	if !fileutil.Exist(e.path(etcdDir)) && fileutil.Exist(e.path(stagingDir)) {
+// serve starts etcd on the directory's data, once that has been checked.
+func (e *embedded) serve(ctx context.Context) (*clientv3.Client, error) {
+	restoreInterrupted := !fileutil.Exist(e.path(etcdDir)) && fileutil.Exist(e.path(stagingDir))
+	if restoreInterrupted {
 		return nil, errRestoring
 	}
 	if err := e.checkFiles(); err != nil {
 		return nil, err
 	}
-	client, err := e.start(ctx, etcdDir, log)
+	client, err := e.start(ctx, etcdDir)
 	if err != nil {
 		return nil, err
 	}
-	// From here on, a database that holds nothing is a damaged one.
-	e.server.Server.Backend().ForceCommit()
-	if err := e.progress.Set(datadir.Progress{LogIndex: e.server.Server.CommittedIndex()}); err != nil {
-		return nil, fmt.Errorf("data directory: %w", err)
-	}
-	// This comes second, or a crash could leave the files marked beside the progress of others.
-	if err := datadir.MarkTracked(e.path(etcdDir)); err != nil {
-		return nil, fmt.Errorf("data directory: %w", err)
+	if err := e.noteStarted(); err != nil {
+		return nil, dataDirError(err)
 	}
 	e.serving = true
 	return client, nil
 }
 
-func (e *embedded) start(ctx context.Context, name string, log *slog.Logger) (_ *clientv3.Client, err error) {
-	if free := diskFree(e.dir); free < diskReserve && !fileutil.Exist(e.path(name)) {
+// start runs etcd on etcdDir or stagingDir.
+func (e *embedded) start(ctx context.Context, name string) (*clientv3.Client, error) {
+	isNew := !fileutil.Exist(e.path(name))
+	if free := diskFree(e.dir); isNew && free < diskReserve {
 		return nil, fmt.Errorf("the disk of %s has %s free, and a new store needs %s", e.dir, humanize.IBytes(free), humanize.IBytes(diskReserve))
 	}
 	shortenWAL()
-	if e.server, err = etcd.StartEtcd(embeddedConfig(e.path(name), log)); err != nil {
+	server, err := etcd.StartEtcd(embeddedConfig(e.path(name), e.log))
+	if err != nil {
 		return nil, fmt.Errorf("starting etcd in %s: %w", e.dir, err)
 	}
+	e.server = server
 	select {
 	case <-e.server.Server.ReadyNotify():
 		return v3client.New(e.server.Server), nil
@@ -131,25 +141,31 @@ func (e *embedded) start(ctx context.Context, name string, log *slog.Logger) (_ 
 
 func embeddedConfig(dir string, log *slog.Logger) *etcd.Config {
 	c := etcd.NewConfig()
-	c.Dir, c.QuotaBackendBytes = dir, -1 // tend keeps the quota
+	c.Dir = dir
+	c.QuotaBackendBytes = -1 // keepWithinQuota does that job
 	c.ListenClientUrls, c.AdvertiseClientUrls, c.ListenPeerUrls = nil, nil, nil
 	c.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}} // a label, never bound
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
 	// A lone member has nobody to lose an election to. Short ticks start it in
 	// under 100 ms, and allow leases of one second.
-	c.TickMs, c.ElectionMs = 10, 100
+	c.TickMs = 10
+	c.ElectionMs = 100
 	// Nor has it followers to keep a log for. An entry may be over a megabyte,
 	// and by default 5,000 stay in memory and 10,000 are read again at each start.
-	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles = 500, 1, 1
+	c.SnapshotCount = 500
+	c.SnapshotCatchUpEntries = 1
+	c.MaxWalFiles = 1
 	// The default list of free pages splits any large run for a small value, so that
 	// checkpoints find none and the file grows for ever. This one fills from the front.
 	c.BackendFreelistType = "array"
 	// etcd reports a failed disk write through its logger as it exits, so errors must be shown.
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "})
-	c.ZapLoggerBuilder = etcd.NewZapLoggerBuilder(zap.New(zapcore.NewCore(encoder, zapcore.AddSync(etcdLog{log}), zap.ErrorLevel)))
+	errorsOnly := zapcore.NewCore(encoder, zapcore.AddSync(etcdLog{log}), zap.ErrorLevel)
+	c.ZapLoggerBuilder = etcd.NewZapLoggerBuilder(zap.New(errorsOnly))
 	return c
 }
 
+// etcdLog passes the lines of etcd's log on to the coordinator's.
 type etcdLog struct{ log *slog.Logger }
 
 func (l etcdLog) Write(line []byte) (int, error) {
@@ -169,11 +185,12 @@ func (e *embedded) stop() {
 }
 
 func (e *embedded) close() {
-	if !e.serving {
-		e.stop()
-	} else if err := e.stopAndSeal(); err != nil {
-		e.log.Error("cannot take the data directory's checksum", "error", err)
+	if e.serving {
+		if err := e.stopWithChecksum(); err != nil {
+			e.log.Error("cannot take the data directory's checksum", "error", err)
+		}
 	}
+	e.stop()
 	_ = e.progress.Close()
 	_ = e.lock.Close()
 }

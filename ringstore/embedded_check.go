@@ -12,9 +12,10 @@ import (
 // checkFiles refuses a data directory on which etcd would fail, or would start
 // with less than it had and so hand out epochs for a second time.
 func (e *embedded) checkFiles() error {
-	if e.progress.Get() == (datadir.Progress{}) && e.holdsNoFiles() {
+	neverUsed := e.progress.Get() == datadir.Progress{} && e.hasNoEtcdFiles()
+	if neverUsed {
 		if err := e.progress.Set(datadir.Progress{New: true}); err != nil {
-			return fmt.Errorf("data directory: %w", err)
+			return dataDirError(err)
 		}
 	}
 	if e.progress.Get().New && datadir.HoldsNoKeys(e.path(etcdDir)) {
@@ -31,9 +32,20 @@ func (e *embedded) checkFiles() error {
 	return fmt.Errorf("data directory %s is damaged, and was left as it is: %w. Put a backup in it with 'ringward restore FILE --data-dir %[1]s', which keeps the old files", e.dir, err)
 }
 
-func (e *embedded) holdsNoFiles() bool {
+func (e *embedded) hasNoEtcdFiles() bool {
 	files, err := os.ReadDir(e.path(etcdDir))
-	return errors.Is(err, fs.ErrNotExist) || err == nil && len(files) == 0
+	return errors.Is(err, fs.ErrNotExist) || (err == nil && len(files) == 0)
+}
+
+// noteStarted begins to track etcd's files. From here on, a database that holds
+// nothing is a damaged one.
+func (e *embedded) noteStarted() error {
+	e.server.Server.Backend().ForceCommit()
+	if err := e.progress.Set(datadir.Progress{LogIndex: e.server.Server.CommittedIndex()}); err != nil {
+		return err
+	}
+	// This comes second, or a crash could leave the files marked beside the progress of other files.
+	return datadir.MarkTracked(e.path(etcdDir))
 }
 
 // noteWritten is called before a write is answered. etcd has synced an entry to
@@ -48,7 +60,8 @@ func (e *embedded) noteWritten() {
 	}
 }
 
-// stopAndRead stops etcd, and returns what its files then hold.
+// stopAndRead stops etcd, marks its files as tracked, and returns their progress.
+// name is etcdDir or stagingDir.
 func (e *embedded) stopAndRead(name string) (datadir.Progress, error) {
 	logIndex := e.server.Server.CommittedIndex()
 	e.stop()
@@ -59,8 +72,8 @@ func (e *embedded) stopAndRead(name string) (datadir.Progress, error) {
 	return datadir.Progress{LogIndex: logIndex, Seal: seal}, err
 }
 
-// stopAndSeal stops etcd so that the next start notices any change to its database.
-func (e *embedded) stopAndSeal() error {
+// stopWithChecksum stops etcd so that the next start notices any change to its database.
+func (e *embedded) stopWithChecksum() error {
 	progress, err := e.stopAndRead(etcdDir)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 )
 
 // BreakWatch ends the mirror's watch as a lost etcd member does.
-func (s *Store) BreakWatch() { s.restartWatch(errMembers) }
+func (s *Store) BreakWatch() { s.restartWatch(errMemberLeftOut) }
 
 // Etcd returns the store's client, which is the only way to an embedded etcd.
 func (s *Store) Etcd() *clientv3.Client { return s.etcd }
@@ -30,9 +30,9 @@ func SetDiskReserve(t *testing.T, bytes uint64) {
 
 // SetKeep sets how long etcd's revisions are kept, as SetDiskReserve does.
 func SetKeep(t *testing.T, keep time.Duration) {
-	embedded, external := keepEmbedded, keepExternal
-	keepEmbedded, keepExternal = keep, keep
-	t.Cleanup(func() { keepEmbedded, keepExternal = embedded, external })
+	embedded, external := keepRevisionsAlone, keepRevisionsShared
+	keepRevisionsAlone, keepRevisionsShared = keep, keep
+	t.Cleanup(func() { keepRevisionsAlone, keepRevisionsShared = embedded, external })
 }
 
 // NextLeaseEnd returns when the first of a ring's lapsed leases will end.

@@ -1,12 +1,12 @@
 package ringstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -15,105 +15,81 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 )
 
-const (
-	memberEvery   = 500 * time.Millisecond
-	memberTimeout = time.Second
-)
+// maxPrefix keeps the keys of the largest transaction within one request.
+const maxPrefix = 100
 
-var errMembers = errors.New("an etcd member stopped answering")
-
-// member is a connection to one member of an external etcd. The client spreads
-// calls over all that accept connections, so one that is paused or cut off from
-// the others would swallow its share of them unless it were left out.
-type member struct {
-	endpoint string
-	conn     *grpc.ClientConn
-}
-
-// lineup lasts until a member is left out.
-type lineup struct {
-	life context.Context
-	end  context.CancelFunc
-}
-
-func newLineup() *lineup {
-	life, end := context.WithCancel(context.Background())
-	return &lineup{life, end}
-}
-
-// dial returns once some member answers and allows what the config asks for, or says why not.
-func (s *Store) dial(ctx context.Context, config Config) error {
-	if err := s.dialMembers(ctx, config); err != nil || !config.Compact {
-		return err
+// connect makes the store one on an external etcd. It returns once some member
+// answers and allows what the config asks for.
+func (s *Store) connect(ctx context.Context, config Config) error {
+	s.prefix = strings.TrimSuffix(cmp.Or(config.Prefix, DefaultPrefix), "/") + "/"
+	if len(s.prefix) > maxPrefix {
+		return fmt.Errorf("the etcd prefix is %d bytes long; the limit is %d", len(s.prefix), maxPrefix)
 	}
-	return s.checkMayCompact(ctx)
+	err := s.dial(ctx, config)
+	if err == nil && config.Compact {
+		err = s.checkMayCompact(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot use etcd at %s: %w", strings.Join(config.Endpoints, ", "), err)
+	}
+	return nil
 }
 
-func (s *Store) dialMembers(ctx context.Context, config Config) (err error) {
+func (s *Store) dial(ctx context.Context, config Config) (err error) {
 	if (config.Username == "") != (config.Password == "") {
 		return errors.New("give both a user and a password, or neither")
 	}
-	// gRPC would wait up to two minutes before it noticed the end of an outage.
-	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: patience}
-	reconnect.Backoff.BaseDelay, reconnect.Backoff.MaxDelay = 100*time.Millisecond, time.Second
-	settings := clientv3.Config{
-		Endpoints: config.Endpoints, TLS: config.TLS,
-		DialTimeout: patience, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect)}, Logger: zap.NewNop(),
-	}
-	if s.etcd, err = clientv3.New(settings); err != nil {
+	// The first client has no user, since logging in would hide why a connection fails.
+	settings := clientSettings(config)
+	s.etcd, err = clientv3.New(settings)
+	if err != nil {
 		return err
 	}
-	// This comes before logging in, which would hide why a connection fails.
-	if err := s.awaitMembers(ctx, config.Endpoints); err != nil || config.Username == "" {
+	if err := s.dialMembers(ctx, config.Endpoints); err != nil {
 		return err
 	}
+	if config.Username == "" {
+		return nil
+	}
+
 	s.closeMembers()
-	s.login, settings.Username, settings.Password = s.etcd, config.Username, config.Password
-	settings.Endpoints = s.login.Endpoints()
-	if s.etcd, err = clientv3.New(settings); err != nil {
+	s.login = s.etcd
+	settings.Username = config.Username
+	settings.Password = config.Password
+	settings.Endpoints = s.login.Endpoints() // those that answer
+	s.etcd, err = clientv3.New(settings)
+	if err != nil {
 		return err
 	}
 	// The client would send its old token along when it logs in again, for which
 	// etcd 3.4 refuses it, for ever.
 	s.etcd.Auth = s.login.Auth
-	return s.awaitMembers(ctx, config.Endpoints)
+	return s.dialMembers(ctx, config.Endpoints)
 }
 
-func (s *Store) closeMembers() {
-	for _, m := range s.members {
-		_ = m.conn.Close()
+// clientSettings leaves out the user.
+func clientSettings(config Config) clientv3.Config {
+	// gRPC would wait up to two minutes before it noticed the end of an outage.
+	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: callTimeout}
+	reconnect.Backoff.BaseDelay = 100 * time.Millisecond
+	reconnect.Backoff.MaxDelay = time.Second
+	return clientv3.Config{
+		Endpoints:            config.Endpoints,
+		TLS:                  config.TLS,
+		DialTimeout:          callTimeout,
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 3 * time.Second,
+		DialOptions:          []grpc.DialOption{grpc.WithConnectParams(reconnect)},
+		Logger:               zap.NewNop(),
 	}
-	s.members = nil
-}
-
-func (s *Store) awaitMembers(ctx context.Context, endpoints []string) (err error) {
-	for _, endpoint := range endpoints {
-		conn, err := s.etcd.Dial(endpoint)
-		if err != nil {
-			return err
-		}
-		s.members = append(s.members, member{endpoint, conn})
-	}
-	deadline := time.Now().Add(patience)
-	for range every(ctx, probeEvery) {
-		if err = s.chooseMembers(ctx); err == nil {
-			return s.checkVersion(ctx)
-		} else if time.Now().After(deadline) {
-			return err
-		}
-	}
-	return ctx.Err()
 }
 
 // checkVersion refuses an etcd older than those that are tested; before 3.3 it
 // would ignore nested transactions. One that does not tell its version is trusted.
 func (s *Store) checkVersion(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	reply, _ := etcdserverpb.NewMaintenanceClient(s.etcd.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{})
 	for _, old := range []string{"3.0.", "3.1.", "3.2.", "3.3."} {
@@ -124,49 +100,15 @@ func (s *Store) checkVersion(ctx context.Context) error {
 	return nil
 }
 
-// chooseMembers has the client use only members that are part of a quorum, or
-// all if none is.
-func (s *Store) chooseMembers(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
-	defer cancel()
-	errs := make([]error, len(s.members))
-	var asking sync.WaitGroup
-	for i, m := range s.members {
-		asking.Go(func() {
-			_, err := etcdserverpb.NewKVClient(m.conn).Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(s.prefix + formatKey)})
-			// A member that refuses the user has answered. It is for other calls to say so.
-			if status.Code(err) != codes.OK && !refusesUser(rpctypes.Error(err)) {
-				errs[i] = fmt.Errorf("%s: %s", m.endpoint, status.Convert(err).Message())
-			}
-		})
-	}
-	asking.Wait()
-	var chosen []string
-	none := !slices.Contains(errs, nil)
-	for i, m := range s.members {
-		if errs[i] == nil || none {
-			chosen = append(chosen, m.endpoint)
-		}
-	}
-	if before := s.etcd.Endpoints(); !slices.Equal(before, chosen) {
-		if s.etcd.SetEndpoints(chosen...); s.login != nil {
-			s.login.SetEndpoints(chosen...)
-		}
-		if slices.ContainsFunc(before, func(endpoint string) bool { return !slices.Contains(chosen, endpoint) }) {
-			s.log.Warn("leaving out etcd members that do not answer", "error", errors.Join(errs...))
-			s.restartWatch(errMembers)
-			s.renewals.reset()
-			s.lineup.Swap(newLineup()).end()
-		}
-	}
-	if none {
-		return errors.Join(errs...)
-	}
-	return nil
+var userRefusals = []error{
+	rpctypes.ErrUserEmpty,
+	rpctypes.ErrPermissionDenied,
+	rpctypes.ErrAuthFailed,
+	rpctypes.ErrInvalidAuthToken,
+	rpctypes.ErrAuthOldRevision,
 }
 
+// refusesUser reports whether etcd has answered, and refused because of who asks.
 func refusesUser(err error) bool {
-	return slices.ContainsFunc([]error{
-		rpctypes.ErrUserEmpty, rpctypes.ErrPermissionDenied, rpctypes.ErrAuthFailed, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision,
-	}, func(refusal error) bool { return errors.Is(err, refusal) })
+	return slices.ContainsFunc(userRefusals, func(refusal error) bool { return errors.Is(err, refusal) })
 }

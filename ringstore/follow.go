@@ -11,32 +11,53 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-var (
-	errLagging       = errors.New("the watch has fallen behind")
-	errRolledBack    = errors.New("etcd has lost data that it had")
-	errFormatChanged = errors.New("the format key has changed")
-	errUnreadable    = errors.New("the watch gave what could not be applied")
+const (
+	watchRetryPause = 100 * time.Millisecond
+	// maxWaitingReplies is how many replies of the watch may queue up for one batch.
+	maxWaitingReplies = 1024
 )
+
+// Why a watch ends.
+var (
+	errWatchStuck   = errors.New("the watch has fallen behind")
+	errRolledBack   = errors.New("etcd has lost data that it had")
+	errCannotApply  = errors.New("the watch gave what could not be applied")
+	errWatchStopped = errors.New("the watch ended")
+)
+
+// needsReload reports whether no watch can go on from the mirror's revision after this error.
+func needsReload(err error) bool {
+	return errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, errRolledBack) || errors.Is(err, errCannotApply)
+}
 
 // follow keeps the mirror current until ctx ends.
 func (s *Store) follow(ctx context.Context) {
-	afresh, said := false, ""
-	for range every(ctx, 100*time.Millisecond) {
+	var mustReload bool
+	var lastLogged string
+	for range every(ctx, watchRetryPause) {
 		var err error
-		if afresh {
+		if mustReload {
 			err = s.reload(ctx)
 		}
 		if err == nil {
 			err = s.watch(ctx)
-			afresh = errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, errRolledBack) || errors.Is(err, errUnreadable)
+			mustReload = needsReload(err)
 		}
-		if ctx.Err() == nil && err.Error() != said {
-			said = err.Error()
+		if ctx.Err() == nil && err.Error() != lastLogged {
+			lastLogged = err.Error()
 			s.log.Warn("watching etcd again", "after", err)
 		}
 	}
 }
 
+// restartWatch makes the present watch end with a reason.
+func (s *Store) restartWatch(why error) {
+	if cancel := s.cancelWatch.Load(); cancel != nil {
+		(*cancel)(why)
+	}
+}
+
+// watch applies etcd's events to the mirror, and returns why it has stopped.
 func (s *Store) watch(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
 	defer cancel(nil)
@@ -45,11 +66,15 @@ func (s *Store) watch(ctx context.Context) error {
 		watcher = clientv3.NewWatcher(s.etcd) // on a new stream, and so on a member that answers
 		defer watcher.Close()
 	}
-	s.contact.rewatch.Store(&cancel)
-	// It starts at a revision that the mirror has, since a compaction at the
-	// next would erase that one's deletions and yet let the watch begin.
-	had, _ := s.mirror.at()
-	for replies := range gather(ctx, watcher.Watch(ctx, s.prefix+formatKey, s.until(after(logArea)), clientv3.WithRev(had))) {
+	s.cancelWatch.Store(&cancel)
+
+	// The watch starts at a revision that the mirror already has. If it started at
+	// the next, and etcd had been compacted at just that one, etcd would let the
+	// watch begin and yet leave out that revision's deletions.
+	start := s.mirror.currentRevision()
+	alreadyShown := func(event *clientv3.Event) bool { return event.Kv.ModRevision <= start }
+	stream := watcher.Watch(ctx, s.prefix+formatKey, s.until(prefixEnd(logArea)), clientv3.WithRev(start))
+	for replies := range inBatches(ctx, stream) {
 		var events []*clientv3.Event
 		for _, reply := range replies {
 			if err := reply.Err(); err != nil {
@@ -57,39 +82,45 @@ func (s *Store) watch(ctx context.Context) error {
 			}
 			events = append(events, reply.Events...)
 		}
-		events = slices.DeleteFunc(events, func(event *clientv3.Event) bool { return event.Kv.ModRevision <= had })
+		events = slices.DeleteFunc(events, alreadyShown)
 		if len(events) == 0 {
 			continue
 		}
-		// etcd never splits a revision over replies, so each ends on a whole state.
-		if err := s.takeEvents(ctx, events); err != nil {
-			return errors.Join(errUnreadable, err)
+		// etcd never splits a revision over replies, so each batch ends on a whole state.
+		if err := s.applyEvents(ctx, events); err != nil {
+			return errors.Join(errCannotApply, err)
 		}
 	}
-	return errors.Join(errors.New("the watch ended"), context.Cause(ctx))
+	return errors.Join(errWatchStopped, context.Cause(ctx))
 }
 
-func (s *Store) takeEvents(ctx context.Context, events []*clientv3.Event) error {
-	s.mirror.writing.Lock()
-	defer s.mirror.writing.Unlock()
+func (s *Store) applyEvents(ctx context.Context, events []*clientv3.Event) error {
+	s.mirror.updating.Lock()
+	defer s.mirror.updating.Unlock()
 	u := s.newUpdate()
 	for _, event := range events {
-		if err := u.take(ctx, event.Kv, event.Type == clientv3.EventTypeDelete, event.Kv.ModRevision); err != nil {
+		err := u.take(ctx, keyEvent{
+			kv:       event.Kv,
+			key:      s.parse(event.Kv.Key),
+			deleted:  event.Type == clientv3.EventTypeDelete,
+			revision: event.Kv.ModRevision,
+		})
+		if err != nil {
 			return err
 		}
 	}
 	return u.publish(ctx, events[len(events)-1].Kv.ModRevision)
 }
 
-// gather yields together the replies that came while the last were being used.
+// inBatches yields together the replies that came while the last were being used.
 // A snapshot costs as much for one new lease as for a thousand, so a mirror that
 // made one for each would fall behind a large fleet that starts at once.
-func gather(ctx context.Context, watch clientv3.WatchChan) iter.Seq[[]clientv3.WatchResponse] {
+func inBatches(ctx context.Context, stream clientv3.WatchChan) iter.Seq[[]clientv3.WatchResponse] {
 	return func(yield func([]clientv3.WatchResponse) bool) {
-		waiting := make(chan clientv3.WatchResponse, 1024)
+		waiting := make(chan clientv3.WatchResponse, maxWaitingReplies)
 		go func() {
 			defer close(waiting)
-			for reply := range watch {
+			for reply := range stream {
 				select {
 				case waiting <- reply:
 				case <-ctx.Done():
@@ -109,67 +140,63 @@ func gather(ctx context.Context, watch clientv3.WatchChan) iter.Seq[[]clientv3.W
 	}
 }
 
-// reload replaces the mirror.
+// reload replaces the mirror by what etcd holds now.
 func (s *Store) reload(ctx context.Context) error {
-	if err := s.claimFormat(ctx); err != nil {
-		if _, unknown := errors.AsType[unknownFormatError](err); unknown {
-			s.formatUnknown.Store(true)
-		}
+	if err := s.ensureFormat(ctx); err != nil {
 		return err
 	}
-	s.formatUnknown.Store(false)
-	if err := s.mendPulse(ctx); err != nil {
+	if err := s.mendLastCommitKey(ctx); err != nil {
 		return err
 	}
-	s.mirror.writing.Lock()
-	defer s.mirror.writing.Unlock()
-	v := s.at(0)
-	readings, err := v.read(ctx, liveArea)
+	s.mirror.updating.Lock()
+	defer s.mirror.updating.Unlock()
+	r := s.newReader()
+	results, err := r.readRings(ctx, liveArea)
 	if err != nil {
 		return err
 	}
 	// The watch begins at this revision, so it would not show an earlier write to the format key.
-	format, err := v.get(ctx, formatKey)
-	if err != nil {
+	if err := r.checkFormatUnchanged(ctx); err != nil {
 		return err
 	}
-	if len(format.Kvs) == 0 || format.Kvs[0].ModRevision != s.claimed.Load() {
-		return errFormatChanged
-	}
 	for _, name := range s.mirror.names() {
-		if _, stored := readings[name]; !stored {
-			readings[name] = reading{} // it is gone
+		if _, stored := results[name]; !stored {
+			results[name] = ringResult{} // it is gone
 		}
 	}
-	s.contact.unsettle() // these may be restored rings, whose old leases have yet to run out
-	clear(s.mirror.ahead)
-	s.show(readings, v.revision)
+	s.health.noteInterruption() // these may be restored rings, whose old leases have yet to run out
+	clear(s.mirror.readAhead)
+	s.publish(results, r.revision)
 	return nil
 }
 
-// mendPulse empties a pulse that someone has deleted or written to. It leaves a
-// restore's alone: that changes the format key too, which fails the commit.
-func (s *Store) mendPulse(ctx context.Context) error {
-	found, err := s.get(ctx, pulseKey)
-	if err != nil || len(found.Kvs) == 1 && len(found.Kvs[0].Value) == 0 {
+// mendLastCommitKey empties that key if someone has deleted it or written to it.
+// It leaves a restore's value alone: a restore writes the format key too, which
+// fails the commit.
+func (s *Store) mendLastCommitKey(ctx context.Context) error {
+	found, err := s.get(ctx, lastCommitKey)
+	if err != nil {
 		return err
+	}
+	if len(found.Kvs) == 1 && len(found.Kvs[0].Value) == 0 {
+		return nil
 	}
 	_, err = s.begin("").commit(ctx)
 	return err
 }
 
-// show publishes readings, and logs each ring that has become damaged or whole.
-func (s *Store) show(readings map[string]reading, revision int64) {
-	for name, read := range readings {
-		_, before := s.Lookup(name)
+// publish puts results in the mirror, and logs each ring that has become damaged or whole.
+func (s *Store) publish(results map[string]ringResult, revision int64) {
+	for name, result := range results {
+		_, damageBefore := s.Lookup(name)
 		switch {
-		case before.sameAs(read.damage):
-		case read.damage != nil:
-			s.log.Error("ring damaged", "ring", name, "error", read.damage)
-		case read.snap != nil:
+		case damageBefore.sameAs(result.damage):
+		case result.damage != nil:
+			s.log.Error("ring damaged", "ring", name, "error", result.damage)
+		case result.snap != nil:
 			s.log.Info("ring mended", "ring", name)
-			s.contact.unsettle() // its nodes could not renew, which must not count against them
+			s.health.noteInterruption() // its nodes could not renew, which must not count against them
 		}
 	}
-	s.mirror.publish(readings, revision)
+	s.mirror.publish(results, revision)
 }

@@ -15,7 +15,7 @@ import (
 //
 //	format                      "1", or "restoring"
 //	leader                      the leading coordinator, attached to an etcd lease
-//	live/~pulse                 written by every commit; empty except by a restore
+//	live/~pulse                 written by every commit; its value is empty except in a restore
 //	live/RING/head              the newest epoch's number, and the running transition
 //	live/RING/last-change       the newest change's id
 //	live/RING/open/ID           a change that has not ended
@@ -35,30 +35,33 @@ import (
 // The mirror has one watch, on all from format to log/. ^N sorts newest first,
 // since etcd must load a whole range to sort it any other way.
 const (
-	formatKey   = "format"
-	leaderKey   = "leader"
+	formatKey = "format"
+	leaderKey = "leader"
+	// lastCommitKey's revision says how far the mirror must have come to be current.
+	lastCommitKey = liveArea + "~pulse"
+
+	// An area is the first part of a key.
 	liveArea    = "live/"
 	logArea     = "log/"
 	pastArea    = "past/"
 	chunkArea   = "chunk/"
 	stagedArea  = "staged/"
 	deletedArea = "deleted/"
-	pulseKey    = liveArea + "~pulse"
-	headLeaf    = "head"
-	lastLeaf    = "last-change"
-	openLeaf    = "open"
-	abortLeaf   = "abort"
-	leaseLeaf   = "lease"
-	grantLeaf   = "grant"
-	departLeaf  = "departed"
 
-	checkpointLeaf = "checkpoint"
+	// A leaf is the part of a live key that follows the ring's name.
+	headLeaf       = "head"
+	lastChangeLeaf = "last-change"
+	openLeaf       = "open"
+	abortLeaf      = "abort"
+	leaseLeaf      = "lease"
+	grantLeaf      = "grant"
+	departedLeaf   = "departed"
 )
 
 // numberDigits is the length of the number that ends a key of a series.
 const numberDigits = 20
 
-// series is a run of keys that end in a number.
+// series is the keys that are one prefix and a number, such as a ring's deltas.
 type series struct {
 	prefix      string
 	newestFirst bool
@@ -71,6 +74,7 @@ func (s series) key(n uint64) string {
 	return fmt.Sprintf("%s%0*d", s.prefix, numberDigits, n)
 }
 
+// number is the reverse of key.
 func (s series) number(key []byte) uint64 {
 	n, _ := strconv.ParseUint(string(key[max(len(key)-numberDigits, 0):]), 10, 64)
 	if s.newestFirst {
@@ -79,9 +83,19 @@ func (s series) number(key []byte) uint64 {
 	return n
 }
 
-func (s series) end() string { return after(s.prefix) }
+// has reports whether a key is one of the series, and not just one with its prefix.
+func (s series) has(key string) bool {
+	number, found := strings.CutPrefix(key, s.prefix)
+	return found && isNumber(number)
+}
 
-func after(prefix string) string { return clientv3.GetPrefixRangeEnd(prefix) }
+func (s series) end() string { return prefixEnd(s.prefix) }
+
+// prefixEnd returns the first key after all that have a prefix.
+func prefixEnd(prefix string) string { return clientv3.GetPrefixRangeEnd(prefix) }
+
+// keyAfter returns the first key after one.
+func keyAfter(key string) string { return key + "\x00" }
 
 func liveKey(ring, leaf string) string { return liveArea + ring + "/" + leaf }
 func leaseKey(ring, node string) string {
@@ -92,48 +106,49 @@ func grantKey(ring, node string) string {
 	return liveKey(ring, grantLeaf+"/"+url.PathEscape(node))
 }
 
-func opens(ring string) series  { return series{prefix: liveKey(ring, openLeaf+"/")} }
-func aborts(ring string) series { return series{prefix: liveKey(ring, abortLeaf+"/")} }
-func deltas(ring string) series { return series{prefix: logArea + ring + "/"} }
-func checkpoints(ring string) series {
-	return series{pastArea + ring + "/" + checkpointLeaf + "/", true}
-}
-func entries(ring string) series { return series{pastArea + ring + "/entry/", true} }
-func endings(ring string) series { return series{pastArea + ring + "/ended/", true} }
+func openChanges(ring string) series  { return series{prefix: liveKey(ring, openLeaf+"/")} }
+func aborts(ring string) series       { return series{prefix: liveKey(ring, abortLeaf+"/")} }
+func deltas(ring string) series       { return series{prefix: logArea + ring + "/"} }
+func checkpoints(ring string) series  { return pastSeries(ring, "checkpoint") }
+func entries(ring string) series      { return pastSeries(ring, "entry") }
+func endedChanges(ring string) series { return pastSeries(ring, "ended") }
 
-// address is a watched key taken apart.
-type address struct{ area, ring, leaf, rest string }
-
-func (s *Store) parse(key []byte) address { return parseKey(string(key[len(s.prefix):])) }
-
-// parseKey takes a key without the store's prefix.
-func parseKey(key string) (a address) {
-	area, rest, _ := strings.Cut(key, "/")
-	a.area = area + "/"
-	a.ring, rest, _ = strings.Cut(rest, "/")
-	a.leaf, a.rest, _ = strings.Cut(rest, "/")
-	return a
+func pastSeries(ring, kind string) series {
+	return series{prefix: pastArea + ring + "/" + kind + "/", newestFirst: true}
 }
 
-// mirrored reports whether a watched key is one of those listed above. Any other
-// was put there by someone else, and is part of no ring.
-func (a address) mirrored() bool {
-	if a.ring == "" || !utf8.ValidString(a.ring) {
+func (s *Store) withoutPrefix(key []byte) string { return string(key[len(s.prefix):]) }
+
+// parsedKey is a key taken apart. live/a/lease/n1 has the area "live/", the ring
+// "a", the leaf "lease" and the rest "n1".
+type parsedKey struct{ area, ring, leaf, rest string }
+
+func (s *Store) parse(key []byte) parsedKey {
+	area, rest, _ := strings.Cut(s.withoutPrefix(key), "/")
+	ring, rest, _ := strings.Cut(rest, "/")
+	leaf, rest, _ := strings.Cut(rest, "/")
+	return parsedKey{area: area + "/", ring: ring, leaf: leaf, rest: rest}
+}
+
+// mirrored reports whether a key is one of a ring's under live/ or log/, as listed
+// above. Any other key there was written by someone else, and is ignored.
+func (k parsedKey) mirrored() bool {
+	if k.ring == "" || !utf8.ValidString(k.ring) {
 		return false
 	}
-	if a.area == logArea {
-		return isNumber(a.leaf) && a.rest == ""
+	if k.area == logArea {
+		return isNumber(k.leaf) && k.rest == ""
 	}
-	if a.area != liveArea {
-		return false // the watch also covers whatever sorts between the two
+	if k.area != liveArea {
+		return false // the watch also covers keys such as the leader's, and load reports
 	}
-	switch a.leaf {
-	case headLeaf, lastLeaf, departLeaf:
-		return a.rest == ""
+	switch k.leaf {
+	case headLeaf, lastChangeLeaf, departedLeaf:
+		return k.rest == ""
 	case openLeaf, abortLeaf:
-		return isNumber(a.rest)
+		return isNumber(k.rest)
 	case leaseLeaf, grantLeaf:
-		return a.rest != ""
+		return k.rest != ""
 	}
 	return false
 }

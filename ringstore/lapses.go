@@ -12,20 +12,20 @@ import (
 const (
 	// leasesPerTxn keeps a transaction within etcd's 128 compares.
 	leasesPerTxn = 50
-	// settleEvery is how soon what has failed is tried again.
-	settleEvery = time.Second
+	// leaseRetryPause is how soon what has failed is tried again.
+	leaseRetryPause = time.Second
 )
 
-// settleLeases ends each lapsed lease when its time has come, until ctx ends.
+// maintainLeases ends each lapsed lease when its time has come, until ctx ends.
 // Every coordinator does so, each by its own clock, and the first one wins: no
 // lease waits for an election, or for a leader that is busy placing ranges.
-func (s *Store) settleLeases(ctx context.Context) {
+func (s *Store) maintainLeases(ctx context.Context) {
 	for {
-		wake := time.Now().Add(settleEvery)
+		wake := time.Now().Add(leaseRetryPause)
 		for snap := range s.Snapshots() {
-			due, next := s.dueLeases(snap)
-			if !next.IsZero() && next.Before(wake) {
-				wake = next
+			due, nextEnd := s.dueLeases(snap)
+			if !nextEnd.IsZero() && nextEnd.Before(wake) {
+				wake = nextEnd
 			}
 			if s.Err() != nil {
 				continue
@@ -44,7 +44,7 @@ func (s *Store) settleLeases(ctx context.Context) {
 	}
 }
 
-// noteLeasesChanged wakes settleLeases. The mirror must already show the change.
+// noteLeasesChanged wakes maintainLeases. The mirror must already show the change.
 func (s *Store) noteLeasesChanged() {
 	select {
 	case s.leasesChanged <- struct{}{}:
@@ -52,28 +52,34 @@ func (s *Store) noteLeasesChanged() {
 	}
 }
 
-// dueLeases returns the nodes whose lapsed leases are due to end, and when the next will be, if any.
-func (s *Store) dueLeases(snap *Snapshot) (due []string, next time.Time) {
+// dueLeases returns the nodes whose lapsed leases are due to end, and when the
+// first of the other lapsed leases will be, or the zero time if there is none.
+func (s *Store) dueLeases(snap *Snapshot) (due []string, nextEnd time.Time) {
 	for node, l := range snap.Leases {
 		if !l.Lapsed {
 			continue
 		}
-		keys := snap.leaseKeys[node]
-		lapse := transition.Lapse{Noticed: keys.noticed}
-		if s.onlyWriter && keys.renewed != nil {
-			lapse.Renewed = keys.renewed.time()
-		}
-		end := lapse.End(l)
+		end := s.lapse(snap.leaseKeys[node]).End(l)
 		if !time.Now().Before(end) {
 			due = append(due, node)
-		} else if next.IsZero() || end.Before(next) {
-			next = end
+		} else if nextEnd.IsZero() || end.Before(nextEnd) {
+			nextEnd = end
 		}
 	}
-	return due, next
+	return due, nextEnd
 }
 
-// endLeases ends none that was reinstated since the snapshot.
+// lapse returns what this coordinator knows of a lapsed lease. Its own last
+// renewal is the lease's last only if no other coordinator can have answered one.
+func (s *Store) lapse(keys leaseKeys) transition.Lapse {
+	lapse := transition.Lapse{Noticed: keys.lapseNoticed}
+	if s.onlyWriter && keys.renewed != nil {
+		lapse.Renewed = keys.renewed.time()
+	}
+	return lapse
+}
+
+// endLeases ends lapsed leases, but none that was reinstated since the snapshot.
 func (s *Store) endLeases(ctx context.Context, snap *Snapshot, nodes []string) error {
 	for batch := range slices.Chunk(nodes, leasesPerTxn) {
 		t := s.begin(snap.Ring.Name())
@@ -92,7 +98,7 @@ func (s *Store) endLeases(ctx context.Context, snap *Snapshot, nodes []string) e
 func (s *Store) addGrantKeys(ctx context.Context, snap *Snapshot) error {
 	var nodes []string
 	for node, l := range snap.Leases {
-		if snap.leaseKeys[node].granted != l.ID {
+		if snap.leaseKeys[node].grantedID != l.ID {
 			nodes = append(nodes, node)
 		}
 	}

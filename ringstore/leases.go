@@ -11,10 +11,16 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 )
 
-// A node's lease is two keys. The lease key is attached to an etcd lease, here
-// called its timer, and vanishes with that. The grant key is attached to nothing,
-// and the node's lease lasts for as long as either key does. So it is never etcd
-// that ends a lease, but the holder's release or a coordinator (see lapses.go).
+// etcd can revoke a timer that was just renewed, while the node goes on serving.
+// So a node's lease is two keys, and lasts for as long as either does:
+//
+//	lease key  grant key  the lease
+//	yes        yes        is held
+//	no         yes        has lapsed: etcd has dropped its timer, and a renewal reinstates it
+//	no         no         has ended
+//
+// The lease key is attached to a timer, and the grant key to nothing. So it is
+// never etcd that ends a lease, but the holder's release or a coordinator (see lapses.go).
 
 // ErrLeaseEnded means that a lease has run out or been released.
 var ErrLeaseEnded = refusal.Gone.Errorf("the lease has ended: ask for a new one")
@@ -22,34 +28,35 @@ var ErrLeaseEnded = refusal.Gone.Errorf("the lease has ended: ask for a new one"
 // Grant gives a node a lease, or ErrStale while it has one. When it returns, the
 // mirror is as new as a linearizable read made after the grant.
 func (s *Store) Grant(ctx context.Context, snap *Snapshot, node string, claim lease.Claim) (id int64, err error) {
-	if err := s.checkPredecessor(ctx, snap.Ring); err != nil {
+	if err := s.checkNoDeletedOwners(ctx, snap.Ring); err != nil {
 		return 0, err
 	}
 	name := snap.Ring.Name()
 	l := lease.Lease{TTL: snap.Ring.Settings().LeaseTTL, Claim: claim}
-	timer, err := s.grant(ctx, time.Duration(l.TTL))
+	timer, err := s.startTimer(ctx, time.Duration(l.TTL))
 	if err != nil {
 		return 0, err
 	}
 	l.ID = int64(timer)
-	t := s.begin(name).sameRing(snap).sameLease(node, leaseKeys{})
+	var neitherKey leaseKeys
+	t := s.begin(name).sameRing(snap).sameLease(node, neitherKey)
 	t.putLease(node, l, timer)
 	if err := t.apply(ctx); err != nil {
 		if !errors.Is(err, ErrStale) {
 			s.withdraw(ctx, name, node, timer)
 		}
-		s.revoke(ctx, timer)
+		s.revokeTimer(ctx, timer)
 		return 0, err
 	}
 	return l.ID, nil
 }
 
-// withdraw ends a lease that may have been stored, but of which the node is never
-// told. If that fails, it runs out.
+// withdraw ends a lease whose grant has failed, but may have been stored all the
+// same. The node never hears of it. If withdrawing fails too, the lease runs out.
 func (s *Store) withdraw(ctx context.Context, ring, node string, timer clientv3.LeaseID) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), memberTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), briefTimeout)
 	defer cancel()
-	t := s.begin(ring).when(s.hasTimer(leaseKey(ring, node), timer))
+	t := s.begin(ring).when(s.attachedTo(leaseKey(ring, node), timer))
 	t.deleteLease(node)
 	_ = t.applyDeletes(ctx)
 }
@@ -57,7 +64,7 @@ func (s *Store) withdraw(ctx context.Context, ring, node string, timer clientv3.
 // Renew restarts a lease's time. It writes nothing to disk, unless it has to put
 // back a lease that etcd has dropped and that has not ended.
 func (s *Store) Renew(ctx context.Context, ring, node string, id int64) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return s.withLease(ring, node, id, func(snap *Snapshot) error {
 		if snap.Leases[node].Lapsed {
@@ -77,8 +84,8 @@ func (s *Store) Renew(ctx context.Context, ring, node string, id int64) error {
 	})
 }
 
-// withLease makes an attempt on the newest snapshot until it is not overtaken, or
-// the node does not hold that lease.
+// withLease calls attempt with the newest snapshot, and again after each ErrStale.
+// It returns ErrLeaseEnded once the node does not hold that lease.
 func (s *Store) withLease(ring, node string, id int64, attempt func(*Snapshot) error) error {
 	for {
 		snap := s.Snapshot(ring)
@@ -96,14 +103,14 @@ func (s *Store) withLease(ring, node string, id int64, attempt func(*Snapshot) e
 func (s *Store) restartTimer(ctx context.Context, snap *Snapshot, node string) error {
 	keys := snap.leaseKeys[node]
 	if s.onlyWriter {
-		keys.renewed.note()
-		return s.keepAlive(ctx, int64(keys.timer))
+		keys.renewed.setToNow()
+		return s.keepAlive(ctx, keys.timer)
 	}
-	if err := s.keepAlive(ctx, int64(keys.timer)); err != nil {
+	if err := s.keepAlive(ctx, keys.timer); err != nil {
 		return err
 	}
-	// A member that takes itself for etcd's leader renews what its successor has
-	// revoked. A read needs a quorum.
+	// An etcd leader that was replaced without noticing renews a timer that its
+	// successor has revoked. A read needs a quorum, and so shows the truth.
 	found, err := s.get(ctx, leaseKey(snap.Ring.Name(), node))
 	if err != nil {
 		return err
@@ -118,14 +125,14 @@ func (s *Store) restartTimer(ctx context.Context, snap *Snapshot, node string) e
 // coordinator that is about to end the lease fails to.
 func (s *Store) reinstate(ctx context.Context, snap *Snapshot, node string) error {
 	l := snap.Leases[node]
-	timer, err := s.grant(ctx, time.Duration(l.TTL))
+	timer, err := s.startTimer(ctx, time.Duration(l.TTL))
 	if err != nil {
 		return err
 	}
 	t := s.begin(snap.Ring.Name()).sameLease(node, snap.leaseKeys[node])
 	t.putLease(node, l, timer)
 	if err := t.apply(ctx); err != nil {
-		s.revoke(ctx, timer)
+		s.revokeTimer(ctx, timer)
 		return err
 	}
 	return nil
@@ -133,7 +140,8 @@ func (s *Store) reinstate(ctx context.Context, snap *Snapshot, node string) erro
 
 // Report stores what merge makes of a lease's stored report, unless it says not to.
 func (s *Store) Report(ctx context.Context, ring, node string, id int64, merge func(lease.Report) (lease.Report, bool)) error {
-	for key := leaseKey(ring, node); ; {
+	key := leaseKey(ring, node)
+	for {
 		found, err := s.get(ctx, key)
 		if err != nil {
 			return err
@@ -145,18 +153,19 @@ func (s *Store) Report(ctx context.Context, ring, node string, id int64, merge f
 			}
 			continue
 		}
-		l, err := decodeLease(ctx, s.at(found.Header.Revision), found.Kvs[0])
+		l, err := decodeLease(ctx, s.readerAt(found.Header.Revision), found.Kvs[0])
 		if err != nil {
 			return err
 		}
 		if l.ID != id {
 			return ErrLeaseEnded
 		}
-		var matters bool
-		if l.Report, matters = merge(l.Report); !matters {
+		merged, worthStoring := merge(l.Report)
+		if !worthStoring {
 			return nil
 		}
-		t := s.begin(ring).when(clientv3.Compare(clientv3.ModRevision(s.prefix+key), "=", found.Kvs[0].ModRevision))
+		l.Report = merged
+		t := s.begin(ring).when(s.writtenAt(key, found.Kvs[0].ModRevision))
 		put(t, key, l, clientv3.WithIgnoreLease())
 		if err := t.apply(ctx); !errors.Is(err, ErrStale) {
 			return err
@@ -166,7 +175,7 @@ func (s *Store) Report(ctx context.Context, ring, node string, id int64, merge f
 
 // Release ends a lease at once, lapsed or not, and returns once the mirror shows it.
 func (s *Store) Release(ctx context.Context, ring, node string, id int64) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return s.withLease(ring, node, id, func(snap *Snapshot) error {
 		keys := snap.leaseKeys[node]
@@ -175,23 +184,23 @@ func (s *Store) Release(ctx context.Context, ring, node string, id int64) error 
 		if err := t.applyDeletes(ctx); err != nil {
 			return err
 		}
-		if keys.timer != clientv3.NoLease {
-			s.revoke(ctx, keys.timer)
+		if keys.hasTimer() {
+			s.revokeTimer(ctx, keys.timer)
 		}
 		return nil
 	})
 }
 
-// hasTimer compares a key's etcd lease, which for a key that is absent is none.
-func (s *Store) hasTimer(key string, timer clientv3.LeaseID) clientv3.Cmp {
+// attachedTo requires a key to have a timer. That of an absent key is NoLease.
+func (s *Store) attachedTo(key string, timer clientv3.LeaseID) clientv3.Cmp {
 	return clientv3.Compare(clientv3.LeaseValue(s.prefix+key), "=", timer)
 }
 
 // sameLease requires a node's two keys to be as they were seen, but for its report.
 func (t *txn) sameLease(node string, keys leaseKeys) *txn {
 	return t.when(
-		t.s.hasTimer(leaseKey(t.ring, node), keys.timer),
-		clientv3.Compare(clientv3.ModRevision(t.s.prefix+grantKey(t.ring, node)), "=", keys.grantedAt),
+		t.s.attachedTo(leaseKey(t.ring, node), keys.timer),
+		t.s.writtenAt(grantKey(t.ring, node), keys.grantRevision),
 	)
 }
 
@@ -207,6 +216,6 @@ func (t *txn) putGrant(node string, l lease.Lease) {
 
 func (t *txn) deleteLease(node string) {
 	for _, key := range []string{grantKey(t.ring, node), leaseKey(t.ring, node)} {
-		t.deleteRaw(key, key+"\x00")
+		t.deleteRaw(key, keyAfter(key))
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Coordinators share each load report as load/UID/REPORTER, under an etcd lease
-// of its own. The mirror does not watch these keys, and the store does not look
+// of its own. The mirror ignores these keys, and the store does not look
 // into their values.
 const loadArea = "load/"
 
@@ -79,7 +79,7 @@ func loadValueOf(kv *mvccpb.KeyValue) LoadValue {
 
 // PutLoad writes a reporter's load key, and returns the revision of that write.
 func (s *Store) PutLoad(ctx context.Context, uid, reporter string, value []byte, lease LoadLease) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	stored, err := s.etcd.Put(ctx, s.prefix+loadPrefix(uid)+reporter, string(value), clientv3.WithLease(clientv3.LeaseID(lease)))
 	if err != nil {
@@ -90,14 +90,14 @@ func (s *Store) PutLoad(ctx context.Context, uid, reporter string, value []byte,
 
 // GrantLoadLease returns a new lease. etcd rounds ttl up to whole seconds.
 func (s *Store) GrantLoadLease(ctx context.Context, ttl time.Duration) (LoadLease, error) {
-	id, err := s.grant(ctx, ttl)
+	id, err := s.startTimer(ctx, ttl)
 	return LoadLease(id), err
 }
 
 // RenewLoadLease restarts a lease's time, or returns ErrLeaseEnded. It adds
 // nothing to etcd's history.
 func (s *Store) RenewLoadLease(ctx context.Context, lease LoadLease) error {
-	return s.keepAlive(ctx, int64(lease))
+	return s.keepAlive(ctx, clientv3.LeaseID(lease))
 }
 
 // HasRevision reports whether etcd's history still has a revision. It has not

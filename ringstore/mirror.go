@@ -13,25 +13,39 @@ import (
 
 // mirror holds each ring's newest snapshot, or else its damage.
 type mirror struct {
-	rings atomic.Pointer[map[string]*atomic.Pointer[Snapshot]]
+	// rings is read without a lock, so it is replaced and never modified.
+	rings atomic.Pointer[ringSlots]
 
-	// writing is held from reading etcd until publishing what was read.
-	writing sync.Mutex
-	// ahead has the revision of each ring that was read on its own, ahead of the
-	// watch, whose events up to there it already shows. writing guards it.
-	ahead map[string]int64
+	// updating is held from reading etcd until publishing what was read.
+	updating sync.Mutex
+	// readAhead has the revision of each ring that was read on its own, ahead of the
+	// watch. The ring's events up to there must be skipped. updating guards it.
+	readAhead map[string]int64
 
 	mu       sync.Mutex
 	damaged  map[string]*Damage
 	revision int64
-	advanced chan struct{} // closed and replaced with each revision
-	renamed  chan struct{} // closed and replaced when a ring comes or goes
+	// These are closed and replaced: with each revision, and when a ring comes or goes.
+	advanced, addedOrRemoved chan struct{}
 }
 
+// ringSlots has a slot for each ring's snapshot, so that a new snapshot needs no new map.
+type ringSlots map[string]*atomic.Pointer[Snapshot]
+
+// ringResult is what a ring's keys amount to. With neither field, there is no such ring.
+type ringResult struct {
+	snap   *Snapshot
+	damage *Damage
+}
+
+func (r ringResult) exists() bool { return r.snap != nil || r.damage != nil }
+
 func (m *mirror) init() {
-	m.rings.Store(&map[string]*atomic.Pointer[Snapshot]{})
-	m.ahead, m.damaged = map[string]int64{}, map[string]*Damage{}
-	m.advanced, m.renamed = make(chan struct{}), make(chan struct{})
+	m.rings.Store(&ringSlots{})
+	m.readAhead = map[string]int64{}
+	m.damaged = map[string]*Damage{}
+	m.advanced = make(chan struct{})
+	m.addedOrRemoved = make(chan struct{})
 }
 
 // Snapshot returns a ring as the mirror has it, or nil if it is absent or damaged.
@@ -60,94 +74,116 @@ func (s *Store) List() ([]*Snapshot, []*Damage) {
 	return slices.Collect(s.Snapshots()), slices.Collect(maps.Values(s.mirror.damaged))
 }
 
-func (m *mirror) names() []string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.AppendSeq(slices.Collect(maps.Keys(m.damaged)), maps.Keys(*m.rings.Load()))
-}
-
-// RingsAddedOrRemoved returns a channel that is closed when next a ring comes or goes.
-func (s *Store) RingsAddedOrRemoved() <-chan struct{} {
-	s.mirror.mu.Lock()
-	defer s.mirror.mu.Unlock()
-	return s.mirror.renamed
-}
-
-// Snapshots yields every ring, in no order.
+// Snapshots yields every ring that is not damaged, in no order.
 func (s *Store) Snapshots() iter.Seq[*Snapshot] {
 	return func(yield func(*Snapshot) bool) {
 		for _, slot := range *s.mirror.rings.Load() {
-			if snap := slot.Load(); snap != nil && !yield(snap) {
+			snap := slot.Load()
+			if snap == nil {
+				continue // it has just gone
+			}
+			if !yield(snap) {
 				return
 			}
 		}
 	}
 }
 
-// NumRings returns the number of rings.
+// NumRings returns the number of rings that are not damaged.
 func (s *Store) NumRings() int { return len(*s.mirror.rings.Load()) }
 
-// publish shows new readings, and only then wakes those who wait.
-func (m *mirror) publish(changed map[string]reading, revision int64) {
+// RingsAddedOrRemoved returns a channel that is closed when next a ring is
+// created, deleted, damaged or mended.
+func (s *Store) RingsAddedOrRemoved() <-chan struct{} {
+	s.mirror.mu.Lock()
+	defer s.mirror.mu.Unlock()
+	return s.mirror.addedOrRemoved
+}
+
+// names returns those of all rings, whole or damaged.
+func (m *mirror) names() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	rings, renamed := *m.rings.Load(), false
-	replaced := make(map[*Snapshot]*Snapshot, len(changed))
-	for name, read := range changed {
+	names := slices.Collect(maps.Keys(m.damaged))
+	return slices.AppendSeq(names, maps.Keys(*m.rings.Load()))
+}
+
+// publish shows new results, and only then wakes those who wait. So whoever is
+// woken finds the news in a lookup too.
+func (m *mirror) publish(results map[string]ringResult, revision int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	slots := *m.rings.Load()
+	addedOrRemoved := slots.addsOrRemoves(results)
+	if addedOrRemoved {
+		slots = maps.Clone(slots)
+	}
+	successors := make(map[*Snapshot]*Snapshot, len(results))
+	for name, result := range results {
 		delete(m.damaged, name)
-		if read.damage != nil {
-			m.damaged[name] = read.damage
+		if result.damage != nil {
+			m.damaged[name] = result.damage
 		}
-		snap := read.snap
-		slot := rings[name]
-		if (slot == nil) != (snap == nil) && !renamed {
-			rings, renamed = maps.Clone(rings), true
-		}
-		if slot == nil {
-			slot = new(atomic.Pointer[Snapshot])
-		}
-		if old := slot.Swap(snap); old != nil {
-			replaced[old] = snap
-		}
-		switch {
-		case !renamed:
-		case snap == nil:
-			delete(rings, name)
-		default:
-			rings[name] = slot
+		if old := slots.swap(name, result.snap); old != nil {
+			successors[old] = result.snap
 		}
 	}
-	m.rings.Store(&rings)
-	for old, snap := range replaced {
-		// A record is linked to its successor as soon as that is read; watchers
-		// are let on only now, so that none is ahead of a lookup.
-		for r := old.Recent[len(old.Recent)-1]; r != nil && (snap == nil || r != snap.Recent[len(snap.Recent)-1]); r = r.Next {
-			close(r.Done)
-		}
-		close(old.superseded)
+	m.rings.Store(&slots)
+
+	for old, successor := range successors {
+		old.supersede(successor)
 	}
 	m.revision = revision
 	close(m.advanced)
 	m.advanced = make(chan struct{})
-	if renamed {
-		close(m.renamed)
-		m.renamed = make(chan struct{})
+	if addedOrRemoved {
+		close(m.addedOrRemoved)
+		m.addedOrRemoved = make(chan struct{})
 	}
 }
 
-func (m *mirror) at() (int64, <-chan struct{}) {
+func (slots ringSlots) addsOrRemoves(results map[string]ringResult) bool {
+	for name, result := range results {
+		hasSlot, needsSlot := slots[name] != nil, result.snap != nil
+		if hasSlot != needsSlot {
+			return true
+		}
+	}
+	return false
+}
+
+// swap sets a ring's snapshot, or with nil removes the ring, and returns the one
+// before. It writes to the map only if the ring is added or removed.
+func (slots ringSlots) swap(name string, snap *Snapshot) (old *Snapshot) {
+	slot := slots[name]
+	switch {
+	case slot == nil && snap == nil:
+		return nil
+	case slot == nil:
+		slot = new(atomic.Pointer[Snapshot])
+		slots[name] = slot
+	case snap == nil:
+		delete(slots, name)
+	}
+	return slot.Swap(snap)
+}
+
+func (m *mirror) currentRevision() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.revision, m.advanced
+	return m.revision
 }
 
 // await returns once the mirror shows a revision at which a watched key was written.
 func (m *mirror) await(ctx context.Context, revision int64) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	for {
-		at, advanced := m.at()
-		if at >= revision {
+		m.mu.Lock()
+		reached := m.revision >= revision
+		advanced := m.advanced
+		m.mu.Unlock()
+		if reached {
 			return nil
 		}
 		select {

@@ -10,95 +10,113 @@ import (
 	"google.golang.org/grpc"
 )
 
-// maxRenewals is how many renewals one coordinator has under way at once.
-const maxRenewals = 64
+const (
+	// maxRenewals is how many renewals one coordinator has under way at once.
+	maxRenewals = 64
+	// maxNewStreams is on how many new streams one renewal is tried.
+	maxNewStreams = 2
+)
 
-// renewals keeps streams to an external etcd open from one renewal to the next.
-// etcd's client would open one for each, and logs in again for every stream,
-// which costs etcd a password hash and a write to disk.
-type renewals struct {
-	turns chan struct{}
+// renewalStreams is a pool of streams on which to renew timers in an external
+// etcd. etcd's client would open one for each renewal, and logs in again for
+// every stream, which costs etcd a password hash and a write to disk.
+type renewalStreams struct {
+	// slots is a semaphore.
+	slots chan struct{}
 
-	mu   sync.Mutex
-	open map[*renewalStream]bool // true while idle
+	mu sync.Mutex
+	// idle has every open stream, and says whether no renewal is using it.
+	idle map[*renewalStream]bool
 }
 
 type renewalStream struct {
-	etcdserverpb.Lease_LeaseKeepAliveClient
-	life  context.Context
+	// rpc is nil until the stream's first renewal.
+	rpc   etcdserverpb.Lease_LeaseKeepAliveClient
+	ctx   context.Context
 	close context.CancelFunc
 }
 
-func (r *renewals) init() {
-	r.turns, r.open = make(chan struct{}, maxRenewals), map[*renewalStream]bool{}
+func (p *renewalStreams) init() {
+	p.slots = make(chan struct{}, maxRenewals)
+	p.idle = map[*renewalStream]bool{}
 }
 
-func (r *renewals) renew(ctx context.Context, etcd *clientv3.Client, id int64) error {
+func (p *renewalStreams) renew(ctx context.Context, etcd *clientv3.Client, timer clientv3.LeaseID) error {
 	select {
-	case r.turns <- struct{}{}:
-		defer func() { <-r.turns }()
+	case p.slots <- struct{}{}:
+		defer func() { <-p.slots }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for failures := 0; ; {
-		stream := r.take(etcd.Ctx())
-		fresh := stream.Lease_LeaseKeepAliveClient == nil
-		stop := context.AfterFunc(ctx, stream.close)
-		ttl, err := stream.renew(etcd, id)
-		if r.give(stream, stop() && err == nil); err == nil && ttl <= 0 {
+	// An old stream may have outlived its member or its login, so only new ones count as tries.
+	newStreams := 0
+	for {
+		stream := p.take(etcd.Ctx())
+		if stream.rpc == nil {
+			newStreams++
+		}
+		ttl, err := p.renewOn(ctx, stream, etcd, timer)
+		switch {
+		case err == nil && ttl <= 0:
 			return rpctypes.ErrLeaseNotFound
-		}
-		// An old stream may have outlived its member or its login.
-		if fresh {
-			failures++
-		}
-		if err == nil || ctx.Err() != nil || failures > 1 {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil || newStreams >= maxNewStreams:
 			return clientv3.ContextError(ctx, err)
 		}
 	}
 }
 
-func (s *renewalStream) renew(etcd *clientv3.Client, id int64) (ttl int64, err error) {
-	if s.Lease_LeaseKeepAliveClient == nil {
-		s.Lease_LeaseKeepAliveClient, err = etcdserverpb.NewLeaseClient(etcd.ActiveConnection()).LeaseKeepAlive(s.life, grpc.WaitForReady(true))
+// renewOn uses a stream that was taken, and then returns it to the pool if it still works.
+func (p *renewalStreams) renewOn(ctx context.Context, stream *renewalStream, etcd *clientv3.Client, timer clientv3.LeaseID) (ttl int64, err error) {
+	stop := context.AfterFunc(ctx, stream.close)
+	ttl, err = stream.exchange(etcd, timer)
+	stillOpen := stop()
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if stillOpen && err == nil {
+		p.idle[stream] = true
+	} else {
+		stream.close()
+		delete(p.idle, stream)
+	}
+	return ttl, err
+}
+
+func (s *renewalStream) exchange(etcd *clientv3.Client, timer clientv3.LeaseID) (ttl int64, err error) {
+	if s.rpc == nil {
+		s.rpc, err = etcdserverpb.NewLeaseClient(etcd.ActiveConnection()).LeaseKeepAlive(s.ctx, grpc.WaitForReady(true))
 		if err != nil {
 			return 0, err
 		}
 	}
-	_ = s.Send(&etcdserverpb.LeaseKeepAliveRequest{ID: id}) // Recv gives the reason for a failure
-	reply, err := s.Recv()
+	_ = s.rpc.Send(&etcdserverpb.LeaseKeepAliveRequest{ID: int64(timer)}) // Recv gives the reason for a failure
+	reply, err := s.rpc.Recv()
 	return reply.GetTTL(), err
 }
 
-func (r *renewals) take(life context.Context) *renewalStream {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for stream, idle := range r.open {
+// take returns an idle stream, or else a new one that lasts no longer than ctx.
+func (p *renewalStreams) take(ctx context.Context) *renewalStream {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for stream, idle := range p.idle {
 		if idle {
-			r.open[stream] = false
+			p.idle[stream] = false
 			return stream
 		}
 	}
 	stream := new(renewalStream)
-	stream.life, stream.close = context.WithCancel(life)
-	r.open[stream] = false
+	stream.ctx, stream.close = context.WithCancel(ctx)
+	p.idle[stream] = false
 	return stream
 }
 
-func (r *renewals) give(stream *renewalStream, sound bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.open[stream] = true; !sound {
-		stream.close()
-		delete(r.open, stream)
-	}
-}
-
-// reset breaks every stream, so that renewals under way start again elsewhere.
-func (r *renewals) reset() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for stream := range r.open {
+// closeAll breaks every stream, so that renewals under way start again elsewhere.
+func (p *renewalStreams) closeAll() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for stream := range p.idle {
 		stream.close()
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // restoring is in the format key from the first write of a restore until the
-// last, and keeps every coordinator from serving. Meanwhile pulseKey holds
+// last, and keeps every coordinator from serving. Meanwhile lastCommitKey holds
 // Target.Highest. The first write deletes the rings that this was read from, and
 // the restore that follows an interruption still needs it.
 const restoring = "restoring"
@@ -89,7 +89,7 @@ func (t *Target) openExternal(ctx context.Context, config Config) error {
 // one with any key that a restore would delete, since that is another program's.
 func (t *Target) checkNoForeignKeys(ctx context.Context) error {
 	for _, area := range append([]string{liveArea}, historyAreas...) {
-		for kv, err := range t.s.at(0).keys(ctx, area, after(area), 1) {
+		for kv, err := range t.s.newReader().keys(ctx, area, prefixEnd(area), 1) {
 			if err != nil {
 				return err
 			}
@@ -118,19 +118,19 @@ func (t *Target) awaitNoLeader(ctx context.Context) error {
 // inspectRings sets Occupied and Highest. It passes over values that it cannot
 // decode, since such damage may be why a restore is wanted.
 func (t *Target) inspectRings(ctx context.Context) error {
-	v := t.s.at(0)
-	for kv, err := range v.keys(ctx, liveArea, after(liveArea), 64) {
+	r := t.s.newReader()
+	for kv, err := range r.keysWithPrefix(ctx, liveArea) {
 		if err != nil {
 			return err
 		}
 		leaf := t.s.parse(kv.Key).leaf
 		switch {
 		case leaf == headLeaf:
-			h, _, _ := decode[head](ctx, v, kv)
+			h, _ := decode[head](ctx, r, kv)
 			t.Occupied = true
 			t.Highest = max(t.Highest, h.Epoch)
-		case leaf == lastLeaf, string(kv.Key) == t.s.prefix+pulseKey:
-			number, _, _ := decode[uint64](ctx, v, kv)
+		case leaf == lastChangeLeaf, string(kv.Key) == t.s.prefix+lastCommitKey:
+			number, _ := decode[uint64](ctx, r, kv)
 			t.Highest = max(t.Highest, number)
 		}
 	}

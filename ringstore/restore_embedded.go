@@ -15,7 +15,7 @@ import (
 
 // openEmbedded locks the data directory, and does not start the etcd in it.
 func (t *Target) openEmbedded(config Config) error {
-	e, err := lock(config)
+	e, err := lockDataDir(config)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (t *Target) fillStaging(ctx context.Context, b *Backup, results []restore.R
 	if err := os.RemoveAll(e.path(stagingDir + "/member")); err != nil {
 		return err
 	}
-	client, err := e.start(ctx, stagingDir, t.s.log)
+	client, err := e.start(ctx, stagingDir)
 	if err != nil {
 		return err
 	}

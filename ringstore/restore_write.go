@@ -34,7 +34,7 @@ func (t *Target) replaceKeys(ctx context.Context, b *Backup, results []restore.R
 // restoreWriter writes a backup in transactions as large as etcd takes.
 type restoreWriter struct {
 	s *Store
-	// highest is Target.Highest, which every transaction but the last leaves in pulseKey.
+	// highest is Target.Highest, which every transaction but the last leaves in lastCommitKey.
 	highest string
 	// txn gathers the next writes.
 	txn *txn
@@ -42,7 +42,7 @@ type restoreWriter struct {
 
 func (w *restoreWriter) begin(ring string) {
 	w.txn = w.s.begin(ring)
-	w.txn.pulse = w.highest
+	w.txn.lastCommitValue = w.highest
 }
 
 // clear marks the store as restoring, deletes every ring and ends every lease.
@@ -51,9 +51,9 @@ func (w *restoreWriter) clear(ctx context.Context) error {
 	w.begin("")
 	w.txn.when(absent(w.s.prefix + leaderKey))
 	w.txn.putRaw(formatKey, restoring)
-	w.txn.deleteRaw(liveArea, pulseKey)
+	w.txn.deleteRaw(liveArea, lastCommitKey)
 	for _, area := range historyAreas {
-		w.txn.deleteRaw(area, after(area))
+		w.txn.deleteRaw(area, prefixEnd(area))
 	}
 	revision, err := w.txn.commit(ctx)
 	if errors.Is(err, ErrStale) {
@@ -62,15 +62,15 @@ func (w *restoreWriter) clear(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.s.claimed.Store(revision)
+	w.s.formatRevision.Store(revision)
 
-	beforeDeletion := w.s.at(revision - 1)
-	for kv, err := range beforeDeletion.keys(ctx, liveArea, after(liveArea), 64) {
+	beforeDeletion := w.s.readerAt(revision - 1)
+	for kv, err := range beforeDeletion.keysWithPrefix(ctx, liveArea) {
 		if err != nil {
 			return err
 		}
 		if kv.Lease != 0 {
-			w.s.revoke(ctx, clientv3.LeaseID(kv.Lease))
+			w.s.revokeTimer(ctx, clientv3.LeaseID(kv.Lease))
 		}
 	}
 	return nil
@@ -101,7 +101,7 @@ func (w *restoreWriter) writeAll(ctx context.Context, b *Backup, results []resto
 			return err
 		}
 	}
-	w.txn.pulse = ""
+	w.txn.lastCommitValue = ""
 	w.txn.putRaw(formatKey, strconv.Itoa(Format))
 	_, err = w.txn.commit(ctx)
 	return err
@@ -116,20 +116,20 @@ func (w *restoreWriter) writeRing(ctx context.Context, result restore.Result) er
 	// A restore goes by another clock than the epochs before it, so it begins a run.
 	h := head{Epoch: epoch, Head: state.Head, Run: epoch}
 	put(w.txn, deltas(name).key(epoch), step.Delta)
-	put(w.txn, entries(name).key(epoch), storedEntry{step.Entry, h.Run})
-	w.txn.checkpoint(&h, step.Ring)
+	put(w.txn, entries(name).key(epoch), storedEntry{Entry: step.Entry, Run: h.Run})
+	h.Checkpoint = w.txn.putCheckpoint(step.Ring)
 	put(w.txn, liveKey(name, headLeaf), h)
-	put(w.txn, liveKey(name, lastLeaf), result.LastChange)
-	put(w.txn, liveKey(name, departLeaf), state.Departed)
+	put(w.txn, liveKey(name, lastChangeLeaf), result.LastChange)
+	put(w.txn, liveKey(name, departedLeaf), state.Departed)
 
 	for _, ended := range step.Ended {
-		put(w.txn, endings(name).key(ended.ID), ended)
+		put(w.txn, endedChanges(name).key(ended.ID), ended)
 		if err := w.commitIfFull(ctx); err != nil {
 			return err
 		}
 	}
 	for _, c := range state.Open {
-		put(w.txn, opens(name).key(c.ID), c)
+		put(w.txn, openChanges(name).key(c.ID), c)
 		if c.Abort != "" {
 			put(w.txn, aborts(name).key(c.ID), c.Abort)
 		}
@@ -143,7 +143,7 @@ func (w *restoreWriter) writeRing(ctx context.Context, result restore.Result) er
 // commitIfFull also commits as soon as a value needs chunks, so that large
 // values do not pile up in memory.
 func (w *restoreWriter) commitIfFull(ctx context.Context) error {
-	full := w.txn.inline >= inlineBudget/2 || len(w.txn.ops) >= maxRestoreOps
+	full := w.txn.inlineBytes >= maxInlineBytes/2 || len(w.txn.ops) >= maxRestoreOps
 	hasChunks := len(w.txn.staged.chunks) > 0
 	if !full && !hasChunks {
 		return nil

@@ -1,12 +1,6 @@
 package ringstore
 
-import (
-	"encoding/json"
-	"sync"
-
-	"github.com/ringward/ringward/ring"
-	"github.com/ringward/ringward/transition"
-)
+import "github.com/ringward/ringward/transition"
 
 // Snapshot is one ring as etcd held it at some revision: nothing in it is newer
 // than anything else. It is never modified.
@@ -22,71 +16,56 @@ type Snapshot struct {
 	head head
 	// leaseKeys has an entry for each of Leases.
 	leaseKeys map[string]leaseKeys
-	// The revisions at which the ring was created, and its head and last change written.
-	created, headAt, lastAt int64
-	superseded              chan struct{}
+	// A write compares these with etcd, to see whether the snapshot is out of date.
+	// They say when the ring was created, and when two of its keys were last written.
+	createRevision, headRevision, lastChangeRevision int64
+
+	superseded chan struct{}
 }
 
-// Superseded is closed once there is a newer snapshot, or the ring is deleted.
+// Superseded is closed once there is a newer snapshot, or the ring is deleted or damaged.
 func (s *Snapshot) Superseded() <-chan struct{} { return s.superseded }
+
+func (s *Snapshot) newestRecord() *Record { return s.Recent[len(s.Recent)-1] }
+
+// supersede wakes those who wait on the snapshot, and lets watchers go on to the
+// successor's epoch. With a successor that is nil, or was read from scratch,
+// they come to the end of their chain.
+func (s *Snapshot) supersede(successor *Snapshot) {
+	var newest *Record
+	if successor != nil {
+		newest = successor.newestRecord()
+	}
+	for record := s.newestRecord(); record != nil && record != newest; record = record.Next {
+		close(record.Done)
+	}
+	close(s.superseded)
+}
 
 // head is the value of a ring's head key.
 type head struct {
 	Epoch uint64 `json:"epoch"`
 	transition.Head
 	// Run is that of the newest storedEntry.
-	Run uint64 `json:"run,omitempty"`
-	// Checkpoint is the newest epoch that is stored whole, in Size bytes. Since
-	// then, Deltas deltas of Bytes bytes have been stored.
-	Checkpoint struct {
-		Epoch  uint64 `json:"epoch"`
-		Size   int    `json:"size"`
-		Deltas int    `json:"deltas"`
-		Bytes  int    `json:"bytes"`
-	} `json:"checkpoint"`
+	Run        uint64         `json:"run,omitempty"`
+	Checkpoint checkpointInfo `json:"checkpoint"`
 }
 
-// Record is an epoch in its stored encoding, which all watchers share. Records
-// form a chain that each watcher follows at its own pace.
-type Record struct {
-	Epoch, Checksum uint64
-	// Whole says that the record leads from nothing.
-	Whole bool
-	// Done is closed once Next is known.
-	Done chan struct{}
-	// Next is nil if the chain ends: the ring was deleted, or had to be read afresh.
-	Next *Record
-
-	size   int
-	json   func() []byte
-	once   sync.Once
-	framed []byte
+// checkpointInfo is about the newest epoch that is stored whole.
+type checkpointInfo struct {
+	Epoch uint64 `json:"epoch"`
+	// Size is the checkpoint's, in bytes.
+	Size int `json:"size"`
+	// Deltas and Bytes count the deltas that were stored after it.
+	Deltas int `json:"deltas"`
+	Bytes  int `json:"bytes"`
 }
 
-// Framed returns the record's JSON as frame wraps it. Only the first call runs frame.
-func (r *Record) Framed(frame func(r *Record, json []byte) []byte) []byte {
-	r.once.Do(func() { r.framed, r.json = frame(r, r.json()), nil })
-	return r.framed
-}
-
-func deltaRecord(r *ring.Ring, data []byte) *Record {
-	return &Record{Epoch: r.Epoch(), Checksum: r.Checksum(), Done: make(chan struct{}), size: len(data), json: func() []byte { return data }}
-}
-
-func wholeRecord(r *ring.Ring) *Record {
-	return &Record{Epoch: r.Epoch(), Checksum: r.Checksum(), Whole: true, json: func() []byte {
-		data, _ := json.Marshal(r.Snapshot()) // a ring holds no value that JSON cannot
-		return data
-	}}
-}
-
-// withRecord returns recent with one more record, less those too old to be
-// worth resuming from.
-func withRecord(recent []*Record, r *Record) []*Record {
-	const maxRecords, maxBytes = 256, 1 << 20
-	keep, bytes := len(recent), 0
-	for ; keep > 0 && len(recent)-keep < maxRecords && bytes < maxBytes; keep-- {
-		bytes += recent[keep-1].size
-	}
-	return append(recent[keep:len(recent):len(recent)], r)
+// nextIsDue reports whether to store another checkpoint. Checkpoints bound the
+// work of reading any epoch, and are spaced so that they do not outweigh the
+// deltas by much.
+func (c checkpointInfo) nextIsDue() bool {
+	const minDeltas, maxDeltas = 32, 256
+	deltasAreLarge := c.Bytes >= c.Size/4
+	return c.Deltas >= maxDeltas || (c.Deltas >= minDeltas && deltasAreLarge)
 }

@@ -1,6 +1,11 @@
 // Package ringstore is all that knows etcd. It stores epochs, changes and
-// leases, elects a leader, embeds the etcd server, and keeps a mirror of every
-// ring from one watch. It never decides what to store.
+// leases, elects a leader, and embeds the etcd server. It never decides what to
+// store.
+//
+// Requests are answered from the mirror: a [Snapshot] of every ring in memory,
+// which one etcd watch keeps current. A write is a transaction that depends on a
+// snapshot, and fails with [ErrStale] if that is out of date. keys.go lists what
+// is stored.
 package ringstore
 
 import (
@@ -9,10 +14,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,17 +25,15 @@ import (
 	"github.com/ringward/ringward/internal/refusal"
 )
 
-// Format is the version of the keys and values that the store keeps in etcd.
-const Format = 1
-
 // DefaultPrefix is where the keys are unless Config says otherwise.
 const DefaultPrefix = "/ringward/"
 
-// patience bounds each call to etcd, whose client would otherwise wait for ever.
-const patience = 5 * time.Second
-
-// maxPrefix keeps the keys of the largest transaction within one request.
-const maxPrefix = 100
+// Every call to etcd has a timeout, since its client would otherwise wait for ever.
+const (
+	callTimeout = 5 * time.Second
+	// briefTimeout is for a call that is soon made again, or that only tidies up.
+	briefTimeout = time.Second
+)
 
 // Config says which etcd to use: an embedded one in DataDir, unless there are Endpoints.
 type Config struct {
@@ -51,85 +51,109 @@ type Config struct {
 	Log *slog.Logger
 }
 
-// Store is safe for concurrent use.
+// Store is one coordinator's access to etcd. It is safe for concurrent use.
 type Store struct {
-	etcd *clientv3.Client
-	// embedded is the etcd server in this process, or nil with an external etcd.
-	embedded *embedded
+	etcd   *clientv3.Client
+	prefix string
+	log    *slog.Logger
+	// id tells this store from other coordinators' in the election.
+	id string
 	// onlyWriter is what OnlyWriter returns.
 	onlyWriter bool
-	members    []member
+
+	// embedded is the etcd server in this process, or nil with an external etcd.
+	embedded *embedded
+
+	// These are used only with an external etcd.
+	members []member
+	// memberEra is replaced whenever a member is left out.
+	memberEra atomic.Pointer[memberEra]
 	// login is a client with no user, through which one that has a user logs in.
 	login    *clientv3.Client
-	renewals renewals
-	lineup   atomic.Pointer[lineup]
-	// id tells this store from other coordinators' in the election.
-	id, prefix string
-	log        *slog.Logger
+	renewals renewalStreams
 
-	// claimed is the revision at which the format key was written.
-	claimed atomic.Int64
+	// formatRevision is the revision at which the format key was written.
+	formatRevision atomic.Int64
 	// formatUnknown says that the format key has been overwritten with another format.
 	formatUnknown atomic.Bool
 	// leading says that Lead has been elected.
 	leading atomic.Bool
-	// longReads counts those under way that may cover a whole history. Compaction waits for them.
+	// longReads counts the reads under way that may cover a whole history. Compaction waits for them.
 	longReads atomic.Int64
 
-	// leasesChanged wakes settleLeases.
+	mirror mirror
+	// cancelWatch ends the mirror's present watch, after which another begins.
+	cancelWatch atomic.Pointer[context.CancelCauseFunc]
+	syncs       sharedSyncs
+	health      health
+	// leasesChanged wakes maintainLeases.
 	leasesChanged chan struct{}
 
-	mirror  mirror
-	contact contact
-	stop    context.CancelFunc
-	tasks   sync.WaitGroup
+	stopTasks context.CancelFunc
+	tasks     sync.WaitGroup
 }
 
 // Open returns once the mirror holds every ring; ctx bounds only that wait.
 func Open(ctx context.Context, config Config) (*Store, error) {
 	s := newStore(config)
-	var err error
-	if len(config.Endpoints) > 0 {
-		err = s.connect(ctx, config)
-	} else if s.embedded, err = lock(config); err == nil {
-		s.onlyWriter = true // its etcd has no port and no peers, and the data directory is locked
-		s.etcd, err = s.embedded.serve(ctx, s.log)
-	}
-	if err == nil {
-		err = s.reload(ctx)
-	}
-	if err != nil {
+	if err := s.open(ctx, config); err != nil {
 		s.Close()
 		return nil, err
 	}
-	var life context.Context
-	life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.contact.note(nil)
-	s.tasks.Go(func() { s.follow(life) })
-	s.tasks.Go(func() { s.probe(life) })
+	return s, nil
+}
+
+func newStore(config Config) *Store {
+	s := &Store{
+		id:            rand.Text(),
+		prefix:        DefaultPrefix,
+		log:           config.logger(),
+		leasesChanged: make(chan struct{}, 1),
+		stopTasks:     func() {},
+	}
+	s.mirror.init()
+	s.renewals.init()
+	s.memberEra.Store(newMemberEra())
+	return s
+}
+
+func (c Config) logger() *slog.Logger { return cmp.Or(c.Log, slog.New(slog.DiscardHandler)) }
+
+func (s *Store) open(ctx context.Context, config Config) error {
+	reachEtcd := s.embed
+	if len(config.Endpoints) > 0 {
+		reachEtcd = s.connect
+	}
+	if err := reachEtcd(ctx, config); err != nil {
+		return err
+	}
+	if err := s.reload(ctx); err != nil {
+		return err
+	}
+	s.health.noteProbe(nil)
+
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopTasks = stop
+	start := func(task func(context.Context)) { s.tasks.Go(func() { task(background) }) }
+	start(s.follow)
+	start(s.probe)
 	for snap := range s.Snapshots() {
-		_ = s.addGrantKeys(ctx, snap) // before any renewal is answered; settleLeases tries again
+		_ = s.addGrantKeys(ctx, snap) // before any renewal is answered; maintainLeases tries again
 	}
-	s.tasks.Go(func() { s.settleLeases(life) })
+	start(s.maintainLeases)
 	if s.embedded != nil {
-		s.tasks.Go(func() { s.tend(life) })
+		start(s.keepWithinQuota)
 	} else {
-		s.tasks.Go(func() { s.recheckDamaged(life) })
-		s.tasks.Go(func() { s.askForRoom(life) })
+		start(s.recheckDamagedRings)
+		start(s.askWhetherFull)
 	}
-	if s.onlyWriter {
-		s.tasks.Go(func() { s.compact(life, keepEmbedded) })
-	} else if s.embedded != nil || config.Compact {
-		s.tasks.Go(func() { s.compact(life, keepExternal) })
+	if s.embedded != nil || config.Compact {
+		start(s.compactRegularly)
 	}
 	if len(s.members) > 1 {
-		s.tasks.Go(func() {
-			for range every(life, memberEvery) {
-				_ = s.chooseMembers(life) // the probe reports an outage
-			}
-		})
+		start(s.chooseMembersRegularly)
 	}
-	return s, nil
+	return nil
 }
 
 // OnlyWriter reports whether it is certain that no other coordinator uses this
@@ -137,29 +161,9 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 // behind a write that has been answered, and it has seen every renewal of a lease.
 func (s *Store) OnlyWriter() bool { return s.onlyWriter }
 
-func newStore(config Config) *Store {
-	s := &Store{id: rand.Text(), prefix: DefaultPrefix, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), stop: func() {}}
-	s.mirror.init()
-	s.renewals.init()
-	s.leasesChanged = make(chan struct{}, 1)
-	s.lineup.Store(newLineup())
-	return s
-}
-
-// connect makes the store one on an external etcd.
-func (s *Store) connect(ctx context.Context, config Config) error {
-	if s.prefix = strings.TrimSuffix(cmp.Or(config.Prefix, DefaultPrefix), "/") + "/"; len(s.prefix) > maxPrefix {
-		return fmt.Errorf("the etcd prefix is %d bytes long; the limit is %d", len(s.prefix), maxPrefix)
-	}
-	if err := s.dial(ctx, config); err != nil {
-		return fmt.Errorf("cannot use etcd at %s: %w", strings.Join(config.Endpoints, ", "), err)
-	}
-	return nil
-}
-
 // Close stops the mirror and then etcd. No call may be running or follow.
 func (s *Store) Close() {
-	s.stop()
+	s.stopTasks()
 	s.tasks.Wait()
 	s.closeMembers()
 	for _, client := range []*clientv3.Client{s.etcd, s.login} {
@@ -172,68 +176,6 @@ func (s *Store) Close() {
 	}
 }
 
-// unknownFormatError is a value of the format key that this version cannot read.
-type unknownFormatError string
-
-func (e unknownFormatError) Error() string {
-	return fmt.Sprintf("the stored data has format %.20q, and this version of Ringward reads format %d: use the version that wrote it, or a later one", string(e), Format)
-}
-
-// readFormat returns the format key's value, which is empty in a new store. It
-// refuses another version's.
-func (s *Store) readFormat(ctx context.Context) (stored string, err error) {
-	found, err := s.get(ctx, formatKey)
-	if err != nil {
-		return "", err
-	}
-	var revision int64
-	for _, kv := range found.Kvs {
-		if stored, revision = string(kv.Value), kv.ModRevision; stored != restoring && stored != strconv.Itoa(Format) {
-			return "", unknownFormatError(stored)
-		}
-	}
-	if stored != restoring || s.claimed.Load() == 0 {
-		s.claimed.Store(revision)
-	}
-	return stored, nil
-}
-
-// claimFormat marks a new store with Format, and refuses one that cannot be served.
-func (s *Store) claimFormat(ctx context.Context) error {
-	for {
-		switch stored, err := s.readFormat(ctx); {
-		case stored == restoring:
-			return errRestoring
-		case err != nil || stored != "":
-			return err
-		}
-		t := s.begin("")
-		t.putRaw(formatKey, strconv.Itoa(Format))
-		if _, err := t.commit(ctx); err != nil && !errors.Is(err, ErrStale) {
-			return err
-		}
-	}
-}
-
-// get reads a key, which is given without the prefix.
-func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	// A read that may have gone to a member which is then left out starts again.
-	for {
-		attempt, end := context.WithCancel(ctx)
-		stop := context.AfterFunc(s.lineup.Load().life, end)
-		found, err := s.etcd.Get(attempt, s.prefix+key, options...)
-		undisturbed := stop()
-		if end(); err == nil || undisturbed || ctx.Err() != nil {
-			return found, explain(err)
-		}
-	}
-}
-
-// until makes a read or a delete a range that ends before this key.
-func (s *Store) until(key string) clientv3.OpOption { return clientv3.WithRange(s.prefix + key) }
-
 // explain words an error of etcd for the user whose request met it.
 func explain(err error) error {
 	switch {
@@ -245,4 +187,19 @@ func explain(err error) error {
 		return refusal.Unavailable.Errorf("etcd refuses this coordinator: give it a user who may read and write every key under the prefix (%w)", err)
 	}
 	return refusal.Unavailable.Errorf("etcd did not answer; repeating the request is harmless (%w)", err)
+}
+
+// every yields at once, and then after each pause, until ctx ends.
+func every(ctx context.Context, pause time.Duration) func(yield func() bool) {
+	return func(yield func() bool) {
+		for ctx.Err() == nil {
+			if !yield() {
+				return
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(pause):
+			}
+		}
+	}
 }

@@ -10,29 +10,34 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// The calls in this file are on etcd's own leases, which time the nodes' leases,
-// the election and load reports. etcd may revoke one that was just renewed.
+// In this package a timer is one of etcd's own leases, and a lease is a node's.
+// When a timer runs out or is revoked, etcd deletes the keys that are attached to
+// it. Timers serve the nodes' leases, the election and load reports. etcd may
+// revoke one that was just renewed.
 
-// grant makes an etcd lease, which may be longer than asked but is never shorter.
-func (s *Store) grant(ctx context.Context, ttl time.Duration) (id clientv3.LeaseID, err error) {
-	err = s.write(ctx, true, func(ctx context.Context) error {
-		granted, err := s.etcd.Grant(ctx, int64(math.Ceil(ttl.Seconds())))
-		if err == nil {
-			id = granted.ID
-		}
-		return err
-	})
-	return id, err
+// startTimer makes a timer, which may be longer than asked but is never shorter.
+func (s *Store) startTimer(ctx context.Context, ttl time.Duration) (clientv3.LeaseID, error) {
+	if err := s.checkSpace(); err != nil {
+		return clientv3.NoLease, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	granted, err := s.etcd.Grant(ctx, int64(math.Ceil(ttl.Seconds())))
+	if err := s.afterWrite(err); err != nil {
+		return clientv3.NoLease, err
+	}
+	return granted.ID, nil
 }
 
-// keepAlive restarts an etcd lease's time, or returns ErrLeaseEnded. It writes nothing to disk.
-func (s *Store) keepAlive(ctx context.Context, id int64) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// keepAlive restarts a timer, or returns ErrLeaseEnded. It writes nothing to disk.
+func (s *Store) keepAlive(ctx context.Context, timer clientv3.LeaseID) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	var err error
 	if s.embedded == nil {
-		err = s.renewals.renew(ctx, s.etcd, id)
+		err = s.renewals.renew(ctx, s.etcd, timer)
 	} else {
-		_, err = s.etcd.KeepAliveOnce(ctx, clientv3.LeaseID(id))
+		_, err = s.etcd.KeepAliveOnce(ctx, timer)
 	}
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return ErrLeaseEnded
@@ -40,9 +45,9 @@ func (s *Store) keepAlive(ctx context.Context, id int64) (err error) {
 	return explain(err)
 }
 
-// revoke ends an etcd lease that nobody will renew. If that fails, it expires.
-func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), memberTimeout)
+// revokeTimer ends a timer that nobody will renew. If that fails, it runs out.
+func (s *Store) revokeTimer(ctx context.Context, timer clientv3.LeaseID) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), briefTimeout)
 	defer cancel()
-	_, _ = s.etcd.Revoke(ctx, id)
+	_, _ = s.etcd.Revoke(ctx, timer)
 }

@@ -2,6 +2,10 @@
 // opens them. On damaged ones etcd hangs, panics, or starts with less than it
 // had, and it cuts off whatever it cannot read of its log. This package never
 // writes to etcd's files.
+//
+// etcd keeps two things. The log is its write-ahead log, to which each write is
+// synced before it is answered. The database is a bbolt file with the effect of
+// the log's entries up to some point; at a start, etcd applies the rest again.
 package datadir
 
 import (
@@ -25,7 +29,8 @@ func Check(dir string, known Progress) error {
 		known = Progress{}
 	}
 	dbPath, logPath := etcdpaths.ToBackendFileName(dir), etcdpaths.ToWALDir(dir)
-	db, err := readDatabase(dbPath, func(transaction int) bool { return transaction == known.Seal.Transaction })
+	sealCovers := func(transaction int) bool { return transaction == known.Seal.Transaction }
+	db, err := readDatabase(dbPath, sealCovers)
 	if err != nil {
 		return fmt.Errorf("the database %s %w", dbPath, err)
 	}
@@ -33,7 +38,8 @@ func Check(dir string, known Progress) error {
 	if err != nil {
 		return fmt.Errorf("the log in %s %w", logPath, err)
 	}
-	if written := max(db.applied, known.LogIndex); log.last < written {
+	written := max(db.applied, known.LogIndex)
+	if log.last < written {
 		return fmt.Errorf("the log in %s is cut short: it can be read up to entry %d, and %d were written", logPath, log.last, written)
 	}
 	if db.applied < log.snapshot {
@@ -44,7 +50,8 @@ func Check(dir string, known Progress) error {
 	if !db.hasMember && !logAddsMember {
 		return fmt.Errorf("the database %s is garbled: it names no etcd member", dbPath)
 	}
-	if db.seal.Transaction == known.Seal.Transaction && db.seal != known.Seal {
+	unusedSinceCleanStop := db.seal.Transaction == known.Seal.Transaction
+	if unusedSinceCleanStop && db.seal.Checksum != known.Seal.Checksum {
 		return fmt.Errorf("the database %s is garbled: its checksum is not the one that it was closed with", dbPath)
 	}
 	return nil
@@ -52,17 +59,21 @@ func Check(dir string, known Progress) error {
 
 // HoldsNoKeys reports whether the database in dir is absent, or whole and without any key.
 func HoldsNoKeys(dir string) bool {
-	db, err := readDatabase(etcdpaths.ToBackendFileName(dir), func(int) bool { return false })
-	return errors.Is(err, errMissing) || errors.Is(err, errEmpty) || err == nil && !db.hasKeys
+	db, err := readDatabase(etcdpaths.ToBackendFileName(dir), trustNone)
+	if err != nil {
+		return errors.Is(err, errMissing) || errors.Is(err, errEmpty)
+	}
+	return !db.hasKeys
 }
 
-// These go on from the name of a file.
+// The errors of this package's readers are the second half of a sentence that
+// begins with the name of a file: "the database X" "is missing".
 var (
 	errMissing = errors.New("is missing")
 	errEmpty   = errors.New("is empty")
 )
 
-// unreadable words an error of the file system, to go on from the name of a file.
+// unreadable words an error of the file system in that way.
 func unreadable(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return errMissing
@@ -70,5 +81,5 @@ func unreadable(err error) error {
 	return fmt.Errorf("cannot be opened: %w", err)
 }
 
-// garbled words an error in a file's content in the same way.
+// garbled words an error in a file's content in that way.
 func garbled(err error) error { return fmt.Errorf("is garbled: %w", err) }

@@ -18,8 +18,9 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Seal identifies the content of a database after one of its transactions.
-// bbolt has checksums for its two header pages only.
+// Seal is a checksum of all that a database holds, with the number of the last
+// bbolt transaction that wrote to it. bbolt itself has checksums only for its two
+// header pages.
 type Seal struct {
 	Transaction int    `json:"transaction"`
 	Checksum    uint64 `json:"checksum,string"`
@@ -28,13 +29,14 @@ type Seal struct {
 // SealOf returns the seal of the database of an etcd that has stopped.
 func SealOf(dir string) (Seal, error) {
 	path := etcdpaths.ToBackendFileName(dir)
-	db, err := readDatabase(path, func(int) bool { return true })
+	db, err := readDatabase(path, trustAny)
 	if err != nil {
 		return Seal{}, fmt.Errorf("the database %s %w", path, err)
 	}
 	return db.seal, nil
 }
 
+// database is what reading one has shown.
 type database struct {
 	// applied is the last entry of the log whose effect the database holds.
 	applied uint64
@@ -43,10 +45,13 @@ type database struct {
 	hasKeys, hasMember bool
 }
 
+func trustAny(int) bool  { return true }
+func trustNone(int) bool { return false }
+
 // readDatabase reads every key and value of etcd's bbolt file. Most of the time
-// goes into decoding etcd's keys, which is left out for a transaction that is
-// vouched for: by its seal, or by an etcd that has just closed it.
-func readDatabase(path string, vouchedFor func(transaction int) bool) (db database, err error) {
+// goes into decoding etcd's keys. That is left out if the file's last transaction
+// is trusted, because a seal covers it or etcd has just closed the file.
+func readDatabase(path string, trusted func(transaction int) bool) (db database, err error) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0) // as etcd will
 	if err != nil {
 		return db, unreadable(err)
@@ -66,12 +71,20 @@ func readDatabase(path string, vouchedFor func(transaction int) bool) (db databa
 	if info.Size() < header.size {
 		return db, fmt.Errorf("is cut short: it has %d of %d bytes", info.Size(), header.size)
 	}
-	sum, decodeKeys := xxhash.New(), !vouchedFor(header.transaction)
+	sum := xxhash.New()
+	decodeKeys := !trusted(header.transaction)
 	err = walkPages(file, header, func(bucket string, key, value []byte) error {
 		for _, part := range [][]byte{[]byte(bucket), key, value} {
 			_, _ = sum.Write(part)
 		}
-		return db.take(bucket, key, value, decodeKeys)
+		if bucket != schema.Key.String() {
+			return db.takeEtcdsOwn(bucket, key, value)
+		}
+		db.hasKeys = true
+		if decodeKeys {
+			return checkRevision(key, value)
+		}
+		return nil
 	})
 	if err != nil {
 		return db, garbled(err)
@@ -82,8 +95,10 @@ func readDatabase(path string, vouchedFor func(transaction int) bool) (db databa
 
 // header is what the newer of a bbolt file's two header pages says.
 type header struct {
-	transaction    int
-	root           uint64
+	transaction int
+	// root is the page at the top of the tree of buckets.
+	root uint64
+	// pageSize and size, which is of all pages in use, are in bytes.
 	pageSize, size int64
 }
 
@@ -94,20 +109,21 @@ func readHeader(path string) (h header, err error) {
 	}
 	defer db.Close()
 	err = db.View(func(tx *bbolt.Tx) error {
-		h = header{transaction: tx.ID(), root: uint64(tx.Cursor().Bucket().Root()), pageSize: int64(db.Info().PageSize), size: tx.Size()}
+		h = header{
+			transaction: tx.ID(),
+			root:        uint64(tx.Cursor().Bucket().Root()),
+			pageSize:    int64(db.Info().PageSize),
+			size:        tx.Size(),
+		}
 		return nil
 	})
 	return h, err
 }
 
-// take decodes a value that etcd decodes as it starts, and would exit over.
-func (db *database) take(bucket string, key, value []byte, decodeKeys bool) error {
+// takeEtcdsOwn decodes the values that etcd keeps about itself and decodes as it
+// starts. It would exit over a garbled one.
+func (db *database) takeEtcdsOwn(bucket string, key, value []byte) error {
 	switch bucket {
-	case schema.Key.String():
-		db.hasKeys = true
-		if decodeKeys {
-			return checkRevision(key, value)
-		}
 	case schema.Lease.String():
 		return proto.Unmarshal(value, new(leasepb.Lease))
 	case schema.Members.String():
@@ -128,14 +144,17 @@ func (db *database) take(bucket string, key, value []byte, decodeKeys bool) erro
 func checkRevision(revision, value []byte) error {
 	const length = 17
 	deletion := len(revision) == length+1 && revision[length] == 't'
-	if len(revision) != length && !deletion || revision[8] != '_' {
+	rightLength := len(revision) == length || deletion
+	if !rightLength || revision[8] != '_' {
 		return errors.New("a key is no revision")
 	}
 	var kv mvccpb.KeyValue
 	if err := proto.Unmarshal(value, &kv); err != nil {
 		return err
 	}
-	if len(kv.Key) == 0 || !deletion && uint64(kv.ModRevision) != binary.BigEndian.Uint64(revision) {
+	// The value of a deletion has only the key.
+	rightRevision := deletion || uint64(kv.ModRevision) == binary.BigEndian.Uint64(revision)
+	if len(kv.Key) == 0 || !rightRevision {
 		return errors.New("a value is not that of its revision")
 	}
 	return nil

@@ -21,7 +21,7 @@ type logSpan struct {
 // readLog reads the log as etcd does when it starts. It stops without an error
 // at a record that is cut short or zeroed, since a crash leaves those too.
 func readLog(dir string) (span logSpan, err error) {
-	if err := openSegments(dir); err != nil {
+	if err := checkSegmentsOpen(dir); err != nil {
 		return span, err
 	}
 	defer func() {
@@ -43,18 +43,18 @@ func readLog(dir string) (span logSpan, err error) {
 		return span, garbled(err)
 	}
 	defer log.Close()
-	member, _, entries, err := log.ReadAll()
+	metadata, _, entries, err := log.ReadAll()
 	if err != nil {
 		return span, garbled(err)
 	}
-	if len(member) == 0 {
+	if len(metadata) == 0 {
 		return span, garbled(errors.New("it does not say whose log it is"))
 	}
 	return logSpan{snapshot: start.GetIndex(), last: start.GetIndex() + uint64(len(entries))}, nil
 }
 
-// openSegments requires that the log has files, and that etcd could open each.
-func openSegments(dir string) error {
+// checkSegmentsOpen requires that the log has files, and that etcd could open each.
+func checkSegmentsOpen(dir string) error {
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return unreadable(err)

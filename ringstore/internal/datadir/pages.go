@@ -37,13 +37,14 @@ var (
 // walkPages calls visit for each value, in order. It reuses the memory of keys and values.
 func walkPages(file io.ReaderAt, h header, visit func(bucket string, key, value []byte) error) error {
 	w := walker{file: file, pageSize: h.pageSize, used: make([]bool, h.size/h.pageSize), visit: visit}
-	return w.page(&tree{}, h.root)
+	return w.walkPage(&tree{}, h.root)
 }
 
 type walker struct {
 	file     io.ReaderAt
 	pageSize int64
-	used     []bool
+	// used says which pages have been read. A page that is reached twice is an error.
+	used []bool
 	// spare has the memory of pages that are done with.
 	spare [][]byte
 	visit func(bucket string, key, value []byte) error
@@ -52,8 +53,8 @@ type walker struct {
 // tree is how far the walk of one bucket has come. The tree of all buckets has no name.
 type tree struct {
 	bucket string
-	// The next key must be above last, and at least the floor that its branch gave.
-	last, floor []byte
+	// The next key must be above lastKey, and at least the key of the branch that led to it.
+	lastKey, branchKey []byte
 }
 
 // pageError names the page in which a walk failed.
@@ -65,26 +66,28 @@ type pageError struct {
 func (e *pageError) Error() string { return fmt.Sprintf("page %d: %v", e.id, e.cause) }
 func (e *pageError) Unwrap() error { return e.cause }
 
-func (w *walker) page(t *tree, id uint64) error {
-	page, err := w.read(id)
+func (w *walker) walkPage(t *tree, id uint64) error {
+	page, err := w.readPage(id)
 	if err == nil {
-		err = w.elements(t, page)
+		err = w.walkElements(t, page)
 		w.spare = append(w.spare, page)
 	}
-	if _, named := errors.AsType[*pageError](err); err == nil || named {
+	_, namesAPage := errors.AsType[*pageError](err)
+	if err == nil || namesAPage {
 		return err
 	}
-	return &pageError{id, err}
+	return &pageError{id: id, cause: err}
 }
 
-// read returns a page together with those that it runs on into.
-func (w *walker) read(id uint64) ([]byte, error) {
+// readPage returns a page together with those that it runs on into.
+func (w *walker) readPage(id uint64) ([]byte, error) {
 	if id >= uint64(len(w.used)) {
 		return nil, errors.New("there is no such page")
 	}
 	var page []byte
 	if n := len(w.spare); n > 0 {
-		page, w.spare = w.spare[n-1], w.spare[:n-1]
+		page = w.spare[n-1]
+		w.spare = w.spare[:n-1]
 	}
 	page = resized(page, w.pageSize)
 	if _, err := w.file.ReadAt(page, int64(id)*w.pageSize); err != nil {
@@ -109,76 +112,83 @@ func resized(data []byte, size int64) []byte {
 	return slices.Grow(data, max(int(size)-len(data), 0))[:size]
 }
 
-func (w *walker) elements(t *tree, page []byte) error {
+func (w *walker) walkElements(t *tree, page []byte) error {
 	if len(page) < pageHeaderSize {
 		return errPastTheEnd
 	}
-	kind, count := native.Uint16(page[8:]), int(native.Uint16(page[10:]))
+	kind := native.Uint16(page[8:])
+	count := int(native.Uint16(page[10:]))
 	if len(page) < pageHeaderSize+count*elementSize {
 		return errPastTheEnd
 	}
-	take := w.leafElement
-	if kind == branchPage && count > 0 {
-		take = w.branchElement
-	} else if kind != leafPage {
+	var walkElement func(*tree, []byte) error
+	switch {
+	case kind == leafPage:
+		walkElement = w.walkLeafElement
+	case kind == branchPage && count > 0:
+		walkElement = w.walkBranchElement
+	default:
 		return errors.New("it is neither a branch nor a leaf")
 	}
 	for i := range count {
-		if err := take(t, page[pageHeaderSize+i*elementSize:]); err != nil {
+		if err := walkElement(t, page[pageHeaderSize+i*elementSize:]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// branchElement and leafElement are given the page from their element on.
-func (w *walker) branchElement(t *tree, element []byte) error {
-	start := uint64(native.Uint32(element))
-	end := start + uint64(native.Uint32(element[4:]))
-	if end > uint64(len(element)) {
+// walkBranchElement and walkLeafElement are given the page from their element on.
+func (w *walker) walkBranchElement(t *tree, element []byte) error {
+	keyStart := uint64(native.Uint32(element))
+	keyEnd := keyStart + uint64(native.Uint32(element[4:]))
+	if keyEnd > uint64(len(element)) {
 		return errPastTheEnd
 	}
-	if !t.mayFollow(element[start:end]) {
-		return errDisordered
-	}
-	t.floor = append(t.floor[:0], element[start:end]...)
-	return w.page(t, native.Uint64(element[8:]))
-}
-
-func (w *walker) leafElement(t *tree, element []byte) error {
-	start := uint64(native.Uint32(element[4:]))
-	middle := start + uint64(native.Uint32(element[8:]))
-	end := middle + uint64(native.Uint32(element[12:]))
-	if end > uint64(len(element)) {
-		return errPastTheEnd
-	}
-	key, value := element[start:middle], element[middle:end]
+	key := element[keyStart:keyEnd]
 	if !t.mayFollow(key) {
 		return errDisordered
 	}
-	t.last = append(t.last[:0], key...)
+	t.branchKey = append(t.branchKey[:0], key...)
+	child := native.Uint64(element[8:])
+	return w.walkPage(t, child)
+}
+
+func (w *walker) walkLeafElement(t *tree, element []byte) error {
+	keyStart := uint64(native.Uint32(element[4:]))
+	keyEnd := keyStart + uint64(native.Uint32(element[8:]))
+	valueEnd := keyEnd + uint64(native.Uint32(element[12:]))
+	if valueEnd > uint64(len(element)) {
+		return errPastTheEnd
+	}
+	key, value := element[keyStart:keyEnd], element[keyEnd:valueEnd]
+	if !t.mayFollow(key) {
+		return errDisordered
+	}
+	t.lastKey = append(t.lastKey[:0], key...)
 	// etcd puts no bucket inside another.
 	isBucket := native.Uint32(element)&bucketFlag != 0
-	if isBucket != (t.bucket == "") {
+	inTreeOfBuckets := t.bucket == ""
+	if isBucket != inTreeOfBuckets {
 		return errors.New("a bucket and a value are mixed up")
 	}
 	if isBucket {
-		return w.bucket(string(key), value)
+		return w.walkBucket(string(key), value)
 	}
 	return w.visit(t.bucket, key, value)
 }
 
-func (w *walker) bucket(name string, value []byte) error {
+func (w *walker) walkBucket(name string, value []byte) error {
 	if len(value) < bucketHeaderSize {
 		return errPastTheEnd
 	}
 	t := &tree{bucket: name}
 	if root := native.Uint64(value); root != 0 {
-		return w.page(t, root)
+		return w.walkPage(t, root)
 	}
-	return w.elements(t, value[bucketHeaderSize:])
+	return w.walkElements(t, value[bucketHeaderSize:])
 }
 
 func (t *tree) mayFollow(key []byte) bool {
-	return bytes.Compare(key, t.last) > 0 && bytes.Compare(key, t.floor) >= 0
+	return bytes.Compare(key, t.lastKey) > 0 && bytes.Compare(key, t.branchKey) >= 0
 }

@@ -30,7 +30,7 @@ type Progress struct {
 	Seal Seal `json:"seal,omitzero"`
 }
 
-// ProgressFile is safe for concurrent use.
+// ProgressFile holds a Progress. It is safe for concurrent use.
 type ProgressFile struct {
 	mu       sync.Mutex
 	file     *os.File
@@ -45,7 +45,7 @@ func OpenProgress(path string) (*ProgressFile, error) {
 		return nil, err
 	}
 	p := &ProgressFile{file: file}
-	if json.NewDecoder(io.LimitReader(file, progressSize)).Decode(&p.progress) != nil {
+	if err := json.NewDecoder(io.LimitReader(file, progressSize)).Decode(&p.progress); err != nil {
 		p.progress = Progress{}
 	}
 	if p.progress.Format > Format {
@@ -91,7 +91,8 @@ func (p *ProgressFile) write() error {
 	if err != nil {
 		return err
 	}
-	_, err = p.file.WriteAt(fmt.Appendf(nil, "%-*s\n", progressSize-1, data), 0)
+	padded := fmt.Appendf(nil, "%-*s\n", progressSize-1, data)
+	_, err = p.file.WriteAt(padded, 0)
 	return err
 }
 
