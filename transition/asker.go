@@ -1,5 +1,8 @@
 package transition
 
+// Coordinator is who asks for the changes that a ring makes by itself.
+const Coordinator = "ringward"
+
 // Asker is who asks for a change.
 type Asker struct {
 	// Name is what the ring's history records.

@@ -10,9 +10,9 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 )
 
-// Without force, no change lowers a shared ring's live copies below its
-// replicas. That is checked when a change is stored, against the ring as the
-// open changes will leave it, and again when it starts.
+// Without force, no change lowers a shared ring's live copies below its replicas, and
+// none removes the last node that keeps data. That is checked when a change is stored,
+// against the ring as the open changes will leave it, and again when it starts.
 
 // headcount is who would be there to hold copies.
 type headcount struct {
@@ -25,7 +25,7 @@ type headcount struct {
 func (s *State) headcount(w *wanted) (count headcount) {
 	for id := range w.nodes {
 		n, member := s.Ring.Node(id)
-		if !member || n.Up || s.live(id) {
+		if !member || n.Up || s.isServing(id) {
 			count.live++
 		} else {
 			count.down = append(count.down, id)
@@ -35,31 +35,63 @@ func (s *State) headcount(w *wanted) (count headcount) {
 	return count
 }
 
-// keepsData reports whether a member is up with data that counts as a copy.
-func (s *State) keepsData(id string) bool {
-	n, _ := s.Ring.Node(id)
-	return s.live(id) && !n.Stateless && n.State != ring.Joining
+// hasData reports whether a node is a member with a disk that has been filled.
+func (s *State) hasData(id string) bool {
+	n, member := s.Ring.Node(id)
+	return member && !n.Stateless && n.State != ring.Joining
 }
+
+// hasLiveCopy reports whether a member is up with data that counts as a copy.
+func (s *State) hasLiveCopy(id string) bool { return s.isServing(id) && s.hasData(id) }
+
+// checkKeepsData refuses to leave a ring's data with no node that keeps any.
+func (s *State) checkKeepsData(w *wanted, b *change.Batch) error {
+	if b.Force || !s.rules().protectsData {
+		return nil
+	}
+	for id := range w.nodes {
+		if !s.isStateless(id) {
+			return nil
+		}
+	}
+	for _, id := range b.Removals() {
+		if s.hasData(id) {
+			return refusal.Conflict.Errorf("node %q is the last member that keeps data, and removing it loses all of it: join another node first, or use force", id)
+		}
+	}
+	return nil
+}
+
+// isStateless goes by the ring for a member, and otherwise by the node's lease, if it has one.
+func (s *State) isStateless(id string) bool {
+	if n, member := s.Ring.Node(id); member {
+		return n.Stateless
+	}
+	return s.Leases[id].Claim.Stateless
+}
+
+const adviceForRollback = "choose an epoch with more members that are up, or use force"
 
 // checkCopies says why an unforced batch may not lead to the wanted members and
 // settings. before is the headcount without it.
 func (s *State) checkCopies(before headcount, w *wanted, b *change.Batch) error {
-	if b.Force || w.settings.Handoff != ring.Shared {
+	if b.Force || !s.rules().writesNeedMajority {
 		return nil
 	}
-	after, replicas := s.headcount(w), w.settings.Replicas
-	removed := slices.DeleteFunc(b.Removals(), func(id string) bool { return !s.keepsData(id) })
+	after := s.headcount(w)
+	replicas := w.settings.Replicas
+	removed := filter(b.Removals(), s.hasLiveCopy)
 	// With nobody left there is nowhere to copy to, which other rules cover.
-	tooFew := 0 < after.live && after.live < min(replicas, before.live)
+	tooFew := after.live > 0 && after.live < min(replicas, before.live)
 	if tooFew && len(removed) > 0 {
 		return refusal.Conflict.Errorf("without %s only %d of the %d copies that replicas asks for would be on nodes that are up: %s",
-			change.Some(removed), after.live, replicas, waysToKeepCopies(after, replicas-after.live, b))
+			change.Some(removed), after.live, replicas, waysToKeepCopies(after, replicas, b))
 	}
-	raises := b.Replicas > s.Ring.Settings().Replicas
-	if raises && w.tooFewToWrite() {
+	raisesReplicas := b.Replicas > s.Ring.Settings().Replicas
+	if raisesReplicas && w.tooFewToWrite() {
 		advice := "join more nodes first"
 		if b.Rollback != 0 {
-			advice = anotherEpoch
+			advice = adviceForRollback
 		}
 		return refusal.Conflict.Errorf("with %d replicas a write needs %d nodes, and the ring would have %d: %s",
 			replicas, lease.WriteQuorum(len(w.nodes), replicas), len(w.nodes), advice)
@@ -70,19 +102,18 @@ func (s *State) checkCopies(before headcount, w *wanted, b *change.Batch) error 
 // tooFewToWrite reports whether there are members, but too few to acknowledge a write.
 func (w *wanted) tooFewToWrite() bool {
 	members := len(w.nodes)
-	return w.settings.Handoff == ring.Shared && members > 0 && members < lease.WriteQuorum(members, w.settings.Replicas)
+	return rulesOf(w.settings).writesNeedMajority && members > 0 && members < lease.WriteQuorum(members, w.settings.Replicas)
 }
 
-const anotherEpoch = "choose an epoch with more members that are up, or use force"
-
-func waysToKeepCopies(after headcount, missing int, b *change.Batch) string {
+func waysToKeepCopies(after headcount, replicas int, b *change.Batch) string {
+	missing := replicas - after.live
 	more := "another node"
 	if missing > 1 {
 		more = fmt.Sprintf("%d more nodes", missing)
 	}
 	switch {
 	case b.Rollback != 0:
-		return anotherEpoch
+		return adviceForRollback
 	case len(after.down) >= missing:
 		return fmt.Sprintf("bring %s back, join %s first, or use force", change.Some(after.down), more)
 	case len(after.down) > 0:
@@ -94,14 +125,12 @@ func waysToKeepCopies(after headcount, missing int, b *change.Batch) string {
 
 // checkLayoutCopies is the same rule for explicit owners, range by range.
 func (s *State) checkLayoutCopies(layout []change.Assignment, replicas int) error {
-	for i, a := range layout {
-		after := countFunc(a.Owners, func(id string) bool {
-			_, leased := s.Leases[id]
-			_, member := s.Ring.Node(id)
-			return leased || !member
-		})
-		for rg := range s.Ring.Within(a.Span) {
-			if after < min(replicas, countFunc(rg.Owners, s.keepsData)) {
+	upOrJoining := func(id string) bool { return s.holdsLease(id) || !s.isMember(id) }
+	for i, assignment := range layout {
+		after := countFunc(assignment.Owners, upOrJoining)
+		for rg := range s.Ring.Within(assignment.Span) {
+			before := countFunc(rg.Owners, s.hasLiveCopy)
+			if after < min(replicas, before) {
 				return refusal.Conflict.Errorf("layout[%d] would leave only %d of the %d copies that replicas asks for on nodes that are up: give it more owners that are up, or use force", i, after, replicas)
 			}
 		}
@@ -109,19 +138,11 @@ func (s *State) checkLayoutCopies(layout []change.Assignment, replicas int) erro
 	return nil
 }
 
-func countFunc(ids []string, counts func(string) bool) (count int) {
-	for _, id := range ids {
-		if counts(id) {
-			count++
-		}
-	}
-	return count
-}
-
-// awaitCopies is the check at the start. A change that fails it waits if what it
-// counted on may still come, and otherwise ends with the error.
+// awaitCopies is checkCopies for changes that are about to start. One that fails it
+// waits if what it counted on may still come, and otherwise ends with the error.
 func (s *State) awaitCopies(changes []Change) ([]change.Wait, error) {
-	if !slices.ContainsFunc(changes, mayLowerCopies) {
+	toCheck := filter(changes, mayLowerCopies)
+	if len(toCheck) == 0 {
 		return nil, nil
 	}
 	w := wantedOf(s.Ring)
@@ -131,16 +152,16 @@ func (s *State) awaitCopies(changes []Change) ([]change.Wait, error) {
 			return nil, err
 		}
 	}
-	for _, c := range slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return !mayLowerCopies(c) }) {
+	for _, c := range toCheck {
 		err := s.checkCopies(before, w, &c.Batch)
 		if err == nil {
 			continue
 		}
-		earlier := s.countedOn(c.ID)
+		earlier := s.earlierChangeThatMayHelp(c.ID)
 		switch {
 		case earlier != 0:
 			return []change.Wait{{Why: fmt.Sprintf("change %d comes first, since %v", earlier, err)}}, nil
-		case s.enoughOnceUp(w):
+		case s.enoughOnceAllAreUp(w):
 			return []change.Wait{{Why: err.Error()}}, nil
 		default:
 			return nil, err
@@ -153,17 +174,18 @@ func mayLowerCopies(c Change) bool {
 	return len(c.Batch.Leave)+len(c.Batch.Layout) > 0 || c.Batch.Replicas != 0
 }
 
-// countedOn returns the oldest change before the given one that adds a node or
-// sets replicas, or zero.
-func (s *State) countedOn(id uint64) uint64 {
+// earlierChangeThatMayHelp returns the oldest pending change before the given one that
+// adds a node or sets replicas, or zero.
+func (s *State) earlierChangeThatMayHelp(id uint64) uint64 {
 	for c := range s.pending() {
-		if c.ID < id && (len(c.Batch.Join) > 0 || c.Batch.Replicas != 0) {
+		mayHelp := len(c.Batch.Join) > 0 || c.Batch.Replicas != 0
+		if c.ID < id && mayHelp {
 			return c.ID
 		}
 	}
 	return 0
 }
 
-func (s *State) enoughOnceUp(w *wanted) bool {
+func (s *State) enoughOnceAllAreUp(w *wanted) bool {
 	return len(s.headcount(w).down) > 0 && len(w.nodes) >= w.settings.Replicas
 }

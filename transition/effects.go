@@ -20,7 +20,7 @@ func effects(r *ring.Ring, w *wanted, rebuilt map[string]bool) []change.Effect {
 	everyone := wantedOf(r).nodes
 	maps.Copy(everyone, w.nodes)
 	for _, id := range slices.Sorted(maps.Keys(everyone)) {
-		before, was := r.Node(id)
+		before, wasMember := r.Node(id)
 		after, stays := w.nodes[id]
 		heir := w.heirs[id]
 		switch {
@@ -28,16 +28,16 @@ func effects(r *ring.Ring, w *wanted, rebuilt map[string]bool) []change.Effect {
 			list = append(list, change.Effect{Kind: change.Replaced, Node: id, To: heir, Text: "is replaced by " + heir})
 		case !stays:
 			list = append(list, change.Effect{Kind: change.Leaves, Node: id, Text: "leaves"})
-		case !was:
+		case !wasMember:
 			list = append(list, change.Effect{Kind: change.Joins, Node: id, To: after.Addr, Text: "joins at " + after.Addr})
 			list = append(list, joinerEffects(after)...)
 		case rebuilt[id]:
 			list = append(list, change.Effect{Kind: change.Rebuilt, Node: id, Text: "is rebuilt on its new disk"})
 		}
-		if w.settings.Leased() {
+		if rulesOf(w.settings).nodesHoldLeases {
 			after.Up = before.Up // the node's lease decides it, and no change does
 		}
-		if was && stays {
+		if wasMember && stays {
 			list = append(list, change.Differences(before, after)...)
 		}
 	}

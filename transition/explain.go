@@ -5,7 +5,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -14,54 +13,58 @@ type Holdups map[uint64][]change.Wait
 
 // MayBeHeldUp returns the changes that could start, unless down nodes are in the way.
 func (s *State) MayBeHeldUp() (ids []uint64) {
-	if s.Active != nil || len(s.down()) == 0 {
+	if s.Active != nil || len(s.DownNodes()) == 0 {
 		return nil
 	}
-	for _, c := range s.survey().ready {
+	for _, c := range s.queue().ready {
 		ids = append(ids, c.ID)
 	}
 	return ids
 }
 
-// Holdups places the changes of MayBeHeldUp, which is the only way to tell.
+// Holdups finds out what holds up the changes of MayBeHeldUp. The only way to tell is
+// to place them, so it may cost as much as a placement.
 func (s *State) Holdups() Holdups {
-	holdups, ids := Holdups{}, s.MayBeHeldUp()
+	holdups := Holdups{}
+	ids := s.MayBeHeldUp()
 	if len(ids) == 0 {
 		return holdups
 	}
-	v := s.survey()
-	s.start(&v, s.Ring.Time())
+	q := s.queue()
+	s.start(&q, s.Ring.Time()) // only for what it notes in q.waits
 	for _, id := range ids {
-		holdups[id] = v.waits[id]
+		holdups[id] = q.waits[id]
 	}
 	return holdups
 }
 
-// Statuses returns the open changes, oldest first, with what each waits for.
-// It may cost as much as a placement.
-func (s *State) Statuses() []change.Status { return s.StatusesWith(s.Holdups()) }
-
-// StatusesWith is Statuses for a caller that has the Holdups. It places nothing.
+// StatusesWith returns the open changes, oldest first, with what each waits for.
+// The caller gives it the state's Holdups, so it places nothing.
 func (s *State) StatusesWith(holdups Holdups) []change.Status {
-	v := s.survey()
+	q := s.queue()
 	if s.Active == nil && len(holdups) == 0 {
-		for _, c := range v.ready {
-			v.waits[c.ID], _ = s.awaitCopies([]Change{c}) // the leader ends a change that has an error
+		for _, c := range q.ready {
+			q.waits[c.ID], _ = s.awaitCopies([]Change{c}) // the leader ends a change that has an error
 		}
 	}
-	maps.Copy(v.waits, holdups)
-	running := s.WaitingOn()
-	_, doubted := s.unpublished()
+	maps.Copy(q.waits, holdups)
+	transitionWaits := s.WaitingOn()
+	_, notYetDown := s.unpublished()
 	statuses := make([]change.Status, len(s.Open))
 	for i, c := range s.Open {
-		status := change.Status{Cause: c.Cause, State: change.Pending, WaitingOn: abridge(v.waits[c.ID]), Asked: c.Asked}
+		status := change.Status{Cause: c.Cause, State: change.Pending, WaitingOn: abridge(q.waits[c.ID]), Asked: c.Asked}
 		switch {
 		case s.Runs(c.ID):
-			status.State, status.Phase, status.WaitingOn = change.Running, s.Ring.Phase(), running
-		case s.Active != nil && len(status.WaitingOn) == 0 && !s.instant(&c.Batch):
-			status.WaitingOn = []change.Wait{{Why: fmt.Sprintf("the transition of change %d is in %s and comes first", s.Active.Changes[0], s.Ring.Phase())}}
-		case len(doubted) > 0 && len(status.WaitingOn) == 0 && !s.instant(&c.Batch):
-			status.WaitingOn = []change.Wait{waitFor(doubted[0], fmt.Sprintf("has lost its lease, and is not taken for down until a coordinator has led for %s", s.Ring.Settings().LeaseTTL))}
+			status.State = change.Running
+			status.Phase = s.Ring.Phase()
+			status.WaitingOn = transitionWaits
+		case len(status.WaitingOn) > 0 || s.isInstant(&c.Batch):
+		case s.Active != nil:
+			why := fmt.Sprintf("the transition of change %d is in %s and comes first", s.Active.Changes[0], s.Ring.Phase())
+			status.WaitingOn = []change.Wait{{Why: why}}
+		case len(notYetDown) > 0:
+			why := fmt.Sprintf("has lost its lease, and is not taken for down until a coordinator has led for %s", s.Ring.Settings().LeaseTTL)
+			status.WaitingOn = []change.Wait{waitFor(notYetDown[0], why)}
 		}
 		statuses[i] = status
 	}
@@ -72,17 +75,19 @@ func (s *State) StatusesWith(holdups Holdups) []change.Status {
 func (s *State) WaitingOn() []change.Wait {
 	switch {
 	case s.Active == nil:
-	case s.Ring.Settings().Leased():
+	case s.rules().phasesAwaitNodes:
 		return abridge(s.barrier().waits())
-	case !s.overlapEnd().IsZero():
-		return []change.Wait{{Why: fmt.Sprintf("the %s overlap of %s lasts until %s",
-			s.Ring.Phase(), s.Ring.Settings().Overlap, s.overlapEnd().Format(time.RFC3339))}}
+	case s.overlap() != 0:
+		// This is what the leader's wall clock will show. The leader does not go by it.
+		end := s.Active.Since.Add(s.overlap())
+		why := fmt.Sprintf("the %s overlap of %s lasts until %s", s.Ring.Phase(), s.Ring.Settings().Overlap, end.Format(time.RFC3339))
+		return []change.Wait{{Why: why}}
 	}
 	return []change.Wait{}
 }
 
-// Abortable reports whether an open change can still be undone.
-func (s *State) Abortable(id uint64) bool { return !s.Runs(id) || s.Ring.Phase() != ring.Cutover }
+// waitFor returns a wait for a node. why goes on from "node ID".
+func waitFor(id, why string) change.Wait { return change.Wait{Node: id, Why: "node " + id + " " + why} }
 
 // abridge keeps a list short enough to repeat for every change.
 func abridge(waits []change.Wait) []change.Wait {

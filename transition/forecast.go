@@ -20,33 +20,34 @@ const (
 // the machine's own steps on a copy of the state.
 type forecast struct {
 	*State
+	// subject is the change that the forecast is for.
 	subject Change
-	starts  int
+	// starts counts the transitions that have been started before the subject's.
+	starts int
 	// notes say what happens to other changes first.
 	notes []string
 	// waits are what holds the change up meanwhile, and may do so for good.
 	waits []change.Wait
 }
 
-// forecast runs the ring up to the start of a change: an open one, or one that
-// is taken to be stored now.
+// forecast runs the ring up to the start of a change: an open one, or one without
+// an id, which is taken to be stored now.
 func (s *State) forecast(subject Change) (*forecast, error) {
 	f := &forecast{State: s, subject: subject}
 	if subject.ID == 0 {
-		f.subject.ID = 1
-		if len(s.Open) > 0 {
-			f.subject.ID += s.Open[len(s.Open)-1].ID
-		}
-		stored := *s
-		stored.Open = append(slices.Clip(s.Open), f.subject)
-		f.State = &stored
+		f.storeSubject()
 	}
 	for steps := 0; ; steps++ {
-		if f.Active == nil && (steps >= maxForecastSteps || f.starts >= maxForecastStarts) {
+		outOfSteps := steps >= maxForecastSteps
+		if f.Active == nil && (outOfSteps || f.starts >= maxForecastStarts) {
 			f.notes = append(f.notes, "more changes may come first than this plan takes into account")
 			return f, nil
 		}
-		step, err := f.next(steps >= maxForecastSteps)
+		next := f.nextStep
+		if outOfSteps {
+			next = f.endPhase // a change can be planned only from a stable ring
+		}
+		step, err := next()
 		if err != nil || step == nil {
 			return f, err
 		}
@@ -54,47 +55,49 @@ func (s *State) forecast(subject Change) (*forecast, error) {
 	}
 }
 
-// next returns the step that comes before the subject, or nil at its turn. In a
-// hurry it only ends the running transition.
-func (f *forecast) next(hurry bool) (*Step, error) {
-	if hurry {
-		return f.endPhase()
+// storeSubject makes the subject the newest open change, in a copy of the state.
+func (f *forecast) storeSubject() {
+	f.subject.ID = 1
+	if len(f.Open) > 0 {
+		f.subject.ID = f.Open[len(f.Open)-1].ID + 1
 	}
+	stored := *f.State
+	stored.Open = append(slices.Clip(f.Open), f.subject)
+	f.State = &stored
+}
+
+func (f *forecast) isSubject(c Change) bool { return c.ID == f.subject.ID }
+
+func (f *forecast) withoutSubject(changes []Change) []Change {
+	return filter(changes, func(c Change) bool { return !f.isSubject(c) })
+}
+
+// nextStep follows Machine.Next. It returns the step that comes before the subject, or
+// nil once it is the subject's turn.
+func (f *forecast) nextStep() (*Step, error) {
 	now := f.Ring.Time()
 	// A restored ring's nodes have yet to ask for their leases.
 	up, down := f.unpublished()
 	if len(up)+len(down) > 0 && f.Ring.Held() == 0 {
 		return f.publish(up, down, now)
 	}
-	cancelled := f.cancel(now)
+	cancelled := f.cancelPending(now)
 	if cancelled != nil && cancelled.Ended[0].ID != f.subject.ID {
 		return cancelled, nil
 	}
-	v := f.survey()
-	otherInstant := slices.DeleteFunc(slices.Clone(v.instant), f.isSubject)
+	q := f.queue()
+	otherInstant := f.withoutSubject(q.instant)
 	switch {
-	case v.withdrawn != nil && !f.isSubject(*v.withdrawn):
-		return f.end([]Change{*v.withdrawn}, change.Aborted, "it is withdrawn, since its node is removed", now), nil
+	case q.withdrawn != nil && !f.isSubject(*q.withdrawn):
+		return f.endStep([]Change{*q.withdrawn}, change.Aborted, "it is withdrawn, since its node is removed", now), nil
 	case len(otherInstant) > 0:
 		return f.applyInstant(otherInstant, now)
-	case len(v.instant) > 0:
-		return nil, nil
+	case len(q.instant) > 0:
+		return nil, nil // the subject itself is instant
 	case f.Active != nil:
 		return f.endPhase()
 	}
-	return f.startAnother(&v)
-}
-
-func (f *forecast) isSubject(c Change) bool { return c.ID == f.subject.ID }
-
-// subjectWithCompanions returns the subject, and then any changes without which it cannot run.
-func (f *forecast) subjectWithCompanions() []Change {
-	changes := []Change{f.subject}
-	last := f.lastRemovals(f.survey().ready)
-	if slices.ContainsFunc(last, f.isSubject) {
-		changes = append(changes, slices.DeleteFunc(last, f.isSubject)...)
-	}
-	return changes
+	return f.startAnother(&q)
 }
 
 // endPhase aborts the running transition if the machine would, at once or
@@ -103,60 +106,74 @@ func (f *forecast) endPhase() (*Step, error) {
 	now := f.Ring.Time()
 	m := Machine{clock: Clock{Now: now}}
 	step, err := m.drive(f.State)
-	if err == nil && step == nil && f.Ring.Settings().Leased() {
-		stuck := slices.DeleteFunc(f.barrier().waits(), func(w change.Wait) bool {
-			n, _ := f.Ring.Node(w.Node)
-			return n.Up
-		})
-		if len(stuck) > 0 {
-			f.waits = append(f.waits, stuck...)
-			m.clock.Now = now.Add(time.Duration(f.Ring.Settings().PhaseTimeout))
-			step, err = m.drive(f.State)
-		}
-	}
 	if err != nil || step != nil {
 		return step, err
+	}
+	if inVain := f.waitsForDownNodes(); len(inVain) > 0 {
+		f.waits = append(f.waits, inVain...)
+		m.clock.Now = now.Add(time.Duration(f.Ring.Settings().PhaseTimeout))
+		step, err = m.drive(f.State)
+		if err != nil || step != nil {
+			return step, err
+		}
 	}
 	return f.advance(now)
 }
 
-// startAnother starts what goes before the subject. Changes that would share
-// its transition count as that too, so that its plan shows only its own effects.
-func (f *forecast) startAnother(v *survey) (*Step, error) {
+func (f *forecast) waitsForDownNodes() []change.Wait {
+	if !f.rules().phasesAwaitNodes {
+		return nil
+	}
+	return filter(f.barrier().waits(), func(w change.Wait) bool { return !f.isUp(w.Node) })
+}
+
+// startAnother starts what goes before the subject, or returns nil if nothing does.
+// Changes that would share its transition count as that too, so that its plan shows
+// only its own effects.
+func (f *forecast) startAnother(q *queue) (*Step, error) {
 	var earlier []Change
-	for _, group := range f.groups(v.ready) {
-		earlier = append(earlier, slices.DeleteFunc(slices.Clone(group), f.isSubject)...)
+	for _, group := range f.groups(q.ready) {
+		earlier = append(earlier, f.withoutSubject(group)...)
 		if slices.ContainsFunc(group, f.isSubject) {
 			break
 		}
 	}
-	v.ready = earlier
-	step := f.start(v, f.Ring.Time())
-	if step != nil {
+	q.ready = earlier
+	now := f.Ring.Time()
+	if step := f.start(q, now); step != nil {
 		return step, nil
 	}
-	first, waits := v.behind[f.subject.ID], v.waits[f.subject.ID]
-	if len(waits) == 0 {
-		waits, _ = f.awaitCopies([]Change{f.subject}) // an error shows when the subject starts
-		if len(waits) > 0 {
-			first = f.countedOn(f.subject.ID)
-		}
-	}
+
+	first, waits := f.changeInTheWay(q)
 	if first == 0 {
 		return nil, nil
 	}
-	// The subject is queued behind a change that waits. It will not start before
-	// that one is done, so take it to be.
-	for v.behind[first] != 0 {
-		first = v.behind[first]
-	}
+	// The subject will not start before that change is done, so take it to be.
 	f.waits = append(f.waits, waits...)
 	f.starts++
-	p, err := f.propose([]Change{f.open(first)})
+	c := f.openChange(first)
+	p, err := f.propose([]Change{c})
 	if err != nil {
-		return f.end([]Change{f.open(first)}, change.Failed, err.Error(), f.Ring.Time()), nil
+		return f.failStep(c, err, now), nil
 	}
-	return p.atOnce(p.draft(f.Ring.Time()))
+	return p.completeAtOnce(p.draft(now))
+}
+
+// changeInTheWay returns the waiting change at the front of the line that the subject
+// is in, or zero, and what the subject's status would say.
+func (f *forecast) changeInTheWay(q *queue) (first uint64, waits []change.Wait) {
+	first = q.behind[f.subject.ID]
+	waits = q.waits[f.subject.ID]
+	if len(waits) == 0 {
+		waits, _ = f.awaitCopies([]Change{f.subject}) // an error shows when the subject starts
+		if len(waits) > 0 {
+			first = f.earlierChangeThatMayHelp(f.subject.ID)
+		}
+	}
+	for q.behind[first] != 0 {
+		first = q.behind[first]
+	}
+	return first, waits
 }
 
 func (f *forecast) take(step *Step) {
@@ -173,7 +190,12 @@ func (f *forecast) take(step *Step) {
 	f.State = f.After(step)
 }
 
-// open returns an open change by its id.
-func (s *State) open(id uint64) Change {
-	return s.Open[slices.IndexFunc(s.Open, func(c Change) bool { return c.ID == id })]
+// subjectWithCompanions returns the subject, and then any changes without which it cannot run.
+func (f *forecast) subjectWithCompanions() []Change {
+	changes := []Change{f.subject}
+	last := f.lastRemovals(f.queue().ready)
+	if slices.ContainsFunc(last, f.isSubject) {
+		changes = append(changes, f.withoutSubject(last)...)
+	}
+	return changes
 }

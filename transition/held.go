@@ -9,6 +9,10 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
+// A ring that is restored from a backup is held: no range moves and no node drops
+// anything, since the nodes may have seen moves that the backup lacks. The hold ends
+// when the nodes confirm that the backup is current, or an operator resumes the ring.
+
 // Ahead returns the running nodes whose disks have seen moves that a restored
 // ring has not. They need not be members.
 func (s *State) Ahead() (ids []string) {
@@ -26,37 +30,39 @@ func (s *State) Ahead() (ids []string) {
 
 // checkResume refuses to end a hold when that is known to lose data.
 func (s *State) checkResume(b *change.Batch) error {
-	if !b.Resume || b.Force && covers(acceptedBy(b), ring.Spans{ring.Everything}) {
+	if !b.Resume {
 		return nil
 	}
-	if ahead := s.Ahead(); len(ahead) > 0 {
+	acceptsAnyLoss := b.Force && within(acceptedBy(b), ring.Everything)
+	ahead := s.Ahead()
+	if len(ahead) > 0 && !acceptsAnyLoss {
 		return refusal.Conflict.Errorf("node %s has seen ranges move after the backup, and resuming loses their data: restore again with its ring file, or use force", change.Some(ahead))
 	}
 	return nil
 }
 
-// hearing is how long running nodes have to ask a restored ring for a lease. One
-// that joined after the backup is not waited for by name, and may be the only
+// timeToAskForLeases is how long running nodes have to ask a restored ring for a lease.
+// One that joined after the backup is not waited for by name, and may be the only
 // one to know of a move.
-const hearing = 5 * time.Second
+const timeToAskForLeases = 5 * time.Second
 
-// heardBy returns when the hearing is over, for a leader that is steady since then.
-func (s *State) heardBy(steady time.Time) time.Time {
-	switch settings := s.Ring.Settings(); settings.Handoff {
-	case ring.Timed:
+// earliestEndOfHold returns by when every running node has had its chance to ask for a
+// lease, given since when the leader is steady.
+func (s *State) earliestEndOfHold(steady time.Time) time.Time {
+	switch {
+	case !s.rules().nodesHoldLeases:
 		return steady
-	case ring.Exclusive:
-		return steady.Add(time.Duration(settings.LeaseTTL) + hearing)
-	default:
-		return steady.Add(hearing)
+	case s.rules().servingEndsWithLease:
+		firstGrant := steady.Add(time.Duration(s.Ring.Settings().LeaseTTL))
+		return firstGrant.Add(timeToAskForLeases)
 	}
+	return steady.Add(timeToAskForLeases)
 }
 
-// vouchedFor reports whether the nodes have shown a restored ring to be
+// confirmedByNodes reports whether the nodes have shown a restored ring to be
 // current: all that keep data are back, and no disk has seen a later move.
-// A timed ring has no disks to be older than.
-func (s *State) vouchedFor() bool {
-	if !s.Ring.Settings().Leased() {
+func (s *State) confirmedByNodes() bool {
+	if !s.rules().protectsData {
 		return true
 	}
 	// With no members, nobody can tell whether some came after the backup.
@@ -64,17 +70,17 @@ func (s *State) vouchedFor() bool {
 		return false
 	}
 	for _, n := range s.Ring.Nodes() {
-		if _, serving := s.serving(n.ID); !serving && !n.Stateless {
+		if !n.Stateless && !s.isServing(n.ID) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *State) release(now time.Time) (*Step, error) {
+func (s *State) endHold(now time.Time) (*Step, error) {
 	draft := s.Ring.Draft(now)
 	draft.Held = 0
-	step, err := s.seal(draft, nil)
+	step, err := s.epochStep(draft, nil)
 	if err != nil {
 		return nil, err
 	}

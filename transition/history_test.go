@@ -159,7 +159,7 @@ func (h *history) planAndRun(b change.Batch) {
 	status := h.ended[id]
 	if status.State != change.Done {
 		foretold := slices.Contains(plan.Notes, "the change would then fail: "+status.Error)
-		require.True(h.t, len(plan.WaitingOn) > 0 || foretold || h.waitsItsTurn(id), "%+v is a clear plan, and the change is %+v; open: %+v", plan, status, h.state.Statuses())
+		require.True(h.t, len(plan.WaitingOn) > 0 || foretold || h.waitsItsTurn(id), "%+v is a clear plan, and the change is %+v; open: %+v", plan, status, h.statuses())
 		return
 	}
 	for _, share := range plan.Nodes {
@@ -198,7 +198,7 @@ func (h *history) heal() {
 		h.finish()
 	}
 	require.Nil(h.t, h.state.Active, "%v", h.state.WaitingOn())
-	for _, status := range h.state.Statuses() {
+	for _, status := range h.statuses() {
 		require.NotEmpty(h.t, status.WaitingOn, status.Summary)
 	}
 }

@@ -17,28 +17,37 @@ func (w *wanted) checkLayout(layout []change.Assignment) error {
 	if w.settings.Placement != ring.Balanced {
 		return fmt.Errorf("a layout needs the balanced placement: on a %s ring the members decide the owners", w.settings.Placement)
 	}
-	next, partitions := 0, w.settings.Partitions
+	partitions := w.settings.Partitions
+	next := 0 // the first partition that has no owners yet
 	for i, a := range layout {
 		last := ring.Partition(a.Last, partitions)
-		if next == partitions || last < next ||
-			a.First != ring.PartitionSpan(next, partitions).First || a.Last != ring.PartitionSpan(last, partitions).Last {
+		startsAtNext := next < partitions && a.First == ring.PartitionSpan(next, partitions).First
+		endsWithAPartition := last >= next && a.Last == ring.PartitionSpan(last, partitions).Last
+		if !startsAtNext || !endsWithAPartition {
 			return fmt.Errorf("layout[%d] must start where the one before ends, and hold whole partitions", i)
 		}
-		if len(a.Owners) == 0 || len(a.Owners) > w.settings.Replicas {
-			return fmt.Errorf("layout[%d] has %d owners; give 1 to %d", i, len(a.Owners), w.settings.Replicas)
-		}
-		for j, id := range a.Owners {
-			if _, ok := w.nodes[id]; !ok {
-				return fmt.Errorf("layout[%d] names %.60q, which would not be a member", i, id)
-			}
-			if slices.Contains(a.Owners[:j], id) {
-				return fmt.Errorf("layout[%d] names %q twice", i, id)
-			}
+		if err := w.checkOwners(a.Owners); err != nil {
+			return fmt.Errorf("layout[%d] %w", i, err)
 		}
 		next = last + 1
 	}
 	if next != partitions {
 		return errors.New("the layout ends before the hash space does")
+	}
+	return nil
+}
+
+func (w *wanted) checkOwners(owners []string) error {
+	if len(owners) == 0 || len(owners) > w.settings.Replicas {
+		return fmt.Errorf("has %d owners; give 1 to %d", len(owners), w.settings.Replicas)
+	}
+	for i, id := range owners {
+		if !w.has(id) {
+			return fmt.Errorf("names %.60q, which would not be a member", id)
+		}
+		if slices.Contains(owners[:i], id) {
+			return fmt.Errorf("names %q twice", id)
+		}
 	}
 	return nil
 }

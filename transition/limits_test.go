@@ -132,7 +132,7 @@ func BenchmarkLimits(b *testing.B) {
 			})
 		}
 		run("Next", func() { w.rest(0) })
-		run("Statuses", func() { w.state.Statuses() })
+		run("Statuses", func() { w.statuses() })
 		run("Unsettled", func() { w.state.Unsettled() })
 		run("Admit", func() { _, _ = w.state.Admit(change.Batch{Leave: []string{"n9999"}}) })
 	}

@@ -45,11 +45,8 @@ func (s *State) NeedsLoad() bool {
 
 // Busy reports whether a transition runs, or a change is ready to start one.
 func (s *State) Busy() bool {
-	return s.Active != nil || len(s.survey().ready) > 0
+	return s.Active != nil || len(s.queue().ready) > 0
 }
-
-// DownNodes returns the ids of the members that are down.
-func (s *State) DownNodes() []string { return s.down() }
 
 // WouldMove returns the fraction of the hash space whose owners a change would
 // replace or reorder. It is zero if the change could not start now.

@@ -2,12 +2,8 @@ package transition
 
 import (
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -27,56 +23,60 @@ type Machine struct {
 	wake  time.Time
 
 	phase    phaseTimer
-	progress progress
-	burst    burst
-	upkeep   upkeep
+	progress progressTimer
+	batching batchTimer
+	upkeep   upkeepTimers
 }
 
 // Next returns the step to store, or nil. With nil, the machine has nothing to
 // do until the state changes or Wake has come.
 func (m *Machine) Next(s *State, clock Clock) (*Step, error) {
-	m.clock, m.wake = clock, time.Time{}
+	m.clock = clock
+	m.wake = time.Time{}
 	now := clock.Now
-	if step := m.retime(s); step != nil {
+	if step := m.correctPhaseStart(s); step != nil {
 		return step, nil
 	}
+
 	// After the coordinator was away, a missing lease says little about a node
 	// until the node has had the time to get another.
-	settled := func() bool { return m.reached(clock.Steady.Add(time.Duration(s.Ring.Settings().LeaseTTL))) }
-
 	up, down := s.unpublished()
-	doubtful := len(down) > 0 && !settled()
-	if doubtful {
+	unsureWhoIsDown := len(down) > 0 && !m.steadyForALease(s)
+	if unsureWhoIsDown {
 		down = nil
 	}
 	if len(up)+len(down) > 0 {
 		return s.publish(up, down, now)
 	}
-	if step := s.cancel(now); step != nil {
+	if step := s.cancelPending(now); step != nil {
 		return step, nil
 	}
 	if s.Ring.Held() != 0 {
-		// A restored exclusive ring grants no lease until those from before have run out.
-		if s.Ring.Settings().Handoff == ring.Exclusive && !settled() {
+		// Such a ring grants no lease until those from before the restore have run out.
+		if s.rules().servingEndsWithLease && !m.steadyForALease(s) {
 			return nil, nil
 		}
-		if s.vouchedFor() && m.reached(s.heardBy(clock.Steady)) {
-			return s.release(now)
+		if s.confirmedByNodes() && m.reached(s.earliestEndOfHold(clock.Steady)) {
+			return s.endHold(now)
 		}
 	}
-	v := s.survey()
-	m.burst.observe(v.ready, now)
+
+	q := s.queue()
+	m.batching.observe(q.ready, now)
 	switch {
-	case v.withdrawn != nil:
-		return s.end([]Change{*v.withdrawn}, change.Aborted, fmt.Sprintf("withdrawn by change %d, which removes the node", v.withdraws), now), nil
-	case len(v.instant) > 0:
-		return s.applyInstant(v.instant, now)
+	case q.withdrawn != nil:
+		why := fmt.Sprintf("withdrawn by change %d, which removes the node", q.withdrawnBy)
+		return s.endStep([]Change{*q.withdrawn}, change.Aborted, why, now), nil
+	case len(q.instant) > 0:
+		return s.applyInstant(q.instant, now)
 	case s.Active != nil:
 		return m.drive(s)
-	case len(v.ready) == 0 || doubtful || !m.reached(m.burst.over()):
+	case len(q.ready) == 0 || unsureWhoIsDown:
+		return nil, nil
+	case !m.reached(m.batching.startAt()):
 		return nil, nil
 	}
-	return s.start(&v, now), nil
+	return s.start(&q, now), nil
 }
 
 // Wake returns when to call Next or Upkeep again if nothing changes, or zero for never.
@@ -96,135 +96,29 @@ func (m *Machine) reached(t time.Time) bool {
 	return false
 }
 
-// counted returns from when time counts for something first seen at t.
-func (m *Machine) counted(t time.Time) time.Time {
+// countFrom returns from when a deadline counts, for something first seen at t.
+func (m *Machine) countFrom(t time.Time) time.Time {
 	if t.Before(m.clock.Steady) {
 		return m.clock.Steady
 	}
 	return t
 }
 
-// cancel ends pending changes that somebody has aborted, or that have lost their point.
-func (s *State) cancel(now time.Time) *Step {
-	outage := massOutage(s, len(s.down()))
+// steadyForALease reports whether this leader has been steady for a whole lease_ttl.
+func (m *Machine) steadyForALease(s *State) bool {
+	return m.reached(m.clock.Steady.Add(time.Duration(s.Ring.Settings().LeaseTTL)))
+}
+
+// cancelPending ends a pending change that somebody has aborted, or that has lost its point.
+func (s *State) cancelPending(now time.Time) *Step {
+	down := len(s.DownNodes())
 	for c := range s.pending() {
 		if c.Abort != "" {
-			return s.end([]Change{*c}, change.Aborted, "aborted by "+c.Abort, now)
+			return s.endStep([]Change{*c}, change.Aborted, "aborted by "+c.Abort, now)
 		}
-		if why := s.obsolete(c, outage); why != "" {
-			return s.end([]Change{*c}, change.Aborted, why, now)
+		if why := s.whyObsolete(c, down); why != "" {
+			return s.endStep([]Change{*c}, change.Aborted, why, now)
 		}
 	}
 	return nil
-}
-
-// drive moves the running transition on, or aborts it.
-func (m *Machine) drive(s *State) (*Step, error) {
-	now, reversible := m.clock.Now, s.Ring.Phase() != ring.Cutover
-	for _, c := range s.running() {
-		if s.doomed(&c) {
-			return s.abort([]Change{c}, "aborted by "+c.Abort, now)
-		}
-	}
-	if !s.Ring.Settings().Leased() {
-		if m.reached(m.phaseBegan(s).Add(s.overlap())) {
-			return s.advance(now)
-		}
-		return nil, nil
-	}
-	b := s.barrier()
-	if len(b.why) == 0 {
-		return s.advance(now)
-	}
-	if !reversible {
-		return nil, nil
-	}
-	if lost := slices.Sorted(maps.Keys(b.lost)); len(lost) > 0 {
-		return s.abort(s.naming(lost), "node "+change.Some(lost)+" lost its lease before it had finished copying", now)
-	}
-	if id, removal := s.removalOf(b.why); removal != 0 {
-		return s.abort(s.naming([]string{id}), fmt.Sprintf("node %s held the transition up, and change %d removes it", id, removal), now)
-	}
-	if ids := b.needless(); len(ids) > 0 {
-		return s.abort(nil, "node "+change.Some(ids)+" went down, so the transition starts again without it", now)
-	}
-	timeout := s.Ring.Settings().PhaseTimeout
-	if !m.reached(m.counted(m.progress.last(s, b, now)).Add(time.Duration(timeout))) {
-		return nil, nil
-	}
-	blamed := s.naming(b.nodes())
-	if len(blamed) == 0 {
-		blamed = s.running()
-	}
-	var whys []string
-	for _, w := range b.waits() {
-		whys = append(whys, w.Why)
-	}
-	return s.abort(blamed, fmt.Sprintf("%s made no progress for %s: %s", s.Ring.Phase(), timeout, strings.Join(whys[:min(len(whys), 3)], "; ")), now)
-}
-
-// overlap returns how long a timed ring's present phase lasts.
-func (s *State) overlap() time.Duration {
-	if s.Active.Hurried || s.Ring.Phase() == ring.Announce {
-		return 0
-	}
-	return time.Duration(s.Ring.Settings().Overlap)
-}
-
-// overlapEnd returns what the leader's wall clock will show at the end of a timed
-// ring's present phase, or zero if that has no overlap. It is only for showing.
-func (s *State) overlapEnd() time.Time {
-	if s.overlap() == 0 {
-		return time.Time{}
-	}
-	return s.Active.Since.Add(s.overlap())
-}
-
-// naming returns the running changes that name any of these nodes.
-func (s *State) naming(ids []string) []Change {
-	set := setOf(ids)
-	return slices.DeleteFunc(s.running(), func(c Change) bool {
-		return !slices.ContainsFunc(c.Batch.Nodes(), func(id string) bool { return set[id] })
-	})
-}
-
-// removalOf finds a pending change that removes a node which holds the
-// transition up. A removal that was already waiting when the transition began,
-// or that repeats a running one, counts only once its node is down, or it would
-// abort every attempt.
-func (s *State) removalOf(blocking map[string]string) (node string, removal uint64) {
-	for c := range s.pending() {
-		for _, id := range c.Batch.Removals() {
-			if n, _ := s.Ring.Node(id); blocking[id] != "" && (!n.Up || c.ID > s.Active.Newest && n.State != ring.Leaving) {
-				return id, c.ID
-			}
-		}
-	}
-	return "", 0
-}
-
-// progress tells when a phase last came closer to its end. Counts that start
-// over after a restart or a retry are no progress until they pass the old mark.
-type progress struct {
-	entered uint64
-	fewest  int
-	counts  map[string]uint64
-	at      time.Time
-}
-
-func (p *progress) last(s *State, b *barrier, now time.Time) time.Time {
-	if p.entered != s.Active.Entered {
-		*p = progress{entered: s.Active.Entered, fewest: len(b.why), counts: map[string]uint64{}, at: now}
-	}
-	if len(b.why) < p.fewest {
-		p.fewest, p.at = len(b.why), now
-	}
-	for id := range b.why {
-		// A count from before the node took this phase up belongs to another.
-		report := s.Leases[id].Report
-		if report.Progress > p.counts[id] && (s.Ring.Phase() == ring.Announce || report.Ack >= p.entered) {
-			p.counts[id], p.at = report.Progress, now
-		}
-	}
-	return p.at
 }

@@ -23,32 +23,34 @@ func (s *State) CheckRole(b change.Batch, by Asker) error {
 	if !by.Node {
 		return nil
 	}
-	before := s.eventual().nodes
+	before := s.afterOpenChanges().nodes
 	after := withBatch(before, &b)
-	leaving := slices.DeleteFunc(slices.Clone(b.Leave), func(id string) bool {
-		_, eventually := before[id]
-		return !eventually && !s.isMember(id)
+	leaving := filter(b.Leave, func(id string) bool {
+		_, memberLater := before[id]
+		return memberLater || s.isMember(id)
 	})
 	if len(after) == 0 && slices.ContainsFunc(leaving, s.isMember) {
 		return errLastMember
 	}
-	// Only on a timed ring does a request decide who is up.
-	takesLastUp := !s.Ring.Settings().Leased() && anyUp(before) && !anyUp(after)
-	if takesLastUp && s.Ring.NumNodes() > 0 {
+	requestsSayWhoIsUp := !s.rules().nodesHoldLeases
+	takesLastUp := s.Ring.NumNodes() > 0 && anyUp(before) && !anyUp(after)
+	if requestsSayWhoIsUp && takesLastUp {
 		return refusal.Forbidden.Errorf("no member would be up, and the role node never takes out the last: bring another up first, or ask an operator")
 	}
-	if err := s.checkAThird(leaving, before, after); err != nil {
+	if err := s.checkAtMostAThird(leaving, before, after); err != nil {
 		return err
 	}
 	return s.checkAbortsNoOperator(leaving)
 }
 
-// checkAThird limits how many nodes a batch removes or strips, alone and with the
-// open changes. before and after are the eventual members without and with the batch.
-func (s *State) checkAThird(leaving []string, before, after map[string]ring.Node) error {
-	removed, strippedBefore := setOf(leaving), s.stripped(before)
-	for id := range s.stripped(after) {
-		if !strippedBefore[id] {
+// checkAtMostAThird limits how many nodes a batch removes or nearly empties, alone and
+// with the open changes. before and after are the members that the open changes will
+// leave, without the batch and with it.
+func (s *State) checkAtMostAThird(leaving []string, before, after map[string]ring.Node) error {
+	removed := setOf(leaving)
+	emptiedBefore := s.nearlyEmptied(before)
+	for id := range s.nearlyEmptied(after) {
+		if !emptiedBefore[id] {
 			removed[id] = true
 		}
 	}
@@ -62,7 +64,7 @@ func (s *State) checkAThird(leaving []string, before, after map[string]ring.Node
 			len(removed), change.Some(slices.Sorted(maps.Keys(removed))), allowed, members)
 	}
 	// Changes that are open together can run as one transition, so they count as one.
-	others := s.removedByNodes(strippedBefore)
+	others := s.removedByNodes(emptiedBefore)
 	maps.Copy(removed, others)
 	if len(removed) > allowed {
 		return refusal.Limit.Errorf("open changes remove %s already, and the role node may remove %d of this ring's %d members at once: ask again when they have ended, or ask an operator",
@@ -88,7 +90,8 @@ func (s *State) checkAbortsNoOperator(leaving []string) error {
 	leaves := setOf(leaving)
 	for i := range s.Open {
 		c := &s.Open[i]
-		if c.ByNode || c.By == Coordinator || s.doomed(c) {
+		byOperator := !c.ByNode && c.By != Coordinator
+		if !byOperator || s.beingAborted(c) {
 			continue
 		}
 		for _, m := range c.Batch.Members() {
@@ -101,30 +104,32 @@ func (s *State) checkAbortsNoOperator(leaving []string) error {
 }
 
 // removedByNodes returns the nodes that open changes of the role node remove,
-// and those of the stripped ones that no other open change accounts for.
-func (s *State) removedByNodes(stripped map[string]bool) map[string]bool {
-	removed, left := maps.Clone(stripped), []string{}
+// and those of the nearly emptied ones that no other open change accounts for.
+func (s *State) removedByNodes(nearlyEmptied map[string]bool) map[string]bool {
+	removed := maps.Clone(nearlyEmptied)
+	var leaving []string
 	for i := range s.Open {
 		c := &s.Open[i]
 		switch {
-		case s.doomed(c):
+		case s.beingAborted(c):
 		case c.ByNode:
-			left = append(left, c.Batch.Leave...)
+			leaving = append(leaving, c.Batch.Leave...)
 		default:
 			for _, id := range c.Batch.Nodes() {
 				delete(removed, id)
 			}
 		}
 	}
-	maps.Copy(removed, setOf(left))
+	maps.Copy(removed, setOf(leaving))
 	return removed
 }
 
-// stripped returns the present members that stay among nodes, but may be left with
-// next to no keys: by their own weight or another's, or by other tokens.
-func (s *State) stripped(nodes map[string]ring.Node) map[string]bool {
+// nearlyEmptied returns the present members that stay among nodes, but may be left
+// with next to no keys: by their own weight or another's, or by other tokens.
+func (s *State) nearlyEmptied(nodes map[string]ring.Node) map[string]bool {
 	present := s.Ring.Nodes()
-	floorNow, floorThen := weightFloor(present), weightFloor(slices.Collect(maps.Values(nodes)))
+	floorNow := weightFloor(present)
+	floorThen := weightFloor(slices.Collect(maps.Values(nodes)))
 	ids := map[string]bool{}
 	for _, now := range present {
 		then, stays := nodes[now.ID]

@@ -14,49 +14,56 @@ func (s *State) advance(now time.Time) (*Step, error) {
 		return s.complete(now)
 	}
 	draft := s.Ring.Draft(now)
-	if draft.Phase = ring.Cutover; s.Ring.Phase() == ring.Announce {
+	if s.Ring.Phase() == ring.Announce {
 		draft.Phase = ring.Transfer
+	} else {
+		draft.Phase = ring.Cutover
 	}
-	draft.Ranges = s.touch(draft.Epoch, func(rg ring.Range) ring.Range { return rg })
-	step, err := s.sealPhase(draft)
+	draft.Ranges = s.movingRangesAt(draft.Epoch)
+	step, err := s.phaseStep(draft)
 	if err != nil {
 		return nil, err
 	}
-	t := *s.Active
-	t.Entered, t.Since, t.Took = draft.Epoch, draft.Time, step.Entry.Took
-	step.Head.Active = &t
+	active := *s.Active
+	active.Entered = draft.Epoch
+	active.Since = draft.Time
+	active.Took = step.Entry.Took
+	step.Head.Active = &active
 	return step, nil
 }
 
 // complete gives the moving ranges to their new owners.
 func (s *State) complete(now time.Time) (*Step, error) {
-	draft := s.draftCompleted(s.completed(), now)
-	step, err := s.sealPhase(draft)
+	draft := s.draftCompleted(s.afterCompletion(), now)
+	step, err := s.phaseStep(draft)
 	if err != nil {
 		return nil, err
 	}
-	step.Head, step.Departed = Head{Skewed: s.Active.Skewed, Corrections: s.corrections(false)}, s.departures(draft, true)
-	return step.ending(s.running(), change.Done, ""), nil
+	step.Head = Head{DownWhenPlaced: s.Active.DownWhenPlaced, Corrections: s.correctionsOfPending()}
+	step.Departed = s.departures(draft, change.Done)
+	step.end(s.running(), change.Done, "")
+	return step, nil
 }
 
 // abort gives the moving ranges back to their old owners. The blamed changes
 // end, and the others are pending again.
 func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error) {
-	draft := s.draftAborted(s.reverted(), now)
-	step, err := s.sealPhase(draft)
+	draft := s.draftAborted(s.afterAbort(), now)
+	step, err := s.phaseStep(draft)
 	if err != nil {
 		return nil, err
 	}
-	step.Head, step.Departed = Head{Skewed: s.Skewed, Corrections: s.corrections(true)}, s.departures(draft, false)
+	step.Head = Head{DownWhenPlaced: s.DownWhenPlaced, Corrections: append(s.correctionsOfPending(), s.correctionsOfRunning()...)}
+	step.Departed = s.departures(draft, change.Aborted)
 	step.Entry.Aborted = why
-	return step.ending(blamed, change.Aborted, why), nil
+	step.end(blamed, change.Aborted, why)
+	return step, nil
 }
 
 // draftCompleted drafts the stable epoch in which the moving ranges have their
 // new owners, and the ring has these members and settings.
 func (s *State) draftCompleted(w *wanted, now time.Time) *ring.Delta {
-	draft := s.Ring.Draft(now)
-	s.settle(draft, func(rg ring.Range) []string { return rg.Next })
+	draft := s.draftStable(func(rg ring.Range) []string { return rg.Next }, now)
 	s.setNodes(draft, w.sorted())
 	s.setSettings(draft, w.settings)
 	return draft
@@ -65,18 +72,33 @@ func (s *State) draftCompleted(w *wanted, now time.Time) *ring.Delta {
 // draftAborted drafts the stable epoch in which the moving ranges have their
 // old owners, and the ring has these members.
 func (s *State) draftAborted(w *wanted, now time.Time) *ring.Delta {
-	draft := s.Ring.Draft(now)
-	s.settle(draft, func(rg ring.Range) []string { return rg.Owners })
+	draft := s.draftStable(func(rg ring.Range) []string { return rg.Owners }, now)
 	s.setNodes(draft, w.sorted())
 	return draft
 }
 
-func (s *State) touch(epoch uint64, alter func(ring.Range) ring.Range) ring.Ranges {
+// draftStable drafts a stable epoch, with the owners that ownersOf chooses for each moving range.
+func (s *State) draftStable(ownersOf func(ring.Range) []string, now time.Time) *ring.Delta {
+	draft := s.Ring.Draft(now)
+	draft.Phase = ring.Stable
+	draft.Ranges = s.movingRangesAt(draft.Epoch)
+	for i, rg := range draft.Ranges {
+		draft.Ranges[i] = ring.Range{Span: rg.Span, Version: rg.Version, Owners: ownersOf(rg)}
+	}
+	// A balanced ring never has more ranges than partitions. Elsewhere the cut at a
+	// removed token would stay for ever.
+	if s.Ring.Settings().Placement != ring.Balanced {
+		s.absorbNeighbours(draft.Ranges)
+	}
+	return draft
+}
+
+// movingRangesAt returns a copy of the moving ranges, with an epoch as their version.
+func (s *State) movingRangesAt(epoch uint64) ring.Ranges {
 	// The index would keep a second list of them, and a timed ring needs it for nothing else.
 	ranges := make(ring.Ranges, 0, s.Ring.NumMoving())
 	for rg := range s.Ring.All() {
 		if rg.Moving {
-			rg = alter(rg)
 			rg.Version = epoch
 			ranges = append(ranges, rg)
 		}
@@ -84,43 +106,47 @@ func (s *State) touch(epoch uint64, alter func(ring.Range) ring.Range) ring.Rang
 	return ranges
 }
 
-// settle makes a draft stable, with the owners that pick chooses for each moving range.
-func (s *State) settle(draft *ring.Delta, pick func(ring.Range) []string) {
-	draft.Phase = ring.Stable
-	draft.Ranges = s.touch(draft.Epoch, func(rg ring.Range) ring.Range { return ring.Range{Span: rg.Span, Owners: pick(rg)} })
-	if s.Ring.Settings().Placement == ring.Balanced {
-		return // it never has more ranges than partitions
-	}
-	// Elsewhere the cut at a removed token would stay for ever, so a range
-	// absorbs neighbours that have its owners. They take its higher version.
-	for i := range draft.Ranges {
-		rg := &draft.Ranges[i]
-		same := func(other ring.Range) bool { return !other.Moving && slices.Equal(other.Owners, rg.Owners) }
-		if before := s.Ring.RangeOf(rg.First - 1); rg.First > 0 && same(before) && (i == 0 || draft.Ranges[i-1].Last < before.First) {
-			rg.First = before.First
+// absorbNeighbours widens each range over the neighbours that did not move and have
+// the same owners. They thereby take its higher version.
+func (s *State) absorbNeighbours(ranges ring.Ranges) {
+	for i := range ranges {
+		rg := &ranges[i]
+		absorbs := func(other ring.Range) bool { return !other.Moving && slices.Equal(other.Owners, rg.Owners) }
+		if rg.First > 0 {
+			before := s.Ring.RangeOf(rg.First - 1)
+			absorbedAlready := i > 0 && ranges[i-1].Last >= before.First
+			if absorbs(before) && !absorbedAlready {
+				rg.First = before.First
+			}
 		}
-		if after := s.Ring.RangeOf(rg.Last + 1); rg.Last < ring.Everything.Last && same(after) {
-			rg.Last = after.Last
+		if rg.Last < ring.Everything.Last {
+			after := s.Ring.RangeOf(rg.Last + 1)
+			if absorbs(after) {
+				rg.Last = after.Last
+			}
 		}
 	}
 }
 
-// sealPhase seals the epoch that follows the present phase of the transition.
-func (s *State) sealPhase(draft *ring.Delta) (*Step, error) {
-	step, err := s.seal(draft, s.running())
+// phaseStep is epochStep for the epoch that follows the transition's present phase.
+// Its history entry says how long that phase lasted.
+func (s *State) phaseStep(draft *ring.Delta) (*Step, error) {
+	step, err := s.epochStep(draft, s.running())
 	if err != nil {
 		return nil, err
 	}
-	t, e := s.Active, &step.Entry
-	e.Began, e.Moved, e.Took = t.Began, t.Moved, t.Took
-	lasted := ring.Duration(max(draft.Time.Sub(t.Since), 0))
+	entry := &step.Entry
+	entry.Began = s.Active.Began
+	entry.Moved = s.Active.Moved
+	entry.Took = s.Active.Took
+	lasted := ring.Duration(max(draft.Time.Sub(s.Active.Since), 0))
 	switch s.Ring.Phase() {
 	case ring.Announce:
-		e.Took.Announce = lasted
+		entry.Took.Announce = lasted
 	case ring.Transfer:
-		e.Took.Transfer = lasted
+		entry.Took.Transfer = lasted
 	default:
-		e.Took.Cutover = lasted
+		entry.Took.Cutover = lasted
 	}
 	return step, nil
 }

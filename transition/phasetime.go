@@ -1,8 +1,12 @@
 package transition
 
-import "time"
+import (
+	"time"
 
-// clockTolerance is how far the stored beginning of a phase may be from the
+	"github.com/ringward/ringward/ring"
+)
+
+// clockTolerance is how far the stored start of a phase may be from the
 // leader's own count. It allows for the time that a commit takes.
 const clockTolerance = time.Second
 
@@ -10,36 +14,37 @@ const clockTolerance = time.Second
 // time will not do: it was read from a wall clock, which may have been set since,
 // or have been another leader's.
 type phaseTimer struct {
-	entered uint64
-	began   time.Time
+	entered uint64 // the epoch that began the phase
+	start   time.Time
 }
 
-// phaseBegan returns from when this leader counts the running transition's present phase.
-func (m *Machine) phaseBegan(s *State) time.Time {
+// phaseStart returns from when this leader counts the running transition's present phase.
+func (m *Machine) phaseStart(s *State) time.Time {
 	now := m.clock.Now
-	if !s.Ring.Settings().Leased() {
-		// An overlap starts again with a new leader, so that no clock can cut it short.
-		// It also starts again after an outage, in which clients may have heard nothing.
-		if m.phase.entered != s.Active.Entered {
-			m.phase = phaseTimer{entered: s.Active.Entered, began: now}
+	firstSeen := m.phase.entered != s.Active.Entered
+	if s.rules().phasesAwaitNodes {
+		// Here a phase's age is only shown, so the stored one stands.
+		if firstSeen {
+			age := max(now.Sub(s.Active.Since), 0)
+			m.phase = phaseTimer{entered: s.Active.Entered, start: now.Add(-age)}
 		}
-		return m.counted(m.phase.began)
+		return m.phase.start
 	}
-	// Here a phase's age is only shown, so the stored one stands.
-	if m.phase.entered != s.Active.Entered {
-		age := max(now.Sub(s.Active.Since), 0)
-		m.phase = phaseTimer{entered: s.Active.Entered, began: now.Add(-age)}
+	// An overlap starts again with a new leader, so that no clock can cut it short.
+	// It also starts again after an outage, in which clients may have heard nothing.
+	if firstSeen {
+		m.phase = phaseTimer{entered: s.Active.Entered, start: now}
 	}
-	return m.phase.began
+	return m.countFrom(m.phase.start)
 }
 
-// retime returns a step that stores the leader's own count as the beginning of the
-// phase, or nil if the two agree. Statuses, metrics and history go by what is stored.
-func (m *Machine) retime(s *State) *Step {
+// correctPhaseStart returns a step that stores the leader's own count as the start of
+// the phase, or nil if the two agree. Statuses, metrics and history go by what is stored.
+func (m *Machine) correctPhaseStart(s *State) *Step {
 	if s.Active == nil {
 		return nil
 	}
-	age := m.clock.Now.Sub(m.phaseBegan(s))
+	age := m.clock.Now.Sub(m.phaseStart(s))
 	since := m.clock.Now.UTC().Add(-age)
 	if since.Sub(s.Active.Since).Abs() <= clockTolerance {
 		return nil
@@ -49,4 +54,12 @@ func (m *Machine) retime(s *State) *Step {
 	step := &Step{Head: s.Head}
 	step.Head.Active = &active
 	return step
+}
+
+// overlap returns how long a timed ring's present phase lasts.
+func (s *State) overlap() time.Duration {
+	if s.Active.SkipsOverlap || s.Ring.Phase() == ring.Announce {
+		return 0
+	}
+	return time.Duration(s.Ring.Settings().Overlap)
 }

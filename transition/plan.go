@@ -7,29 +7,37 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
+
+// wouldFail begins the note on a change that would be stored, and end at its start.
+const wouldFail = "the change would then fail: "
 
 // Plan says all that a batch would do if it were submitted now, and its new
 // nodes were up. A batch that makes no sense here is an error. One that could
 // be carried out, but that Admit would refuse, has a plan that says so.
 // A rollback must first be spelled out by Rollback.
 func (s *State) Plan(b change.Batch) (change.Plan, error) {
-	r, err := s.review(b, reviewOptions{exactness: true})
+	r, err := s.review(b, reviewOptions{checkExactness: true})
 	if err != nil {
 		return change.Plan{}, err
 	}
 	plan := change.Plan{
-		Epoch: s.Ring.Epoch(), Summary: summaryAsAsked(b), Effects: []change.Effect{}, Nodes: s.unchangedShares(), AtRisk: []change.Assignment{},
-		NotMembers: s.notMembers(&b), UnderWay: r.UnderWay, Exact: r.inexact == nil,
+		Epoch:      s.Ring.Epoch(),
+		Summary:    summaryAsAsked(b),
+		Effects:    []change.Effect{},
+		Nodes:      s.unchangedShares(),
+		AtRisk:     []change.Assignment{},
+		NotMembers: s.notMembers(&b),
+		UnderWay:   r.UnderWay,
+		Exact:      r.inexact == nil,
 	}
 	switch {
 	case r.UnderWay != 0 && s.Runs(r.UnderWay):
 		plan.WaitingOn = s.WaitingOn()
-		plan.AtRisk = append(plan.AtRisk, assignments(s.Ring, s.exposed(&b))...)
+		plan.AtRisk = append(plan.AtRisk, ownersOf(s.Ring, s.atRiskNow(&b))...)
 	case r.UnderWay != 0:
-		err = s.foresee(&plan, s.open(r.UnderWay))
+		err = s.foresee(&plan, s.openChange(r.UnderWay))
 	case r.Batch.Empty():
 		plan.NothingToDo = true
 	default:
@@ -47,15 +55,20 @@ func (s *State) Plan(b change.Batch) (change.Plan, error) {
 	}
 	plan.Notes = append(plan.Notes, s.remarks(&b, &plan)...)
 	if refused != nil {
-		plan.Refusal, plan.NothingToDo = refused.Error(), false
-		plan.Notes = append(slices.DeleteFunc(plan.Notes, func(note string) bool { return note == wouldFail+plan.Refusal }), plan.Refusal)
-		plan.WaitingOn = slices.DeleteFunc(plan.WaitingOn, func(w change.Wait) bool { return strings.HasSuffix(w.Why, plan.Refusal) })
+		markRefused(&plan, refused.Error())
 	}
 	return plan, nil
 }
 
-// wouldFail begins the note on a change that would be stored, and end at its start.
-const wouldFail = "the change would then fail: "
+// markRefused puts a refusal into a plan. The same rule may also have shown as a failure
+// or a wait at the start, which a change that is not stored never gets to.
+func markRefused(plan *change.Plan, why string) {
+	plan.Refusal = why
+	plan.NothingToDo = false
+	plan.Notes = slices.DeleteFunc(plan.Notes, func(note string) bool { return note == wouldFail+why })
+	plan.Notes = append(plan.Notes, why)
+	plan.WaitingOn = slices.DeleteFunc(plan.WaitingOn, func(w change.Wait) bool { return strings.HasSuffix(w.Why, why) })
+}
 
 // summaryAsAsked leaves out what a rollback was spelled out as.
 func summaryAsAsked(b change.Batch) string {
@@ -71,17 +84,20 @@ func (s *State) foresee(plan *change.Plan, c Change) error {
 	if err != nil {
 		return err
 	}
-	plan.Notes, plan.WaitingOn = abridgeNotes(f.notes), f.waits
-	b, moves := &c.Batch, false
-	plan.AtRisk = append(plan.AtRisk, assignments(s.Ring, s.exposed(b))...)
+	b := &c.Batch
+	plan.Notes = abridgeNotes(f.notes)
+	plan.WaitingOn = f.waits
+	plan.AtRisk = append(plan.AtRisk, ownersOf(s.Ring, s.atRiskNow(b))...)
+
 	var failure error
-	if f.instant(b) {
+	movesRanges := false
+	if f.isInstant(b) {
 		failure = f.describeInstant(plan)
 	} else {
 		var p *proposal
 		p, failure = f.propose(f.subjectWithCompanions())
 		if failure == nil {
-			moves = slices.ContainsFunc(p.ranges, func(rg ring.Range) bool { return rg.Moving })
+			movesRanges = p.countMoving() > 0
 			p.describe(plan)
 			plan.AtRisk = s.atRisk(b, p)
 		}
@@ -92,17 +108,22 @@ func (s *State) foresee(plan *change.Plan, c Change) error {
 		plan.WaitingOn = append(plan.WaitingOn, f.obstacles(b)...)
 	}
 	plan.WaitingOn = abridge(plan.WaitingOn)
-	plan.NothingToDo = failure == nil && !moves && len(plan.Effects)+len(plan.WaitingOn)+len(s.Open) == 0
+
+	changesNothing := failure == nil && !movesRanges && len(plan.Effects) == 0
+	nothingComesFirst := len(plan.WaitingOn) == 0 && len(s.Open) == 0
+	plan.NothingToDo = changesNothing && nothingComesFirst
 	return nil
 }
 
 // describeInstant fills in the plan of a change that moves nothing.
 func (f *forecast) describeInstant(plan *change.Plan) error {
-	b, w := &f.subject.Batch, wantedOf(f.Ring)
+	b := &f.subject.Batch
+	w := wantedOf(f.Ring)
 	if err := w.apply(b); err != nil {
 		return err
 	}
-	plan.Effects, plan.Nodes = effects(f.Ring, w, nil), f.unchangedShares()
+	plan.Effects = effects(f.Ring, w, nil)
+	plan.Nodes = f.unchangedShares()
 	if b.Resume {
 		plan.Effects = append(plan.Effects, change.Effect{Kind: change.Resumes, Text: "Resumes the ring as it was restored, so nodes drop what it does not give them."})
 	}
@@ -111,9 +132,11 @@ func (f *forecast) describeInstant(plan *change.Plan) error {
 
 // describe fills in the plan of a proposal's first change.
 func (p *proposal) describe(plan *change.Plan) {
-	s, b := p.from, &p.changes[0].Batch
-	plan.Effects, plan.Nodes = effects(s.Ring, p.wanted, p.rebuilt), p.shares()
-	plan.Moved, plan.Least = p.moved(), p.target.Least
+	s := p.from
+	plan.Effects = effects(s.Ring, p.wanted, p.rebuilt)
+	plan.Nodes = p.shares()
+	plan.Moved = p.moved()
+	plan.Least = p.target.Least
 	if p.layout != nil {
 		plan.Least = plan.Moved
 	}
@@ -121,27 +144,27 @@ func (p *proposal) describe(plan *change.Plan) {
 	if p.wanted.tooFewToWrite() {
 		plan.Notes = append(plan.Notes, "every write will fail until more nodes join or replicas is lowered")
 	}
+
 	waits, err := s.awaitCopies(p.changes)
 	if err == nil && len(waits) == 0 {
-		waits, err = p.hindrances()
+		waits, err = p.checkStart()
 	}
 	if err != nil {
 		plan.Notes = append(plan.Notes, wouldFail+err.Error())
 	}
-	obstacles := s.obstacles(b)
-	if len(obstacles) > 0 {
-		waits = obstacles
+	if obstacles := s.obstacles(&p.changes[0].Batch); len(obstacles) > 0 {
+		waits = obstacles // the change does not get as far as the others
 	}
 	plan.WaitingOn = append(plan.WaitingOn, waits...)
 }
 
 // remarks explain what may surprise in a plan.
 func (s *State) remarks(b *change.Batch, plan *change.Plan) (notes []string) {
-	members := slices.DeleteFunc((&change.Batch{Join: b.Join}).Nodes(), func(id string) bool { return !s.isMember(id) })
+	members := filter(idsOf(b.Join), s.isMember)
 	if len(members) > 0 && b.Rollback == 0 && plan.UnderWay == 0 {
 		notes = append(notes, "node "+change.Some(members)+" is a member already, so joining it updates it")
 	}
-	live := slices.DeleteFunc(b.Removals(), func(id string) bool { return !s.keepsData(id) })
+	live := filter(b.Removals(), s.hasLiveCopy)
 	if b.Force && len(live) > 0 && len(plan.AtRisk) > 0 {
 		notes = append(notes, "node "+change.Some(live)+" is up, but force would go on without its data if it went down before that is copied")
 	}
@@ -149,24 +172,17 @@ func (s *State) remarks(b *change.Batch, plan *change.Plan) (notes []string) {
 	if b.Force && b.Resume && len(ahead) > 0 {
 		notes = append(notes, "node "+change.Some(ahead)+" has seen ranges move after the backup, and resuming loses their data")
 	}
-	if len(plan.WaitingOn) > 0 && s.Ring.NumNodes() == 0 && s.Ring.Held() == 0 {
+	firstMembersWait := s.Ring.NumNodes() == 0 && s.Ring.Held() == 0 && len(plan.WaitingOn) > 0
+	if firstMembersWait {
 		notes = append(notes, "servers that do not embed Ringward's node library need a ring created with handoff timed")
 	}
 	return notes
 }
 
-func (s *State) isMember(id string) bool {
-	_, member := s.Ring.Node(id)
-	return member
-}
-
 // notMembers returns the ids that a batch removes in vain.
 func (s *State) notMembers(b *change.Batch) []string {
-	eventual := s.eventual()
-	return slices.DeleteFunc(b.Removals(), func(id string) bool {
-		_, comes := eventual.nodes[id]
-		return comes || s.isMember(id)
-	})
+	later := s.afterOpenChanges()
+	return filter(b.Removals(), func(id string) bool { return !s.isMember(id) && !later.has(id) })
 }
 
 func abridgeNotes(notes []string) []string {
@@ -180,11 +196,13 @@ func abridgeNotes(notes []string) []string {
 func (s *State) unchangedShares() []change.Share {
 	shares := make([]change.Share, 0, s.Ring.NumNodes())
 	for _, n := range s.Ring.Nodes() {
-		shares = append(shares, change.Share{ID: n.ID, Before: s.Ring.Share(n.ID), After: s.Ring.Share(n.ID)})
+		share := s.Ring.Share(n.ID)
+		shares = append(shares, change.Share{ID: n.ID, Before: share, After: share})
 	}
 	return shares
 }
 
+// shares returns the share of every old and new member, sorted by id.
 func (p *proposal) shares() []change.Share {
 	after := map[string]float64{}
 	for _, n := range slices.Concat(p.from.Ring.Nodes(), p.wanted.sorted()) {

@@ -21,28 +21,20 @@ type proposal struct {
 	removed, rebuilt map[string]bool
 
 	target placement.Target
-	// ranges cover the hash space; those that would move are marked.
+	// ranges cover the hash space. Those that would move are marked as Moving.
 	ranges []ring.Range
+	// atRisk are the ranges that must move, although their data may not come along.
 	atRisk []change.Assignment
-	waits  []change.Wait
+	// waits are the down nodes without which the transition cannot start.
+	waits []change.Wait
 }
 
 func (s *State) propose(changes []Change) (*proposal, error) {
 	p := &proposal{from: s, changes: changes, wanted: wantedOf(s.Ring), removed: map[string]bool{}, rebuilt: map[string]bool{}}
-	place := false
-	for _, c := range changes {
-		b := &c.Batch
-		if err := p.wanted.apply(b); err != nil {
+	for i := range changes {
+		if err := p.apply(&changes[i]); err != nil {
 			return nil, err
 		}
-		s.correct(p.wanted.nodes, c.ID)
-		p.force, p.layout = b.Force, b.Layout // either comes alone
-		for _, id := range b.Removals() {
-			_, stays := p.wanted.nodes[id]
-			p.rebuilt[id] = stays && s.wiped(id)
-			p.removed[id] = !stays || p.rebuilt[id]
-		}
-		place = place || s.places(b)
 	}
 	if err := p.wanted.check(); err != nil {
 		return nil, err
@@ -51,129 +43,192 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 		return nil, err
 	}
 	p.bindDisks()
-	switch {
-	case p.layout != nil:
-		p.target.Ranges = layoutRanges(p.layout)
-	case place:
-		var err error
-		if p.target, err = placement.Place(p.request()); err != nil {
-			return nil, err
-		}
-	default:
-		p.target = placement.Target{Ranges: s.Ring.Ranges(), Inherited: true}
+	target, err := p.chooseOwners()
+	if err != nil {
+		return nil, err
 	}
-	p.mark()
-	p.target.Ranges = nil // ranges has all that they say
+	p.target = target
+	p.markMoves()
+	p.target.Ranges = nil // p.ranges has all that they say, and they may be large
 	return p, nil
 }
 
-// places reports whether a batch gives placement anything new to go by.
-func (s *State) places(b *change.Batch) bool {
-	return b.Rebalance || b.Replicas != 0 || b.Rollback != 0 || len(b.Arrivals()) > 0 ||
-		slices.ContainsFunc(b.Leave, func(id string) bool { _, member := s.Ring.Node(id); return member }) ||
-		slices.ContainsFunc(b.Members(), s.movesBy)
-}
-
-// movesBy reports whether what is said of a node can move ranges. nginx hashes
-// a server's address, and sends a down server's keys elsewhere.
-func (s *State) movesBy(m change.Member) bool {
-	return m.Placing() || m.Reachability() && s.Ring.Settings().Placement == ring.Nginx
+func (p *proposal) apply(c *Change) error {
+	s, b := p.from, &c.Batch
+	if err := p.wanted.apply(b); err != nil {
+		return err
+	}
+	s.correctAddresses(p.wanted.nodes, c.ID)
+	// A layout goes alone, and a forced change goes only with other forced ones.
+	p.force = b.Force
+	p.layout = b.Layout
+	for _, id := range b.Removals() {
+		stays := p.wanted.has(id)
+		p.rebuilt[id] = stays && s.wiped(id)
+		p.removed[id] = !stays || p.rebuilt[id]
+	}
+	return nil
 }
 
 // bindDisks records which disk each new or rebuilt node has.
 func (p *proposal) bindDisks() {
 	for id, n := range p.wanted.nodes {
-		if _, member := p.from.Ring.Node(id); member && !p.rebuilt[id] {
+		if p.from.isMember(id) && !p.rebuilt[id] {
 			continue
 		}
 		n.State = ring.Joining
 		if l, ok := p.from.Leases[id]; ok {
-			n.Storage, n.Stateless, n.Up = l.Claim.Storage, l.Claim.Stateless, true
+			n.Storage = l.Claim.Storage
+			n.Stateless = l.Claim.Stateless
+			n.Up = true
 		}
 		p.wanted.nodes[id] = n
 	}
 }
 
-func (p *proposal) request() placement.Request {
+func (p *proposal) chooseOwners() (placement.Target, error) {
+	switch {
+	case p.layout != nil:
+		return placement.Target{Ranges: layoutRanges(p.layout)}, nil
+	case slices.ContainsFunc(p.changes, func(c Change) bool { return p.from.places(&c.Batch) }):
+		return placement.Place(p.placementRequest())
+	}
+	return placement.Target{Ranges: p.from.Ring.Ranges(), Inherited: true}, nil
+}
+
+// places reports whether a batch gives placement anything new to go by.
+func (s *State) places(b *change.Batch) bool {
+	if asksToPlaceAfresh(b) || b.Replicas != 0 {
+		return true
+	}
+	changesMembers := len(b.Arrivals()) > 0 || slices.ContainsFunc(b.Leave, s.isMember)
+	return changesMembers || slices.ContainsFunc(b.Members(), s.movesRanges)
+}
+
+func asksToPlaceAfresh(b *change.Batch) bool { return b.Rebalance || b.Rollback != 0 }
+
+// movesRanges reports whether what is said of a node can move ranges.
+func (s *State) movesRanges(m change.Member) bool {
+	// nginx hashes a server's address, and sends a down server's keys elsewhere.
+	placesByReachability := s.Ring.Settings().Placement == ring.Nginx
+	return m.Placing() || placesByReachability && m.Reachability()
+}
+
+func (p *proposal) placementRequest() placement.Request {
 	s := p.from
-	req := placement.Request{Ring: s.Ring, Nodes: p.wanted.sorted(), Replicas: p.wanted.settings.Replicas, Heirs: p.wanted.heirs, Load: s.loadFor(p.changes)}
-	req.Stop = s.Stop
-	req.Rebalance = slices.ContainsFunc(p.changes, func(c Change) bool { return c.Batch.Rebalance || c.Batch.Rollback != 0 })
-	if s.Ring.Settings().Leased() && len(s.down()) > 0 {
+	request := placement.Request{
+		Ring:      s.Ring,
+		Nodes:     p.wanted.sorted(),
+		Replicas:  p.wanted.settings.Replicas,
+		Heirs:     p.wanted.heirs,
+		Load:      s.loadFor(p.changes),
+		Stop:      s.Stop,
+		Rebalance: slices.ContainsFunc(p.changes, func(c Change) bool { return asksToPlaceAfresh(&c.Batch) }),
+	}
+	// A range that cannot be copied now stays where it is, unless it has to move.
+	if s.rules().protectsData && len(s.DownNodes()) > 0 {
 		for rg := range s.Ring.All() {
-			if !p.mustMove(rg) && !s.survives(rg, p.removed) {
-				req.Pinned = req.Pinned.Add(rg.Span)
+			if !p.losesAnOwner(rg) && !s.enoughOwnersUp(rg, p.removed) {
+				request.Pinned = request.Pinned.Add(rg.Span)
 			}
 		}
 	}
-	return req
+	return request
 }
 
-func (p *proposal) mustMove(rg ring.Range) bool {
-	return slices.ContainsFunc(rg.Owners, func(id string) bool { return p.removed[id] })
-}
+func (p *proposal) losesAnOwner(rg ring.Range) bool { return anyIn(rg.Owners, p.removed) }
 
-// mark works out which ranges move, and whether they can.
-func (p *proposal) mark() {
-	leased, blocking := p.wanted.settings.Leased(), map[string]bool{}
+// markMoves works out which ranges move, and whether they can.
+func (p *proposal) markMoves() {
 	count := 0 // growing a list of two million would take twice its memory
 	for range p.from.Ring.Zip(p.target.Ranges) {
 		count++
 	}
 	p.ranges = make([]ring.Range, 0, count)
+
+	protectsData := p.from.rules().protectsData
+	awaited := map[string]bool{}
 	for rg, target := range p.from.Ring.Zip(p.target.Ranges) {
-		if !slices.Equal(rg.Owners, target.Owners) || leased && p.mustMove(rg) {
-			rg.Next, rg.Moving = target.Owners, true
+		// A rebuilt node has the same ranges as before, and must still copy them.
+		if !slices.Equal(rg.Owners, target.Owners) || protectsData && p.losesAnOwner(rg) {
+			rg.Next = target.Owners
+			rg.Moving = true
 		}
-		if rg.Moving && leased && len(rg.Owners) > 0 {
-			safe, absent := p.assess(rg)
-			switch {
-			case safe:
-			case !p.mustMove(rg) && p.layout == nil:
-				rg.Next, rg.Moving, p.target.Constrained = nil, false, true
-			default:
-				p.atRisk = append(p.atRisk, change.Assignment{Span: rg.Span, Owners: rg.Owners})
-				for _, id := range absent {
-					blocking[id] = true
-				}
-			}
+		if protectsData && rg.Moving && len(rg.Owners) > 0 {
+			rg = p.handleUnsafeMove(rg, awaited)
 		}
 		p.ranges = append(p.ranges, rg)
 	}
-	for _, id := range p.from.down() {
-		if blocking[id] {
+	for _, id := range p.from.DownNodes() {
+		if awaited[id] {
 			p.waits = append(p.waits, waitFor(id, "is down, and ranges cannot move safely without it: bring it back, remove it, or join another node"))
 		}
 	}
 }
 
-// assess reports whether a range can move without risk to its data, and which
-// down nodes it must wait for.
-func (p *proposal) assess(rg ring.Range) (safe bool, absent []string) {
-	var downNext []string
-	for _, id := range rg.Next {
-		if !p.wanted.nodes[id].Up {
-			if downNext = append(downNext, id); !slices.Contains(rg.Owners, id) {
-				absent = append(absent, id) // not even force makes a down node incoming
-			}
+// handleUnsafeMove returns a moving range as it is, if its data is safe. Otherwise it calls
+// the move off if it may. If not, it notes the risk, and adds to awaited the nodes to wait for.
+func (p *proposal) handleUnsafeMove(rg ring.Range, awaited map[string]bool) ring.Range {
+	downIncoming := p.downIncoming(rg)
+	inDoubt := p.nodesInDoubt(rg)
+	if len(downIncoming)+len(inDoubt) == 0 && !p.leavesDataWithNobody(rg) {
+		return rg
+	}
+	mayStay := !p.losesAnOwner(rg) && p.layout == nil
+	if mayStay {
+		rg.Next = nil
+		rg.Moving = false
+		p.target.Constrained = true
+		return rg
+	}
+	p.atRisk = append(p.atRisk, change.Assignment{Span: rg.Span, Owners: rg.Owners})
+	for _, id := range downIncoming {
+		awaited[id] = true // not even force makes a down node incoming
+	}
+	if !p.force {
+		for _, id := range inDoubt {
+			awaited[id] = true
 		}
 	}
-	var doubt []string
-	if len(rg.Next) != len(rg.Owners) && len(rg.Next)-len(downNext) < lease.Majority(len(rg.Next)) {
-		doubt = downNext
+	return rg
+}
+
+func (p *proposal) willBeDown(id string) bool { return !p.wanted.nodes[id].Up }
+
+func (p *proposal) downIncoming(rg ring.Range) []string {
+	return filter(rg.Next, func(id string) bool { return p.willBeDown(id) && !slices.Contains(rg.Owners, id) })
+}
+
+// nodesInDoubt returns the new or old owners of a range, if too few of them are up to move its data.
+func (p *proposal) nodesInDoubt(rg ring.Range) (ids []string) {
+	// Going from three owners to five, the two that have a write are no majority of the
+	// new. So when the number of owners changes, a majority of the new ones must copy.
+	if len(rg.Next) != len(rg.Owners) {
+		down := filter(rg.Next, p.willBeDown)
+		if len(rg.Next)-len(down) < lease.Majority(len(rg.Next)) {
+			ids = down
+		}
 	}
-	if !p.from.survives(rg, p.removed) {
-		doubt = append(doubt, rg.Owners...)
+	if !p.from.enoughOwnersUp(rg, p.removed) {
+		ids = append(ids, rg.Owners...)
 	}
-	abandoned := len(rg.Next) == 0 && slices.ContainsFunc(rg.Owners, func(id string) bool {
+	return ids
+}
+
+func (p *proposal) leavesDataWithNobody(rg ring.Range) bool {
+	return len(rg.Next) == 0 && slices.ContainsFunc(rg.Owners, func(id string) bool {
 		owner, _ := p.from.Ring.Node(id)
 		return !owner.Stateless
 	})
-	safe = len(absent)+len(doubt) == 0 && !abandoned
-	if !p.force {
-		absent = append(absent, doubt...)
+}
+
+func (p *proposal) countMoving() (count int) {
+	for i := range p.ranges {
+		if p.ranges[i].Moving {
+			count++
+		}
 	}
-	return safe, absent
+	return count
 }
 
 // moved returns the fraction of all replicas that would be copied.
@@ -181,8 +236,11 @@ func (p *proposal) moved() float64 {
 	var copied, total float64
 	for _, rg := range p.ranges {
 		total += rg.Fraction() * float64(len(rg.Final()))
+		if len(rg.Owners) == 0 {
+			continue // there is nothing to copy to a ring's first members
+		}
 		for _, id := range rg.Next {
-			if len(rg.Owners) > 0 && (p.rebuilt[id] || !slices.Contains(rg.Owners, id)) {
+			if p.rebuilt[id] || !slices.Contains(rg.Owners, id) {
 				copied += rg.Fraction()
 			}
 		}

@@ -83,7 +83,7 @@ func (u unevenRing) skew() {
 // replaceSome replaces or rebuilds one to three nodes that are up, in one batch,
 // and checks that nothing else changes.
 func (u unevenRing) replaceSome() {
-	before, skewed, heirs := u.state.Ring, u.state.Skewed, map[string]string{}
+	before, skewed, heirs := u.state.Ring, u.state.DownWhenPlaced, map[string]string{}
 	b := change.Batch{Force: true} // a wiped node may have had the only copy
 	nodes := before.Nodes()
 	for _, v := range u.random.Perm(len(nodes)) {
@@ -109,7 +109,7 @@ func (u unevenRing) replaceSome() {
 		}
 		require.Equal(u.t, want, is.Owners, b.Summary())
 	}
-	require.Equal(u.t, skewed, u.state.Skewed, "the ring is still rebalanced when the down node is back")
+	require.Equal(u.t, skewed, u.state.DownWhenPlaced, "the ring is still rebalanced when the down node is back")
 }
 
 func TestAReplaceMovesOnlyTheOldNodesRanges(t *testing.T) {

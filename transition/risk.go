@@ -15,8 +15,15 @@ import (
 // two places where force does without data: at the start of a transition, and at
 // the barrier of cutover.
 
+var errMoreAtRisk = refusal.Conflict.Errorf("more ranges are at risk than its plan named, so the change was not carried out: plan it again, and force it if you accept the new plan")
+
+// mayLoseData reports whether a batch is forced, on a ring that promises to keep data.
+func (s *State) mayLoseData(b *change.Batch) bool {
+	return b.Force && !b.Empty() && s.rules().protectsData
+}
+
 // acceptedBy returns the spans whose data a forced batch may lose. One that was
-// stored in the first version names none, and was accepted for any.
+// stored by the first version names none, and was accepted for any.
 func acceptedBy(b *change.Batch) ring.Spans {
 	if b.AcceptLoss == nil {
 		return ring.Spans{ring.Everything}
@@ -24,19 +31,13 @@ func acceptedBy(b *change.Batch) ring.Spans {
 	return b.AcceptLoss
 }
 
-func covers(accepted, spans ring.Spans) bool {
-	return !slices.ContainsFunc(spans, func(span ring.Span) bool { return !within(accepted, span) })
-}
-
-// checkAccepted refuses a forced batch that would risk more than was accepted.
+// checkAccepted refuses a forced batch that would risk more than it accepts.
 func checkAccepted(b *change.Batch, atRisk ring.Spans) error {
-	if !b.Force || covers(acceptedBy(b), atRisk) {
-		return nil
+	if b.Force && !covers(acceptedBy(b), atRisk) {
+		return errMoreAtRisk
 	}
-	return errMoreAtRisk
+	return nil
 }
-
-var errMoreAtRisk = refusal.Conflict.Errorf("more ranges are at risk than its plan named, so the change was not carried out: plan it again, and force it if you accept the new plan")
 
 // checkAccepted refuses a forced proposal that would risk more than its changes accept.
 func (p *proposal) checkAccepted() error {
@@ -62,51 +63,41 @@ func checkDigest(b *change.Batch, atRisk []change.Assignment) error {
 	return refusal.Conflict.Errorf("the ranges at risk are not those that its plan named, so the change was not carried out: plan it again, and force it if you accept the new plan")
 }
 
-// mayLoseData reports whether a batch is forced, on a ring that promises to keep data.
-func (s *State) mayLoseData(b *change.Batch) bool {
-	return b.Force && !b.Empty() && s.Ring.Settings().Leased()
-}
-
 // acceptedLosses returns, for each node that open changes remove by force, the
 // spans in which they may do without it.
 func (s *State) acceptedLosses() map[string]ring.Spans {
 	losses := map[string]ring.Spans{}
-	for i := range s.Open {
-		c := &s.Open[i]
-		if !c.Batch.Force || s.doomed(c) {
+	for id, b := range s.openRemovals() {
+		if !b.Force {
 			continue
 		}
-		for _, id := range c.Batch.Removals() {
-			earlier, again := losses[id]
-			losses[id] = acceptedBy(&c.Batch)
-			if again {
-				losses[id] = earlier.Union(losses[id])
-			}
+		if earlier, ok := losses[id]; ok {
+			losses[id] = earlier.Union(acceptedBy(b))
+		} else {
+			losses[id] = acceptedBy(b)
 		}
 	}
 	return losses
 }
 
-// forcedOut returns those of a batch's removals for which open changes have
-// accepted all that forcing it would risk now.
-func (s *State) forcedOut(b *change.Batch) map[string]bool {
-	ids, accepted := map[string]bool{}, s.acceptedLosses()
-	discarded := s.discards(b)
+// forcedAlready returns those of a batch's removals for which open changes have
+// accepted all that the batch would risk now.
+func (s *State) forcedAlready(b *change.Batch) map[string]bool {
+	if !b.Force {
+		return nil
+	}
+	ids := map[string]bool{}
+	losses := s.acceptedLosses()
+	discarded := s.discardedDisks(b)
 	for _, id := range b.Removals() {
-		spans, forced := accepted[id]
-		ids[id] = forced && (!b.Force || covers(spans, s.exposedBy(id, discarded)))
+		accepted, forced := losses[id]
+		ids[id] = forced && covers(accepted, s.atRiskWithout(id, discarded))
 	}
 	return ids
 }
 
-// within reports whether all of a span is in a set, without walking the set.
-func within(set ring.Spans, span ring.Span) bool {
-	i, _ := slices.BinarySearchFunc(set, span.First, func(s ring.Span, first uint64) int { return cmp.Compare(s.Last, first) })
-	return i < len(set) && set[i].First <= span.First && span.Last <= set[i].Last
-}
-
-// discards returns the members whose disks a batch does away with.
-func (s *State) discards(b *change.Batch) map[string]bool {
+// discardedDisks returns the nodes whose disks a batch does away with.
+func (s *State) discardedDisks(b *change.Batch) map[string]bool {
 	ids := setOf(b.Leave)
 	for _, r := range b.Replace {
 		if !r.Rebuilds() || s.wiped(r.Old) {
@@ -116,45 +107,42 @@ func (s *State) discards(b *change.Batch) map[string]bool {
 	return ids
 }
 
-// exposed returns the spans that a forced batch risks by the ring's present
+// atRiskNow returns the spans that a forced batch risks by the ring's present
 // owners. It does not count on a node that the batch removes, even if it is up:
 // should it go down before its ranges are copied, force goes on without it.
-func (s *State) exposed(b *change.Batch) ring.Spans {
-	if !b.Force || !s.Ring.Settings().Leased() {
+func (s *State) atRiskNow(b *change.Batch) ring.Spans {
+	if !s.mayLoseData(b) {
 		return nil
 	}
 	if b.Resume && len(s.Ahead()) > 0 {
 		return ring.Spans{ring.Everything} // nothing here says which ranges moved after the backup
 	}
 	var spans ring.Spans
-	discarded := s.discards(b)
+	discarded := s.discardedDisks(b)
 	for id := range discarded {
-		spans = append(spans, s.exposedBy(id, discarded)...)
+		spans = append(spans, s.atRiskWithout(id, discarded)...)
 	}
 	return spans.Union(nil)
 }
 
-// exposedBy returns the spans of one node in which too few other owners are
-// left to be sure of the data.
-func (s *State) exposedBy(id string, discarded map[string]bool) (spans ring.Spans) {
+// atRiskWithout returns the spans of one discarded node in which too few other
+// owners are left to be sure of the data.
+func (s *State) atRiskWithout(id string, discarded map[string]bool) (spans ring.Spans) {
 	n, _ := s.Ring.Node(id)
-	if !discarded[id] || n.Stateless || !s.Ring.Settings().Leased() {
+	if !discarded[id] || n.Stateless || !s.rules().protectsData {
 		return nil
 	}
-	// An exclusive owner has handed everything over by cutover. On a shared ring,
-	// old owners that are cut off may still answer reads with what they had.
-	handedOver := s.Ring.Phase() == ring.Cutover && s.Ring.Settings().Handoff == ring.Exclusive
+	// By cutover an old owner has handed everything over. Its absence is still a risk
+	// if it may be cut off and go on answering reads with what it had.
+	movesAreSafe := s.Ring.Phase() == ring.Cutover && s.rules().servingEndsWithLease
 	for rg := range s.Index.Of(id) {
-		if !slices.Contains(rg.Owners, id) || rg.Moving && handedOver {
+		if !slices.Contains(rg.Owners, id) || rg.Moving && movesAreSafe {
 			continue
 		}
-		left := 0
-		for _, other := range rg.Owners {
+		left := countFunc(rg.Owners, func(other string) bool {
 			owner, _ := s.Ring.Node(other)
-			if !discarded[other] && s.live(other) && lease.Holds(owner, rg) {
-				left++
-			}
-		}
+			return !discarded[other] && s.isServing(other) && lease.Holds(owner, rg)
+		})
 		if left < lease.FewestWithAllWrites(len(rg.Owners)) {
 			spans = spans.Add(rg.Span)
 		}
@@ -162,27 +150,36 @@ func (s *State) exposedBy(id string, discarded map[string]bool) (spans ring.Span
 	return spans
 }
 
-// live reports whether a member holds a lease, and so is up or about to be.
-func (s *State) live(id string) bool {
-	_, serving := s.serving(id)
-	return serving
-}
-
 // atRisk returns the ranges that a batch risks, given the proposal that it is
 // expected to start with. The running transition may end the other way than
 // expected, so the present owners count too.
 func (s *State) atRisk(b *change.Batch, p *proposal) []change.Assignment {
-	expected := change.SpansOf(p.atRisk).Union(p.from.exposed(b))
-	list := slices.Concat(assignments(p.from.Ring, expected), assignments(s.Ring, s.exposed(b).Without(expected)))
+	atTheStart := change.SpansOf(p.atRisk).Union(p.from.atRiskNow(b))
+	onlyNow := s.atRiskNow(b).Without(atTheStart)
+	list := []change.Assignment{}
+	list = append(list, ownersOf(p.from.Ring, atTheStart)...)
+	list = append(list, ownersOf(s.Ring, onlyNow)...)
 	slices.SortFunc(list, func(a, b change.Assignment) int { return cmp.Compare(a.First, b.First) })
-	return append([]change.Assignment{}, list...)
+	return list
 }
 
-func assignments(r *ring.Ring, spans ring.Spans) (list []change.Assignment) {
+// ownersOf cuts spans into a ring's ranges, each with its owners.
+func ownersOf(r *ring.Ring, spans ring.Spans) (list []change.Assignment) {
 	for _, span := range spans {
 		for rg := range r.Within(span) {
 			list = append(list, change.Assignment{Span: rg.Span, Owners: append([]string{}, rg.Owners...)})
 		}
 	}
 	return list
+}
+
+// covers reports whether all of some spans are in a set.
+func covers(set, spans ring.Spans) bool {
+	return !slices.ContainsFunc(spans, func(span ring.Span) bool { return !within(set, span) })
+}
+
+// within reports whether all of a span is in a set, without walking the set.
+func within(set ring.Spans, span ring.Span) bool {
+	i, _ := slices.BinarySearchFunc(set, span.First, func(s ring.Span, first uint64) int { return cmp.Compare(s.Last, first) })
+	return i < len(set) && set[i].First <= span.First && span.Last <= set[i].Last
 }

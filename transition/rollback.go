@@ -9,9 +9,7 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// Rollback spells out the batch that returns to the members and owners of a
-// past epoch. A node that is still a member keeps its present address, since
-// that is where it answers now.
+// Rollback spells out the batch that returns to the members and owners of a past epoch.
 func (s *State) Rollback(b change.Batch, past *ring.Ring) (change.Batch, error) {
 	if past.Phase() != ring.Stable {
 		return b, refusal.Invalid.Errorf("epoch %d is the %s phase of a transition: choose a stable epoch", past.Epoch(), past.Phase())
@@ -19,30 +17,37 @@ func (s *State) Rollback(b change.Batch, past *ring.Ring) (change.Batch, error) 
 	if len(s.Open) > 0 {
 		return b, refusal.Conflict.Errorf("change %d has not ended: wait for it, or abort it, before rolling back", s.Open[0].ID)
 	}
-	then := past.Nodes()
-	slices.SortFunc(then, func(a, b ring.Node) int { return cmp.Compare(a.Order, b.Order) })
-	for _, n := range then {
-		fields, _ := change.Between(ring.Node{Up: n.Up}, n)
-		if now, ok := s.Ring.Node(n.ID); ok {
-			n.Addr = now.Addr
-			fields, _ = change.Between(now, n)
-		}
-		if fields.Up = nil; past.Settings().Placement == ring.Nginx {
-			fields.Up = &n.Up // part of that program's mapping
-		}
-		b.Join = append(b.Join, change.Member{ID: n.ID, Fields: fields})
+	pastMembers := past.Nodes()
+	slices.SortFunc(pastMembers, func(a, b ring.Node) int { return cmp.Compare(a.Order, b.Order) })
+	for _, n := range pastMembers {
+		b.Join = append(b.Join, change.Member{ID: n.ID, Fields: s.fieldsToReturnTo(n)})
 	}
 	for _, n := range s.Ring.Nodes() {
-		if _, was := past.Node(n.ID); !was {
+		if _, wasMember := past.Node(n.ID); !wasMember {
 			b.Leave = append(b.Leave, n.ID)
 		}
 	}
 	b.Replicas = past.Settings().Replicas
-	if past.Settings().Placement == ring.Balanced && len(then) > 0 {
-		// The other placements follow from the members alone.
+	// The other placements follow from the members alone.
+	if past.Settings().Placement == ring.Balanced && len(pastMembers) > 0 {
 		for rg := range past.All() {
 			b.Layout = append(b.Layout, change.Assignment{Span: rg.Span, Owners: rg.Owners})
 		}
 	}
 	return b, nil
+}
+
+// fieldsToReturnTo returns what a join must state to make a node as it once was. One that
+// is still a member keeps its present address, since that is where it answers now.
+func (s *State) fieldsToReturnTo(past ring.Node) change.Fields {
+	present, member := s.Ring.Node(past.ID)
+	if member {
+		past.Addr = present.Addr
+	}
+	fields, _ := change.Between(present, past)
+	fields.Up = nil
+	if s.Ring.Settings().Placement == ring.Nginx {
+		fields.Up = &past.Up // part of that program's mapping
+	}
+	return fields
 }

@@ -9,12 +9,12 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// How many changes of one ring may be pending or running. An operator must get
-// through to a ring whose nodes have asked for all that they may.
-const (
-	MaxOpen             = 2000
-	MaxOpenForOperators = MaxOpen + 500
-)
+// MaxOpen is how many changes of one ring may be open before those of nodes are refused.
+const MaxOpen = 2000
+
+// maxOpenForOperators is higher, since an operator must get through to a ring whose
+// nodes have asked for all that they may.
+const maxOpenForOperators = MaxOpen + 500
 
 // Every coordinator keeps the open changes in memory and goes through them at
 // each step, so what nodes may leave open is limited in size as well.
@@ -26,18 +26,18 @@ const (
 // CheckRoom says why one more change may not be open. The batch is what Admit
 // has left of a request.
 func (s *State) CheckRoom(b change.Batch, by Asker) error {
-	limit := MaxOpenForOperators
+	limit := maxOpenForOperators
 	switch {
 	case by.Node:
 		limit = MaxOpen
-	case by.Name == Coordinator || onlyRemoves(b):
+	case by.Name == Coordinator || onlyLeaves(b):
 		return nil // repeats are not stored, so there are only a few of these for each node
 	}
 	if len(s.Open) >= limit {
 		return refusal.Limit.Errorf("the ring has %d open changes, and the limit is %d: wait for some to end, or abort them", len(s.Open), limit)
 	}
 	if by.Node {
-		return cmp.Or(s.checkOpenSize(&b), s.checkFitsAfterAll(&b))
+		return cmp.Or(s.checkOpenSize(&b), s.checkFitsAfterWaitingNodes(&b))
 	}
 	return nil
 }
@@ -47,20 +47,20 @@ func (s *State) CheckRoom(b change.Batch, by Asker) error {
 // nodes that never come up could fill the ring's limits, and keep an operator out.
 // One of them that does start later, and then does not fit, fails.
 func (s *State) fitsBeforeWaitingNodes(b *change.Batch) bool {
-	waits := s.survey().waits
+	waits := s.queue().waits
 	without := *s
 	without.Open = slices.DeleteFunc(slices.Clone(s.Open), func(c Change) bool { return c.ByNode && len(waits[c.ID]) > 0 })
-	w := without.eventual()
+	w := without.afterOpenChanges()
 	return w.apply(b) == nil && w.check() == nil
 }
 
-// checkFitsAfterAll refuses what fits only before the waiting nodes, so that one
+// checkFitsAfterWaitingNodes refuses what fits only before the waiting nodes, so that one
 // node does not take the room that others have asked for.
-func (s *State) checkFitsAfterAll(b *change.Batch) error {
-	if len(b.Members()) == 0 || s.instant(b) {
+func (s *State) checkFitsAfterWaitingNodes(b *change.Batch) error {
+	if len(b.Members()) == 0 || s.isInstant(b) {
 		return nil
 	}
-	w := s.eventual()
+	w := s.afterOpenChanges()
 	_ = w.apply(b) // Admit says so if it does not apply
 	if err := w.check(); err != nil && s.fitsBeforeWaitingNodes(b) {
 		return err
@@ -68,11 +68,12 @@ func (s *State) checkFitsAfterAll(b *change.Batch) error {
 	return nil
 }
 
-func onlyRemoves(b change.Batch) bool {
+func onlyLeaves(b change.Batch) bool {
 	b.Leave = nil
 	return b.Empty()
 }
 
+// checkOpenSize limits what the open changes of nodes name, with one more among them.
 func (s *State) checkOpenSize(next *change.Batch) error {
 	var nodes, tokens int
 	count := func(b *change.Batch) {

@@ -126,7 +126,7 @@ func (s *script) do(t *testing.T, command string, args []datadriven.CmdArg, inpu
 	case "restore":
 		s.restore()
 	case "status":
-		for _, status := range s.state.Statuses() {
+		for _, status := range s.statuses() {
 			s.say("change %d %s: %s", status.ID, status.State, status.Summary)
 			s.sayWaits(status.WaitingOn)
 		}

@@ -17,41 +17,48 @@ func CheckNewRing(settings ring.Settings) error {
 
 // size returns the ranges times replicas that the ring has on its way to w.
 func (w *wanted) size() int64 {
-	return placement.Size(w.settings, maps.Values(w.nodes)) + w.dropped*int64(w.settings.Replicas)
+	return placement.Size(w.settings, maps.Values(w.nodes)) + w.droppedTokens*int64(w.settings.Replicas)
 }
 
-// droppedBy counts the tokens that a batch takes from the members.
-func (w *wanted) droppedBy(b *change.Batch) (dropped int64) {
+// tokensDroppedBy counts the tokens that a batch takes from the members.
+func (w *wanted) tokensDroppedBy(b *change.Batch) (dropped int64) {
 	if w.settings.Placement != ring.Tokens {
 		return 0
 	}
-	single := w.settings
-	single.Replicas = 1
-	tokens := func(n ring.Node) int64 { return placement.Size(single, slices.Values([]ring.Node{n})) }
 	gone := slices.Clone(b.Leave)
 	for _, r := range b.Replace {
-		if takesOver := r.New.Weight == nil && r.New.Tokens == nil; !takesOver && !r.Rebuilds() {
+		heirTakesTokens := r.New.Weight == nil && r.New.Tokens == nil
+		if !heirTakesTokens && !r.Rebuilds() {
 			gone = append(gone, r.Old)
 		}
 	}
 	for _, id := range gone {
 		if n, member := w.nodes[id]; member {
-			dropped += tokens(n)
+			dropped += w.countTokens(n)
 		}
 	}
 	for _, m := range b.Members() {
-		before, member := w.nodes[m.ID]
-		if !member {
-			continue
-		}
-		after := m.Onto(before)
-		if (len(before.Tokens) == 0) == (len(after.Tokens) == 0) && isSubset(after.Tokens, before.Tokens) {
-			dropped += max(0, tokens(before)-tokens(after))
-		} else {
-			dropped += tokens(before)
+		if before, member := w.nodes[m.ID]; member {
+			dropped += w.tokensDroppedBetween(before, m.Onto(before))
 		}
 	}
 	return dropped
+}
+
+// tokensDroppedBetween counts, from above, the tokens that an update takes from a node.
+func (w *wanted) tokensDroppedBetween(before, after ring.Node) int64 {
+	bothHashed := len(before.Tokens) == 0 && len(after.Tokens) == 0
+	keepsOnlyItsOwn := len(after.Tokens) > 0 && isSubset(after.Tokens, before.Tokens)
+	if bothHashed || keepsOnlyItsOwn {
+		return max(0, w.countTokens(before)-w.countTokens(after))
+	}
+	return w.countTokens(before)
+}
+
+func (w *wanted) countTokens(n ring.Node) int64 {
+	oneReplica := w.settings
+	oneReplica.Replicas = 1
+	return placement.Size(oneReplica, slices.Values([]ring.Node{n}))
 }
 
 // isSubset reports whether all of some tokens are among others, which are sorted.
@@ -62,8 +69,9 @@ func isSubset(some, others []ring.Token) bool {
 	})
 }
 
+// checkGrowth refuses a size above the limit, unless the ring was as large before.
 func (w *wanted) checkGrowth() error {
-	if size := w.size(); size > w.inherited {
+	if size := w.size(); size > w.sizeBefore {
 		return checkSize(w.settings, size)
 	}
 	return nil
@@ -73,9 +81,11 @@ func checkSize(settings ring.Settings, size int64) error {
 	if size <= placement.MaxSize {
 		return nil
 	}
-	what, advice := "tokens, old and new,", "lower weights, fewer tokens or fewer replicas, or remove nodes in an earlier change"
+	what := "tokens, old and new,"
+	advice := "lower weights, fewer tokens or fewer replicas, or remove nodes in an earlier change"
 	if settings.Placement == ring.Balanced {
-		what, advice = "partitions", "fewer replicas, or a ring with fewer partitions"
+		what = "partitions"
+		advice = "fewer replicas, or a ring with fewer partitions"
 	}
 	return refusal.Invalid.Errorf("%d %s times %d replicas is %d, and the limit for ranges times replicas is %d: use %s",
 		size/int64(settings.Replicas), what, settings.Replicas, size, placement.MaxSize, advice)
@@ -84,7 +94,8 @@ func checkSize(settings ring.Settings, size int64) error {
 // Size estimates, from above and without placing anything, the ranges times
 // replicas that are involved in carrying out the open changes and then a batch.
 func (s *State) Size(next change.Batch) int64 {
-	settings, nodes := s.Ring.Settings(), s.Ring.Nodes()
+	settings := s.Ring.Settings()
+	nodes := s.Ring.Nodes()
 	count := func(b *change.Batch) {
 		settings.Replicas = min(max(settings.Replicas, b.Replicas), ring.MaxReplicas)
 		for _, m := range b.Members() {

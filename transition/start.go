@@ -1,7 +1,6 @@
 package transition
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -10,40 +9,54 @@ import (
 )
 
 // start returns the step that takes up the first group of ready changes that
-// can go on. It notes in v what the others wait for.
-func (s *State) start(v *survey, now time.Time) *Step {
-	for _, group := range s.groups(v.ready) {
-		if together := s.applicable(group); len(together) > 1 {
-			if step, _, err := s.try(together, now); err == nil && step != nil {
-				return step
-			}
+// can go on, or nil. It notes in q what the changes that it passes over wait for.
+func (s *State) start(q *queue, now time.Time) *Step {
+	for _, group := range s.groups(q.ready) {
+		if step := s.startTogether(group, now); step != nil {
+			return step
 		}
 		// Changes that cannot go together may still go one by one.
-		for i, c := range group {
-			step, waits, err := s.try(group[i:i+1], now)
+		for _, c := range group {
+			step, waits, err := s.tryToStart([]Change{c}, now)
 			if err != nil {
-				return s.end(group[i:i+1], change.Failed, err.Error(), now)
+				return s.failStep(c, err, now)
 			}
 			if step != nil {
 				return step
 			}
-			v.waits[c.ID] = waits
+			q.waits[c.ID] = waits
 		}
 	}
 	return nil
 }
 
-// applicable leaves out the changes that are bound to fail, so that one of them
-// does not cost each of the others a transition of its own.
-func (s *State) applicable(group []Change) []Change {
-	if len(group) == 1 {
-		return group
+// startTogether returns the step that starts several changes as one, or nil. It leaves
+// out those that are bound to fail, so that one of them does not cost each of the
+// others a transition of its own.
+func (s *State) startTogether(group []Change, now time.Time) *Step {
+	if len(group) < 2 {
+		return nil
 	}
 	w := wantedOf(s.Ring)
-	return slices.DeleteFunc(slices.Clone(group), func(c Change) bool { return w.apply(&c.Batch) != nil })
+	var applicable []Change
+	for _, c := range group {
+		if err := w.apply(&c.Batch); err == nil {
+			applicable = append(applicable, c)
+		}
+	}
+	if len(applicable) < 2 {
+		return nil
+	}
+	step, _, err := s.tryToStart(applicable, now)
+	if err != nil {
+		return nil // trying them one by one will show whose error it is
+	}
+	return step
 }
 
-func (s *State) try(changes []Change, now time.Time) (*Step, []change.Wait, error) {
+// tryToStart returns one of three things: the step that starts the changes, what they
+// must wait for, or why they cannot be carried out.
+func (s *State) tryToStart(changes []Change, now time.Time) (*Step, []change.Wait, error) {
 	for i := range changes {
 		if err := s.checkEpoch(&changes[i].Batch); err != nil {
 			return nil, nil, err
@@ -57,24 +70,25 @@ func (s *State) try(changes []Change, now time.Time) (*Step, []change.Wait, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	waits, err = p.hindrances()
+	waits, err = p.checkStart()
 	if err != nil || len(waits) > 0 {
 		return nil, waits, err
 	}
 	draft := p.draft(now)
+	hasNothingToCopy := len(draft.Ranges) == 0 || s.Ring.NumNodes() == 0
 	var step *Step
-	if len(draft.Ranges) == 0 || s.Ring.NumNodes() == 0 {
-		step, err = p.atOnce(draft)
+	if hasNothingToCopy {
+		step, err = p.completeAtOnce(draft)
 	} else {
 		step, err = p.announce(draft)
 	}
 	return step, nil, err
 }
 
-// hindrances returns what a proposal must wait for, or why it may not start at all.
-func (p *proposal) hindrances() ([]change.Wait, error) {
+// checkStart returns what a proposal must wait for, or why it may not start at all.
+func (p *proposal) checkStart() ([]change.Wait, error) {
 	for _, c := range p.changes {
-		if err := p.from.checkAbandons(p.wanted, &c.Batch); err != nil {
+		if err := p.from.checkKeepsData(p.wanted, &c.Batch); err != nil {
 			return nil, err
 		}
 		if err := p.from.checkLeavesAMember(p.wanted, &c); err != nil {
@@ -84,21 +98,13 @@ func (p *proposal) hindrances() ([]change.Wait, error) {
 	if len(p.waits) > 0 {
 		return p.waits, nil
 	}
-	if len(p.changes) > 1 {
-		return nil, p.checkAccepted()
-	}
-	return nil, checkAccepted(&p.changes[0].Batch, change.SpansOf(p.atRisk))
+	return nil, p.checkAccepted()
 }
 
 // draft returns the next epoch, so far with only the ranges that move.
 func (p *proposal) draft(now time.Time) *ring.Delta {
-	draft, moving := p.from.Ring.Draft(now), 0
-	for _, rg := range p.ranges {
-		if rg.Moving {
-			moving++
-		}
-	}
-	draft.Ranges = slices.Grow(draft.Ranges, moving)
+	draft := p.from.Ring.Draft(now)
+	draft.Ranges = slices.Grow(draft.Ranges, p.countMoving())
 	for _, rg := range p.ranges {
 		if rg.Moving {
 			rg.Version = draft.Epoch
@@ -108,10 +114,11 @@ func (p *proposal) draft(now time.Time) *ring.Delta {
 	return draft
 }
 
-// atOnce commits changes that have nothing to copy: a ring's first members, or
-// any that move no range.
-func (p *proposal) atOnce(draft *ring.Delta) (*Step, error) {
-	s, nodes := p.from, p.wanted.sorted()
+// completeAtOnce commits changes that have nothing to copy, and so need no phases:
+// a ring's first members, or any that move no range.
+func (p *proposal) completeAtOnce(draft *ring.Delta) (*Step, error) {
+	s := p.from
+	nodes := p.wanted.sorted()
 	for i := range nodes {
 		nodes[i].State = ring.Active
 	}
@@ -120,99 +127,88 @@ func (p *proposal) atOnce(draft *ring.Delta) (*Step, error) {
 	}
 	s.setNodes(draft, nodes)
 	s.setSettings(draft, p.wanted.settings)
-	step := s.end(p.changes, change.Done, "", draft.Time)
-	if len(draft.Nodes)+len(draft.Gone)+len(draft.Ranges) > 0 || draft.Settings != nil {
-		var err error
-		if step, err = s.seal(draft, p.changes); err != nil {
-			return nil, err
-		}
-		step.ending(p.changes, change.Done, "").Departed = s.departures(draft, true)
-	}
-	step.Head.Skewed = p.skewed()
-	return step, nil
-}
-
-func (p *proposal) announce(draft *ring.Delta) (*Step, error) {
-	s := p.from
-	draft.Phase = ring.Announce
-	s.setNodes(draft, p.announced())
-	step, err := s.seal(draft, p.changes)
+	step, err := s.doneStep(draft, p.changes)
 	if err != nil {
 		return nil, err
 	}
+	step.Head.DownWhenPlaced = p.downWhenPlaced()
+	return step, nil
+}
+
+// announce begins a transition.
+func (p *proposal) announce(draft *ring.Delta) (*Step, error) {
+	s := p.from
+	draft.Phase = ring.Announce
+	s.setNodes(draft, p.membersDuringTransition())
+	step, err := s.epochStep(draft, p.changes)
+	if err != nil {
+		return nil, err
+	}
+	emptiesTheRing := len(p.wanted.nodes) == 0
 	t := &Transition{
-		Newest: s.Open[len(s.Open)-1].ID, Began: draft.Epoch, Entered: draft.Epoch, Since: draft.Time, Moved: p.moved(),
-		Hurried: s.hurried(&p.changes[0].Batch) || len(p.wanted.nodes) == 0, Skewed: p.skewed(),
+		Newest:         s.Open[len(s.Open)-1].ID,
+		Began:          draft.Epoch,
+		Entered:        draft.Epoch,
+		Since:          draft.Time,
+		Moved:          p.moved(),
+		SkipsOverlap:   s.skipsOverlap(&p.changes[0].Batch) || emptiesTheRing,
+		DownWhenPlaced: p.downWhenPlaced(),
 	}
 	for _, c := range p.changes {
 		t.Changes = append(t.Changes, c.ID)
 	}
 	step.Head.Active = t
-	step.Entry.Began, step.Entry.Moved = t.Began, t.Moved
+	step.Entry.Began = t.Began
+	step.Entry.Moved = t.Moved
 	return step, nil
 }
 
-// announced returns the members as they are while the transition runs.
-func (p *proposal) announced() []ring.Node {
+// membersDuringTransition returns the old members and the new, sorted.
+func (p *proposal) membersDuringTransition() []ring.Node {
 	s := p.from
 	var nodes []ring.Node
 	for _, n := range p.wanted.nodes {
-		if _, member := s.Ring.Node(n.ID); !member {
+		if !s.isMember(n.ID) {
 			nodes = append(nodes, n)
 		}
 	}
 	for _, old := range s.Ring.Nodes() {
 		n, stays := p.wanted.nodes[old.ID]
 		if stays {
+			// What placement goes by takes effect only when the transition completes.
 			n.Weight, n.Zone, n.Tokens = old.Weight, old.Zone, old.Tokens
 		} else {
 			n = old
 			n.State = ring.Leaving
 		}
-		n.Waived = s.Ring.Settings().Leased() && !old.Up && (p.force || s.dispensable(old, p.removed[old.ID]))
+		n.Waived = p.goesOnWithout(old)
 		nodes = append(nodes, n)
 	}
 	slices.SortFunc(nodes, byID)
 	return nodes
 }
 
-// skewed returns the down nodes to which the target owes any imbalance.
-func (p *proposal) skewed() (ids []string) {
-	if p.target.Inherited && !p.target.Constrained {
-		return p.from.Skewed
+// goesOnWithout reports whether a member is down, and the transition's barriers and
+// copies are to do without it.
+func (p *proposal) goesOnWithout(n ring.Node) bool {
+	if n.Up || !p.from.rules().phasesAwaitNodes {
+		return false
 	}
-	for _, n := range p.wanted.sorted() {
-		if p.target.Constrained && !n.Up {
-			ids = append(ids, n.ID)
-		}
-	}
-	return ids
+	return p.force || p.from.dispensable(n, p.removed)
 }
 
-// applyInstant commits changes that move nothing, whatever phase the ring is in.
-func (s *State) applyInstant(changes []Change, now time.Time) (*Step, error) {
-	w, draft := wantedOf(s.Ring), s.Ring.Draft(now)
-	changes = changes[:min(len(changes), maxBatched)]
-	for i, c := range changes {
-		if c.Batch.IfEpoch != 0 && i > 0 {
-			changes = changes[:i]
-			break
+// downWhenPlaced returns the down nodes to which the target owes any imbalance.
+func (p *proposal) downWhenPlaced() (ids []string) {
+	switch {
+	case p.target.Constrained:
+		for _, n := range p.wanted.sorted() {
+			if !n.Up {
+				ids = append(ids, n.ID)
+			}
 		}
-		if err := cmp.Or(s.checkEpoch(&c.Batch), s.checkResume(&c.Batch), w.apply(&c.Batch)); err != nil {
-			return s.end(changes[i:i+1], change.Failed, err.Error(), now), nil
-		}
-		if c.Batch.Resume {
-			draft.Held = 0
-		}
+		return ids
+	case p.target.Inherited:
+		return p.from.DownWhenPlaced // nothing was placed afresh, so the old imbalance stays
 	}
-	s.setNodes(draft, w.sorted())
-	s.setSettings(draft, w.settings)
-	if len(draft.Nodes) == 0 && draft.Settings == nil && draft.Held == s.Ring.Held() {
-		return s.end(changes, change.Done, "", now), nil
-	}
-	step, err := s.seal(draft, changes)
-	if err != nil {
-		return nil, err
-	}
-	return step.ending(changes, change.Done, ""), nil
+	return nil
 }

@@ -1,7 +1,3 @@
-// Package transition is the state machine that takes a ring from one epoch to
-// the next: which changes run together, when a phase may end, when to abort,
-// and whom it waits for. It does no I/O and reads no clock, so it can be
-// simulated; the caller stores each Step and shows it the result.
 package transition
 
 import (
@@ -20,7 +16,8 @@ type State struct {
 	Ring  *ring.Ring
 	Index *lease.Index // of Ring
 	Head
-	// Open are the changes that have not ended, oldest first.
+	// Open are the changes that have not ended, oldest first. Those that are part
+	// of the Active transition are running, and the others are pending.
 	Open []Change
 	// Leases are by node id. Nodes that are not members may hold one.
 	Leases map[string]lease.Lease
@@ -36,30 +33,33 @@ type State struct {
 // Head is what the state machine keeps between epochs, apart from the ring.
 type Head struct {
 	Active *Transition `json:"active,omitempty"`
-	// Skewed are the nodes that were down when placement last had to make
-	// allowances. When one of them is no longer down, the ring is placed again.
-	Skewed []string `json:"skewed,omitempty"`
+	// DownWhenPlaced are the nodes that kept the last placement from being even,
+	// because they were down. When one is no longer down, the ring is placed again.
+	DownWhenPlaced []string `json:"skewed,omitempty"`
 	// Corrections keep a change that is tried again from undoing newer addresses.
 	Corrections []Correction `json:"corrections,omitempty"`
 }
 
-// Transition is the one that is running.
+// Transition is the record of the transition that is running.
 type Transition struct {
+	// Changes are the ids of the changes that it carries out, sorted.
 	Changes []uint64 `json:"changes"`
 	// Newest is the newest change that was open when the transition began.
 	Newest uint64 `json:"newest"`
-	// Began is the announce epoch. Entered and Since are the epoch and the time
-	// at which the present phase began; later epochs may have the same phase.
-	// The leader keeps Since in step with its own clock.
-	Began   uint64      `json:"began"`
-	Entered uint64      `json:"entered"`
-	Since   time.Time   `json:"since"`
-	Took    change.Took `json:"took"`
-	Moved   float64     `json:"moved"`
-	// Hurried transitions skip a timed ring's overlap.
-	Hurried bool `json:"hurried,omitempty"`
-	// Skewed becomes the head's when the transition completes.
-	Skewed []string `json:"skewed,omitempty"`
+	// Began is the announce epoch.
+	Began uint64 `json:"began"`
+	// Entered is the epoch at which the present phase began. Later epochs may have
+	// the same phase.
+	Entered uint64 `json:"entered"`
+	// Since is when the present phase began. The leader keeps it in step with its own clock.
+	Since time.Time   `json:"since"`
+	Took  change.Took `json:"took"`
+	// Moved is the fraction of all replicas that the transition copies.
+	Moved float64 `json:"moved"`
+	// SkipsOverlap makes a timed ring's phases end at once.
+	SkipsOverlap bool `json:"hurried,omitempty"`
+	// DownWhenPlaced becomes the head's when the transition completes.
+	DownWhenPlaced []string `json:"skewed,omitempty"`
 }
 
 // Change is a request that has been stored and has not ended.
@@ -75,31 +75,6 @@ type Change struct {
 	Abort string `json:"-"`
 }
 
-// Departure remembers a former member, so that it may be told to drop its data.
-// A node that the ring has never known is told no such thing.
-type Departure struct {
-	ID      string `json:"id"`
-	Storage string `json:"storage_id,omitempty"`
-	// Removed is false for a node whose join was aborted.
-	Removed bool `json:"removed,omitempty"`
-}
-
-// maxDeparted is how many former members a ring remembers.
-const maxDeparted = ring.MaxNodes
-
-// Step is what must be stored, whole or not at all, to move a ring on.
-type Step struct {
-	// Ring is the new epoch, with its Delta and history Entry. It is nil if the
-	// step only ends changes or alters the head.
-	Ring  *ring.Ring
-	Delta *ring.Delta
-	Entry change.Entry
-	Head  Head
-	Ended []change.Status
-	// Departed, unless nil, replaces the state's.
-	Departed []Departure
-}
-
 // NewState returns the state of a ring with nothing under way.
 func NewState(r *ring.Ring) *State { return &State{Ring: r, Index: lease.NewIndex(r)} }
 
@@ -108,7 +83,8 @@ func (s *State) After(step *Step) *State {
 	next := *s
 	next.Head = step.Head
 	if step.Ring != nil {
-		next.Ring, next.Index = step.Ring, lease.NewIndex(step.Ring)
+		next.Ring = step.Ring
+		next.Index = lease.NewIndex(step.Ring)
 	}
 	if step.Departed != nil {
 		next.Departed = step.Departed
@@ -128,6 +104,13 @@ func (s *State) Runs(id uint64) bool {
 	return found
 }
 
+// Abortable reports whether an open change can still be undone.
+func (s *State) Abortable(id uint64) bool { return !s.Runs(id) || s.Ring.Phase() != ring.Cutover }
+
+// beingAborted reports whether somebody asked for a change to be aborted, and did
+// so in time. The change is still open, but will not be carried out.
+func (s *State) beingAborted(c *Change) bool { return c.Abort != "" && s.Abortable(c.ID) }
+
 func (s *State) running() (changes []Change) {
 	for i := range s.Open {
 		if s.Runs(s.Open[i].ID) {
@@ -141,40 +124,15 @@ func (s *State) running() (changes []Change) {
 func (s *State) pending() iter.Seq[*Change] {
 	return func(yield func(*Change) bool) {
 		for i := range s.Open {
-			if c := &s.Open[i]; !s.Runs(c.ID) && !yield(c) {
+			c := &s.Open[i]
+			if !s.Runs(c.ID) && !yield(c) {
 				return
 			}
 		}
 	}
 }
 
-// serving returns the lease under which a member may serve, if it has one.
-func (s *State) serving(id string) (lease.Lease, bool) {
-	l, held := s.Leases[id]
-	_, member := l.Claim.Member(s.Ring, id)
-	return l, held && member
-}
-
-// wiped reports whether a member holds a lease for another disk than its own.
-func (s *State) wiped(id string) bool {
-	l, held := s.Leases[id]
-	member, ok := s.Ring.Node(id)
-	return held && ok && !l.Claim.Matches(member)
-}
-
-func (s *State) down() (ids []string) {
-	for _, n := range s.Ring.Nodes() {
-		if !n.Up {
-			ids = append(ids, n.ID)
-		}
-	}
-	return ids
-}
-
-func setOf(ids []string) map[string]bool {
-	set := make(map[string]bool, len(ids))
-	for _, id := range ids {
-		set[id] = true
-	}
-	return set
+// openChange returns the change with an id, which must be open.
+func (s *State) openChange(id uint64) Change {
+	return s.Open[slices.IndexFunc(s.Open, func(c Change) bool { return c.ID == id })]
 }

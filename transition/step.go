@@ -9,13 +9,28 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// seal makes the step that commits a draft on behalf of some changes.
-func (s *State) seal(draft *ring.Delta, causes []Change) (*Step, error) {
+// Step is what must be stored, whole or not at all, to move a ring on.
+type Step struct {
+	// Ring is the new epoch, with its Delta and history Entry. It is nil if the
+	// step only ends changes or alters the head.
+	Ring  *ring.Ring
+	Delta *ring.Delta
+	Entry change.Entry
+	Head  Head
+	Ended []change.Status
+	// Departed, unless nil, replaces the state's.
+	Departed []Departure
+}
+
+// maxCauses is how many of an epoch's changes its history entry lists.
+const maxCauses = 20
+
+// epochStep returns the step that commits a draft as the next epoch, on behalf of some changes.
+func (s *State) epochStep(draft *ring.Delta, causes []Change) (*Step, error) {
 	next, err := s.Ring.Next(draft)
 	if err != nil {
 		return nil, err
 	}
-	const maxCauses = 20
 	entry := change.Entry{Epoch: draft.Epoch, Phase: draft.Phase, Time: draft.Time}
 	var summaries []string
 	for i, c := range causes {
@@ -31,8 +46,8 @@ func (s *State) seal(draft *ring.Delta, causes []Change) (*Step, error) {
 	return &Step{Ring: next, Delta: draft, Entry: entry, Head: s.Head}, nil
 }
 
-// end returns a step that ends changes and makes no epoch.
-func (s *State) end(changes []Change, state change.State, why string, now time.Time) *Step {
+// endStep returns a step that ends changes and makes no epoch.
+func (s *State) endStep(changes []Change, state change.State, why string, now time.Time) *Step {
 	step := &Step{Head: s.Head}
 	for _, c := range changes {
 		step.Ended = append(step.Ended, c.Ended(state, why, s.Ring.Epoch(), now))
@@ -40,12 +55,16 @@ func (s *State) end(changes []Change, state change.State, why string, now time.T
 	return step
 }
 
-// ending adds changes that end with the step's epoch.
-func (step *Step) ending(changes []Change, state change.State, why string) *Step {
+// failStep returns a step that ends one change as failed.
+func (s *State) failStep(c Change, err error, now time.Time) *Step {
+	return s.endStep([]Change{c}, change.Failed, err.Error(), now)
+}
+
+// end has changes end with the step's epoch.
+func (step *Step) end(changes []Change, state change.State, why string) {
 	for _, c := range changes {
 		step.Ended = append(step.Ended, c.Ended(state, why, step.Ring.Epoch(), step.Ring.Time()))
 	}
-	return step
 }
 
 // Ended returns the status of the change once it has ended.
@@ -61,9 +80,8 @@ func (c *Change) Ended(state change.State, why string, epoch uint64, now time.Ti
 // setNodes makes a draft lead to exactly these members, which are sorted by id.
 func (s *State) setNodes(draft *ring.Delta, nodes []ring.Node) {
 	for _, n := range nodes {
-		old, was := s.Ring.Node(n.ID)
-		_, differs := change.Between(old, n)
-		if !was || differs || old.State != n.State || old.Storage != n.Storage || old.Stateless != n.Stateless || old.Waived != n.Waived {
+		old, wasMember := s.Ring.Node(n.ID)
+		if !wasMember || nodesDiffer(old, n) {
 			draft.Nodes = append(draft.Nodes, n)
 		}
 	}
@@ -74,32 +92,16 @@ func (s *State) setNodes(draft *ring.Delta, nodes []ring.Node) {
 	}
 }
 
+func nodesDiffer(a, b ring.Node) bool {
+	_, fieldsDiffer := change.Between(a, b)
+	disksDiffer := a.Storage != b.Storage || a.Stateless != b.Stateless
+	return fieldsDiffer || disksDiffer || a.State != b.State || a.Waived != b.Waived
+}
+
 func (s *State) setSettings(draft *ring.Delta, settings ring.Settings) {
 	if settings != s.Ring.Settings() {
 		draft.Settings = &settings
 	}
-}
-
-// departures returns the state's, with the nodes that a draft removes.
-func (s *State) departures(draft *ring.Delta, removed bool) []Departure {
-	if len(draft.Gone) == 0 || !s.Ring.Settings().Leased() {
-		return nil
-	}
-	gone := setOf(draft.Gone)
-	var list []Departure
-	stayOut := map[string]bool{}
-	for _, d := range s.Departed {
-		if gone[d.ID] {
-			stayOut[d.ID] = d.Removed
-		} else {
-			list = append(list, d)
-		}
-	}
-	for _, id := range draft.Gone {
-		n, _ := s.Ring.Node(id)
-		list = append(list, Departure{id, n.Storage, removed || stayOut[id]})
-	}
-	return list[max(0, len(list)-maxDeparted):]
 }
 
 func byID(a, b ring.Node) int { return strings.Compare(a.ID, b.ID) }

@@ -33,7 +33,7 @@ func TestForcingOutTheDeadAlwaysUnsticksARing(t *testing.T) {
 				h.finish()
 			}
 			require.Nil(t, h.state.Active, "%v", h.state.WaitingOn())
-			require.Empty(t, h.downMembers(), "%+v", h.state.Statuses())
+			require.Empty(t, h.downMembers(), "%+v", h.statuses())
 		})
 	}
 }
@@ -52,7 +52,7 @@ func (h *history) stopOneAtTimes() {
 
 // abortJoinsOfAbsentNodes follows the advice in the status of such a join.
 func (h *history) abortJoinsOfAbsentNodes() {
-	for _, status := range h.state.Statuses() {
+	for _, status := range h.statuses() {
 		if slices.ContainsFunc(status.WaitingOn, func(w change.Wait) bool { return strings.HasSuffix(w.Why, "or abort the change") }) {
 			h.abort(status.ID)
 		}
@@ -87,7 +87,7 @@ func TestTheLastMembersAreForcedOutOneByOneWhenAllAreDown(t *testing.T) {
 	w.finish()
 	w.askAsOperator(`{"leave": ["n0"], "force": true}`)
 	w.finish()
-	require.Contains(t, w.state.Statuses()[0].WaitingOn[0].Why, "node n1 is down")
+	require.Contains(t, w.statuses()[0].WaitingOn[0].Why, "node n1 is down")
 
 	plan, err := w.state.Plan(change.Batch{Leave: []string{"n1"}, Force: true})
 	require.NoError(t, err)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
 )
 
 // Undo returns the step that takes a ring out of its transition the safe way:
@@ -31,19 +32,21 @@ func (s *State) UndoUnrecorded(t Unrecorded, why string, now time.Time) (*Step, 
 	completes := s.Ring.Phase() == ring.Cutover
 	var draft *ring.Delta
 	if completes {
-		w := s.completed()
+		w := s.afterCompletion()
 		w.settings.Replicas = t.Replicas
 		draft = s.draftCompleted(w, now)
 	} else {
-		draft = s.draftAborted(s.revertedWithout(setOf(t.Arrivals)), now)
+		draft = s.draftAborted(s.afterAbortOf(setOf(t.Arrivals)), now)
 	}
-	step, err := s.seal(draft, nil)
+	step, err := s.epochStep(draft, nil)
 	if err != nil {
 		return nil, err
 	}
-	step.Departed = s.departures(draft, completes)
 	step.Entry.Nodes = t.Arrivals
-	if !completes {
+	if completes {
+		step.Departed = s.departures(draft, change.Done)
+	} else {
+		step.Departed = s.departures(draft, change.Aborted)
 		step.Entry.Aborted = why
 	}
 	return step, nil

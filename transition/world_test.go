@@ -210,3 +210,6 @@ func (w *world) verify(before *ring.Ring, step *transition.Step) {
 		}
 	}
 }
+
+// statuses returns the open changes as the API shows them.
+func (w *world) statuses() []change.Status { return w.state.StatusesWith(w.state.Holdups()) }

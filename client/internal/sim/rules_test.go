@@ -45,7 +45,7 @@ var removals = []removal{
 	{"14a a dropped lease lasts its ttl", "transition/lapse.go", "return lastRenewal.Add(time.Duration(l.TTL))", "return lapse.Noticed"},
 	{"14b from the last renewal that any coordinator may have answered", "transition/lapse.go", "if lastRenewal.IsZero() {", "if false {"},
 
-	{"force starts only within its plan", "transition/start.go", "return nil, checkAccepted(&p.changes[0].Batch, change.SpansOf(p.atRisk))", "return nil, nil"},
+	{"force starts only within its plan", "transition/start.go", "return nil, p.checkAccepted()", "return nil, nil"},
 	{"a drop list is for its epoch", core + "delete.go", "if rg.Version <= c.replyEpoch {", "if true {"},
 	{"a lease counts from when it was sent", core + "lease.go", "sent + l.TTL - l.margin()", "c.now + l.TTL - l.margin()"},
 	{"a lease has a margin", core + "lease.go", "sent + l.TTL - l.margin()", "sent + l.TTL"},

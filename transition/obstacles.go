@@ -1,0 +1,75 @@
+package transition
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+// obstacles returns what keeps a batch from starting, as far as can be told
+// without placing anything.
+func (s *State) obstacles(b *change.Batch) (waits []change.Wait) {
+	if s.Ring.Held() != 0 {
+		return []change.Wait{{Why: "the ring was restored from a backup and is held until every node is back with a disk no newer than the backup, or an operator resumes it"}}
+	}
+	if s.rules().nodesHoldLeases {
+		for _, id := range b.Arrivals() {
+			if !s.holdsLease(id) {
+				waits = append(waits, waitFor(id, "holds no lease yet: start it, or abort the change"))
+			}
+		}
+	}
+	if s.rules().protectsData && !b.Force {
+		for _, id := range s.downOwnersNeededToRemove(b.Removals()) {
+			waits = append(waits, waitFor(id, "is down or has lost its disk, and too few owners of its ranges are up to copy them safely: bring it back, or use force and accept the loss"))
+		}
+	}
+	return waits
+}
+
+// downOwnersNeededToRemove returns the down nodes without which the ranges of some
+// removed nodes cannot be copied.
+func (s *State) downOwnersNeededToRemove(ids []string) []string {
+	if len(ids) == 0 {
+		return nil
+	}
+	removed := setOf(ids)
+	owners := map[string]bool{}
+	for id := range removed {
+		for rg := range s.Index.Of(id) {
+			if s.enoughOwnersUp(rg, removed) {
+				continue
+			}
+			for _, owner := range rg.Owners {
+				owners[owner] = true
+			}
+		}
+	}
+	return filter(slices.Sorted(maps.Keys(owners)), func(id string) bool { return !s.isUp(id) })
+}
+
+// enoughOwnersUp reports whether enough of a range's owners are up for its barrier
+// and its copies. removed are the nodes that the move takes out of the ring.
+func (s *State) enoughOwnersUp(rg ring.Range, removed map[string]bool) bool {
+	up, counted := 0, 0
+	for _, id := range rg.Owners {
+		owner, _ := s.Ring.Node(id)
+		if owner.Up {
+			up++
+		}
+		if owner.Up || !s.dispensable(owner, removed) {
+			counted++
+		}
+	}
+	return up >= min(lease.FewestWithAllWrites(len(rg.Owners)), counted)
+}
+
+// dispensable reports whether a move may go on without a down node, unforced. That
+// takes a node with no data, which is also known to serve no more: because its lease
+// has ended, or because it is among the removed, which says that it is gone.
+func (s *State) dispensable(n ring.Node, removed map[string]bool) bool {
+	return n.Stateless && (removed[n.ID] || s.rules().servingEndsWithLease)
+}
