@@ -48,7 +48,7 @@ func (s *server) getEpoch(ctx context.Context, in *struct {
 	Epoch uint64 `path:"n" minimum:"1"`
 },
 ) (*reply[wire.Ring], error) {
-	return answer(coordinator.Look(ctx, s.coordinator, in.Ring, coordinator.When{Epoch: in.Epoch}, ringView))
+	return answer(ringView.Read(ctx, s.coordinator, in.Ring, coordinator.When{Epoch: in.Epoch}))
 }
 
 func (s *server) diff(ctx context.Context, in *struct {

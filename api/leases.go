@@ -35,7 +35,7 @@ func (at AtLease) id() (int64, error) {
 	return id, nil
 }
 
-func leaseReply(t coordinator.Tenancy, err error) (*reply[wire.Lease], error) {
+func leaseReply(t coordinator.LeaseStatus, err error) (*reply[wire.Lease], error) {
 	return answer(wire.Lease{
 		ID: strconv.FormatInt(t.Lease.ID, 10), UID: t.UID, TTL: t.Lease.TTL, Revision: t.Lease.Revision,
 		Tag: t.Tag, Unchanged: t.Unchanged, Duties: t.Duties,

@@ -51,11 +51,11 @@ func (s *server) lookupRoutes() {
 
 	handle(s, route{http.MethodGet, ringPath + "/ranges", access.Reader, "ranges", "List an epoch's ranges"},
 		func(ctx context.Context, in *ringWhen) (*reply[wire.Ranges], error) {
-			return answer(coordinator.Look(ctx, s.coordinator, in.Ring, coordinator.When(in.When), rangesView))
+			return answer(rangesView.Read(ctx, s.coordinator, in.Ring, coordinator.When(in.When)))
 		})
 	handle(s, route{http.MethodGet, ringPath + "/snapshot", access.Reader, "snapshot", "Read a whole epoch as the watch stream encodes it"},
 		func(ctx context.Context, in *ringWhen) (*reply[encoded[ring.Delta]], error) {
-			return answer(coordinator.Look(ctx, s.coordinator, in.Ring, coordinator.When(in.When), snapshotView))
+			return answer(snapshotView.Read(ctx, s.coordinator, in.Ring, coordinator.When(in.When)))
 		})
 }
 
@@ -181,7 +181,7 @@ func (s *server) routable(c *gin.Context, query url.Values) (*ring.Ring, error) 
 	if query.Has("at") && when.At.UnmarshalText([]byte(query.Get("at"))) != nil {
 		return nil, refusal.Invalid.Errorf("at must be a time such as 2030-01-31T14:05:00Z, with + written %%2B, not %.40q", query.Get("at"))
 	}
-	return s.coordinator.At(c.Request.Context(), c.Param("ring"), coordinator.When(when))
+	return s.coordinator.RingAt(c.Request.Context(), c.Param("ring"), coordinator.When(when))
 }
 
 func hashOf(r *ring.Ring, query url.Values) (uint64, error) {

@@ -23,7 +23,7 @@ func (s *server) overview(ctx context.Context, in *struct {
 },
 ) (*reply[wire.Overview], error) {
 	view := coordinator.View[wire.Overview]{Name: "overview " + in.Node, Of: func(r *ring.Ring) wire.Overview { return overviewOf(r, in.Node) }}
-	return answer(coordinator.Look(ctx, s.coordinator, in.Ring, coordinator.When(in.When), view))
+	return answer(view.Read(ctx, s.coordinator, in.Ring, coordinator.When(in.When)))
 }
 
 func overviewOf(r *ring.Ring, chosen string) wire.Overview {

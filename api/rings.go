@@ -18,7 +18,7 @@ func (s *server) ringRoutes() {
 }
 
 func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings], error) {
-	rings, damaged, err := coordinator.LookAtAll(ctx, s.coordinator, func(name string) bool { return covers(ctx, name) }, wire.RingOf)
+	rings, damaged, err := ringView.ReadAll(ctx, s.coordinator, func(name string) bool { return covers(ctx, name) })
 	list := wire.Rings{Rings: rings}
 	for _, damage := range damaged {
 		list.Damaged = append(list.Damaged, wire.DamagedRing{Name: damage.Ring, Error: damage.Error()})
@@ -53,7 +53,7 @@ func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], er
 	if err != nil {
 		return nil, err
 	}
-	r, err := coordinator.LookAt(ctx, s.coordinator, state.Ring, ringView)
+	r, err := ringView.ReadPresent(ctx, s.coordinator, state.Ring)
 	if err != nil {
 		return nil, err
 	}
@@ -66,5 +66,5 @@ func (s *server) deleteRing(ctx context.Context, in *struct {
 	Force bool `query:"force" doc:"Delete a ring that still has members, or is damaged."`
 },
 ) (*struct{}, error) {
-	return &struct{}{}, s.coordinator.DeleteRing(ctx, in.Ring, in.Force, caller(ctx))
+	return &struct{}{}, s.coordinator.DeleteRing(ctx, in.Ring, coordinator.DeleteOptions{Force: in.Force}, caller(ctx))
 }

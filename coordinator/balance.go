@@ -43,12 +43,12 @@ func (d *driver) balance(ctx context.Context, snap *ringstore.Snapshot, clock tr
 	}
 	rebalance, whyNot := d.balancer.Look(&snap.State, sample)
 	done()
-	d.desk(snap).held.Store(&whyNot)
+	d.perRing(snap).whyNotRebalanced.Store(&whyNot)
 	if rebalance == nil {
 		return nil
 	}
 	d.plans.Remember(snap.Ring, rebalance.Batch, transition.Coordinator, rebalance.Load)
-	_, _, err = d.submit(ctx, snap.Ring.Name(), rebalance.Batch, transition.Asker{Name: transition.Coordinator})
+	_, err = d.submit(ctx, snap.Ring.Name(), rebalance.Batch, transition.Asker{Name: transition.Coordinator})
 	if errors.Is(err, refusal.Conflict) {
 		return nil // another change came first, and the load will be looked at after it
 	}

@@ -53,3 +53,19 @@ func nodeBytes(r *ring.Ring) (bytes int64) {
 func ringBytes(r *ring.Ring) int64 {
 	return nodeBytes(r) + int64(r.NumRanges())*int64(bytesPerRange+bytesPerReplica*r.Settings().Replicas)
 }
+
+func planBytes(plan change.Plan) int64 {
+	return int64(len(plan.Nodes)*bytesPerNode + len(plan.AtRisk)*bytesPerRange)
+}
+
+func entryBytes(entry change.Entry) int64 {
+	const bytesPerString = 16
+	bytes := bytesPerRecord
+	for _, id := range entry.Nodes {
+		bytes += len(id) + bytesPerString
+	}
+	for _, cause := range entry.Changes {
+		bytes += len(cause.Summary) + len(cause.Reason)
+	}
+	return int64(bytes)
+}

@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,71 +11,34 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-// How long a status read waits for a trial placement before it answers without.
+// How long status reads wait for a trial placement before they answer without it.
 const (
 	smallTrialWait = 5 * time.Second
 	largeTrialWait = 200 * time.Millisecond
 )
 
-// explanation is the statuses of a snapshot's open changes.
-type explanation struct {
-	snap     *ringstore.Snapshot
-	statuses []change.Status
-}
-
-// trial is a placement of changes that is made only to learn which down nodes
-// are in their way. It runs in the background, and its result holds for as long
-// as the epoch and the changes stay the same.
-type trial struct {
+// trialPlacement places open changes only to learn which nodes that are down are
+// in their way, so that a status can name them. It can take seconds, so it runs
+// in the background. Its result holds while the epoch and the changes stay the same.
+type trialPlacement struct {
 	epoch   uint64
 	changes []uint64
-	// until is when status reads stop waiting for it.
-	until   time.Time
-	cancel  context.CancelFunc
-	done    chan struct{}
-	holdups transition.Holdups // set before done is closed
+	// waitUntil is when status reads stop waiting for it.
+	waitUntil time.Time
+	cancel    context.CancelFunc
+	done      chan struct{}
+	holdups   transition.Holdups // set before done is closed; nil if it was cancelled
 }
 
-// explain returns the statuses of a snapshot's open changes. They are shared.
-// It is never refused, since it also answers for a change that has been stored.
-func (c *Coordinator) explain(ctx context.Context, snap *ringstore.Snapshot) []change.Status {
-	d := c.desk(snap)
-	if last := d.explained.Load(); last != nil && last.snap == snap {
-		return last.statuses
-	}
-	if len(snap.Open) == 0 {
-		return nil
-	}
-	holdups, known := c.holdups(ctx, d, snap)
-	job := workqueue.Job{Key: fmt.Sprintf("explain %p %t", snap, known), NeverRefused: true}
-	// A request whose wait was cut short by a shutdown is still answered.
-	statuses, _ := workqueue.Do(context.WithoutCancel(ctx), c.gate, job, func(context.Context) ([]change.Status, int64, error) {
-		return snap.StatusesWith(holdups), 0, nil
-	})
-	if known {
-		d.explained.Store(&explanation{snap, statuses})
-	}
-	return statuses
-}
-
-// holdups returns what a trial placement has found or, while it has yet to end, says so.
-func (c *Coordinator) holdups(ctx context.Context, d *desk, snap *ringstore.Snapshot) (holdups transition.Holdups, known bool) {
+// holdups returns what a trial placement has found. If that is not known yet, each
+// change's holdup says so.
+func (c *Coordinator) holdups(ctx context.Context, shared *perRing, snap *ringstore.Snapshot) (holdups transition.Holdups, known bool) {
 	changes := snap.MayBeHeldUp()
 	if len(changes) == 0 {
 		return nil, true
 	}
-	t := c.trialOf(d, snap, changes)
-	select {
-	case <-t.done:
-	case <-time.After(time.Until(t.until)):
-	case <-ctx.Done():
-	}
-	select {
-	case <-t.done:
-		if t.holdups != nil {
-			return t.holdups, true
-		}
-	default:
+	if found := c.trialOf(shared, snap, changes).await(ctx); found != nil {
+		return found, true
 	}
 	holdups = transition.Holdups{}
 	for _, id := range changes {
@@ -85,37 +47,54 @@ func (c *Coordinator) holdups(ctx context.Context, d *desk, snap *ringstore.Snap
 	return holdups, false
 }
 
-// trialOf returns the trial for a snapshot, and starts it if there is none.
-func (c *Coordinator) trialOf(d *desk, snap *ringstore.Snapshot, changes []uint64) *trial {
-	large, wait := snap.Size(change.Batch{})*int64(len(changes)) > largeSize, smallTrialWait
-	if large {
+// await returns the trial's result, or nil if there is none in time.
+func (t *trialPlacement) await(ctx context.Context) transition.Holdups {
+	select {
+	case <-t.done:
+	case <-time.After(time.Until(t.waitUntil)):
+	case <-ctx.Done():
+	}
+	// Above, a trial that ended long ago is as likely to lose to its timeout as to win.
+	select {
+	case <-t.done:
+		return t.holdups
+	default:
+		return nil
+	}
+}
+
+// trialOf returns the trial placement of a snapshot's changes, and starts it if there is none.
+func (c *Coordinator) trialOf(shared *perRing, snap *ringstore.Snapshot, changes []uint64) *trialPlacement {
+	job := workqueue.Job{Large: snap.Size(change.Batch{})*int64(len(changes)) > largeSize, NeverRefused: true}
+	wait := smallTrialWait
+	if job.Large {
 		wait = largeTrialWait
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t := d.trial; t != nil && t.epoch == snap.Ring.Epoch() && slices.Equal(t.changes, changes) {
-		return t
-	}
-	if d.trial != nil {
-		d.trial.cancel()
+	if last := shared.trial; last != nil {
+		if last.epoch == snap.Ring.Epoch() && slices.Equal(last.changes, changes) {
+			return last
+		}
+		last.cancel()
 	}
 	ctx, cancel := context.WithCancel(c.life)
-	t := &trial{epoch: snap.Ring.Epoch(), changes: changes, until: time.Now().Add(wait), cancel: cancel, done: make(chan struct{})}
-	d.trial = t
+	trial := &trialPlacement{epoch: snap.Ring.Epoch(), changes: changes, waitUntil: time.Now().Add(wait), cancel: cancel, done: make(chan struct{})}
+	shared.trial = trial
 	if c.life.Err() != nil {
-		close(t.done)
-		return t
+		close(trial.done)
+		return trial
 	}
 	c.tasks.Go(func() {
-		defer close(t.done)
+		defer close(trial.done)
 		defer cancel()
 		ctx, _ := c.gate.Begin(ctx, workqueue.OperatorRead) // it is for all who read, operators included
-		turn, err := c.gate.Enter(ctx, workqueue.Job{Large: large, NeverRefused: true})
+		turn, err := c.gate.Enter(ctx, job)
 		if err != nil {
 			return
 		}
 		defer turn.Release()
-		t.holdups = snap.Holdups()
+		trial.holdups = snap.Holdups()
 	})
-	return t
+	return trial
 }

@@ -55,10 +55,10 @@ func TestGrowthLevelsOff(t *testing.T) {
 				run(change.Batch{Leave: []string{"extra"}})
 			}
 		}
-		_, err = c.At(t.Context(), "a", coordinator.When{Epoch: max(epoch, coordinator.KeepEpochs) - coordinator.KeepEpochs + 1})
+		_, err = c.RingAt(t.Context(), "a", coordinator.When{Epoch: max(epoch, coordinator.KeepEpochs) - coordinator.KeepEpochs + 1})
 		require.NoError(t, err)
 		if round > 0 {
-			_, err = c.At(t.Context(), "a", coordinator.When{Epoch: 1})
+			_, err = c.RingAt(t.Context(), "a", coordinator.When{Epoch: 1})
 			require.ErrorIs(t, err, refusal.Gone)
 		}
 		var stats runtime.MemStats

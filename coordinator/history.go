@@ -17,88 +17,91 @@ const maxPageBytes = 4 << 20
 
 type historyPage struct {
 	entries []change.Entry
+	bytes   int64
 	more    bool
 }
 
 // History returns at most filter.Limit entries, newest first, and whether there are more.
 func (c *Coordinator) History(ctx context.Context, name string, filter change.Filter) (entries []change.Entry, more bool, err error) {
-	now, err := c.Ring(ctx, name)
+	present, err := c.Ring(ctx, name)
 	if err != nil {
 		return nil, false, err
 	}
 	job := workqueue.Job{
-		Key:   fmt.Sprintf("history %s %d %+v", now.UID(), now.Epoch(), filter),
+		Key:   fmt.Sprintf("history %s %d %+v", present.UID(), present.Epoch(), filter),
 		Large: filter.Node != "", // it may read all that is kept
 	}
 	page, err := workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (historyPage, int64, error) {
-		page, bytes, err := c.history(ctx, now, filter)
-		return page, bytes, cmp.Or(c.checkNotDeleted(ctx, name, now.UID()), err)
+		page, err := c.readHistory(ctx, present, filter)
+		return page, page.bytes, cmp.Or(c.checkNotDeleted(ctx, name, present.UID()), err)
 	})
 	return page.entries, page.more, err
 }
 
-func (c *Coordinator) history(ctx context.Context, now *ring.Ring, filter change.Filter) (page historyPage, bytes int64, err error) {
-	from := now.Epoch()
+func (c *Coordinator) readHistory(ctx context.Context, present *ring.Ring, filter change.Filter) (page historyPage, err error) {
+	newest := present.Epoch()
 	if !filter.Until.IsZero() {
-		if from, err = c.store.EpochAt(ctx, now, filter.Until); err != nil {
-			return page, 0, err
+		newest, err = c.store.EpochAt(ctx, present, filter.Until)
+		if err != nil {
+			return page, err
 		}
 	}
 	if filter.Before != 0 {
-		from = min(from, filter.Before-1)
+		newest = min(newest, filter.Before-1)
 	}
 	page.entries = []change.Entry{}
-	for entry, err := range c.store.Entries(ctx, now.Name(), from, filter.Since, filter.Limit+1) {
-		switch {
-		case err != nil:
-			return page, bytes, err
-		case filter.Settled && entry.Midway(), filter.Node != "" && !slices.Contains(entry.Nodes, filter.Node):
-		case len(page.entries) == filter.Limit || bytes > maxPageBytes:
-			page.more = true
-			return page, bytes, nil
-		default:
-			page.entries = append(page.entries, entry)
-			bytes += entryBytes(entry)
+	for entry, err := range c.store.Entries(ctx, present.Name(), newest, filter.Since, filter.Limit+1) {
+		if err != nil {
+			return page, err
 		}
+		if !passes(filter, entry) {
+			continue
+		}
+		if len(page.entries) == filter.Limit || page.bytes > maxPageBytes {
+			page.more = true
+			break
+		}
+		page.entries = append(page.entries, entry)
+		page.bytes += entryBytes(entry)
 	}
-	return page, bytes, nil
+	return page, nil
 }
 
-func entryBytes(entry change.Entry) int64 {
-	bytes := bytesPerRecord
-	for _, id := range entry.Nodes {
-		bytes += len(id) + 16
+// passes applies the parts of a filter that do not merely say where to start and stop.
+func passes(filter change.Filter, entry change.Entry) bool {
+	if filter.Settled && entry.Midway() {
+		return false
 	}
-	for _, cause := range entry.Changes {
-		bytes += len(cause.Summary) + len(cause.Reason)
-	}
-	return int64(bytes)
+	return filter.Node == "" || slices.Contains(entry.Nodes, filter.Node)
 }
 
 // Tenures returns the owners that a hash has had, newest first. They are shared.
-func (c *Coordinator) Tenures(ctx context.Context, now *ring.Ring, hash uint64) ([]change.Tenure, error) {
-	job := workqueue.Job{Key: fmt.Sprint("tenures ", now.UID(), " ", now.Epoch(), " ", hash), Large: true}
-	name, uid, newest := now.Name(), now.UID(), now.Epoch()
+func (c *Coordinator) Tenures(ctx context.Context, present *ring.Ring, hash uint64) ([]change.Tenure, error) {
+	name, uid, newest := present.Name(), present.UID(), present.Epoch()
+	job := workqueue.Job{Key: fmt.Sprint("tenures ", uid, " ", newest, " ", hash), Large: true}
 	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
-		tenures, err := c.tenures(ctx, name, newest, hash)
+		tenures, err := c.readTenures(ctx, name, newest, hash)
 		return tenures, int64(len(tenures)) * bytesPerRecord, cmp.Or(c.checkNotDeleted(ctx, name, uid), err)
 	})
 }
 
-// tenures reads only the hash's range from each delta, and builds no ring.
-func (c *Coordinator) tenures(ctx context.Context, name string, newest, hash uint64) ([]change.Tenure, error) {
+// readTenures looks only at the hash's range in each delta, and builds no ring.
+func (c *Coordinator) readTenures(ctx context.Context, name string, newest, hash uint64) ([]change.Tenure, error) {
 	tenures := []change.Tenure{}
-	for d, err := range c.store.Deltas(ctx, name) {
+	var lastOwners []string
+	for delta, err := range c.store.Deltas(ctx, name) {
 		if err != nil {
 			return nil, err
 		}
-		i := sort.Search(len(d.Ranges), func(i int) bool { return d.Ranges[i].Last >= hash })
-		if i == len(d.Ranges) || !d.Ranges[i].Contains(hash) || d.Epoch > newest {
+		i := sort.Search(len(delta.Ranges), func(i int) bool { return delta.Ranges[i].Last >= hash })
+		touchesHash := i < len(delta.Ranges) && delta.Ranges[i].Contains(hash)
+		if !touchesHash || delta.Epoch > newest {
 			continue
 		}
-		owners := append([]string{}, d.Ranges[i].Readers(d.Phase)...)
-		if n := len(tenures); n == 0 && len(owners) > 0 || n > 0 && !slices.Equal(tenures[n-1].Owners, owners) {
-			tenures = append(tenures, change.Tenure{Owners: owners, Epoch: d.Epoch, Since: d.Time})
+		owners := append([]string{}, delta.Ranges[i].Readers(delta.Phase)...)
+		if !slices.Equal(owners, lastOwners) {
+			tenures = append(tenures, change.Tenure{Owners: owners, Epoch: delta.Epoch, Since: delta.Time})
+			lastOwners = owners
 		}
 	}
 	slices.Reverse(tenures)

@@ -15,6 +15,7 @@ import (
 	"github.com/ringward/ringward/transition/balance"
 )
 
+// campaign stands for leader again and again, until the coordinator closes.
 func (c *Coordinator) campaign() {
 	for {
 		err := c.store.Lead(c.life, c.lead)
@@ -27,35 +28,39 @@ func (c *Coordinator) campaign() {
 	}
 }
 
-// lead gives each ring a driver for as long as the term lasts.
-func (c *Coordinator) lead(ctx context.Context, term ringstore.Leadership) {
+// lead runs one driver for each ring, until ctx ends with the leadership.
+func (c *Coordinator) lead(ctx context.Context, leadership ringstore.Leadership) {
 	c.log.Info("leading")
 	c.leading.Store(true)
 	defer c.leading.Store(false)
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	tasks.Go(func() { c.prune(ctx, term) })
-	began, driven, finished := time.Now(), map[string]bool{}, make(chan string)
+	tasks.Go(func() { c.prune(ctx, leadership) })
+
+	leadingSince := time.Now()
+	hasDriver := map[string]bool{}
+	driverEnded := make(chan string)
 	for {
-		renamed := c.store.RingsAddedOrRemoved()
+		ringsChanged := c.store.RingsAddedOrRemoved()
 		for snap := range c.store.Snapshots() {
 			name := snap.Ring.Name()
-			if driven[name] {
+			if hasDriver[name] {
 				continue
 			}
-			driven[name] = true
+			hasDriver[name] = true
+			d := &driver{Coordinator: c, leadership: leadership, leadingSince: leadingSince}
 			tasks.Go(func() {
-				(&driver{Coordinator: c, term: term, began: began}).run(ctx, name)
+				d.run(ctx, name)
 				select {
-				case finished <- name:
+				case driverEnded <- name:
 				case <-ctx.Done():
 				}
 			})
 		}
 		select {
-		case <-renamed:
-		case name := <-finished:
-			delete(driven, name)
+		case <-ringsChanged:
+		case name := <-driverEnded:
+			delete(hasDriver, name)
 		case <-ctx.Done():
 			c.log.Info("no longer leading")
 			return
@@ -63,60 +68,79 @@ func (c *Coordinator) lead(ctx context.Context, term ringstore.Leadership) {
 	}
 }
 
-// driver moves one ring on during one term.
+// driver moves one ring on during one leadership.
 type driver struct {
 	*Coordinator
-	term     ringstore.Leadership
-	began    time.Time
-	machine  transition.Machine
-	balancer balance.Balancer
+	leadership   ringstore.Leadership
+	leadingSince time.Time
+	machine      transition.Machine
+	balancer     balance.Balancer
 }
 
-// run returns when the term ends or the ring is deleted.
+// run takes a step at each new snapshot, and whenever the machine has asked to be
+// woken. It returns when the leadership ends or the ring is deleted.
 func (d *driver) run(ctx context.Context, name string) {
-	pause := backoff.NewExponentialBackOff()
-	pause.InitialInterval, pause.MaxInterval = 50*time.Millisecond, 2*time.Second
-	for uid := ""; ctx.Err() == nil; {
+	retries := backoff.NewExponentialBackOff()
+	retries.InitialInterval = 50 * time.Millisecond
+	retries.MaxInterval = 2 * time.Second
+	var uid string
+	for ctx.Err() == nil {
 		snap := d.store.Snapshot(name)
-		if snap == nil || uid != "" && snap.Ring.UID() != uid {
+		if snap == nil {
 			return
 		}
+		if uid != "" && snap.Ring.UID() != uid {
+			return // another ring has taken the name, and needs a machine of its own
+		}
 		uid = snap.Ring.UID()
-		var wake <-chan time.Time
-		changed := snap.Superseded()
-		switch err := d.step(ctx, snap); {
+
+		var timer <-chan time.Time
+		newSnapshot := snap.Superseded()
+		err := d.step(ctx, snap)
+		switch {
+		case ctx.Err() != nil:
+			return
 		case errors.Is(err, ringstore.ErrStale):
-			wake = time.After(pause.NextBackOff()) // if the ring is unchanged, the term is over
-		case err != nil && ctx.Err() == nil:
-			if d.store.Err() == nil && d.store.Full() == nil { // the store has said those, once for all rings
-				d.log.Error("cannot move the ring on", "ring", name, "error", err)
-			}
-			wake, changed = time.After(pause.NextBackOff()), nil
+			// Either a newer snapshot is on its way, or the leadership is over.
+			timer = time.After(retries.NextBackOff())
+		case err != nil:
+			d.logFailure(name, err)
+			timer = time.After(retries.NextBackOff())
+			newSnapshot = nil // or a busy ring would cut every pause short
 		default:
-			if pause.Reset(); !d.machine.Wake().IsZero() {
-				wake = time.After(time.Until(d.machine.Wake()))
+			retries.Reset()
+			if wake := d.machine.Wake(); !wake.IsZero() {
+				timer = time.After(time.Until(wake))
 			}
 		}
 		select {
-		case <-changed:
-		case <-wake:
+		case <-newSnapshot:
+		case <-timer:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// step does the one most pressing thing that a snapshot calls for.
+// logFailure leaves out an outage and a full store, which the store logs once for all rings.
+func (d *driver) logFailure(name string, err error) {
+	if d.store.Err() == nil && d.store.Full() == nil {
+		d.log.Error("cannot move the ring on", "ring", name, "error", err)
+	}
+}
+
+// step does the one most pressing thing that a snapshot calls for: the next step
+// of a transition, or else upkeep such as an eviction, or else a look at the load.
 func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 	clock := transition.Clock{Steady: d.store.UninterruptedSince(), Now: time.Now()}
-	if clock.Steady.Before(d.began) {
-		clock.Steady = d.began
+	if clock.Steady.Before(d.leadingSince) {
+		clock.Steady = d.leadingSince
 	}
 	stepped, err := d.advance(ctx, snap, clock)
 	if stepped || err != nil {
 		return err
 	}
 	if batch := d.machine.Upkeep(&snap.State); batch != nil {
-		_, _, err = d.submit(ctx, snap.Ring.Name(), *batch, transition.Asker{Name: transition.Coordinator})
+		_, err := d.submit(ctx, snap.Ring.Name(), *batch, transition.Asker{Name: transition.Coordinator})
 		return err
 	}
 	return d.balance(ctx, snap, clock)
@@ -124,29 +148,35 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 
 // advance commits the ring's next step, and reports whether there was one.
 func (d *driver) advance(ctx context.Context, snap *ringstore.Snapshot, clock transition.Clock) (stepped bool, err error) {
-	large := isLarge(&snap.State, change.Batch{})
-	done, err := d.gate.EnterAsLeader(ctx, workqueue.Job{Large: large})
+	job := workqueue.Job{Large: isLarge(&snap.State, change.Batch{})}
+	endTurn, err := d.gate.EnterAsLeader(ctx, job)
 	if err != nil {
 		return false, err
 	}
-	defer done()
+	defer endTurn()
 	step, err := d.machine.Next(d.loaded(ctx, snap), clock)
 	if step == nil || err != nil {
 		return false, err
 	}
-	if !large {
-		done() // small rings wait for etcd side by side; storing a large one takes memory
+	// Storing a large ring takes memory, so it keeps its turn. Small rings wait for etcd side by side.
+	if !job.Large {
+		endTurn()
 	}
 	return true, d.commit(ctx, snap, step)
 }
 
 func (d *driver) commit(ctx context.Context, snap *ringstore.Snapshot, step *transition.Step) error {
-	// Nothing refers to the step once it is encoded, so that its ring can be freed
-	// while the mirror builds its own.
-	name, began := snap.Ring.Name(), time.Now()
-	newEpoch, entry, endings := step.Ring != nil, step.Entry, step.Ended
-	err := d.store.Commit(ctx, d.term, snap, step)
-	if d.config.Committed != nil && !errors.Is(err, ringstore.ErrStale) && !errors.Is(err, context.Canceled) {
+	// These are copied so that nothing refers to the step once it is encoded. Its
+	// ring can then be freed while the store builds its own copy from the delta.
+	newEpoch := step.Ring != nil
+	entry := step.Entry
+	endedChanges := step.Ended
+
+	name := snap.Ring.Name()
+	began := time.Now()
+	err := d.store.Commit(ctx, d.leadership, snap, step)
+	overtaken := errors.Is(err, ringstore.ErrStale) || errors.Is(err, context.Canceled)
+	if d.config.Committed != nil && !overtaken {
 		d.config.Committed(time.Since(began), err)
 	}
 	if err != nil {
@@ -155,7 +185,7 @@ func (d *driver) commit(ctx context.Context, snap *ringstore.Snapshot, step *tra
 	if newEpoch {
 		d.log.Info("epoch", "ring", name, "epoch", entry.Epoch, "phase", entry.Phase, "what", entry.Summary)
 	}
-	for _, ended := range endings {
+	for _, ended := range endedChanges {
 		if ended.Error != "" {
 			d.log.Warn("change "+string(ended.State), "ring", name, "change", ended.ID, "what", ended.Summary, "why", ended.Error)
 		}

@@ -3,10 +3,7 @@ package coordinator
 import (
 	"context"
 	"errors"
-	"strconv"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
@@ -17,43 +14,45 @@ import (
 // maxLeases leaves room for every member to have a replacement waiting.
 const maxLeases = 2 * ring.MaxNodes
 
-// Tenancy is a lease with the duties that come with it.
-type Tenancy struct {
+// LeaseStatus answers a grant or a renewal: the lease, and the node's duties.
+type LeaseStatus struct {
 	Lease lease.Lease
-	UID   string
-	// Tag stands for Duties, whose lists are left out if they are Unchanged.
-	Tag       string
+	UID   string // the ring's
+	// Tag stands for Duties. The node sends it back as Renewal.Seen.
+	Tag string
+	// Unchanged says that the node has these duties already, so their lists are left out.
 	Unchanged bool
 	Duties    lease.Duties
 }
 
 // Grant gives a node a lease, with duties from an epoch that was current after
 // the grant. While an earlier lease of the node lasts, it waits for at most wait.
-func (c *Coordinator) Grant(ctx context.Context, name, node string, claim lease.Claim, wait time.Duration) (Tenancy, error) {
-	var id int64
+func (c *Coordinator) Grant(ctx context.Context, name, node string, claim lease.Claim, wait time.Duration) (LeaseStatus, error) {
 	deadline := time.Now().Add(wait)
-	err := c.write(ctx, name, func(snap *ringstore.Snapshot) (err error) {
-		if err := c.mayGrant(snap, node, claim); err != nil {
+	holdsNone := func(snap *ringstore.Snapshot) bool { return snap.Leases[node].ID == 0 }
+	var id int64
+	err := c.retryIfStale(ctx, name, func(snap *ringstore.Snapshot) error {
+		if err := c.checkGrant(snap, node, claim); err != nil {
 			return err
 		}
-		free := func(snap *ringstore.Snapshot) bool { return snap.Leases[node].ID == 0 }
-		if snap, err = c.await(ctx, snap, time.Until(deadline), free); err != nil {
+		snap, err := c.await(ctx, snap, time.Until(deadline), holdsNone)
+		if err != nil {
 			return err
 		}
-		if !free(snap) {
+		if !holdsNone(snap) {
 			return stillHeld(node, snap.Leases[node])
 		}
 		id, err = c.store.Grant(ctx, snap, node, claim)
 		return err
 	})
 	if err != nil {
-		return Tenancy{}, err
+		return LeaseStatus{}, err
 	}
-	snap, err := c.mirrored(name)
+	snap, err := c.localSnapshot(name)
 	if err != nil {
-		return Tenancy{}, err
+		return LeaseStatus{}, err
 	}
-	return c.desk(snap).post(c.store, snap).tenancy(node, Renewal{Lease: id})
+	return c.perRing(snap).duties.refresh(c.store, snap).leaseStatus(node, Renewal{Lease: id})
 }
 
 func stillHeld(node string, l lease.Lease) error {
@@ -63,18 +62,25 @@ func stillHeld(node string, l lease.Lease) error {
 	return refusal.Locked.Errorf("node %q still holds a lease: stop the other process of that id, or wait for its lease of %s to run out", node, l.TTL)
 }
 
-func (c *Coordinator) mayGrant(snap *ringstore.Snapshot, node string, claim lease.Claim) error {
+func (c *Coordinator) checkGrant(snap *ringstore.Snapshot, node string, claim lease.Claim) error {
 	if err := snap.CheckClaim(node, claim); err != nil {
 		return err
 	}
-	settings := snap.Ring.Settings()
 	if _, member := snap.Ring.Node(node); !member && len(snap.Leases) >= maxLeases {
 		return refusal.Limit.Errorf("ring %s has %d leases, which is the limit: stop the nodes that are not members", snap.Ring.Name(), maxLeases)
 	}
-	if snap.Ring.Held() != 0 && settings.Handoff == ring.Exclusive && time.Since(c.store.UninterruptedSince()) < time.Duration(settings.LeaseTTL) {
-		return refusal.Unavailable.Errorf("ring %s was restored, and grants no lease until those from before have run out: try again within %s", snap.Ring.Name(), settings.LeaseTTL)
+	if c.leasesFromBeforeRestoreMayLast(snap.Ring) {
+		return refusal.Unavailable.Errorf("ring %s was restored, and grants no lease until those from before have run out: try again within %s", snap.Ring.Name(), snap.Ring.Settings().LeaseTTL)
 	}
 	return nil
+}
+
+// leasesFromBeforeRestoreMayLast reports whether an exclusive ring's old owner may
+// still be serving under a lease of which the restored store knows nothing.
+func (c *Coordinator) leasesFromBeforeRestoreMayLast(r *ring.Ring) bool {
+	settings := r.Settings()
+	restored := r.Held() != 0
+	return restored && settings.Handoff == ring.Exclusive && time.Since(c.store.UninterruptedSince()) < time.Duration(settings.LeaseTTL)
 }
 
 // Renewal keeps a lease and reports under it.
@@ -91,85 +97,73 @@ type Renewal struct {
 }
 
 // Renew renews a lease, stores its report, and answers the node's duties.
-func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Renewal) (Tenancy, error) {
-	snap, err := c.holding(ctx, name, node, renewal)
-	if err == nil {
-		err = c.store.Renew(ctx, name, node, renewal.Lease)
-	}
+func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Renewal) (LeaseStatus, error) {
+	snap, err := c.snapshotWithLease(ctx, name, node, renewal.Lease)
 	if err != nil {
-		return Tenancy{}, err
+		return LeaseStatus{}, err
+	}
+	if err := snap.CheckReport(renewal.Report); err != nil {
+		return LeaseStatus{}, err
+	}
+	if err := c.store.Renew(ctx, name, node, renewal.Lease); err != nil {
+		return LeaseStatus{}, err
 	}
 	held := snap.Leases[node]
 	// The reply must leave time for two more renewals before the lease ends.
 	timeout := time.NewTimer(min(renewal.Wait, time.Duration(held.TTL)/3))
 	defer timeout.Stop()
-	merge := func(stored lease.Report) (lease.Report, bool) { return snap.Merge(node, stored, renewal.Report) }
-	if _, matters := merge(held.Report); matters {
-		// On a full store the lease is renewed all the same, or the node would stop
-		// serving. Its next renewal brings the report again.
-		if err := c.store.Report(ctx, name, node, renewal.Lease, merge); err != nil && !errors.Is(err, refusal.Full) {
-			return Tenancy{}, err
-		}
+	if err := c.storeReport(ctx, snap, node, renewal); err != nil {
+		return LeaseStatus{}, err
 	}
-	d := c.desk(snap)
-	for waiting := renewal.Wait > 0; ; {
-		b := d.post(c.store, snap)
-		news := renewal.Seen != b.tag(node, held.Claim)
-		if renewal.Seen == "" {
-			news = b.snap.Ring.Epoch() > renewal.Report.Ack
-		}
-		if news || !waiting {
-			return b.tenancy(node, renewal)
+
+	duties := &c.perRing(snap).duties
+	mayWait := renewal.Wait > 0
+	for {
+		source := duties.refresh(c.store, snap)
+		if !mayWait || source.hasNews(node, held.Claim, renewal) {
+			return source.leaseStatus(node, renewal)
 		}
 		select {
-		case <-b.replaced:
+		case <-source.changed:
 		case <-timeout.C:
-			waiting = false
+			mayWait = false
 		case <-ctx.Done():
-			waiting = false
+			mayWait = false
 		}
 	}
 }
 
-// holding returns a snapshot in which the node holds the lease and its report makes sense.
-func (c *Coordinator) holding(ctx context.Context, name, node string, renewal Renewal) (*ringstore.Snapshot, error) {
-	snap, err := c.snapshot(ctx, name)
-	if err != nil {
-		return nil, err
+// storeReport writes a renewal's report to etcd, unless nothing could be waiting for it.
+func (c *Coordinator) storeReport(ctx context.Context, snap *ringstore.Snapshot, node string, renewal Renewal) error {
+	merge := func(stored lease.Report) (lease.Report, bool) { return snap.Merge(node, stored, renewal.Report) }
+	if _, matters := merge(snap.Leases[node].Report); !matters {
+		return nil
 	}
-	if held, ok := snap.Leases[node]; !ok || held.ID != renewal.Lease {
-		return nil, ringstore.ErrLeaseEnded
+	err := c.store.Report(ctx, snap.Ring.Name(), node, renewal.Lease, merge)
+	if errors.Is(err, refusal.Full) {
+		// The renewal must succeed all the same, or the node would stop serving.
+		// Its next renewal brings the report again.
+		return nil
 	}
-	return snap, snap.CheckReport(renewal.Report)
+	return err
 }
 
 // Release ends a lease. The node must have stopped serving.
 func (c *Coordinator) Release(ctx context.Context, name, node string, id int64) error {
-	if _, err := c.holding(ctx, name, node, Renewal{Lease: id}); err != nil {
+	if _, err := c.snapshotWithLease(ctx, name, node, id); err != nil {
 		return err
 	}
 	return c.store.Release(ctx, name, node, id)
 }
 
-func (b *board) tag(node string, claim lease.Claim) string {
-	standing, _ := b.snap.Standing(node, claim)
-	return strconv.FormatUint(b.digest^xxhash.Sum64String(string(standing)), 36)
-}
-
-func (b *board) tenancy(node string, asked Renewal) (Tenancy, error) {
-	held, r := b.snap.Leases[node], b.snap.Ring
-	if held.ID != asked.Lease {
-		return Tenancy{}, ringstore.ErrLeaseEnded
+// snapshotWithLease returns a current snapshot, provided that the node holds this lease in it.
+func (c *Coordinator) snapshotWithLease(ctx context.Context, name, node string, id int64) (*ringstore.Snapshot, error) {
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	t := Tenancy{Lease: held, UID: r.UID(), Tag: b.tag(node, held.Claim)}
-	t.Unchanged, t.Duties = t.Tag == asked.Seen, lease.Duties{Epoch: r.Epoch(), Phase: r.Phase()}
-	switch {
-	case t.Unchanged:
-		t.Duties.Standing, _ = b.snap.Standing(node, held.Claim)
-	case asked.Brief:
-		t.Duties.Standing, t.Duties.Drop = b.snap.Drops(node, held.Claim, b.unsettled)
-	default:
-		t.Duties = b.snap.Duties(node, held.Claim, b.unsettled)
+	if held, ok := snap.Leases[node]; !ok || held.ID != id {
+		return nil, ringstore.ErrLeaseEnded
 	}
-	return t, nil
+	return snap, nil
 }

@@ -42,7 +42,7 @@ func TestLimitOfRings(t *testing.T) {
 	}
 	upTo(t, coordinator.MaxRings, put)
 	require.NoError(t, put("x0"), "a repeat makes no ring")
-	require.NoError(t, c.DeleteRing(t.Context(), "x0", false, "test"))
+	require.NoError(t, c.DeleteRing(t.Context(), "x0", coordinator.DeleteOptions{}, "test"))
 	require.NoError(t, put("extra"))
 }
 

@@ -73,7 +73,7 @@ func (c *Coordinator) Load(ctx context.Context, name string) (traffic.Load, erro
 	sample := balance.Sum(reports, partitions)
 	excess, why := balance.Overloaded(&snap.State, sample)
 	// Only the leader's balancer knows why it leaves an overload alone.
-	if whyNot := c.desk(snap).held.Load(); whyNot != nil && len(excess) > 0 && c.Leading() {
+	if whyNot := c.perRing(snap).whyNotRebalanced.Load(); whyNot != nil && len(excess) > 0 && c.Leading() {
 		why = cmp.Or(*whyNot, why)
 	}
 	described := balance.Describe(snap.Ring, reports, sample)

@@ -15,8 +15,11 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-// Rings returns every ring's present epoch, or else its damage, by name.
-func (c *Coordinator) Rings(ctx context.Context) (rings []*ring.Ring, damaged []*Damage, err error) {
+// settingsWait is how long PutRing waits for each change that it makes.
+const settingsWait = 2 * time.Second
+
+// allRings returns every ring's present epoch, or else its damage, sorted by name.
+func (c *Coordinator) allRings(ctx context.Context) (rings []*ring.Ring, damaged []*Damage, err error) {
 	if err := c.store.Sync(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -55,15 +58,17 @@ func (c *Coordinator) PutRing(ctx context.Context, name string, settings change.
 	for {
 		r, err = c.Ring(ctx, name)
 		if err == nil {
-			r, err = c.alter(ctx, r, settings, by)
+			r, err = c.changeSettings(ctx, r, settings, by)
 			return r, false, err
 		}
-		if errors.Is(err, refusal.NotFound) {
-			r, err = c.create(ctx, name, settings, by)
+		if !errors.Is(err, refusal.NotFound) {
+			return nil, false, err
 		}
-		if !errors.Is(err, ringstore.ErrStale) {
-			return r, err == nil, err
+		r, err = c.create(ctx, name, settings, by)
+		if errors.Is(err, ringstore.ErrStale) {
+			continue // another request has just created it
 		}
+		return r, err == nil, err
 	}
 }
 
@@ -88,9 +93,9 @@ func (c *Coordinator) create(ctx context.Context, name string, given change.Sett
 	})
 }
 
-// alter asks for the settings that differ. Replicas go in a change of their
+// changeSettings asks for the settings that differ. Replicas go in a change of their
 // own, since the others need not wait for data to move.
-func (c *Coordinator) alter(ctx context.Context, r *ring.Ring, given change.Settings, by string) (*ring.Ring, error) {
+func (c *Coordinator) changeSettings(ctx context.Context, r *ring.Ring, given change.Settings, by string) (*ring.Ring, error) {
 	have := r.Settings()
 	if err := given.CheckFixed(have); err != nil {
 		return nil, err
@@ -100,39 +105,44 @@ func (c *Coordinator) alter(ctx context.Context, r *ring.Ring, given change.Sett
 		return nil, refusal.Invalid.Wrap(err)
 	}
 	var batches []change.Batch
-	if want.Replicas != have.Replicas {
-		// The other settings must not be changed by a request that is then refused.
-		snap, err := c.mirrored(r.Name())
-		if err == nil {
-			_, err = snap.Admit(change.Batch{Replicas: want.Replicas})
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
 	if given.Tuning.Onto(have) != have {
 		batches = append(batches, change.Batch{Settings: &given.Tuning})
 	}
 	if want.Replicas != have.Replicas {
-		batches = append(batches, change.Batch{Replicas: want.Replicas})
+		replicas := change.Batch{Replicas: want.Replicas}
+		// This is checked first, or a request that is refused could still change the other settings.
+		snap, err := c.localSnapshot(r.Name())
+		if err != nil {
+			return nil, err
+		}
+		if _, err := snap.Admit(replicas); err != nil {
+			return nil, err
+		}
+		batches = append(batches, replicas)
 	}
 	for _, batch := range batches {
-		if _, err := c.Submit(ctx, r.Name(), batch, transition.Asker{Name: by}, 2*time.Second); err != nil {
+		if _, err := c.Submit(ctx, r.Name(), batch, transition.Asker{Name: by}, settingsWait); err != nil {
 			return nil, err
 		}
 	}
 	return c.Ring(ctx, r.Name())
 }
 
-// DeleteRing deletes a ring and its history. One that has members, or is damaged, needs force.
-func (c *Coordinator) DeleteRing(ctx context.Context, name string, force bool, by string) error {
-	err := c.write(ctx, name, func(snap *ringstore.Snapshot) error {
-		if members := snap.Ring.NumNodes(); members > 0 && !force {
+// DeleteOptions are the ways to delete a ring.
+type DeleteOptions struct {
+	// Force deletes even a ring that has members, or is damaged.
+	Force bool
+}
+
+// DeleteRing deletes a ring and its history.
+func (c *Coordinator) DeleteRing(ctx context.Context, name string, options DeleteOptions, by string) error {
+	err := c.retryIfStale(ctx, name, func(snap *ringstore.Snapshot) error {
+		if members := snap.Ring.NumNodes(); members > 0 && !options.Force {
 			return refusal.Conflict.Errorf("ring %s still has members (%d): remove them first, or use force", name, members)
 		}
 		return c.store.Delete(ctx, snap)
 	})
-	if damage, damaged := errors.AsType[*Damage](err); damaged && force {
+	if damage, damaged := errors.AsType[*Damage](err); damaged && options.Force {
 		err = c.store.DeleteDamaged(ctx, damage)
 	}
 	if errors.Is(err, ringstore.ErrStale) {

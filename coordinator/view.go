@@ -10,7 +10,6 @@ import (
 	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
-	"github.com/ringward/ringward/ringstore"
 )
 
 // When picks an epoch by its number or by a time. The zero value is the present.
@@ -19,176 +18,161 @@ type When struct {
 	At    time.Time
 }
 
-// View is something that is worked out from one epoch.
+// View is something that is worked out from one epoch, such as its list of
+// ranges. The coordinator works it out, so that it can wait its turn and be shared.
 type View[T any] struct {
-	// Name tells the view from all others, so that equal requests share the work.
+	// Name tells the view from all others. Requests with the same name share one result.
 	Name string
 	// HoldsRanges says that the result grows with the ranges, and not only with the nodes.
 	HoldsRanges bool
 	Of          func(*ring.Ring) T
 }
 
-// Look returns a view of an epoch. The result is shared, and must not be modified.
-func Look[T any](ctx context.Context, c *Coordinator, name string, when When, view View[T]) (result T, err error) {
-	now, epoch, err := c.resolve(ctx, name, when)
+// Read returns the view of an epoch. The result is shared, and must not be modified.
+func (v View[T]) Read(ctx context.Context, c *Coordinator, name string, when When) (T, error) {
+	present, epoch, err := c.findEpoch(ctx, name, when)
 	if err != nil {
-		return result, err
+		var none T
+		return none, err
 	}
-	return look(ctx, c, now, epoch, view)
+	return v.read(ctx, c, present, epoch)
 }
 
-// LookAt is Look for the present epoch, when the caller has that already.
-func LookAt[T any](ctx context.Context, c *Coordinator, now *ring.Ring, view View[T]) (T, error) {
-	return look(ctx, c, now, now.Epoch(), view)
+// ReadPresent is Read for a caller that has the present epoch already.
+func (v View[T]) ReadPresent(ctx context.Context, c *Coordinator, present *ring.Ring) (T, error) {
+	return v.read(ctx, c, present, present.Epoch())
 }
 
-func look[T any](ctx context.Context, c *Coordinator, now *ring.Ring, epoch uint64, view View[T]) (T, error) {
+func (v View[T]) read(ctx context.Context, c *Coordinator, present *ring.Ring, epoch uint64) (T, error) {
+	isPast := epoch != present.Epoch() // then it must be rebuilt, and may have been of any size
 	job := workqueue.Job{
-		Key:   fmt.Sprint("view ", now.UID(), " ", epoch, " ", view.Name),
-		Large: epoch != now.Epoch() || view.HoldsRanges && hasManyRanges(now), // a ring may have been of any size
+		Key:   fmt.Sprint("view ", present.UID(), " ", epoch, " ", v.Name),
+		Large: isPast || (v.HoldsRanges && hasManyRanges(present)),
 	}
-	read := c.reader(now, epoch)
-	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (result T, bytes int64, err error) {
+	read := c.epochReader(present, epoch)
+	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (T, int64, error) {
 		r, err := read(ctx)
 		if err != nil {
-			return result, 0, err
+			var none T
+			return none, 0, err
 		}
-		if view.HoldsRanges {
-			return view.Of(r), ringBytes(r), nil
+		if v.HoldsRanges {
+			return v.Of(r), ringBytes(r), nil
 		}
-		return view.Of(r), nodeBytes(r), nil
+		return v.Of(r), nodeBytes(r), nil
 	})
 }
 
-// LookAtAll returns what a function makes of the present epoch of each ring that is shown, by name,
-// and the damage of those that have none.
-func LookAtAll[T any](ctx context.Context, c *Coordinator, shown func(name string) bool, of func(*ring.Ring) T) ([]T, []*Damage, error) {
-	rings, damaged, err := c.Rings(ctx)
+// ReadAll returns the view of the present epoch of each ring that is shown, and
+// the damage of those that cannot be read. Both are sorted by name. It shares
+// nothing, since each caller may be shown other rings.
+func (v View[T]) ReadAll(ctx context.Context, c *Coordinator, shown func(name string) bool) ([]T, []*Damage, error) {
+	rings, damaged, err := c.allRings(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	list, err := workqueue.Do(ctx, c.gate, workqueue.Job{}, func(ctx context.Context) (list []T, bytes int64, err error) {
-		list = []T{}
+	damaged = slices.DeleteFunc(damaged, func(damage *Damage) bool { return !shown(damage.Ring) })
+	views, err := workqueue.Do(ctx, c.gate, workqueue.Job{}, func(ctx context.Context) ([]T, int64, error) {
+		views := []T{}
+		var bytes int64
 		for _, r := range rings {
 			if ctx.Err() != nil {
 				return nil, 0, refusal.Unavailable.Wrap(ctx.Err())
 			}
 			if shown(r.Name()) {
-				list, bytes = append(list, of(r)), bytes+bytesPerRecord+nodeBytes(r)
+				views = append(views, v.Of(r))
+				bytes += bytesPerRecord + nodeBytes(r)
 			}
 		}
-		return list, bytes, nil
+		return views, bytes, nil
 	})
-	return list, slices.DeleteFunc(damaged, func(damage *Damage) bool { return !shown(damage.Ring) }), err
+	return views, damaged, err
 }
 
-// At returns a ring as it was in an epoch or at a time, or with neither as it is.
-func (c *Coordinator) At(ctx context.Context, name string, when When) (*ring.Ring, error) {
-	now, epoch, err := c.resolve(ctx, name, when)
-	if err != nil || epoch == now.Epoch() {
-		return now, err
-	}
-	return look(ctx, c, now, epoch, View[*ring.Ring]{Name: "whole", HoldsRanges: true, Of: func(r *ring.Ring) *ring.Ring { return r }})
-}
+var wholeRing = View[*ring.Ring]{Name: "whole", HoldsRanges: true, Of: func(r *ring.Ring) *ring.Ring { return r }}
 
-// Compare returns what a function makes of two epochs; zero is the present one.
-// All callers must give the same function, since they share its result.
-func Compare[T any](ctx context.Context, c *Coordinator, name string, from, to uint64, of func(from, to *ring.Ring) T) (result T, err error) {
-	now, to, err := c.resolve(ctx, name, When{Epoch: to})
+// RingAt returns one of a ring's epochs. The present one waits in no queue.
+func (c *Coordinator) RingAt(ctx context.Context, name string, when When) (*ring.Ring, error) {
+	present, epoch, err := c.findEpoch(ctx, name, when)
 	if err != nil {
-		return result, err
+		return nil, err
 	}
-	if err := checkEpoch(now, from); err != nil {
-		return result, err
+	if epoch == present.Epoch() {
+		return present, nil
 	}
-	job := workqueue.Job{Key: fmt.Sprint("compare ", now.UID(), " ", from, " ", to), Large: true}
-	readFrom, readTo := c.reader(now, from), c.reader(now, to)
-	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (result T, bytes int64, err error) {
+	return wholeRing.read(ctx, c, present, epoch)
+}
+
+// Compare returns what a function makes of two epochs. If to is zero, it is the
+// present one. All callers must give the same function, since they share its result.
+func Compare[T any](ctx context.Context, c *Coordinator, name string, from, to uint64, compare func(from, to *ring.Ring) T) (T, error) {
+	var none T
+	present, to, err := c.findEpoch(ctx, name, When{Epoch: to})
+	if err != nil {
+		return none, err
+	}
+	if err := checkEpochExists(present, from); err != nil {
+		return none, err
+	}
+	job := workqueue.Job{Key: fmt.Sprint("compare ", present.UID(), " ", from, " ", to), Large: true}
+	readFrom := c.epochReader(present, from)
+	readTo := c.epochReader(present, to)
+	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (T, int64, error) {
 		before, err := readFrom(ctx)
 		if err != nil {
-			return result, 0, err
+			return none, 0, err
 		}
 		after, err := readTo(ctx)
 		if err != nil {
-			return result, 0, err
+			return none, 0, err
 		}
-		return of(before, after), ringBytes(before) + ringBytes(after), nil
+		return compare(before, after), ringBytes(before) + ringBytes(after), nil
 	})
 }
 
-// resolve returns a ring's present epoch, and the number of the one that is asked for.
-func (c *Coordinator) resolve(ctx context.Context, name string, when When) (now *ring.Ring, epoch uint64, err error) {
-	now, err = c.Ring(ctx, name)
+// findEpoch returns a ring's present epoch, and the number of the one that is asked for.
+func (c *Coordinator) findEpoch(ctx context.Context, name string, when When) (present *ring.Ring, epoch uint64, err error) {
+	present, err = c.Ring(ctx, name)
 	switch {
 	case err != nil:
 		return nil, 0, err
 	case when.Epoch != 0 && !when.At.IsZero():
 		return nil, 0, refusal.Invalid.Errorf("give an epoch or a time, not both")
 	case when.Epoch != 0:
-		return now, when.Epoch, checkEpoch(now, when.Epoch)
+		return present, when.Epoch, checkEpochExists(present, when.Epoch)
 	case when.At.IsZero():
-		return now, now.Epoch(), nil
+		return present, present.Epoch(), nil
 	}
 	turn, err := c.gate.Enter(ctx, workqueue.Job{})
 	if err != nil {
 		return nil, 0, err
 	}
 	defer turn.Release()
-	epoch, err = c.store.EpochAt(ctx, now, when.At)
+	epoch, err = c.store.EpochAt(ctx, present, when.At)
 	if err == nil && epoch == 0 {
 		err = refusal.NotFound.Errorf("the history of ring %s does not go back to %s", name, when.At.Format(time.RFC3339))
 	}
-	return now, epoch, err
+	return present, epoch, err
 }
 
-func checkEpoch(now *ring.Ring, epoch uint64) error {
-	if epoch > now.Epoch() {
-		return refusal.NotFound.Errorf("ring %s has no epoch %d: it is at epoch %d", now.Name(), epoch, now.Epoch())
+func checkEpochExists(present *ring.Ring, epoch uint64) error {
+	if epoch > present.Epoch() {
+		return refusal.NotFound.Errorf("ring %s has no epoch %d: it is at epoch %d", present.Name(), epoch, present.Epoch())
 	}
 	return nil
 }
 
-// epoch returns a ring as it was. The caller must have a turn for large work.
-func (c *Coordinator) epoch(ctx context.Context, now *ring.Ring, epoch uint64) (*ring.Ring, error) {
-	if err := checkEpoch(now, epoch); err != nil {
-		return nil, err
+// epochReader returns a function that reads an epoch, to be called once the
+// request has its turn. One for a past epoch does not refer to the present one.
+// Otherwise, requests that wait while a ring changes would each keep another of
+// its epochs in memory.
+func (c *Coordinator) epochReader(present *ring.Ring, epoch uint64) func(context.Context) (*ring.Ring, error) {
+	if epoch == present.Epoch() {
+		return func(context.Context) (*ring.Ring, error) { return present, nil }
 	}
-	return c.reader(now, epoch)(ctx)
-}
-
-// reader returns a function that reads an epoch. One for a past epoch does not
-// refer to the present one, so that requests which wait while a ring changes do
-// not each keep another of its epochs in memory.
-func (c *Coordinator) reader(now *ring.Ring, epoch uint64) func(context.Context) (*ring.Ring, error) {
-	if epoch == now.Epoch() {
-		return func(context.Context) (*ring.Ring, error) { return now, nil }
-	}
-	name, uid := now.Name(), now.UID()
+	name, uid := present.Name(), present.UID()
 	return func(ctx context.Context) (*ring.Ring, error) {
 		past, err := c.store.Epoch(ctx, name, epoch)
 		return past, cmp.Or(c.checkNotDeleted(ctx, name, uid), err)
 	}
-}
-
-// checkNotDeleted follows every read of a ring's history. History is stored under
-// the ring's name. So if the ring was deleted and created again while the request
-// waited for its turn, what has been read belongs to another ring.
-func (c *Coordinator) checkNotDeleted(ctx context.Context, name, uid string) error {
-	if err := c.store.Sync(ctx); err != nil {
-		return err
-	}
-	_, err := c.sameRing(name, uid)
-	return err
-}
-
-// sameRing returns the mirror's snapshot of a ring, but not of another that has taken its name.
-func (c *Coordinator) sameRing(name, uid string) (*ringstore.Snapshot, error) {
-	snap, damage := c.store.Lookup(name)
-	if damage != nil {
-		return nil, damage
-	}
-	if snap == nil || snap.Ring.UID() != uid {
-		return nil, refusal.NotFound.Errorf("ring %s was deleted", name)
-	}
-	return snap, nil
 }

@@ -13,12 +13,12 @@ import (
 // Record is an epoch that is encoded once for all watchers.
 type Record = ringstore.Record
 
-// Watch is one watcher's start on a ring's chain of records. The watcher walks
-// the chain by itself, so a slow one holds up no other.
+// Watch is where one watcher starts. A ring's records form a linked list, which
+// each watcher walks by itself, so a slow one holds up no other.
 type Watch struct {
 	// Whole is the snapshot to send first, or nil if the watcher resumes.
 	Whole *Record
-	// At is the epoch that the watcher then has.
+	// At is the epoch that the watcher has after that. At.Next is the first delta to send.
 	At *Record
 }
 

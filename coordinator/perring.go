@@ -1,0 +1,69 @@
+package coordinator
+
+import (
+	"sync/atomic"
+
+	"github.com/ringward/ringward/coordinator/workqueue"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringstore"
+)
+
+// perRing is what this coordinator's requests for one ring share, so that a
+// thousand of them do not each do the same work. None of it is stored.
+type perRing struct {
+	// submissions lets one change at a time be numbered and stored. Changes that
+	// raced would all take the same id, and all but one would have to start again.
+	submissions *workqueue.Queue
+	// lastNoOp is the last change that had nothing to do. Only the holder of the
+	// turn in submissions may use it.
+	lastNoOp change.Status
+
+	duties   dutyCache
+	statuses atomic.Pointer[cachedStatuses]
+	trial    *trialPlacement // guarded by the coordinator's mu
+	// whyNotRebalanced is why this coordinator, as leader, last left an overload alone.
+	whyNotRebalanced atomic.Pointer[string]
+}
+
+// perRing returns what requests share for a snapshot's ring. It lasts until the ring is deleted.
+func (c *Coordinator) perRing(snap *ringstore.Snapshot) *perRing {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	name, uid := snap.Ring.Name(), snap.Ring.UID()
+	if shared, ok := c.rings[uid]; ok {
+		return shared
+	}
+	shared := &perRing{submissions: workqueue.NewQueue(1)}
+	if c.life.Err() != nil {
+		return shared
+	}
+	c.rings[uid] = shared
+	c.tasks.Go(func() {
+		c.keepUpToDate(shared, name, uid)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.rings, uid)
+	})
+	return shared
+}
+
+// keepUpToDate follows a ring until it is deleted or the coordinator closes.
+func (c *Coordinator) keepUpToDate(shared *perRing, name, uid string) {
+	for {
+		snap := c.store.Snapshot(name)
+		if snap == nil || snap.Ring.UID() != uid {
+			return
+		}
+		if cached := shared.statuses.Load(); cached != nil && cached.snap != snap {
+			shared.statuses.CompareAndSwap(cached, nil) // or it would keep an old epoch in memory
+		}
+		if snap.Ring.Settings().Leased() {
+			shared.duties.refresh(c.store, snap) // wakes the renewals that wait for new duties
+		}
+		select {
+		case <-snap.Superseded():
+		case <-c.life.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package coordinator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ringward/ringward/coordinator/workqueue"
+	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition"
+)
+
+// Change returns a change, after waiting for its end for at most wait.
+func (c *Coordinator) Change(ctx context.Context, name string, id uint64, wait time.Duration) (change.Status, error) {
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return change.Status{}, err
+	}
+	return c.awaitChange(ctx, snap, id, wait)
+}
+
+func (c *Coordinator) awaitChange(ctx context.Context, snap *ringstore.Snapshot, id uint64, wait time.Duration) (change.Status, error) {
+	snap, err := c.await(ctx, snap, wait, func(snap *ringstore.Snapshot) bool { return !isOpen(snap, id) })
+	if err != nil {
+		return change.Status{}, err
+	}
+	return c.statusOf(ctx, snap, id)
+}
+
+func indexOfOpen(snap *ringstore.Snapshot, id uint64) int {
+	return slices.IndexFunc(snap.Open, func(open transition.Change) bool { return open.ID == id })
+}
+
+func isOpen(snap *ringstore.Snapshot, id uint64) bool { return indexOfOpen(snap, id) >= 0 }
+
+func (c *Coordinator) statusOf(ctx context.Context, snap *ringstore.Snapshot, id uint64) (change.Status, error) {
+	if i := indexOfOpen(snap, id); i >= 0 {
+		return c.openStatuses(ctx, snap)[i], nil
+	}
+	name := snap.Ring.Name()
+	if id == 0 || id > snap.LastChange {
+		return change.Status{}, refusal.NotFound.Errorf("ring %s has no change %d: list its changes to see the ids", name, id)
+	}
+	status, found, err := c.store.EndedChange(ctx, name, id)
+	if err == nil && !found {
+		err = refusal.Gone.Errorf("change %d of ring %s ended too long ago to be kept", id, name)
+	}
+	return status, err
+}
+
+// Changes returns all open changes and then at most maxEnded others, each newest first.
+func (c *Coordinator) Changes(ctx context.Context, name string, maxEnded int) ([]change.Status, error) {
+	snap, err := c.snapshot(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	list := append([]change.Status{}, c.openStatuses(ctx, snap)...)
+	slices.Reverse(list)
+	return workqueue.Do(ctx, c.gate, workqueue.Job{}, func(ctx context.Context) ([]change.Status, int64, error) {
+		for status, err := range c.store.EndedChanges(ctx, name, maxEnded+1) {
+			if err != nil {
+				return nil, 0, err
+			}
+			if len(list) >= len(snap.Open)+maxEnded {
+				break
+			}
+			// etcd may be ahead of the snapshot, which is what other replies go by.
+			endedInSnapshot := status.ID <= snap.LastChange && !isOpen(snap, status.ID)
+			if endedInSnapshot {
+				list = append(list, status)
+			}
+		}
+		return list, int64(len(list)) * bytesPerRecord, c.checkNotDeleted(ctx, name, snap.Ring.UID())
+	})
+}
+
+// cachedStatuses is the statuses of a snapshot's open changes.
+type cachedStatuses struct {
+	snap     *ringstore.Snapshot
+	statuses []change.Status
+}
+
+// openStatuses returns the statuses of a snapshot's open changes, in the same
+// order. They are shared. It cannot fail, since it also answers the request that
+// has just stored a change.
+func (c *Coordinator) openStatuses(ctx context.Context, snap *ringstore.Snapshot) []change.Status {
+	shared := c.perRing(snap)
+	if cached := shared.statuses.Load(); cached != nil && cached.snap == snap {
+		return cached.statuses
+	}
+	if len(snap.Open) == 0 {
+		return nil
+	}
+	holdups, known := c.holdups(ctx, shared, snap)
+	job := workqueue.Job{Key: fmt.Sprintf("statuses %p %t", snap, known), NeverRefused: true}
+	// A request whose wait was cut short by a shutdown is still answered.
+	statuses, _ := workqueue.Do(context.WithoutCancel(ctx), c.gate, job, func(context.Context) ([]change.Status, int64, error) {
+		return snap.StatusesWith(holdups), 0, nil
+	})
+	if known {
+		shared.statuses.Store(&cachedStatuses{snap, statuses})
+	}
+	return statuses
+}
