@@ -47,29 +47,28 @@ type Request struct {
 // Admit is the guard, for any protocol; Guard wraps it for HTTP. It holds a
 // request briefly if the node is behind the caller. Its error is always a
 // *guard.Refusal, which must reach the caller as one. Otherwise call Done.
-func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (Request, error) {
+func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (request Request, err error) {
 	served, hash := n.gate.Admit(&ticket)
 	if served == nil {
-		var err error
 		served, hash, err = n.admitAfterHolding(ctx, ticket)
 		if err != nil {
 			return Request{}, err
 		}
 	}
+	// A struct literal would be built aside and then copied, which slows the guard.
+	request.Key = ticket.Key
+	request.Hash = hash
+	request.Op = ticket.Op
+	request.op = ticket.Op
+	request.key = ticket.Key
+	request.stamp = ticket.Stamp
+	request.node = n
+	request.served = served
+	request.state = newRequestState()
 	if ticket.Op != guard.Forward { // the owner has counted that write
 		n.load.Count(ticket.Key, hash)
 	}
-	return Request{
-		Key:    ticket.Key,
-		Hash:   hash,
-		Op:     ticket.Op,
-		op:     ticket.Op,
-		key:    ticket.Key,
-		stamp:  ticket.Stamp,
-		node:   n,
-		served: served,
-		state:  newRequestState(),
-	}, nil
+	return request, nil
 }
 
 func (n *Node) admitAfterHolding(ctx context.Context, ticket guard.Ticket) (served *handoff.ServedSpan, hash uint64, err error) {
