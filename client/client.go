@@ -21,6 +21,9 @@ import (
 // ErrClosed is returned by WaitFor once the client is closed.
 var ErrClosed = errors.New("the client is closed")
 
+// defaultSilence is a little longer than two of a coordinator's keep-alives take.
+const defaultSilence = wire.KeepAlive * 12 / 5
+
 // Config says which ring to follow. Only Endpoints and Ring are needed.
 type Config struct {
 	// Endpoints are the coordinators' URLs, such as "http://127.0.0.1:7400".
@@ -51,11 +54,12 @@ type Client struct {
 
 	config Config
 	rest   *rest.Caller
-	life   context.Context
-	stop   context.CancelFunc
-	tasks  sync.WaitGroup
+	// life ends when Close is called.
+	life  context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
 
-	watchdog watchdog
+	silence silenceTimer
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced with each epoch
@@ -75,8 +79,11 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{config: config, rest: caller, changed: make(chan struct{})}
-	c.watchdog.silence = cmp.Or(config.Silence, wire.KeepAlive*12/5)
-	c.watchdog.seeking, c.watchdog.patience = caller.Len() > 1, lag
+	c.silence = silenceTimer{
+		limit:      cmp.Or(config.Silence, defaultSilence),
+		shortLimit: firstShortLimit,
+		choosing:   caller.Len() > 1,
+	}
 	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := c.start(ctx); err != nil {
 		c.Close()
@@ -126,10 +133,8 @@ func (c *Client) RouteOfHash(hash uint64) ring.Route { return c.ring.Load().Rout
 // WaitFor returns once lookups answer from that epoch or a later one.
 func (c *Client) WaitFor(ctx context.Context, epoch uint64) error {
 	for c.Ring().Epoch() < epoch {
-		c.mu.Lock()
-		changed := c.changed
-		c.mu.Unlock()
-		if c.Ring().Epoch() >= epoch {
+		r, changed := c.ringAndChange()
+		if r.Epoch() >= epoch {
 			break
 		}
 		select {
@@ -158,12 +163,10 @@ func (c *Client) Watch(ctx context.Context) <-chan *ring.Ring {
 		defer close(rings)
 		var sent *ring.Ring
 		for {
-			c.mu.Lock()
-			r, changed := c.Ring(), c.changed
-			c.mu.Unlock()
+			r, changed := c.ringAndChange()
 			out := rings
 			if r == sent {
-				out = nil
+				out = nil // there is nothing new to send
 			}
 			select {
 			case out <- r:
@@ -179,11 +182,20 @@ func (c *Client) Watch(ctx context.Context) <-chan *ring.Ring {
 	return rings
 }
 
-func (c *Client) publish(r *ring.Ring) {
-	c.watchdog.reached(r.Epoch())
+// ringAndChange returns the present epoch, and a channel that the next one closes.
+func (c *Client) ringAndChange() (*ring.Ring, <-chan struct{}) {
 	c.mu.Lock()
-	if have := c.ring.Swap(r); displaces(r, have) {
-		c.displaced = have
+	defer c.mu.Unlock()
+	return c.Ring(), c.changed
+}
+
+// publish makes lookups answer from an epoch.
+func (c *Client) publish(r *ring.Ring) {
+	c.silence.epochArrived(r.Epoch())
+	c.mu.Lock()
+	previous := c.ring.Swap(r)
+	if displaces(r, previous) {
+		c.displaced = previous
 	}
 	close(c.changed)
 	c.changed = make(chan struct{})

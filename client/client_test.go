@@ -17,10 +17,11 @@ import (
 )
 
 func TestASilentConnectionIsReplacedAndResumed(t *testing.T) {
-	s, h := newScripted(t), newHistory(t, "u", 3)
+	s := newScripted(t)
+	h := newHistory(t, "u", 3)
 	c, _ := s.connect(client.Config{Silence: 400 * time.Millisecond}, h.snapshot(2))
 	next := s.stream()
-	require.Equal(t, h.mark(2), next.resumes)
+	require.Equal(t, h.mark(2), next.lastEventID)
 	status := c.Status()
 	require.ErrorContains(t, status.Err, "silent")
 	require.False(t, status.Connected)
@@ -38,21 +39,21 @@ func TestAnUnusableDeltaIsFollowedByASnapshot(t *testing.T) {
 		c, w := s.connect(client.Config{}, h.snapshot(2))
 		w.send(bad)
 		w = s.stream()
-		require.Empty(t, w.resumes)
+		require.Empty(t, w.lastEventID)
 		require.ErrorContains(t, c.Status().Err, want)
 		require.EqualValues(t, 2, c.Ring().Epoch())
 		w.send(h.snapshot(4))
 		close(w.events)
-		require.Equal(t, h.mark(4), s.stream().resumes)
+		require.Equal(t, h.mark(4), s.stream().lastEventID)
 	}
 }
 
 func TestAnotherRingOrAnOlderEpochIsNeverTaken(t *testing.T) {
 	h := newHistory(t, "u", 4)
-	for name, misbehave := range map[string]func(*scripted){
-		"older epoch": func(s *scripted) { s.stream(h.snapshot(2)) },
-		"other uid":   func(s *scripted) { s.stream(newHistory(t, "v", 9).snapshot(9)) },
-		"no ring":     func(s *scripted) { s.answer(http.StatusNotFound) },
+	for name, misbehave := range map[string]func(*scriptedCoordinator){
+		"older epoch": func(s *scriptedCoordinator) { s.stream(h.snapshot(2)) },
+		"other uid":   func(s *scriptedCoordinator) { s.stream(newHistory(t, "v", 9).snapshot(9)) },
+		"no ring":     func(s *scriptedCoordinator) { s.answer(http.StatusNotFound) },
 	} {
 		s := newScripted(t)
 		c, w := s.connect(client.Config{}, h.snapshot(3))
@@ -62,18 +63,19 @@ func TestAnotherRingOrAnOlderEpochIsNeverTaken(t *testing.T) {
 		require.ErrorIs(t, c.Status().Err, client.ErrMismatch, name)
 		require.Equal(t, h.rings[3].Checksum(), c.Ring().Checksum(), name)
 		w.send(h.deltas[4])
-		reach(t, c, 4)
+		awaitEpoch(t, c, 4)
 	}
 }
 
 func TestFailoverShowsEveryEpochInOrder(t *testing.T) {
-	first, second, third, h := newScripted(t), newScripted(t), newScripted(t), newHistory(t, "u", 5)
+	first, second, third := newScripted(t), newScripted(t), newScripted(t)
+	h := newHistory(t, "u", 5)
 	seen := make(chan uint64, 10)
 	c, w := first.connect(client.Config{Endpoints: []string{second.URL, third.URL}, Observe: func(r *ring.Ring) { seen <- r.Epoch() }}, h.snapshot(2))
 	w.send(h.deltas[3])
 	close(w.events)
 	second.answer(http.StatusServiceUnavailable)
-	require.Equal(t, h.mark(3), third.stream(h.deltas[4:]...).resumes)
+	require.Equal(t, h.mark(3), third.stream(h.deltas[4:]...).lastEventID)
 	for epoch := range uint64(4) {
 		require.Equal(t, epoch+2, receive(t, seen))
 	}
@@ -82,9 +84,13 @@ func TestFailoverShowsEveryEpochInOrder(t *testing.T) {
 }
 
 func TestDialRetriesAnOutageAndGivesUpOnARefusal(t *testing.T) {
-	s, h := newScripted(t), newHistory(t, "u", 2)
+	s := newScripted(t)
+	h := newHistory(t, "u", 2)
 	config := client.Config{Endpoints: []string{s.URL}, Ring: "r"}
-	_, err := dial(t, config, func() { s.answer(http.StatusServiceUnavailable); s.answer(http.StatusUnauthorized) })
+	_, err := dial(t, config, func() {
+		s.answer(http.StatusServiceUnavailable)
+		s.answer(http.StatusUnauthorized)
+	})
 	require.ErrorContains(t, err, "401")
 
 	config.UID = "v"
@@ -98,11 +104,12 @@ func TestDialRetriesAnOutageAndGivesUpOnARefusal(t *testing.T) {
 }
 
 func TestTheRingFileBridgesAnOutage(t *testing.T) {
-	s, h := newScripted(t), newHistory(t, "u", 3)
+	s := newScripted(t)
+	h := newHistory(t, "u", 3)
 	config := client.Config{File: filepath.Join(t.TempDir(), "ring")}
 	c, w := s.connect(config, h.snapshot(2))
 	w.send(h.deltas[3])
-	reach(t, c, 3)
+	awaitEpoch(t, c, 3)
 	require.NoError(t, c.Close())
 
 	config.Endpoints = []string{s.URL}
@@ -129,13 +136,14 @@ func TestAFileThatCannotBeWrittenShowsInTheStatus(t *testing.T) {
 }
 
 func TestASlowReceiverHoldsNothingUp(t *testing.T) {
-	s, h := newScripted(t), newHistory(t, "u", 50)
+	s := newScripted(t)
+	h := newHistory(t, "u", 50)
 	c, w := s.connect(client.Config{}, h.snapshot(2))
 	ctx, cancel := context.WithCancel(t.Context())
 	rings := c.Watch(ctx)
 	require.EqualValues(t, 2, receive(t, rings).Epoch())
 	w.send(h.deltas[3:]...)
-	reach(t, c, 50)
+	awaitEpoch(t, c, 50)
 	received := 1
 	for receive(t, rings).Epoch() < 50 {
 		received++
@@ -147,7 +155,8 @@ func TestASlowReceiverHoldsNothingUp(t *testing.T) {
 
 func TestCloseEndsWaitsAndKeepsTheRing(t *testing.T) {
 	c, _ := newScripted(t).connect(client.Config{}, newHistory(t, "u", 2).snapshot(2))
-	rings, waited := c.Watch(t.Context()), make(chan error)
+	rings := c.Watch(t.Context())
+	waited := make(chan error)
 	go func() { waited <- c.WaitFor(t.Context(), 3) }()
 	require.NoError(t, c.Close())
 	require.NoError(t, c.Close())
@@ -163,7 +172,8 @@ func TestCloseEndsWaitsAndKeepsTheRing(t *testing.T) {
 // the count is compared with that of the lookups, which are far more.
 func TestLookupsAllocateNothingWhileEpochsArrive(t *testing.T) {
 	const epochs, lookups = 20, 20_000
-	s, h := newScripted(t), newHistory(t, "u", epochs)
+	s := newScripted(t)
+	h := newHistory(t, "u", epochs)
 	c, w := s.connect(client.Config{}, h.snapshot(2))
 	key := []byte("key")
 	var before, after runtime.MemStats

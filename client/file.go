@@ -14,11 +14,16 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// Beside Config.File lie the ring that a restore displaced, and files being written.
+// What is added to Config.File to name the files beside it.
 const (
-	beforeRestore = ".before-restore"
-	staging       = ".staging-"
+	beforeRestoreSuffix = ".before-restore" // the ring that a restore displaced
+	stagingInfix        = ".staging-"       // a file that is being written
 )
+
+// writeInterval spaces out the writes of Config.File. A transition's phases can be
+// milliseconds apart. They wait for a node's own disk writes, which should not
+// queue behind these.
+const writeInterval = 250 * time.Millisecond
 
 // ReadFile reads a ring that a client kept in Config.File. The file is a
 // snapshot, with its format version and checksum.
@@ -29,7 +34,8 @@ func ReadFile(path string) (*ring.Ring, error) {
 	}
 	var snapshot ring.Delta
 	var r *ring.Ring
-	if err = json.Unmarshal(data, &snapshot); err == nil {
+	err = json.Unmarshal(data, &snapshot)
+	if err == nil {
 		r, err = ring.Load(&snapshot)
 	}
 	if err != nil {
@@ -54,43 +60,47 @@ func (c *Client) readFile() (*ring.Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.belongs(r); err != nil {
+	if err := c.checkSameRing(r); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.config.File, err)
 	}
 	c.status.LastContact = info.ModTime()
 	return r, nil
 }
 
-// keepFile writes the newest epoch, off the path by which epochs arrive, and
-// the last one as the client closes.
+// keepFile writes the newest epoch after each change, and once more as the client
+// closes. It has a goroutine of its own, so a slow disk delays no epoch.
 func (c *Client) keepFile(written *ring.Ring) {
-	c.sweep()
-	var saved *ring.Ring
-	for closing := false; !closing; {
-		closing = c.life.Err() != nil
+	c.removeStaged()
+	var setAside *ring.Ring
+	for {
+		closing := c.life.Err() != nil
 		c.mu.Lock()
-		r, displaced, changed := c.Ring(), c.displaced, c.changed
+		r := c.Ring()
+		displaced := c.displaced
+		changed := c.changed
 		c.mu.Unlock()
 		if r != written {
 			var err error
-			if displaced != saved {
+			if displaced != setAside {
 				err = c.setAside(displaced)
 			}
 			if err == nil {
-				saved, err = displaced, c.writeFile(c.config.File, r)
+				setAside = displaced
+				err = c.writeFile(c.config.File, r)
 			}
-			c.note(func(s *Status) { s.FileErr = err })
+			c.noteFileErr(err)
 			written = r
+		}
+		if closing {
+			return
 		}
 		select {
 		case <-changed:
 		case <-c.life.Done():
 		}
-		// A transition's phases can be milliseconds apart, and a node's own disk
-		// writes, which they wait for, should not queue behind this one.
 		if written != nil {
 			select {
-			case <-time.After(250 * time.Millisecond):
+			case <-time.After(writeInterval):
 			case <-c.life.Done():
 			}
 		}
@@ -100,14 +110,21 @@ func (c *Client) keepFile(written *ring.Ring) {
 // displaces reports whether next was restored from a backup that is older than
 // have, which may then be the only record of where the data is.
 func displaces(next, have *ring.Ring) bool {
-	return have != nil && have.Held() == 0 && next.Held() != 0 && have.Epoch() > next.Held()
+	if have == nil {
+		return false
+	}
+	justRestored := have.Held() == 0 && next.Held() != 0
+	return justRestored && have.Epoch() > next.Held()
 }
 
 // setAside keeps a displaced ring durably. Config.File must not change until it has.
 func (c *Client) setAside(r *ring.Ring) error {
-	path := c.config.File + beforeRestore
-	// A client that crashed just after this starts from a file that may be older.
-	if there, err := ReadFile(path); err != nil || there.UID() != r.UID() || there.Epoch() < r.Epoch() {
+	path := c.config.File + beforeRestoreSuffix
+	// A client may have crashed after setting a ring aside, and started again from an
+	// older Config.File. The newer ring must stay.
+	there, err := ReadFile(path)
+	alreadyKept := err == nil && there.UID() == r.UID() && there.Epoch() >= r.Epoch()
+	if !alreadyKept {
 		if err := c.writeFile(path, r); err != nil {
 			return err
 		}
@@ -122,23 +139,24 @@ func (c *Client) writeFile(path string, r *ring.Ring) error {
 	if err != nil {
 		return err
 	}
-	staged, err := os.CreateTemp(filepath.Dir(c.config.File), filepath.Base(c.config.File)+staging)
+	staged, err := os.CreateTemp(filepath.Dir(c.config.File), filepath.Base(c.config.File)+stagingInfix)
 	if err != nil {
 		return err
 	}
 	_, err = staged.Write(data)
-	if err = disk.Replace(path, staged, err); err != nil {
+	err = disk.Replace(path, staged, err)
+	if err != nil {
 		_ = os.Remove(staged.Name())
 	}
 	return err
 }
 
-// sweep removes what a killed process was writing.
-func (c *Client) sweep() {
+// removeStaged removes what a killed process was writing.
+func (c *Client) removeStaged() {
 	dir := filepath.Dir(c.config.File)
 	entries, _ := os.ReadDir(dir) // the first write reports a bad directory
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), filepath.Base(c.config.File)+staging) {
+		if strings.HasPrefix(entry.Name(), filepath.Base(c.config.File)+stagingInfix) {
 			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}

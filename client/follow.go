@@ -16,15 +16,15 @@ import (
 
 // start begins to follow the ring and waits until the client has one.
 func (c *Client) start(ctx context.Context) error {
-	kept, err := c.readFile()
+	fromFile, err := c.readFile()
 	if err != nil {
 		return err
 	}
-	if kept != nil {
-		c.publish(kept)
+	if fromFile != nil {
+		c.publish(fromFile)
 	}
-	// Each attempt's outcome: nil on contact, or why it failed.
-	outcomes, dialed := make(chan error), make(chan struct{})
+	outcomes := make(chan error)
+	dialed := make(chan struct{})
 	defer close(dialed)
 	c.tasks.Go(func() {
 		c.follow(func(err error) {
@@ -35,53 +35,72 @@ func (c *Client) start(ctx context.Context) error {
 		})
 	})
 	if c.config.File != "" {
-		c.tasks.Go(func() { c.keepFile(kept) })
+		c.tasks.Go(func() { c.keepFile(fromFile) })
 	}
-	var last, refused error
-	for failures := 0; ; {
+	return c.awaitContact(ctx, outcomes, fromFile)
+}
+
+// awaitContact returns once a coordinator has answered. After a failure at each of
+// them it gives up if one refused, and otherwise makes do with the ring from the
+// file, if there is one.
+func (c *Client) awaitContact(ctx context.Context, outcomes <-chan error, fromFile *ring.Ring) error {
+	hasFile := fromFile != nil
+	var last, refusal error
+	for attempts := 1; ; attempts++ {
 		select {
 		case last = <-outcomes:
 		case <-ctx.Done():
-			if kept != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			if hasFile && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				return nil
 			}
 			return fmt.Errorf("ring %s: %w", c.config.Ring, errors.Join(ctx.Err(), last))
 		}
-		switch failures++; {
+		switch {
 		case last == nil:
 			return nil
-		case errors.Is(last, ErrMismatch) && kept != nil:
-			refused = fmt.Errorf("%w; if that is meant, delete %s", last, c.config.File)
+		case errors.Is(last, ErrMismatch) && hasFile:
+			refusal = fmt.Errorf("%w; if that is meant, delete %s", last, c.config.File)
 		case errors.Is(last, ErrMismatch) || rest.Final(last):
-			refused = last
+			refusal = last
 		}
-		if failures >= c.rest.Len() && (refused != nil || kept != nil) {
-			return refused
+		triedAll := attempts >= c.rest.Len()
+		if triedAll && (refusal != nil || hasFile) {
+			return refusal
 		}
 	}
 }
 
-// follow watches one coordinator after another until the client is closed.
+// follow watches one coordinator after another until the client is closed. It calls
+// outcome with nil when a watch makes contact, and with the reason when one ends.
 func (c *Client) follow(outcome func(error)) {
 	pause := backoff.NewExponentialBackOff()
-	pause.InitialInterval, pause.MaxInterval = 50*time.Millisecond, 2*time.Second
-	for resume := true; ; {
-		endpoint, events := c.rest.Endpoint(), 0
-		err := c.watch(endpoint, resume, func() {
-			c.note(func(s *Status) { s.Connected, s.Endpoint, s.LastContact, s.Err = true, endpoint, time.Now(), nil })
-			if events++; events == 1 {
+	pause.InitialInterval = 50 * time.Millisecond
+	pause.MaxInterval = 2 * time.Second
+	needsSnapshot := false
+	for {
+		endpoint := c.rest.Endpoint()
+		resumeFrom := c.Ring()
+		if needsSnapshot {
+			resumeFrom = nil
+		}
+		madeContact := false
+		err := c.watch(endpoint, resumeFrom, func() {
+			c.noteContact(endpoint)
+			if !madeContact {
+				madeContact = true
 				outcome(nil)
 			}
 		})
 		if c.life.Err() != nil {
 			err = ErrClosed
 		}
-		c.note(func(s *Status) { s.Connected, s.Err = false, err })
+		c.noteDisconnected(err)
 		outcome(err)
 		c.rest.Shun(endpoint)
-		// A delta that did not apply would be sent again, so ask for a snapshot.
-		unusable := errors.Is(err, errUnusable)
-		if resume = !unusable && (resume || events > 0); events > 0 && !unusable {
+		if errors.Is(err, errUnusable) {
+			needsSnapshot = true // to resume would bring the same delta again
+		} else if madeContact {
+			needsSnapshot = false
 			pause.Reset()
 		}
 		select {
@@ -97,29 +116,30 @@ var (
 	errUnusable = errors.New("the coordinator sent an epoch that cannot be applied")
 )
 
-// watch reads one stream until it fails, and calls heard after each sound event.
-func (c *Client) watch(endpoint string, resume bool, heard func()) error {
+// watch reads one stream until it fails, and calls heard after each valid event.
+// With a nil resumeFrom, the stream begins with a snapshot.
+func (c *Client) watch(endpoint string, resumeFrom *ring.Ring, heard func()) error {
 	ctx, cancel := context.WithCancelCause(c.life)
 	defer cancel(nil)
-	c.watchdog.guard(func() { cancel(errSilent) })
-	defer c.watchdog.rest()
+	c.silence.start(func() { cancel(errSilent) })
+	defer c.silence.stop()
 
 	request := rest.Request{Method: http.MethodGet, Path: rest.RingPath(c.config.Ring, "watch")}
-	if r := c.Ring(); r != nil && resume {
-		request.Header = http.Header{"Last-Event-Id": {ring.Mark(r.Epoch(), r.Checksum())}}
+	if resumeFrom != nil {
+		request.Header = http.Header{"Last-Event-Id": {ring.Mark(resumeFrom.Epoch(), resumeFrom.Checksum())}}
 	}
 	stream, err := c.rest.Open(ctx, endpoint, request)
-	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status == http.StatusNotFound && c.Ring() != nil {
+	if rest.StatusOf(err) == http.StatusNotFound && c.Ring() != nil {
 		return fmt.Errorf("%w: %w", ErrMismatch, err)
 	}
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	c.watchdog.found()
-	err = wire.ReadStream(watched{stream, &c.watchdog}, func(d *ring.Delta) error {
-		if d != nil {
-			c.watchdog.rest() // a slow Observe is not the connection's silence
+	c.silence.coordinatorAnswered()
+	err = wire.ReadStream(timedReader{Reader: stream, silence: &c.silence}, func(d *ring.Delta) error {
+		if d != nil { // nil is a keep-alive
+			c.silence.stop() // a slow Observe is not the connection's silence
 			if err := c.accept(d); err != nil {
 				return err
 			}
@@ -148,7 +168,7 @@ func (c *Client) accept(d *ring.Delta) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnusable, err)
 	}
-	if err := c.belongs(next); err != nil {
+	if err := c.checkSameRing(next); err != nil {
 		return err
 	}
 	switch {
@@ -160,13 +180,14 @@ func (c *Client) accept(d *ring.Delta) error {
 	return nil
 }
 
-// belongs refuses any ring but the one that the client follows.
-func (c *Client) belongs(r *ring.Ring) error {
+// checkSameRing refuses any ring but the one that the client follows.
+func (c *Client) checkSameRing(r *ring.Ring) error {
 	uid := c.config.UID
 	if have := c.Ring(); have != nil {
 		uid = have.UID()
 	}
-	if r.Name() != c.config.Ring || uid != "" && r.UID() != uid {
+	otherUID := uid != "" && r.UID() != uid
+	if r.Name() != c.config.Ring || otherUID {
 		return fmt.Errorf("%w: it is %s with uid %s, not %s with uid %s", ErrMismatch, r.Name(), r.UID(), c.config.Ring, uid)
 	}
 	return nil

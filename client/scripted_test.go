@@ -15,10 +15,10 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-const patience = 20 * time.Second
+const testTimeout = 20 * time.Second
 
-// scripted is a coordinator that says what a test tells it to, true or not.
-type scripted struct {
+// scriptedCoordinator is a coordinator that says what a test tells it to, true or not.
+type scriptedCoordinator struct {
 	*httptest.Server
 	t       *testing.T
 	watches chan *watch
@@ -26,20 +26,21 @@ type scripted struct {
 
 // watch is one request for the stream. Closing events ends it.
 type watch struct {
-	resumes string
-	status  chan int
-	events  chan *ring.Delta
+	lastEventID string
+	status      chan int
+	events      chan *ring.Delta
 }
 
-func newScripted(t *testing.T) *scripted {
-	s := &scripted{t: t, watches: make(chan *watch)}
+func newScripted(t *testing.T) *scriptedCoordinator {
+	s := &scriptedCoordinator{t: t, watches: make(chan *watch)}
 	s.Server = httptest.NewServer(s)
 	t.Cleanup(s.Close)
 	return s
 }
 
-func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	this, gone := &watch{r.Header.Get("Last-Event-ID"), make(chan int, 1), make(chan *ring.Delta, 1000)}, r.Context().Done()
+func (s *scriptedCoordinator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	this := &watch{lastEventID: r.Header.Get("Last-Event-ID"), status: make(chan int, 1), events: make(chan *ring.Delta, 1000)}
+	gone := r.Context().Done()
 	select {
 	case s.watches <- this:
 		w.WriteHeader(<-this.status)
@@ -51,11 +52,13 @@ func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			if !open {
 				return
 			}
-			if data, _ := json.Marshal(d); d == nil {
+			data, _ := json.Marshal(d)
+			switch {
+			case d == nil:
 				fmt.Fprint(w, ":\n\n")
-			} else if d.Prev == 0 {
+			case d.Prev == 0:
 				fmt.Fprintf(w, "event: snapshot\ndata: %s\n\n", data)
-			} else {
+			default:
 				fmt.Fprintf(w, "event: delta\ndata: %s\n\n", data)
 			}
 			w.(http.Flusher).Flush()
@@ -66,16 +69,19 @@ func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // answer waits for the next request, and answers it with a status and events.
-func (s *scripted) answer(status int, events ...*ring.Delta) *watch {
+func (s *scriptedCoordinator) answer(status int, events ...*ring.Delta) *watch {
 	w := receive(s.t, s.watches)
-	if w.send(events...); status != http.StatusOK {
+	w.send(events...)
+	if status != http.StatusOK {
 		close(w.events)
 	}
 	w.status <- status
 	return w
 }
 
-func (s *scripted) stream(events ...*ring.Delta) *watch { return s.answer(http.StatusOK, events...) }
+func (s *scriptedCoordinator) stream(events ...*ring.Delta) *watch {
+	return s.answer(http.StatusOK, events...)
+}
 
 func (w *watch) send(events ...*ring.Delta) {
 	for _, d := range events {
@@ -87,7 +93,7 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("nothing arrived")
 	}
 	return value
@@ -102,14 +108,15 @@ func dial(t *testing.T, config client.Config, script func()) (c *client.Client, 
 		c, err = client.Dial(t.Context(), config)
 	}()
 	script()
-	if receive(t, done); err == nil {
+	receive(t, done)
+	if err == nil {
 		t.Cleanup(func() { c.Close() })
 	}
 	return c, err
 }
 
 // connect returns a client that has been sent a snapshot, and its stream.
-func (s *scripted) connect(config client.Config, snapshot *ring.Delta) (*client.Client, *watch) {
+func (s *scriptedCoordinator) connect(config client.Config, snapshot *ring.Delta) (*client.Client, *watch) {
 	var w *watch
 	config.Endpoints = append([]string{s.URL}, config.Endpoints...)
 	c, err := dial(s.t, config, func() { w = s.stream(snapshot) })
@@ -117,8 +124,8 @@ func (s *scripted) connect(config client.Config, snapshot *ring.Delta) (*client.
 	return c, w
 }
 
-func reach(t *testing.T, c *client.Client, epoch uint64) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func awaitEpoch(t *testing.T, c *client.Client, epoch uint64) {
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	require.NoError(t, c.WaitFor(ctx, epoch))
 }
@@ -132,14 +139,15 @@ type history struct {
 func newHistory(t *testing.T, uid string, epochs int) history {
 	r, err := ring.New("r", uid, ring.Defaults(), time.Now())
 	require.NoError(t, err)
-	h := history{[]*ring.Ring{nil, r}, make([]*ring.Delta, 2)}
+	h := history{rings: []*ring.Ring{nil, r}, deltas: make([]*ring.Delta, 2)}
 	for range epochs - 1 {
 		d := r.Draft(time.Now())
 		d.Nodes = []ring.Node{{ID: "a", Addr: fmt.Sprint("host:", d.Epoch), Weight: 1, State: ring.Active}}
 		d.Ranges = ring.Ranges{{Span: ring.Everything, Version: d.Epoch, Owners: []string{"a"}}}
 		r, err = r.Next(d)
 		require.NoError(t, err)
-		h.rings, h.deltas = append(h.rings, r), append(h.deltas, d)
+		h.rings = append(h.rings, r)
+		h.deltas = append(h.deltas, d)
 	}
 	return h
 }

@@ -39,8 +39,24 @@ func (c *Client) Status() Status {
 	return status
 }
 
-func (c *Client) note(alter func(*Status)) {
+func (c *Client) noteContact(endpoint string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	alter(&c.status)
+	c.status.Connected = true
+	c.status.Endpoint = endpoint
+	c.status.LastContact = time.Now()
+	c.status.Err = nil
+}
+
+func (c *Client) noteDisconnected(why error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status.Connected = false
+	c.status.Err = why
+}
+
+func (c *Client) noteFileErr(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status.FileErr = err
 }

@@ -6,7 +6,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -37,21 +36,16 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{caller}, nil
+	return &Client{rest: caller}, nil
 }
 
 // Close closes idle connections.
 func (c *Client) Close() { c.rest.Close() }
 
 // StatusOf returns the HTTP status with which a call was refused, or zero.
-func StatusOf(err error) int {
-	if problem, ok := errors.AsType[*wire.Problem](err); ok {
-		return problem.Status
-	}
-	return 0
-}
+func StatusOf(err error) int { return rest.StatusOf(err) }
 
-// Rings lists the rings that the credential may read, but for damaged ones.
+// Rings lists the rings that the credential may read. It leaves out damaged ones.
 func (c *Client) Rings(ctx context.Context) ([]wire.Ring, error) {
 	list, err := c.ListRings(ctx)
 	return list.Rings, err
@@ -69,7 +63,7 @@ func (c *Client) PutRing(ctx context.Context, name string, settings change.Setti
 
 // Ring returns a ring as it is now.
 func (c *Client) Ring(ctx context.Context, name string) (wire.Ring, error) {
-	return rest.Get[wire.Ring](ctx, c.rest, get(name, nil))
+	return rest.Get[wire.Ring](ctx, c.rest, ringGet(name, nil))
 }
 
 // DeleteRing deletes a ring and its history. One with members needs force.
@@ -81,11 +75,13 @@ func (c *Client) delete(ctx context.Context, path string, query url.Values) erro
 	return c.rest.Do(ctx, rest.Request{Method: http.MethodDelete, Path: path, Query: query}, func(io.Reader) error { return nil })
 }
 
-func get(ring string, query url.Values, parts ...string) rest.Request {
+// ringGet returns a GET of something under a ring.
+func ringGet(ring string, query url.Values, parts ...string) rest.Request {
 	return rest.Request{Method: http.MethodGet, Path: rest.RingPath(ring, parts...), Query: query}
 }
 
-func waiting(method, path string, wait time.Duration) rest.Request {
+// heldRequest returns a request whose reply the coordinator may hold for wait.
+func heldRequest(method, path string, wait time.Duration) rest.Request {
 	return rest.Request{Method: method, Path: path, Query: url.Values{}, Wait: wait}
 }
 

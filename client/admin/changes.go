@@ -17,7 +17,7 @@ import (
 
 // Submit stores a change, and waits for its end for at most wait.
 func (c *Client) Submit(ctx context.Context, ring string, batch change.Batch, wait time.Duration) (change.Status, error) {
-	return rest.Send[change.Status](ctx, c.rest, waiting(http.MethodPost, rest.RingPath(ring, "changes"), wait), batch)
+	return rest.Send[change.Status](ctx, c.rest, heldRequest(http.MethodPost, rest.RingPath(ring, "changes"), wait), batch)
 }
 
 // Plan says what a batch would do, and stores nothing.
@@ -28,12 +28,12 @@ func (c *Client) Plan(ctx context.Context, ring string, batch change.Batch) (cha
 
 // Change returns a change, after waiting for its end for at most wait.
 func (c *Client) Change(ctx context.Context, ring string, id uint64, wait time.Duration) (change.Status, error) {
-	return rest.Get[change.Status](ctx, c.rest, waiting(http.MethodGet, rest.RingPath(ring, "changes", decimal(id)), wait))
+	return rest.Get[change.Status](ctx, c.rest, heldRequest(http.MethodGet, rest.RingPath(ring, "changes", decimal(id)), wait))
 }
 
-// Changes lists all open changes, and then at most ended of those that have ended.
+// Changes lists all open changes, and then those that have ended, up to that number.
 func (c *Client) Changes(ctx context.Context, ring string, ended int) ([]change.Status, error) {
-	list, err := rest.Get[wire.Changes](ctx, c.rest, get(ring, url.Values{"ended": {strconv.Itoa(ended)}}, "changes"))
+	list, err := rest.Get[wire.Changes](ctx, c.rest, ringGet(ring, url.Values{"ended": {strconv.Itoa(ended)}}, "changes"))
 	return list.Changes, err
 }
 
@@ -44,22 +44,29 @@ func (c *Client) Abort(ctx context.Context, ring string, id uint64) (change.Stat
 
 // Await returns a change once it has ended, riding out coordinator outages.
 func (c *Client) Await(ctx context.Context, ring string, status change.Status) (change.Status, error) {
-	for id := status.ID; !status.State.Ended(); {
-		retry := backoff.NewExponentialBackOff()
-		retry.InitialInterval, retry.MaxInterval = 50*time.Millisecond, 2*time.Second
-		now, err := backoff.Retry(ctx, func() (change.Status, error) {
-			now, err := c.Change(ctx, ring, id, 5*time.Second)
-			if rest.Final(err) {
-				err = backoff.Permanent(err)
-			}
-			return now, err
-		}, backoff.WithBackOff(retry), backoff.WithMaxElapsedTime(0))
+	for !status.State.Ended() {
+		next, err := c.pollChange(ctx, ring, status.ID)
 		if err != nil {
 			return status, err
 		}
-		status = now
+		status = next
 	}
 	return status, nil
+}
+
+// pollChange is Change with a short wait, tried again until a coordinator answers.
+func (c *Client) pollChange(ctx context.Context, ring string, id uint64) (change.Status, error) {
+	pause := backoff.NewExponentialBackOff()
+	pause.InitialInterval = 50 * time.Millisecond
+	pause.MaxInterval = 2 * time.Second
+	poll := func() (change.Status, error) {
+		status, err := c.Change(ctx, ring, id, 5*time.Second)
+		if rest.Final(err) {
+			err = backoff.Permanent(err)
+		}
+		return status, err
+	}
+	return backoff.Retry(ctx, poll, backoff.WithBackOff(pause), backoff.WithMaxElapsedTime(0))
 }
 
 // Run submits a change and waits for its end. It fails unless the change is done.

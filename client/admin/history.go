@@ -40,7 +40,7 @@ func setTime(query url.Values, name string, t time.Time) {
 
 // Snapshot fetches a whole epoch, for any number of local lookups.
 func (c *Client) Snapshot(ctx context.Context, name string, when When) (*ring.Ring, error) {
-	snapshot, err := rest.Get[ring.Delta](ctx, c.rest, get(name, when.query(), "snapshot"))
+	snapshot, err := rest.Get[ring.Delta](ctx, c.rest, ringGet(name, when.query(), "snapshot"))
 	if err != nil {
 		return nil, err
 	}
@@ -55,12 +55,12 @@ func (c *Client) Lookup(ctx context.Context, ring string, keys []string, when Wh
 
 // Ranges lists an epoch's ranges.
 func (c *Client) Ranges(ctx context.Context, ring string, when When) (wire.Ranges, error) {
-	return rest.Get[wire.Ranges](ctx, c.rest, get(ring, when.query(), "ranges"))
+	return rest.Get[wire.Ranges](ctx, c.rest, ringGet(ring, when.query(), "ranges"))
 }
 
 // Epoch returns a ring as it was.
 func (c *Client) Epoch(ctx context.Context, ring string, epoch uint64) (wire.Ring, error) {
-	return rest.Get[wire.Ring](ctx, c.rest, get(ring, nil, "epochs", decimal(epoch)))
+	return rest.Get[wire.Ring](ctx, c.rest, ringGet(ring, nil, "epochs", decimal(epoch)))
 }
 
 // Epochs returns a page of history, newest first.
@@ -73,15 +73,15 @@ func (c *Client) Epochs(ctx context.Context, ring string, filter change.Filter) 
 	if filter.Node != "" {
 		query.Set("node", filter.Node)
 	}
-	return rest.Get[wire.Epochs](ctx, c.rest, get(ring, query, "epochs"))
+	return rest.Get[wire.Epochs](ctx, c.rest, ringGet(ring, query, "epochs"))
 }
 
 // Diff says what differs between two epochs.
 func (c *Client) Diff(ctx context.Context, ring string, from, to uint64) (wire.Diff, error) {
-	return rest.Get[wire.Diff](ctx, c.rest, get(ring, url.Values{"from": {decimal(from)}, "to": {decimal(to)}}, "diff"))
+	return rest.Get[wire.Diff](ctx, c.rest, ringGet(ring, url.Values{"from": {decimal(from)}, "to": {decimal(to)}}, "diff"))
 }
 
 // Tenures lists all the owners that a key has had.
 func (c *Client) Tenures(ctx context.Context, ring, key string) (wire.Tenures, error) {
-	return rest.Get[wire.Tenures](ctx, c.rest, get(ring, url.Values{"key": {key}}, "tenures"))
+	return rest.Get[wire.Tenures](ctx, c.rest, ringGet(ring, url.Values{"key": {key}}, "tenures"))
 }

@@ -13,7 +13,7 @@ import (
 // Grant gets a node a lease. While an earlier lease of that node lasts, it
 // waits for at most wait and is then refused with 423.
 func (c *Client) Grant(ctx context.Context, ring, node string, claim lease.Claim, wait time.Duration) (wire.Lease, error) {
-	return rest.Send[wire.Lease](ctx, c.rest, waiting(http.MethodPost, rest.RingPath(ring, "nodes", node, "lease"), wait), claim)
+	return rest.Send[wire.Lease](ctx, c.rest, heldRequest(http.MethodPost, rest.RingPath(ring, "nodes", node, "lease"), wait), claim)
 }
 
 // Renewal keeps a lease and reports under it.
@@ -25,8 +25,9 @@ type Renewal struct {
 	// Wait holds the reply until there are other duties, for at most this long
 	// and a third of the lease's TTL.
 	Wait time.Duration
-	// Hedge, if set, is how long a coordinator's answer may be overdue before the
-	// next is asked as well. Only the first then holds its reply.
+	// Hedge, if set, guards against a coordinator that hangs. Once its answer is
+	// overdue by this much, the next coordinator is asked as well, and the first
+	// answer counts. Only the first coordinator holds its reply.
 	Hedge time.Duration
 	// Brief leaves Serve, Clear and Copy out of the reply, for a node that works
 	// them out from the ring.
@@ -35,7 +36,7 @@ type Renewal struct {
 
 // Renew renews a lease. One that has ended is refused with 410.
 func (c *Client) Renew(ctx context.Context, ring, node string, renewal Renewal) (wire.Lease, error) {
-	r := waiting(http.MethodPut, rest.RingPath(ring, "nodes", node, "lease", renewal.Lease), renewal.Wait)
+	r := heldRequest(http.MethodPut, rest.RingPath(ring, "nodes", node, "lease", renewal.Lease), renewal.Wait)
 	if renewal.Seen != "" {
 		r.Query.Set("seen", renewal.Seen)
 	}
@@ -43,7 +44,7 @@ func (c *Client) Renew(ctx context.Context, ring, node string, renewal Renewal) 
 		r.Query.Set("brief", "true")
 	}
 	if renewal.Hedge > 0 {
-		return rest.Hedge[wire.Lease](ctx, c.rest, r, renewal.Report, renewal.Hedge)
+		return rest.SendHedged[wire.Lease](ctx, c.rest, r, renewal.Report, renewal.Hedge)
 	}
 	return rest.Send[wire.Lease](ctx, c.rest, r, renewal.Report)
 }

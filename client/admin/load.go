@@ -10,7 +10,7 @@ import (
 
 // Load returns a ring's load by node, and its hot partitions and keys.
 func (c *Client) Load(ctx context.Context, ring string) (traffic.Load, error) {
-	return rest.Get[traffic.Load](ctx, c.rest, get(ring, nil, "load"))
+	return rest.Get[traffic.Load](ctx, c.rest, ringGet(ring, nil, "load"))
 }
 
 // ReportLoad replaces a reporter's last report. client/load makes reports and sends them.

@@ -40,12 +40,13 @@ var ErrTooFewOwners = lease.ErrTooFewOwners
 // error then wraps guard.ErrUnknown, and only the application can tell whether
 // doing it twice is harmless.
 func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send func(context.Context, guard.Ticket) error) error {
-	if err := expect(c.Ring(), ring.Exclusive); err != nil {
+	if err := checkHandoff(c.Ring(), ring.Exclusive); err != nil {
 		return err
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
-	for pause := pauses(); ; {
+	pause := newBackOff()
+	for {
 		r := c.Ring()
 		ticket, err := operation.ToOwner(r, key, op)
 		if err == nil {
@@ -54,42 +55,48 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 		if !operation.Redo(op, err) {
 			return err
 		}
-		heed(c, err)
-		paused, stop := context.WithTimeout(ctx, pause.NextBackOff())
-		ended := c.WaitFor(paused, r.Epoch()+1)
-		if errors.Is(ended, client.ErrClosed) {
-			<-paused.Done()
-		}
-		if stop(); ctx.Err() != nil {
+		expectRefusedEpoch(c, err)
+		pauseOrReach(ctx, c, pause.NextBackOff(), r.Epoch()+1)
+		if ctx.Err() != nil {
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
 		}
 	}
 }
 
-// heed passes on that a refusal names an epoch which the client lacks, in case its
-// coordinator has gone silent. A node's word counts for the next epoch only.
-func heed(c *client.Client, err error) {
+// pauseOrReach returns after the pause, or as soon as the client has the epoch.
+func pauseOrReach(ctx context.Context, c *client.Client, pause time.Duration, epoch uint64) {
+	ctx, cancel := context.WithTimeout(ctx, pause)
+	defer cancel()
+	if err := c.WaitFor(ctx, epoch); errors.Is(err, client.ErrClosed) {
+		<-ctx.Done() // a closed client does not wait
+	}
+}
+
+// expectRefusedEpoch tells the client of the epoch that a refusal names, in case its
+// coordinator has gone silent. A node is believed only as far as the next epoch, so
+// a wrong number cannot keep the client changing coordinators for good.
+func expectRefusedEpoch(c *client.Client, err error) {
 	if refusal, ok := errors.AsType[*guard.Refusal](err); ok {
 		c.Expect(min(refusal.Epoch, c.Ring().Epoch()+1))
 	}
 }
 
-func expect(r *ring.Ring, handoff ring.Handoff) error {
+func checkHandoff(r *ring.Ring, handoff ring.Handoff) error {
 	if have := r.Settings().Handoff; have != handoff {
 		return fmt.Errorf("ring %s has handoff %s: call.Quorum is for shared rings, and call.Owner for exclusive ones", r.Name(), have)
 	}
 	return nil
 }
 
-func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+func withDefaultTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, has := ctx.Deadline(); has {
 		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, Timeout)
 }
 
-// pauses space out attempts while the route stays. A new epoch cuts one short.
-func pauses() *backoff.ExponentialBackOff {
+// newBackOff spaces out attempts while the route stays. A new epoch cuts one short.
+func newBackOff() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{
 		InitialInterval: 10 * time.Millisecond, MaxInterval: 250 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.25,
 	}

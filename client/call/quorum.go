@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/guard"
@@ -27,20 +26,15 @@ type Replica[V any] struct {
 	Stamp func(ctx context.Context, ticket guard.Ticket) (guard.Stamp, error)
 }
 
-// Replicas that are slower than the majority get a while longer, so that they
-// stay up to date, but a paused one ties up only so many requests.
-const (
-	linger       = 2 * time.Second
-	maxLingering = 256
-)
-
 // Quorum reads and writes a shared ring. It is safe for concurrent use.
 type Quorum[V any] struct {
-	client    *client.Client
-	replica   Replica[V]
-	writer    uint64
-	serial    atomic.Uint64
-	lingering atomic.Int32
+	client  *client.Client
+	replica Replica[V]
+	// writer and serial make each write's stamp unlike any other.
+	writer uint64
+	serial atomic.Uint64
+	// straggling counts the operations that are in awaitStragglers.
+	straggling atomic.Int32
 
 	mu    sync.RWMutex // orders Close and new operations
 	life  context.Context
@@ -53,7 +47,7 @@ func NewQuorum[V any](c *client.Client, replica Replica[V]) (*Quorum[V], error) 
 	if replica.Get == nil || replica.Put == nil {
 		return nil, errors.New("a Replica needs Get and Put")
 	}
-	if err := expect(c.Ring(), ring.Shared); err != nil {
+	if err := checkHandoff(c.Ring(), ring.Shared); err != nil {
 		return nil, err
 	}
 	q := &Quorum[V]{client: c, replica: replica, writer: rand.Uint64()}
@@ -75,122 +69,58 @@ func (q *Quorum[V]) Close() error {
 // write acknowledged before the call. The stamp is zero if the key was never
 // written. Replicas that answer with less are repaired in the background.
 func (q *Quorum[V]) Read(ctx context.Context, key string) (V, guard.Stamp, error) {
-	return q.run(ctx, operation.NewRead[V](key), false)
+	return q.run(ctx, operation.NewRead[V](key), q.replica.Get)
 }
 
 // Write returns once enough replicas have the value that every later read sees
 // it, and never before a majority of the ring's replicas has it: see
 // ErrTooFewOwners. If the error wraps guard.ErrUnknown, the write may yet take effect.
 func (q *Quorum[V]) Write(ctx context.Context, key string, value V) (guard.Stamp, error) {
-	_, stamp, err := q.run(ctx, operation.NewWrite(key, value, q.writer, q.serial.Add(1)), true)
+	_, stamp, err := q.run(ctx, operation.NewWrite(key, value, q.writer, q.serial.Add(1)), q.getStamp)
 	return stamp, err
 }
 
-// flight is the requests of one operation.
-type flight[V any] struct {
-	*Quorum[V]
-	op      *operation.Quorum[V]
-	writes  bool
-	ctx     context.Context
-	answers chan answer[V]
-	pending int
-}
-
-type answer[V any] struct {
-	send  operation.Send[V]
-	value V
-	stamp guard.Stamp
-	err   error
-}
-
-func (q *Quorum[V]) run(ctx context.Context, op *operation.Quorum[V], writes bool) (value V, stamp guard.Stamp, err error) {
-	q.mu.RLock()
-	if err = ctx.Err(); q.life.Err() != nil {
-		err = client.ErrClosed
-	} else if err == nil {
-		q.tasks.Add(1)
+// getStamp is how a write asks a replica for its stamp.
+func (q *Quorum[V]) getStamp(ctx context.Context, ticket guard.Ticket) (value V, stamp guard.Stamp, err error) {
+	if q.replica.Stamp == nil {
+		return q.replica.Get(ctx, ticket)
 	}
-	if q.mu.RUnlock(); err != nil {
-		return value, stamp, err
-	}
-	ctx, cancel := bounded(ctx)
-	defer cancel()
-	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	f := &flight[V]{Quorum: q, op: op, writes: writes, ctx: requests, answers: make(chan answer[V])}
-	f.decide(ctx)
-	if err = op.Err; err == nil {
-		value, stamp = op.Value, op.Stamp
-	}
-	go f.land(abandon)
+	stamp, err = q.replica.Stamp(ctx, ticket)
 	return value, stamp, err
 }
 
-// decide runs the operation until it has its result.
-func (f *flight[V]) decide(ctx context.Context) {
-	pause := pauses()
-	retry := time.NewTimer(pause.NextBackOff())
-	defer retry.Stop()
-	watching, stop := context.WithCancel(ctx)
-	defer stop()
-	var epochs <-chan *ring.Ring // nil until something fails
-	for f.send(f.op.Route(f.client.Ring())); !f.op.Done; {
-		select {
-		case a := <-f.answers:
-			if f.take(a); a.err != nil && epochs == nil && !f.op.Done {
-				epochs = f.client.Watch(watching)
-			}
-		case r, open := <-epochs:
-			if !open {
-				epochs = make(chan *ring.Ring)
-			} else if f.op.Stale(r) {
-				f.send(f.op.Route(f.client.Ring()))
-			}
-		case <-retry.C:
-			f.send(f.op.Route(f.client.Ring()))
-			retry.Reset(pause.NextBackOff())
-		case <-ctx.Done():
-			f.op.GiveUp(ctx.Err())
-		case <-f.life.Done():
-			f.op.GiveUp(client.ErrClosed)
-		}
+// begin counts an operation in tasks, unless ctx has ended or the Quorum is closed.
+func (q *Quorum[V]) begin(ctx context.Context) error {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	if q.life.Err() != nil {
+		return client.ErrClosed
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	q.tasks.Add(1)
+	return nil
 }
 
-// land waits for the requests that the result did not need.
-func (f *flight[V]) land(abandon context.CancelFunc) {
-	defer f.tasks.Done()
-	defer abandon()
-	defer f.lingering.Add(-1)
-	if f.lingering.Add(1) > maxLingering || f.op.Err != nil {
-		abandon()
+// run carries an operation out. Where that reads, it asks the replicas with get.
+func (q *Quorum[V]) run(ctx context.Context, op *operation.Quorum[V], get getFunc[V]) (value V, stamp guard.Stamp, err error) {
+	if err := q.begin(ctx); err != nil {
+		return value, stamp, err
 	}
-	defer time.AfterFunc(linger, abandon).Stop()
-	defer context.AfterFunc(f.life, abandon)()
-	for f.pending > 0 {
-		f.take(<-f.answers)
+	ctx, cancel := withDefaultTimeout(ctx)
+	defer cancel()
+	// The requests may outlast this call.
+	requestCtx, cancelRequests := context.WithCancel(context.WithoutCancel(ctx))
+	e := &execution[V]{Quorum: q, op: op, get: get, requestCtx: requestCtx, answers: make(chan answer[V])}
+	e.runUntilDone(ctx)
+	err = op.Err
+	if err == nil {
+		value, stamp = op.Value, op.Stamp
 	}
-}
-
-func (f *flight[V]) take(a answer[V]) {
-	f.pending--
-	heed(f.client, a.err)
-	f.send(f.op.Answer(a.send, a.value, a.stamp, a.err))
-}
-
-func (f *flight[V]) send(sends []operation.Send[V]) {
-	f.pending += len(sends)
-	for _, s := range sends {
-		go func() {
-			a := answer[V]{send: s}
-			switch {
-			case s.Op == guard.Write:
-				a.err = f.replica.Put(f.ctx, s.Ticket, s.Value, s.Stamp)
-			case f.writes && f.replica.Stamp != nil:
-				a.stamp, a.err = f.replica.Stamp(f.ctx, s.Ticket)
-			default:
-				a.value, a.stamp, a.err = f.replica.Get(f.ctx, s.Ticket)
-			}
-			f.answers <- a
-		}()
-	}
+	go func() {
+		defer q.tasks.Done()
+		e.awaitStragglers(cancelRequests)
+	}()
+	return value, stamp, err
 }

@@ -74,7 +74,7 @@ func (t Ticket) send(client *http.Client, req *http.Request) (*http.Response, er
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
-	reply.Body = body{reply.Body}
+	reply.Body = replyBody{reply.Body}
 	return reply, nil
 }
 
@@ -93,6 +93,7 @@ func refusalIn(header http.Header) (epoch uint64, refused bool) {
 	return epoch, err == nil
 }
 
+// replayable reports whether net/http would send a request again after losing its connection.
 func replayable(req *http.Request) bool {
 	switch req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
@@ -101,9 +102,10 @@ func replayable(req *http.Request) bool {
 	return req.Header["Idempotency-Key"] != nil || req.Header["X-Idempotency-Key"] != nil
 }
 
-type body struct{ io.ReadCloser }
+// replyBody turns a failure to read into ErrUnknown.
+type replyBody struct{ io.ReadCloser }
 
-func (b body) Read(p []byte) (int, error) {
+func (b replyBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%w: %w", ErrUnknown, err)
@@ -123,7 +125,8 @@ func TicketOf(req *http.Request) (Ticket, error) {
 	if err == nil {
 		t.Version, err = strconv.ParseUint(fields.Get("version"), 10, 64)
 	}
-	if err != nil || t.Op == 0 || t.UID == "" || t.Node == "" || !fields.Has("key") {
+	addressed := t.UID != "" && t.Node != ""
+	if err != nil || !addressed || t.Op == 0 || !fields.Has("key") {
 		return Ticket{}, errors.New("the request needs a header " + ticketHeader + ": uid=UID&node=ID&key=KEY&op=read|write&version=N, percent-encoded")
 	}
 	if fields.Has("stamp") {

@@ -52,11 +52,11 @@ func TestOnlyASuccessCounts(t *testing.T) {
 			path, text string
 			code       int
 		}{
-			{"/failed", `"disk\x1b[0m full"`, 500},
-			{"/proxy", "node a answered 502 Bad Gateway", 502},
-			{"/method", "Method Not Allowed", 405},
-			{"/nowhere", "Not Found", 404},
-			{"/moved", "a redirect to " + server.URL + "/target,", 301},
+			{path: "/failed", code: 500, text: `"disk\x1b[0m full"`},
+			{path: "/proxy", code: 502, text: "node a answered 502 Bad Gateway"},
+			{path: "/method", code: 405, text: "Method Not Allowed"},
+			{path: "/nowhere", code: 404, text: "Not Found"},
+			{path: "/moved", code: 301, text: "a redirect to " + server.URL + "/target,"},
 		} {
 			err := ask(t.Context(), nil, server.URL, op, c.path)
 			require.ErrorContains(t, err, c.text)

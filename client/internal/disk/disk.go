@@ -9,9 +9,9 @@ import (
 )
 
 // Replace closes a staged file and, once all of it is on disk, renames it to
-// path. It leaves path alone if writing the file gave an error.
-func Replace(path string, staged *os.File, writing error) error {
-	if err := errors.Join(writing, staged.Sync(), staged.Close()); err != nil {
+// path. writeErr is the error from writing the file: with one, path is left alone.
+func Replace(path string, staged *os.File, writeErr error) error {
+	if err := errors.Join(writeErr, staged.Sync(), staged.Close()); err != nil {
 		return err
 	}
 	return os.Rename(staged.Name(), path)

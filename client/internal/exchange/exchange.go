@@ -13,18 +13,18 @@ import (
 	"time"
 )
 
-// overdue is how late an answer may be before its connection is retired.
-const overdue = time.Second
+// maxOverdue is how late an answer may be before its connection is retired.
+const maxOverdue = time.Second
 
 // Do sends a request, and returns a redirect as it returns any other reply. If
 // net/http followed one, it would send a write again as a GET, and might take
-// credentials along. held is how long the server was asked to hold its reply.
-func Do(client *http.Client, req *http.Request, held time.Duration) (*http.Response, error) {
+// credentials along. wait is how long the server was asked to hold its reply.
+func Do(client *http.Client, req *http.Request, wait time.Duration) (*http.Response, error) {
 	direct := *client
 	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 	ctx := req.Context()
-	conn := &connection{transport: client.Transport, server: req.URL, overdue: held + overdue}
+	conn := &connection{transport: client.Transport, server: req.URL, retireAfter: wait + maxOverdue}
 	reply, err := direct.Do(req.WithContext(httptrace.WithClientTrace(ctx, conn.trace())))
 	conn.stopWaiting()
 	if err != nil {
@@ -33,7 +33,7 @@ func Do(client *http.Client, req *http.Request, held time.Duration) (*http.Respo
 		}
 		return nil, err
 	}
-	reply.Body = &watchedBody{ReadCloser: reply.Body, ctx: ctx, conn: conn}
+	reply.Body = &retiringBody{ReadCloser: reply.Body, ctx: ctx, conn: conn}
 	return reply, nil
 }
 
@@ -42,15 +42,15 @@ func gaveUp(ctx context.Context, err error) bool {
 	return ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)
 }
 
-// watchedBody retires its connection if a read is given up on. A plain
+// retiringBody retires its connection if a read is given up on. A plain
 // cancellation does not count, since that is how a healthy stream is ended.
-type watchedBody struct {
+type retiringBody struct {
 	io.ReadCloser
 	ctx  context.Context
 	conn *connection
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
+func (b *retiringBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err == nil || errors.Is(err, io.EOF) {
 		return n, err

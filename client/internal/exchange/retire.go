@@ -22,37 +22,40 @@ const (
 	// retireWait is how long a caller waits for a retirement, so that its next
 	// attempt gets another connection.
 	retireWait = 100 * time.Millisecond
-	// blocked is how long a connection may accept no bytes before it is closed.
-	blocked = 3 * time.Second
-	// remembered outlasts the requests that may still hang on a retired connection.
-	remembered = time.Minute
+	// maxBlocked is how long a connection may accept no bytes before it is closed.
+	maxBlocked = 3 * time.Second
+	// rememberFor outlasts the requests that may still hang on a retired connection.
+	rememberFor = time.Minute
 )
 
-// retirements keeps the many requests that hang on one connection from each
-// retiring its successor. It maps the ends of a connection to a channel that is
-// closed once that is retired. Clients share connections, so they share this.
+// retirements has each connection retired once. Many requests may hang on one, and
+// a second attempt would retire the healthy connection that has replaced it. It maps
+// connectionEnds to a channel that is closed once the attempt is over. Clients may
+// share connections, so they share this.
 var retirements sync.Map
 
-type ends struct{ local, remote string }
+type connectionEnds struct{ local, remote string }
 
 // connection is the one that carries a request.
 type connection struct {
 	transport http.RoundTripper
 	server    *url.URL
-	overdue   time.Duration
+	// retireAfter is how long the answer may take.
+	retireAfter time.Duration
 
-	mu          sync.Mutex
-	conn        net.Conn
-	multiplexed bool
-	waiting     *time.Timer
-	over        bool
+	mu           sync.Mutex
+	conn         net.Conn
+	multiplexed  bool
+	overdueTimer *time.Timer
+	// ended says that the answer has come, or the request has failed.
+	ended bool
 }
 
 func (c *connection) trace() *httptrace.ClientTrace {
-	return &httptrace.ClientTrace{GotConn: c.got, WroteHeaderField: c.wroteField}
+	return &httptrace.ClientTrace{GotConn: c.gotConn, WroteHeaderField: c.wroteField}
 }
 
-func (c *connection) got(info httptrace.GotConnInfo) {
+func (c *connection) gotConn(info httptrace.GotConnInfo) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.conn = info.Conn
@@ -66,36 +69,37 @@ func (c *connection) wroteField(name string, _ []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.multiplexed = true
-	if c.waiting == nil && !c.over {
-		c.waiting = time.AfterFunc(c.overdue, c.retire)
+	if c.overdueTimer == nil && !c.ended {
+		c.overdueTimer = time.AfterFunc(c.retireAfter, c.retire)
 	}
 }
 
 func (c *connection) stopWaiting() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.over = true
-	if c.waiting != nil {
-		c.waiting.Stop()
+	c.ended = true
+	if c.overdueTimer != nil {
+		c.overdueTimer.Stop()
 	}
 }
 
 // retire keeps new requests off the connection, if they would share it.
 func (c *connection) retire() {
 	c.mu.Lock()
-	conn, multiplexed := c.conn, c.multiplexed
+	conn := c.conn
+	multiplexed := c.multiplexed
 	c.mu.Unlock()
 	if conn == nil || !multiplexed {
 		return
 	}
-	key := ends{conn.LocalAddr().String(), conn.RemoteAddr().String()}
+	key := connectionEnds{local: conn.LocalAddr().String(), remote: conn.RemoteAddr().String()}
 	entry, begun := retirements.LoadOrStore(key, make(chan struct{}))
 	retired := entry.(chan struct{})
 	if !begun {
 		go func() {
 			defer close(retired)
 			if c.sendLastRequest(conn) {
-				time.AfterFunc(remembered, func() { retirements.Delete(key) })
+				time.AfterFunc(rememberFor, func() { retirements.Delete(key) })
 			} else {
 				retirements.Delete(key)
 			}
@@ -111,10 +115,10 @@ func (c *connection) retire() {
 // net/http puts no more requests on the connection that carries such a one,
 // whether or not it is answered. It reports whether that was the suspect.
 func (c *connection) sendLastRequest(suspect net.Conn) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), blocked)
+	ctx, cancel := context.WithTimeout(context.Background(), maxBlocked)
 	defer cancel()
 	var carrier connection
-	trace := &httptrace.ClientTrace{GotConn: carrier.got, WroteHeaders: cancel}
+	trace := &httptrace.ClientTrace{GotConn: carrier.gotConn, WroteHeaders: cancel}
 	req := &http.Request{
 		Method: http.MethodOptions, URL: &url.URL{Scheme: c.server.Scheme, Host: c.server.Host, Path: "*"},
 		Header: http.Header{}, Close: true,

@@ -11,8 +11,8 @@ import (
 	"github.com/ringward/ringward/api/wire"
 )
 
-// busyPatience is how long a call goes on asking coordinators that are busy.
-const busyPatience = time.Minute
+// maxBusyWait is how long a call goes on asking coordinators that are busy.
+const maxBusyWait = time.Minute
 
 // retryAfter returns how long a reply asks its caller to wait, or zero.
 func retryAfter(reply *http.Response) time.Duration {
@@ -26,7 +26,7 @@ func retryAfter(reply *http.Response) time.Duration {
 // WhileBusy repeats a call for as long as it is told to wait and try again, up
 // to a minute. It returns the call's last error.
 func WhileBusy(ctx context.Context, call func() error) error {
-	deadline := time.Now().Add(busyPatience)
+	deadline := time.Now().Add(maxBusyWait)
 	for {
 		err := call()
 		problem, refused := errors.AsType[*wire.Problem](err)

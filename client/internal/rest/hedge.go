@@ -9,11 +9,13 @@ import (
 	"time"
 )
 
-// Hedge is Send for a request that cannot wait for one coordinator to time out.
-// Whenever one fails, or is overdue by late, which must be positive, the next is asked as well. The
-// first answer counts. Only the first coordinator is asked to hold its reply.
-func Hedge[Out, In any](ctx context.Context, c *Caller, r Request, in In, late time.Duration) (out Out, err error) {
-	if r.Body, err = json.Marshal(in); err != nil {
+// SendHedged is Send for a request that cannot wait for one coordinator to time out.
+// Each time that one fails, or is overdue by late, the next is asked as well, and the
+// first answer counts. Only the first coordinator is asked to hold its reply. late
+// must be positive.
+func SendHedged[Out, In any](ctx context.Context, c *Caller, r Request, in In, late time.Duration) (out Out, err error) {
+	r.Body, err = json.Marshal(in)
+	if err != nil {
 		return out, err
 	}
 	type answer struct {
@@ -36,7 +38,8 @@ func Hedge[Out, In any](ctx context.Context, c *Caller, r Request, in In, late t
 
 	first := c.current.Load()
 	ask(first, r)
-	for asked, failed := 1, 0; failed < asked; {
+	asked, failed := 1, 0
+	for failed < asked {
 		select {
 		case <-time.After(r.Wait + late):
 		case a := <-answers:
@@ -44,9 +47,11 @@ func Hedge[Out, In any](ctx context.Context, c *Caller, r Request, in In, late t
 				c.current.CompareAndSwap(first, a.from)
 				return a.out, a.err
 			}
-			failed, err = failed+1, a.err
+			failed++
+			err = a.err
 		}
-		if r.Wait = 0; asked < c.Len() && ctx.Err() == nil {
+		r.Wait = 0
+		if asked < c.Len() && ctx.Err() == nil {
 			ask(first+uint32(asked), r)
 			asked++
 		}

@@ -26,14 +26,21 @@ func fails(status int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }
 }
 
-func TestHedge(t *testing.T) {
-	second := make(chan struct{})
-	slow := func(w http.ResponseWriter, r *http.Request) { <-second; echoes(w, r) }
+func TestSendHedged(t *testing.T) {
+	secondAsked := make(chan struct{})
+	slowFirst := func(w http.ResponseWriter, r *http.Request) {
+		<-secondAsked
+		echoes(w, r)
+	}
+	hungSecond := func(w http.ResponseWriter, r *http.Request) {
+		close(secondAsked)
+		hangs(w, r)
+	}
 	for name, c := range map[string]struct {
 		coordinators []http.HandlerFunc
 		late, limit  time.Duration
 		want, err    string
-		next         int
+		next         int // the coordinator that a later call would ask
 	}{
 		"the first holds its reply":     {coordinators: []http.HandlerFunc{echoes, echoes}, late: time.Hour, want: "wait=1ms"},
 		"those after it do not":         {coordinators: []http.HandlerFunc{hangs, hangs, echoes}, late: time.Millisecond, next: 2},
@@ -41,7 +48,7 @@ func TestHedge(t *testing.T) {
 		"a refusal is final":            {coordinators: []http.HandlerFunc{fails(410), echoes}, late: time.Hour, err: "410"},
 		"all fail":                      {coordinators: []http.HandlerFunc{fails(503), fails(502)}, late: time.Hour, err: "502", next: 1},
 		"all hang":                      {coordinators: []http.HandlerFunc{hangs, hangs}, late: time.Millisecond, limit: 50 * time.Millisecond, err: "deadline", next: 1},
-		"one that is late still counts": {coordinators: []http.HandlerFunc{slow, func(w http.ResponseWriter, r *http.Request) { close(second); hangs(w, r) }}, late: time.Millisecond, want: "wait=1ms"},
+		"one that is late still counts": {coordinators: []http.HandlerFunc{slowFirst, hungSecond}, late: time.Millisecond, want: "wait=1ms"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var urls []string
@@ -55,7 +62,7 @@ func TestHedge(t *testing.T) {
 			defer caller.Close()
 			ctx, cancel := context.WithTimeout(t.Context(), cmp.Or(c.limit, 10*time.Second))
 			defer cancel()
-			got, err := rest.Hedge[string](ctx, caller, rest.Request{Method: http.MethodPut, Wait: time.Millisecond}, 0, c.late)
+			got, err := rest.SendHedged[string](ctx, caller, rest.Request{Method: http.MethodPut, Wait: time.Millisecond}, 0, c.late)
 			if c.err == "" {
 				require.NoError(t, err)
 			} else {

@@ -4,7 +4,6 @@ package rest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,12 +12,9 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/internal/exchange"
 )
 
@@ -30,27 +26,10 @@ type Caller struct {
 	endpoints []string
 	token     string
 	http      *http.Client
-	owned     bool
+	ownsHTTP  bool
 	maxReply  int64
-	current   atomic.Uint32
-}
-
-// Endpoints checks coordinators' URLs, and returns them as a Caller names them.
-func Endpoints(given []string) (endpoints []string, err error) {
-	if len(given) == 0 {
-		return nil, errors.New("no coordinator given: name one, such as http://127.0.0.1:7400")
-	}
-	for _, endpoint := range given {
-		u, err := url.Parse(strings.TrimSpace(endpoint))
-		switch {
-		case err == nil && (u.User != nil || u.RawQuery != ""), strings.Contains(endpoint, "@"):
-			return nil, errors.New("a coordinator's URL must hold no credentials and no query: give the token separately")
-		case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
-			return nil, fmt.Errorf("coordinator %q is not a URL such as http://127.0.0.1:7400", endpoint)
-		}
-		endpoints = append(endpoints, strings.TrimRight(u.String(), "/"))
-	}
-	return endpoints, nil
+	// current counts the moves from one endpoint to the next.
+	current atomic.Uint32
 }
 
 // New checks the endpoints. A nil client means one of the caller's own.
@@ -59,8 +38,8 @@ func New(endpoints []string, token string, client *http.Client) (*Caller, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &Caller{endpoints: endpoints, token: token, http: client, owned: client == nil, maxReply: MaxReply}
-	if c.owned {
+	c := &Caller{endpoints: endpoints, token: token, http: client, ownsHTTP: client == nil, maxReply: MaxReply}
+	if c.ownsHTTP {
 		c.http = &http.Client{Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 16, IdleConnTimeout: 90 * time.Second,
 		}}
@@ -70,30 +49,8 @@ func New(endpoints []string, token string, client *http.Client) (*Caller, error)
 
 // Close closes idle connections, unless the HTTP client is somebody else's.
 func (c *Caller) Close() {
-	if c.owned {
+	if c.ownsHTTP {
 		c.http.CloseIdleConnections()
-	}
-}
-
-// Len returns the number of endpoints.
-func (c *Caller) Len() int { return len(c.endpoints) }
-
-// Endpoint returns the coordinator to try next.
-func (c *Caller) Endpoint() string { return c.at(c.current.Load()) }
-
-func (c *Caller) at(n uint32) string { return c.endpoints[n%uint32(len(c.endpoints))] }
-
-// StartingAt returns what Endpoints gave, in its order, from the one that a
-// Caller has named, if it is among them.
-func StartingAt(endpoints []string, first string) []string {
-	i := max(0, slices.Index(endpoints, first))
-	return slices.Concat(endpoints[i:], endpoints[:i])
-}
-
-// Shun moves on from an endpoint that failed, unless another call has already.
-func (c *Caller) Shun(endpoint string) {
-	if n := c.current.Load(); c.at(n) == endpoint {
-		c.current.CompareAndSwap(n, n+1)
 	}
 }
 
@@ -107,17 +64,22 @@ type Request struct {
 	Wait time.Duration
 }
 
+func (r Request) urlAt(endpoint string) string {
+	query := url.Values{}
+	maps.Copy(query, r.Query)
+	if r.Wait > 0 {
+		query.Set("wait", r.Wait.String())
+	}
+	if len(query) == 0 {
+		return endpoint + r.Path
+	}
+	return endpoint + r.Path + "?" + query.Encode()
+}
+
 // Open sends a request to one endpoint, and returns the body of a success or
 // else a *wire.Problem.
 func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadCloser, error) {
-	target, query := endpoint+r.Path, url.Values{}
-	if maps.Copy(query, r.Query); r.Wait > 0 {
-		query.Set("wait", r.Wait.String())
-	}
-	if len(query) > 0 {
-		target += "?" + query.Encode()
-	}
-	req, err := http.NewRequestWithContext(ctx, r.Method, target, bytes.NewReader(r.Body))
+	req, err := http.NewRequestWithContext(ctx, r.Method, r.urlAt(endpoint), bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
 	}
@@ -141,30 +103,7 @@ func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadC
 		return reply.Body, nil
 	}
 	defer reply.Body.Close()
-	if to, ok := exchange.Redirect(reply); ok {
-		return nil, &wire.Problem{Status: reply.StatusCode, Detail: fmt.Sprintf(
-			"%s answered %d %s, a redirect to %.200s, and redirects are not followed: give the URL at which the coordinator itself answers",
-			endpoint, reply.StatusCode, http.StatusText(reply.StatusCode), strings.TrimSuffix(to, r.Path))}
-	}
-	var problem wire.Problem
-	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<16)).Decode(&problem) // a proxy's page is no problem document
-	problem.Status, problem.RetryAfter = reply.StatusCode, retryAfter(reply)
-	problem.Detail = cmp.Or(problem.Detail, fmt.Sprintf("%s answered %d %s", endpoint, reply.StatusCode, http.StatusText(reply.StatusCode)))
-	return nil, &problem
-}
-
-// Final reports whether asking again would get the same answer.
-func Final(err error) bool {
-	problem, ok := errors.AsType[*wire.Problem](err)
-	return ok && (problem.Status < 500 && problem.Status != http.StatusTooManyRequests || problem.Status == http.StatusInsufficientStorage)
-}
-
-// Conclusive reports whether a call needs no other coordinator: it has succeeded,
-// or they would all refuse it. A redirect is a fault of one endpoint alone.
-func Conclusive(err error) bool {
-	problem, ok := errors.AsType[*wire.Problem](err)
-	redirected := ok && problem.Status/100 == 3
-	return err == nil || Final(err) && !redirected
+	return nil, problemOf(reply, endpoint, r.Path)
 }
 
 // Do tries each endpoint, and hands the first success to read. It tries them
@@ -180,7 +119,9 @@ func (c *Caller) tryEach(ctx context.Context, r Request, read func(io.Reader) er
 		if Conclusive(err) || errors.Is(ctx.Err(), context.Canceled) {
 			break
 		}
-		if c.Shun(endpoint); ctx.Err() != nil {
+		// A deadline that passed is held against the endpoint, and a cancellation is not.
+		c.Shun(endpoint)
+		if ctx.Err() != nil {
 			break
 		}
 	}
@@ -201,10 +142,10 @@ func (c *Caller) try(ctx context.Context, endpoint string, r Request, read func(
 	return nil
 }
 
-// Get sends a request and decodes its JSON reply.
+// Get sends a request of any method, and decodes its JSON reply.
 func Get[Out any](ctx context.Context, c *Caller, r Request) (out Out, err error) {
 	err = c.Do(ctx, r, func(body io.Reader) error {
-		out = *new(Out)
+		out = *new(Out) // an earlier endpoint may have filled part of it
 		return json.NewDecoder(body).Decode(&out)
 	})
 	return out, err
@@ -212,7 +153,8 @@ func Get[Out any](ctx context.Context, c *Caller, r Request) (out Out, err error
 
 // Send is Get with a JSON body.
 func Send[Out, In any](ctx context.Context, c *Caller, r Request, in In) (out Out, err error) {
-	if r.Body, err = json.Marshal(in); err != nil {
+	r.Body, err = json.Marshal(in)
+	if err != nil {
 		return out, err
 	}
 	return Get[Out](ctx, c, r)
