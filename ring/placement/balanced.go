@@ -35,6 +35,9 @@ func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
 
 	allDown := constrained && ns.numUp == 0
 	l.spreadOwners(counts.want, primaries, allDown)
+	if ns.stopped() {
+		return Target{} // blocks may lack owners
+	}
 	required := l.requiredCopies(constrained)
 	switch {
 	case allDown: // there is no node to move anything to
@@ -43,6 +46,9 @@ func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
 	default:
 		l.newFlow(counts, ofReplicas).run(&primaries)
 		l.balancePrimaries(l.primaryQuotas(l.count, primaryBias))
+	}
+	if ns.stopped() {
+		return Target{}
 	}
 	target := Target{Notes: l.weightNotes(fair)}
 	if byLoad && req.Load != nil && !allDown {

@@ -48,7 +48,7 @@ type Request struct {
 var ErrStopped = errors.New("the placement was stopped")
 
 // stopped reports whether the target is not wanted any more. The long searches
-// then end where they are, which leaves a layout that is valid but uneven.
+// then end where they are, and Place throws away what they leave.
 func (ns *nodeSet) stopped() bool {
 	select {
 	case <-ns.stop:

@@ -89,7 +89,7 @@ func (s *spreader) replacePrimaries(goal []int) {
 	for i := range int32(len(s.blocks)) {
 		for b := &s.blocks[i]; b.size > 0 && len(b.owners) < s.replicas && b.lacksPrimary(); b = &s.blocks[i] {
 			place, ok := s.nextVacancy(b)
-			if !ok {
+			if !ok || s.stopped() {
 				break
 			}
 			v := receivers.pick(place, satisfied)
@@ -106,7 +106,7 @@ func (s *spreader) replacePrimaries(goal []int) {
 // spreadBlock adds or drops one owner at a time, for a part of block i at a time.
 // A block that is full but badly spread first gains an owner, and then drops one.
 func (s *spreader) spreadBlock(i int32) {
-	for b := &s.blocks[i]; b.size > 0 && !b.pinned; b = &s.blocks[i] {
+	for b := &s.blocks[i]; b.size > 0 && !b.pinned && !s.stopped(); b = &s.blocks[i] {
 		mostInZone := s.mostInOneZone(b.owners)
 		if len(b.owners) > s.replicas {
 			at := s.ownerToDrop(b, mostInZone)
