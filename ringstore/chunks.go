@@ -111,12 +111,12 @@ func (r *reader) value(ctx context.Context, kv *mvccpb.KeyValue) ([]byte, error)
 	if !strings.HasPrefix(prefix, chunkArea) {
 		return nil, fmt.Errorf("etcd key %s is damaged: it names no chunks", kv.Key)
 	}
-	var data []byte
+	var parts [][]byte // appending to one value would copy it again and again
 	for chunk, err := range r.keys(ctx, prefix, prefixEnd(prefix), maxPageBytes/chunkSize) {
 		if err != nil {
 			return nil, err
 		}
-		data = append(data, chunk.Value...)
+		parts = append(parts, chunk.Value)
 	}
-	return data, nil
+	return slices.Concat(parts...), nil
 }

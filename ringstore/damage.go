@@ -64,6 +64,9 @@ func (s *Store) recheck(ctx context.Context, name string) error {
 
 	s.mirror.updating.Lock()
 	defer s.mirror.updating.Unlock()
+	if s.mirror.hasBacklog(name) {
+		return nil // it is about to be read anyway
+	}
 	r := s.newReader()
 	result, err = r.readRing(ctx, name)
 	if err != nil || !s.damageChanged(name, result) {

@@ -48,7 +48,7 @@ func (s *Store) Lead(ctx context.Context, lead func(context.Context, Leadership)
 	if err != nil {
 		return err
 	}
-	if err := s.catchUp(ctx); err != nil {
+	if err := s.catchUpWith(ctx, everyRing); err != nil {
 		return err
 	}
 	s.leading.Store(true)

@@ -41,7 +41,8 @@ func (s *Store) follow(ctx context.Context) {
 		}
 		if err == nil {
 			err = s.watch(ctx)
-			mustReload = needsReload(err)
+			// The next watch would begin after the events of a backlog that was left.
+			mustReload = needsReload(err) || s.mirror.hasBacklog(everyRing)
 		}
 		if ctx.Err() == nil && err.Error() != lastLogged {
 			lastLogged = err.Error()
@@ -60,6 +61,8 @@ func (s *Store) restartWatch(why error) {
 // watch applies etcd's events to the mirror, and returns why it has stopped.
 func (s *Store) watch(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
+	workers := &backlogWorkers{endWatch: cancel}
+	defer workers.Wait()
 	defer cancel(nil)
 	watcher := s.etcd.Watcher
 	if s.embedded == nil {
@@ -87,29 +90,22 @@ func (s *Store) watch(ctx context.Context) error {
 			continue
 		}
 		// etcd never splits a revision over replies, so each batch ends on a whole state.
-		if err := s.applyEvents(ctx, events); err != nil {
+		if err := s.applyEvents(ctx, events, workers); err != nil {
 			return errors.Join(errCannotApply, err)
 		}
 	}
 	return errors.Join(errWatchStopped, context.Cause(ctx))
 }
 
-func (s *Store) applyEvents(ctx context.Context, events []*clientv3.Event) error {
+func (s *Store) applyEvents(ctx context.Context, events []*clientv3.Event, workers *backlogWorkers) error {
 	s.mirror.updating.Lock()
 	defer s.mirror.updating.Unlock()
 	u := s.newUpdate()
-	for _, event := range events {
-		err := u.take(ctx, keyEvent{
-			kv:       event.Kv,
-			key:      s.parse(event.Kv.Key),
-			deleted:  event.Type == clientv3.EventTypeDelete,
-			revision: event.Kv.ModRevision,
-		})
-		if err != nil {
-			return err
-		}
+	if err := u.takeAll(ctx, s.setAside(ctx, events, workers)); err != nil {
+		return err
 	}
-	return u.publish(ctx, events[len(events)-1].Kv.ModRevision)
+	revision := events[len(events)-1].Kv.ModRevision
+	return u.publish(ctx, revision, revision)
 }
 
 // inBatches yields together the replies that came while the last were being used.
@@ -167,6 +163,7 @@ func (s *Store) reload(ctx context.Context) error {
 	s.health.noteInterruption() // these may be restored rings, whose old leases have yet to run out
 	clear(s.mirror.readAhead)
 	s.publish(results, r.revision)
+	s.mirror.clearBacklogs()
 	return nil
 }
 

@@ -24,6 +24,7 @@ type mirror struct {
 
 	mu       sync.Mutex
 	damaged  map[string]*Damage
+	backlogs map[string]*backlog
 	revision int64
 	// These are closed and replaced: with each revision, and when a ring comes or goes.
 	advanced, addedOrRemoved chan struct{}
@@ -44,6 +45,7 @@ func (m *mirror) init() {
 	m.rings.Store(&ringSlots{})
 	m.readAhead = map[string]int64{}
 	m.damaged = map[string]*Damage{}
+	m.backlogs = map[string]*backlog{}
 	m.advanced = make(chan struct{})
 	m.addedOrRemoved = make(chan struct{})
 }
@@ -133,9 +135,10 @@ func (m *mirror) publish(results map[string]ringResult, revision int64) {
 	for old, successor := range successors {
 		old.supersede(successor)
 	}
-	m.revision = revision
-	close(m.advanced)
-	m.advanced = make(chan struct{})
+	if revision != sameRevision {
+		m.revision = revision
+	}
+	m.wake()
 	if addedOrRemoved {
 		close(m.addedOrRemoved)
 		m.addedOrRemoved = make(chan struct{})
@@ -168,19 +171,30 @@ func (slots ringSlots) swap(name string, snap *Snapshot) (old *Snapshot) {
 	return slot.Swap(snap)
 }
 
+// wake makes those who wait look again. The caller holds mu.
+func (m *mirror) wake() {
+	close(m.advanced)
+	m.advanced = make(chan struct{})
+}
+
 func (m *mirror) currentRevision() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.revision
 }
 
-// await returns once the mirror shows a revision at which a watched key was written.
+// await returns once the watch has passed a revision at which a watched key was written.
 func (m *mirror) await(ctx context.Context, revision int64) error {
+	return m.awaitUntil(ctx, func() bool { return m.revision >= revision })
+}
+
+// awaitUntil calls done with mu held.
+func (m *mirror) awaitUntil(ctx context.Context, done func() bool) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	for {
 		m.mu.Lock()
-		reached := m.revision >= revision
+		reached := done()
 		advanced := m.advanced
 		m.mu.Unlock()
 		if reached {

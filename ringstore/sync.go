@@ -18,7 +18,10 @@ type sharedSyncs struct {
 
 // Sync returns once the mirror shows every write that any coordinator had
 // answered when it was called.
-func (s *Store) Sync(ctx context.Context) error {
+func (s *Store) Sync(ctx context.Context) error { return s.SyncRing(ctx, everyRing) }
+
+// SyncRing is Sync for the writes to one ring. It does not wait for another ring's large epoch.
+func (s *Store) SyncRing(ctx context.Context, name string) error {
 	if s.onlyWriter {
 		return nil
 	}
@@ -36,13 +39,16 @@ func (s *Store) Sync(ctx context.Context) error {
 	})
 	select {
 	case result := <-read:
-		return result.Err
+		if result.Err != nil {
+			return result.Err
+		}
+		return s.mirror.awaitBacklog(ctx, name)
 	case <-ctx.Done():
 		return refusal.Unavailable.Wrap(ctx.Err())
 	}
 }
 
-// catchUp waits for the mirror to show the last commit. etcd's own revision
+// catchUp waits for the watch to pass the last commit. etcd's own revision
 // would not do: on a shared etcd it counts writes that the watch never sees.
 func (s *Store) catchUp(ctx context.Context) error {
 	mirrored := s.mirror.currentRevision()

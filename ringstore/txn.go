@@ -136,14 +136,14 @@ func (t *txn) delete(from, end string) {
 func (t *txn) apply(ctx context.Context) error {
 	revision, err := t.commit(ctx)
 	if errors.Is(err, ErrStale) {
-		if err := t.s.catchUp(ctx); err != nil {
+		if err := t.s.catchUpWith(ctx, t.ring); err != nil {
 			return err
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return t.s.mirror.await(ctx, revision)
+	return t.s.mirror.awaitRing(ctx, t.ring, revision)
 }
 
 // applyDeletes is apply for a transaction that is there to delete. Deleting is a
@@ -156,9 +156,9 @@ func (t *txn) applyDeletes(ctx context.Context) error {
 	}
 	revision, err := t.send(ctx, deletes...)
 	if err != nil {
-		return errors.Join(err, t.s.catchUp(ctx))
+		return errors.Join(err, t.s.catchUpWith(ctx, t.ring))
 	}
-	return t.s.mirror.await(ctx, revision)
+	return t.s.mirror.awaitRing(ctx, t.ring, revision)
 }
 
 // commit returns the revision of the write, or ErrStale. It does not wait for the mirror.

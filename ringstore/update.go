@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // keyEvent is a key that the watch saw written or deleted, or that a read found.
@@ -32,6 +33,22 @@ func (s *Store) newUpdate() *update {
 // errReadFromScratch fails a builder whose ring can only be judged by all of its keys.
 var errReadFromScratch = errors.New("the ring must be read afresh")
 
+// takeAll takes events of the watch.
+func (u *update) takeAll(ctx context.Context, events []*clientv3.Event) error {
+	for _, event := range events {
+		err := u.take(ctx, keyEvent{
+			kv:       event.Kv,
+			key:      u.s.parse(event.Kv.Key),
+			deleted:  event.Type == clientv3.EventTypeDelete,
+			revision: event.Kv.ModRevision,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // take returns an error only if the whole update cannot go on. A key that is
 // damaged fails its own ring's builder.
 func (u *update) take(ctx context.Context, e keyEvent) error {
@@ -43,7 +60,7 @@ func (u *update) take(ctx context.Context, e keyEvent) error {
 			return errRestoring
 		}
 	}
-	if !e.key.mirrored() || u.changesNothing(e) {
+	if !e.key.mirrored() || u.prunesOldDelta(e) {
 		return nil
 	}
 	b := u.builder(e.key.ring)
@@ -54,15 +71,6 @@ func (u *update) take(ctx context.Context, e keyEvent) error {
 		return b.err
 	}
 	return nil
-}
-
-// changesNothing reports whether the mirror already shows an event, or has no use for it.
-func (u *update) changesNothing(e keyEvent) bool {
-	if u.fromScratch {
-		return false
-	}
-	alreadyShown := e.kv.ModRevision <= u.s.mirror.readAhead[e.key.ring]
-	return alreadyShown || u.prunesOldDelta(e)
 }
 
 // prunesOldDelta reports whether an event deletes a delta that a checkpoint has replaced.
@@ -126,8 +134,8 @@ func (u *update) results(ctx context.Context, revision int64) (map[string]ringRe
 	return results, nil
 }
 
-// publish puts the new snapshots in the mirror.
-func (u *update) publish(ctx context.Context, revision int64) error {
+// publish puts the snapshots of a revision in the mirror, which is then at mirrorRevision.
+func (u *update) publish(ctx context.Context, revision, mirrorRevision int64) error {
 	results, err := u.results(ctx, revision)
 	if err != nil {
 		return err
@@ -139,7 +147,7 @@ func (u *update) publish(ctx context.Context, revision int64) error {
 		}
 		leasesNeedWork = leasesNeedWork || b.leaseLacksKey
 	}
-	u.s.publish(results, revision)
+	u.s.publish(results, mirrorRevision)
 	if leasesNeedWork {
 		u.s.noteLeasesChanged()
 	}
