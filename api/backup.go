@@ -2,10 +2,12 @@ package api
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/coordinator"
 )
 
 const (
@@ -14,7 +16,9 @@ const (
 )
 
 func (s *server) backupRoutes() {
-	handleRaw[struct{}, struct {
+	handleRaw[struct {
+		Prefer string `header:"Prefer" doc:"With handling=lenient, what is damaged is left out, and named in lines that start with 'omitted'."`
+	}, struct {
 		Body string `contentType:"application/octet-stream"`
 	}](s,
 		route{http.MethodGet, backupPath, access.Operator, "backup", "Every ring with its history, as of one instant; whole only if it ends with its checksum"}, s.backup)
@@ -29,7 +33,9 @@ func (s *server) backup(c *gin.Context) error {
 		return forbidden("credential %s is limited to some rings, and a backup holds all", who.Name)
 	}
 	out := &download{c: c, stream: stream{w: c.Writer, control: http.NewResponseController(c.Writer.(unwrapper).Unwrap())}}
-	err := s.coordinator.Backup(ctx, out, caller(ctx))
+	// A caller that does not ask for a partial backup would take it for a complete one.
+	lenient := strings.Contains(c.GetHeader("Prefer"), "handling=lenient")
+	err := s.coordinator.Backup(ctx, out, coordinator.BackupRequest{By: caller(ctx), AllowPartial: lenient})
 	if err == nil || !c.Writer.Written() {
 		return err
 	}

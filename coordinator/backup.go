@@ -3,10 +3,19 @@ package coordinator
 import (
 	"context"
 	"io"
+
+	"github.com/ringward/ringward/ringstore"
 )
 
+// BackupRequest says who asks for a backup, and of what kind.
+type BackupRequest struct {
+	By string
+	// AllowPartial leaves out what is damaged, which otherwise fails the backup.
+	AllowPartial bool
+}
+
 // Backup writes every ring with its history, as of one instant.
-func (c *Coordinator) Backup(ctx context.Context, to io.Writer, by string) error {
+func (c *Coordinator) Backup(ctx context.Context, to io.Writer, request BackupRequest) error {
 	if err := c.store.Err(); err != nil {
 		return err
 	}
@@ -14,9 +23,14 @@ func (c *Coordinator) Backup(ctx context.Context, to io.Writer, by string) error
 		return err
 	}
 	takeTurn := func(name string) (done func(), err error) { return c.backupTurn(ctx, name) }
-	if err := c.store.BackupInTurns(ctx, to, takeTurn); err != nil {
+	omitted, err := c.store.WriteBackup(ctx, to, ringstore.BackupOptions{TakeTurn: takeTurn, AllowPartial: request.AllowPartial})
+	if err != nil {
 		return err
 	}
-	c.log.Info("backup taken", "by", by)
+	if omitted > 0 {
+		c.log.Warn("partial backup taken", "by", request.By, "omitted", omitted)
+	} else {
+		c.log.Info("backup taken", "by", request.By)
+	}
 	return nil
 }

@@ -3,6 +3,7 @@ package coordinator_test
 import (
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -72,7 +73,7 @@ func TestDamagedRingSaysSoAndHasWaysOut(t *testing.T) {
 	o.await("/v1/rings/a/watch", `"status":503`)
 	require.Contains(t, o.run(1, "status", "a"), saying)
 	require.Regexp(t, `(?s)b +1 .*a +- +- +- +DAMAGED.*`+saying, o.run(0, "ring", "list"))
-	require.Contains(t, o.run(1, "backup", filepath.Join(t.TempDir(), "backup")), saying)
+	o.await("/v1/backup", saying)
 	_, putErr := a.PutRing(ctx, "a", smallTimed)
 	_, renewErr := a.Renew(ctx, "a", "n1", admin.Renewal{Lease: "1"})
 	for _, err := range []error{putErr, renewErr, a.DeleteRing(ctx, "a", false)} {
@@ -93,6 +94,32 @@ func TestDamagedRingSaysSoAndHasWaysOut(t *testing.T) {
 	o.await("/metrics", `ringward_ring_damaged{ring="a"} 1`)
 	o.run(0, "ring", "delete", "a", "--force", "--yes")
 	ringtest.Create(t, a, "a", smallTimed, "n1")
+}
+
+func TestOtherRingsAreBackedUpBesideADamagedOne(t *testing.T) {
+	t.Parallel()
+	m, dir := etcdtest.Lone(t), t.TempDir()
+	o, file := serveOn(t, m), filepath.Join(dir, "rings.backup")
+	for _, name := range []string{"a", "b"} {
+		ringtest.Create(t, ringtest.Admin(t, o.url), name, smallTimed, "n1")
+	}
+	o.run(0, "backup", file)
+	require.NoFileExists(t, file+".partial")
+	complete, err := os.ReadFile(file)
+	require.NoError(t, err)
+	_, err = m.Client().Put(t.Context(), ringstore.DefaultPrefix+"live/a/head", "junk")
+	require.NoError(t, err)
+
+	const lacking = "lacks ring a, since etcd key /ringward/live/a/head is damaged"
+	require.Contains(t, o.run(1, "backup", file), lacking)
+	after, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.Equal(t, complete, after, "it has the only good copy of ring a")
+
+	restore := processtest.Spawn(t, processtest.Ringward(t), "restore", file+".partial", "--data-dir", filepath.Join(dir, "data"))
+	require.Zero(t, restore.Wait(), restore.Output())
+	require.Contains(t, restore.Output(), lacking)
+	require.Contains(t, restore.Output(), "restored 1 ring from the partial backup")
 }
 
 // The old owner may be cut off and still at work, as after any deletion.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -41,64 +42,127 @@ var historySeries = map[archive.Kind]func(ring string) series{
 	archive.Ended:      endedChanges,
 }
 
-// BackupInTurns writes every ring, with its history, as of one revision. It
-// writes nothing if a ring is known to be damaged.
-//
-// Building a large ring is costly, so it has one in memory at a time, and waits
-// for a turn before it builds each. It gives the turn back before it writes, so
-// that a slow reader holds up nobody else.
-func (s *Store) BackupInTurns(ctx context.Context, to io.Writer, takeTurn func(ring string) (done func(), err error)) error {
+// BackupOptions says how to write a backup.
+type BackupOptions struct {
+	// TakeTurn is called before each ring is built, which is costly for a large one.
+	// The turn is given back before anything is written, so that a slow reader holds
+	// up nobody else.
+	TakeTurn func(ring string) (done func(), err error)
+	// AllowPartial leaves out what is damaged, and says so in the backup. Without it
+	// damage fails the backup: at once if the mirror knows of it, and otherwise midway.
+	AllowPartial bool
+}
+
+// WriteBackup writes every ring, with its history, as of one revision. It has one
+// ring in memory at a time. It returns how many rings and keys it left out.
+func (s *Store) WriteBackup(ctx context.Context, to io.Writer, options BackupOptions) (omitted int, err error) {
 	s.longReads.Add(1)
 	defer s.longReads.Add(-1)
 	r := s.newReader()
 	live, err := r.readLiveKeys(ctx, liveArea)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	names := slices.Sorted(maps.Keys(live.builders))
 	for _, name := range names {
-		if _, damage := s.Lookup(name); damage != nil {
-			return damage
+		if _, damage := s.Lookup(name); damage != nil && !options.AllowPartial {
+			return 0, damage
 		}
 	}
 
-	w := archive.NewWriter(to)
+	w := &backupWriter{BackupOptions: options, from: r, to: archive.NewWriter(to)}
 	taken, err := json.Marshal(time.Now().UTC())
+	if err != nil {
+		return 0, err
+	}
+	if err := w.to.Write(archive.Record{Kind: archive.Taken, Number: uint64(r.revision), JSON: taken}); err != nil {
+		return 0, err
+	}
+	for _, name := range names {
+		builder := live.builders[name]
+		delete(live.builders, name) // so that its memory is freed once it is encoded
+		if err := w.writeRing(ctx, builder); err != nil {
+			return 0, err
+		}
+	}
+	return w.omitted, w.to.Close()
+}
+
+type backupWriter struct {
+	BackupOptions
+	from    *reader
+	to      *archive.Writer
+	omitted int
+}
+
+// writeRing writes a ring whose live keys have been read, and then its history.
+func (w *backupWriter) writeRing(ctx context.Context, b *snapshotBuilder) error {
+	name := b.name
+	done, err := w.TakeTurn(name)
 	if err != nil {
 		return err
 	}
-	if err := w.Write(archive.Record{Kind: archive.Taken, Number: uint64(r.revision), JSON: taken}); err != nil {
+	record, err := w.from.ringRecord(ctx, b)
+	done()
+	if damage, ok := errors.AsType[*Damage](err); ok && w.AllowPartial {
+		return w.omit(fmt.Sprintf("ring %s, since %v", name, damage.cause))
+	}
+	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		done, err := takeTurn(name)
-		if err != nil {
-			return err
-		}
-		record, err := r.ringRecord(ctx, name, live.builders[name])
-		delete(live.builders, name) // so that its memory is freed
-		done()
-		if err != nil {
-			return err
-		}
-		if err := w.Write(record); err != nil {
-			return err
-		}
-		if err := r.saveHistory(ctx, w, name); err != nil {
+	if err := w.to.Write(record); err != nil {
+		return err
+	}
+	for _, kind := range slices.Sorted(maps.Keys(historySeries)) {
+		if err := w.writeHistory(ctx, name, kind); err != nil {
 			return err
 		}
 	}
-	return w.Close()
+	return nil
+}
+
+// writeHistory writes one kind of a ring's history.
+func (w *backupWriter) writeHistory(ctx context.Context, name string, kind archive.Kind) error {
+	const firstPage = 16 // checkpoints are large
+	of := historySeries[kind](name)
+	for kv, err := range w.from.keys(ctx, of.prefix, of.end(), firstPage) {
+		if err != nil {
+			return err
+		}
+		if !of.has(w.from.s.withoutPrefix(kv.Key)) {
+			continue // no coordinator wrote this key
+		}
+		data, err := w.from.compactValue(ctx, kv)
+		switch {
+		case err == nil:
+			err = w.to.Write(archive.Record{Kind: kind, Number: of.number(kv.Key), JSON: data})
+		case isEtcdFailure(err):
+		case w.AllowPartial:
+			err = w.omit(fmt.Sprintf("part of the history of ring %s, since %v", name, err))
+		default:
+			err = fmt.Errorf("%w. It holds only history: mend it or delete it, and back up again", err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *backupWriter) omit(what string) error {
+	w.omitted++
+	data, _ := json.Marshal(what) // a string always encodes
+	return w.to.Write(archive.Record{Kind: archive.Omitted, JSON: data})
 }
 
 // ringRecord builds and encodes a ring whose live keys have been read.
-func (r *reader) ringRecord(ctx context.Context, name string, b *snapshotBuilder) (archive.Record, error) {
+func (r *reader) ringRecord(ctx context.Context, b *snapshotBuilder) (archive.Record, error) {
 	snap, err := b.finish(ctx, r)
 	if err != nil {
 		if isEtcdFailure(err) {
 			return archive.Record{}, err
 		}
-		return archive.Record{}, &Damage{Ring: name, cause: err, revision: r.revision}
+		return archive.Record{}, &Damage{Ring: b.name, cause: err, revision: r.revision}
 	}
 	saved := savedRing{Ring: snap.Ring.Snapshot(), Head: snap.Head, LastChange: snap.LastChange, Departed: snap.Departed}
 	for _, c := range snap.Open {
@@ -111,29 +175,6 @@ func (r *reader) ringRecord(ctx context.Context, name string, b *snapshotBuilder
 	return archive.Record{Kind: archive.Ring, Number: snap.Ring.Epoch(), JSON: data}, err
 }
 
-// saveHistory writes a ring's history, one kind after another.
-func (r *reader) saveHistory(ctx context.Context, w *archive.Writer, name string) error {
-	for _, kind := range slices.Sorted(maps.Keys(historySeries)) {
-		of := historySeries[kind](name)
-		for kv, err := range r.keys(ctx, of.prefix, of.end(), 16) {
-			if err != nil {
-				return err
-			}
-			if !of.has(r.s.withoutPrefix(kv.Key)) {
-				continue // no coordinator wrote this key
-			}
-			data, err := r.compactValue(ctx, kv)
-			if err != nil {
-				return err
-			}
-			if err := w.Write(archive.Record{Kind: kind, Number: of.number(kv.Key), JSON: data}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // compactValue returns a value of a ring's history on one line, as a record must
 // be. One that was mended by hand may have line breaks. It refuses a value that
 // is not JSON, since a backup with it could not be restored.
@@ -144,7 +185,7 @@ func (r *reader) compactValue(ctx context.Context, kv *mvccpb.KeyValue) ([]byte,
 	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, data); err != nil {
-		return nil, fmt.Errorf("%w. It holds only history: mend it or delete it, and back up again", r.undecodable(kv, err))
+		return nil, r.undecodable(kv, err)
 	}
 	return compact.Bytes(), nil
 }

@@ -5,7 +5,16 @@ import (
 	"io"
 )
 
-// Backup is BackupInTurns with nobody to wait for.
+// Backup writes a complete backup, with nobody to wait for.
 func (s *Store) Backup(ctx context.Context, to io.Writer) error {
-	return s.BackupInTurns(ctx, to, func(string) (func(), error) { return func() {}, nil })
+	_, err := s.WriteBackup(ctx, to, BackupOptions{TakeTurn: noWait})
+	return err
 }
+
+// PartialBackup is Backup that leaves out what is damaged.
+func (s *Store) PartialBackup(ctx context.Context, to io.Writer) error {
+	_, err := s.WriteBackup(ctx, to, BackupOptions{TakeTurn: noWait, AllowPartial: true})
+	return err
+}
+
+func noWait(string) (done func(), err error) { return func() {}, nil }

@@ -20,6 +20,8 @@ type Backup struct {
 	Taken time.Time
 	// Rings are sorted by name.
 	Rings []restore.Saved
+	// Omitted says what a partial backup lacks, and why.
+	Omitted []string
 
 	file io.ReadSeeker
 	// firstHash is the file's hash at its first reading, or zero before that.
@@ -67,6 +69,10 @@ func (b *Backup) addRecord(r archive.Record) error {
 		err = json.Unmarshal(r.JSON, &b.Taken)
 	case r.Kind == archive.Ring:
 		err = b.addRing(r.JSON)
+	case r.Kind == archive.Omitted:
+		var what string
+		err = json.Unmarshal(r.JSON, &what)
+		b.Omitted = append(b.Omitted, what)
 	case historySeries[r.Kind] == nil, len(b.Rings) == 0:
 		err = archive.ErrDamaged // an unknown kind, or history before any ring
 	}

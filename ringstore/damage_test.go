@@ -67,6 +67,14 @@ func (s *store) awaitDamage(name string) (damage *ringstore.Damage) {
 	return damage
 }
 
+func (s *store) partialBackup() *ringstore.Backup {
+	var file bytes.Buffer
+	require.NoError(s.t, s.PartialBackup(s.t.Context(), &file))
+	backup, err := ringstore.ReadBackup(bytes.NewReader(file.Bytes()))
+	require.NoError(s.t, err)
+	return backup
+}
+
 func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t)
@@ -111,6 +119,11 @@ func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
 				require.ErrorIs(t, damage, refusal.Unavailable)
 			}
 			require.ErrorContains(t, running.Backup(t.Context(), io.Discard), "ring a is damaged")
+			partial := running.partialBackup()
+			require.Len(t, partial.Rings, 1)
+			require.Equal(t, "b", partial.Rings[0].Ring.Name())
+			require.Len(t, partial.Omitted, 1)
+			require.Contains(t, partial.Omitted[0], c.saying)
 			require.Same(t, other, running.Snapshot("b"))
 			running.advance(ringstore.Leadership{}, "b", 1)
 
@@ -199,6 +212,10 @@ func TestDamagedHistoryStopsNoRingButIsNamed(t *testing.T) {
 	_, _, err := started.EndedChange(t.Context(), "a", 1)
 	require.ErrorContains(t, err, string(ended.Key))
 	require.ErrorContains(t, started.Backup(t.Context(), io.Discard), string(ended.Key))
+	partial := started.partialBackup()
+	require.Len(t, partial.Rings, 2)
+	require.Len(t, partial.Omitted, 1)
+	require.Contains(t, partial.Omitted[0], string(ended.Key))
 
 	s.set(string(ended.Key), string(ended.Value)+"\n") // as an editor would leave it
 	var backup bytes.Buffer

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,15 +24,20 @@ type Backup struct {
 
 // Backup writes every ring, with its history, to a file that only its owner may
 // read. The file is replaced at once, and only by a backup that is whole.
-func (c *Client) Backup(ctx context.Context, path string) (b Backup, err error) {
+//
+// If a ring or some history is damaged, Backup leaves the file alone, since that
+// may hold the only good copy. It writes all the rest to path+".partial", and
+// returns an error that says so.
+func (c *Client) Backup(ctx context.Context, path string) (Backup, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return b, fmt.Errorf("%s is not a plain file: name one", path)
+		return Backup{}, fmt.Errorf("%s is not a plain file: name one", path)
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
-		return b, err
+		return Backup{}, err
 	}
 	defer os.Remove(file.Name())
+	var b downloaded
 	err = rest.WhileBusy(ctx, func() (err error) {
 		for range c.rest.Len() {
 			endpoint := c.rest.Endpoint()
@@ -43,10 +49,49 @@ func (c *Client) Backup(ctx context.Context, path string) (b Backup, err error) 
 		}
 		return err
 	})
-	if err := disk.Replace(path, file, err); err != nil {
+	target := path
+	if b.omitted > 0 {
+		target += ".partial"
+	}
+	if err := disk.Replace(target, file, err); err != nil {
 		return Backup{}, err
 	}
-	return b, disk.SyncDirectory(filepath.Dir(path))
+	if err := disk.SyncDirectory(filepath.Dir(path)); err != nil {
+		return Backup{}, err
+	}
+	if b.omitted > 0 {
+		return Backup{}, fmt.Errorf("the backup is partial, so it is in %s and %s is left as it was: it lacks %s", target, path, b.lacks())
+	}
+	return b.Backup, nil
+}
+
+// downloaded is a backup that may be partial.
+type downloaded struct {
+	Backup
+	// omitted counts the rings and keys that it lacks, and firstOmitted describes one.
+	omitted      int
+	firstOmitted string
+}
+
+func (d *downloaded) count(r archive.Record) error {
+	if r.Kind == archive.Ring {
+		d.Rings++
+	}
+	if r.Kind != archive.Omitted {
+		return nil
+	}
+	d.omitted++
+	if d.omitted > 1 {
+		return nil
+	}
+	return json.Unmarshal(r.JSON, &d.firstOmitted)
+}
+
+func (d *downloaded) lacks() string {
+	if d.omitted == 1 {
+		return d.firstOmitted
+	}
+	return fmt.Sprintf("%s; and %d more, named in the lines of that file that start with %q", d.firstOmitted, d.omitted-1, archive.Omitted)
 }
 
 const longestSilence = 2 * rest.Patience
@@ -62,12 +107,13 @@ func (p postponer) Write(data []byte) (int, error) {
 }
 
 // download has no deadline, since a backup may be large, but gives up on silence.
-func (c *Client) download(ctx context.Context, endpoint string, file *os.File) (b Backup, err error) {
+func (c *Client) download(ctx context.Context, endpoint string, file *os.File) (b downloaded, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(longestSilence, func() { cancel(errStalled) })
 	defer silence.Stop()
-	body, err := c.rest.Open(ctx, endpoint, rest.Request{Method: http.MethodGet, Path: "/v1/backup"})
+	allowPartial := http.Header{"Prefer": {"handling=lenient"}}
+	body, err := c.rest.Open(ctx, endpoint, rest.Request{Method: http.MethodGet, Path: "/v1/backup", Header: allowPartial})
 	if err != nil {
 		return b, err
 	}
@@ -76,12 +122,7 @@ func (c *Client) download(ctx context.Context, endpoint string, file *os.File) (
 		return b, err
 	}
 	out := io.NewOffsetWriter(file, 0)
-	err = archive.Read(io.TeeReader(body, io.MultiWriter(out, postponer{silence})), func(r archive.Record) error {
-		if r.Kind == archive.Ring {
-			b.Rings++
-		}
-		return nil
-	})
+	err = archive.Read(io.TeeReader(body, io.MultiWriter(out, postponer{silence})), b.count)
 	if err != nil {
 		return b, fmt.Errorf("copying the backup from %s: %w", endpoint, err)
 	}

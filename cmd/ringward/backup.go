@@ -14,7 +14,10 @@ func backupCommand() *cobra.Command {
 		Long: `Save every ring and its history from a running coordinator.
 
 FILE is replaced at once, and only by a backup that is whole. It holds none of
-the nodes' own data.`,
+the nodes' own data.
+
+If something is damaged, all the rest is saved to FILE.partial, FILE is left as it
+was, and the command fails.`,
 	}
 	return remoteCommand(cmd, func(c *call, args []string) error {
 		path := args[0]

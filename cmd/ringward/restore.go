@@ -66,6 +66,12 @@ func restore(cmd *cobra.Command, store ringstore.Config, backupFile string, ring
 	}
 
 	source := "the backup of " + backup.Taken.Format(time.RFC3339)
+	if len(backup.Omitted) > 0 {
+		source = "the partial backup of " + backup.Taken.Format(time.RFC3339)
+	}
+	for _, what := range backup.Omitted {
+		output.Line(cmd.ErrOrStderr(), "The backup lacks %s", what)
+	}
 	target := store.DataDir
 	if len(store.Endpoints) > 0 {
 		target = store.Prefix + " on " + strings.Join(store.Endpoints, ",")

@@ -31,6 +31,10 @@ const (
 	Ended      Kind = "ended"      // a change that has ended
 )
 
+// Omitted may stand anywhere after the Taken, and makes the backup a partial one.
+// Its JSON is a string that says what was left out because it is damaged.
+const Omitted Kind = "omitted"
+
 // Record is one line of a backup.
 type Record struct {
 	Kind Kind
