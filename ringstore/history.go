@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/ringward/ringward/internal/compose"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -76,7 +77,7 @@ func (s *deltaStack) topIsTooLarge() bool {
 
 func (s *deltaStack) joinTopTwo() error {
 	n := len(*s)
-	joined, err := (*s)[n-2].Then((*s)[n-1])
+	joined, err := compose.Deltas((*s)[n-2], (*s)[n-1])
 	*s = slices.Replace(*s, n-2, n, joined)
 	return err
 }

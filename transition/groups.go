@@ -80,6 +80,6 @@ func (s *State) skipsOverlap(b *change.Batch) bool {
 	otherParts := *b
 	otherParts.Leave, otherParts.Replace, otherParts.Update = nil, nil, nil
 	removesANodeThatIsUp := slices.ContainsFunc(b.Removals(), s.isUp)
-	updatesMoreThanUp := slices.ContainsFunc(b.Update, func(m change.Member) bool { return m.Placing() || m.Addr != "" })
+	updatesMoreThanUp := slices.ContainsFunc(b.Update, func(m change.Member) bool { return m.AffectPlacement() || m.Addr != "" })
 	return otherParts.Empty() && !removesANodeThatIsUp && !updatesMoreThanUp
 }

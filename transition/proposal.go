@@ -111,7 +111,7 @@ func asksToPlaceAfresh(b *change.Batch) bool { return b.Rebalance || b.Rollback 
 func (s *State) movesRanges(m change.Member) bool {
 	// nginx hashes a server's address, and sends a down server's keys elsewhere.
 	placesByReachability := s.Ring.Settings().Placement == ring.Nginx
-	return m.Placing() || placesByReachability && m.Reachability()
+	return m.AffectPlacement() || placesByReachability && m.AffectReachability()
 }
 
 func (p *proposal) placementRequest() placement.Request {

@@ -70,7 +70,7 @@ func (e *earlierChanges) note(c *Change) {
 
 func (e *earlierChanges) noteAddresses(c *Change) {
 	for _, m := range c.Batch.Members() {
-		if m.Reachability() {
+		if m.AffectReachability() {
 			e.addressing[m.ID] = c.ID
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/internal/compose"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
@@ -184,10 +185,10 @@ func (w *world) verify(before *ring.Ring, step *transition.Step) {
 	if w.base == nil || w.base.UID() != before.UID() || w.since.Epoch != before.Epoch() || before.Epoch()%11 == 0 {
 		w.base, w.since = before, &sent
 	} else {
-		w.since, err = w.since.Then(&sent)
+		w.since, err = compose.Deltas(w.since, &sent)
 		require.NoError(w.t, err)
 	}
-	whole, err := w.base.Snapshot().Then(w.since)
+	whole, err := compose.Deltas(w.base.Snapshot(), w.since)
 	require.NoError(w.t, err)
 	_, err = ring.Load(whole)
 	require.NoError(w.t, err)

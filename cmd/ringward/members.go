@@ -42,7 +42,7 @@ func updateCommand() *cobra.Command {
 	fields := addMemberFlags(cmd, "the new `ADDR`")
 	addHealthFlags(cmd, fields)
 	return changeCommand(cmd, func(args []string) (change.Batch, error) {
-		if !fields.Placing() && !fields.Reachability() {
+		if !fields.AffectPlacement() && !fields.AffectReachability() {
 			return change.Batch{}, usagef("say what to change, with --weight, --zone, --tokens, --addr, --up or --down")
 		}
 		members, err := membersWith(args[1:], *fields)

@@ -4,17 +4,10 @@
 package change
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 )
-
-// MaxReason is the most bytes that a reason may have.
-const MaxReason = 512
 
 // Batch is a request that is carried out whole or not at all.
 type Batch struct {
@@ -67,11 +60,10 @@ type Assignment struct {
 	Owners []string `json:"owners"`
 }
 
-// Arrivals returns the ids that the batch adds.
-func (b *Batch) Arrivals() (ids []string) {
-	for _, m := range b.Join {
-		ids = append(ids, m.ID)
-	}
+// Arrivals returns the ids that the batch adds: those that join, and those that
+// replace another node.
+func (b *Batch) Arrivals() []string {
+	ids := idsOf(b.Join)
 	for _, r := range b.Replace {
 		if !r.Rebuilds() {
 			ids = append(ids, r.New.ID)
@@ -86,7 +78,8 @@ func (b *Batch) Adds(id string) bool {
 		slices.ContainsFunc(b.Replace, func(r Replacement) bool { return r.New.ID == id && !r.Rebuilds() })
 }
 
-// Removals returns the ids whose present disk the batch takes out of the ring.
+// Removals returns the ids whose present disk the batch takes out of the ring:
+// those that leave, are replaced or are rebuilt.
 func (b *Batch) Removals() []string {
 	ids := slices.Clone(b.Leave)
 	for _, r := range b.Replace {
@@ -103,7 +96,11 @@ func (b *Batch) Rebuilds(id string) bool {
 // Nodes returns every id that the batch names.
 func (b *Batch) Nodes() []string {
 	ids := append(b.Arrivals(), b.Removals()...)
-	for _, m := range b.Update {
+	return append(ids, idsOf(b.Update)...)
+}
+
+func idsOf(members []Member) (ids []string) {
+	for _, m := range members {
 		ids = append(ids, m.ID)
 	}
 	return ids
@@ -120,78 +117,8 @@ func (b *Batch) Members() []Member {
 
 // Empty reports whether the batch asks for nothing.
 func (b *Batch) Empty() bool {
-	return len(b.Join)+len(b.Update)+len(b.Leave)+len(b.Replace)+len(b.Layout) == 0 &&
-		b.Replicas == 0 && !b.Rebalance && b.Rollback == 0 && b.Settings == nil && !b.Resume
-}
-
-// Validate finds what is wrong with a batch on any ring.
-func (b *Batch) Validate() error { return refusal.Invalid.Wrap(b.validate()) }
-
-func (b *Batch) validate() error {
-	if b.Empty() {
-		return errors.New("the batch asks for nothing: give join, update, leave, replace, replicas or rebalance")
-	}
-	rest := *b
-	if rest.Rollback = 0; b.Rollback != 0 && !rest.Empty() {
-		return errors.New("rollback cannot be combined with other changes: send them one after the other")
-	}
-	if err := b.validateAcceptedLoss(); err != nil {
-		return err
-	}
-	seen := map[string]bool{}
-	for _, id := range b.Nodes() {
-		if err := ring.CheckID(id); err != nil {
-			return err
-		}
-		if seen[id] {
-			return fmt.Errorf("node %q is named twice in the batch: name each node once", id)
-		}
-		seen[id] = true
-	}
-	return ring.CheckText("reason", b.Reason, MaxReason)
-}
-
-// Summary says in a few words what the batch asks for.
-func (b *Batch) Summary() string {
-	var parts []string
-	list := func(verb string, ids []string) {
-		if len(ids) > 0 {
-			parts = append(parts, verb+" "+Some(ids))
-		}
-	}
-	when := func(asked bool, text string) {
-		if asked {
-			parts = append(parts, text)
-		}
-	}
-	when(b.Rollback != 0, fmt.Sprintf("roll back to epoch %d", b.Rollback))
-	list("join", (&Batch{Join: b.Join}).Nodes())
-	list("update", (&Batch{Update: b.Update}).Nodes())
-	list("leave", b.Leave)
-	var rebuilt, replaced []string
-	for _, r := range b.Replace {
-		if r.Rebuilds() {
-			rebuilt = append(rebuilt, r.Old)
-		} else {
-			replaced = append(replaced, r.Old+" with "+r.New.ID)
-		}
-	}
-	list("replace", replaced)
-	list("rebuild", rebuilt)
-	when(b.Replicas != 0, fmt.Sprintf("set replicas to %d", b.Replicas))
-	when(b.Rebalance, "rebalance")
-	when(b.Layout != nil && b.Rollback == 0, "set owners")
-	when(b.Settings != nil, "change settings")
-	when(b.Resume, "resume")
-	when(b.Force, "forced")
-	return strings.Join(parts, "; ")
-}
-
-// Some lists the first few ids and counts the rest.
-func Some(ids []string) string {
-	const shown = 4
-	if len(ids) <= shown {
-		return strings.Join(ids, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(ids[:shown-1], ", "), len(ids)-shown+1)
+	changesNodes := len(b.Join)+len(b.Update)+len(b.Leave)+len(b.Replace) > 0
+	changesOwners := len(b.Layout) > 0 || b.Rebalance || b.Rollback != 0
+	changesSettings := b.Replicas != 0 || b.Settings != nil
+	return !changesNodes && !changesOwners && !changesSettings && !b.Resume
 }

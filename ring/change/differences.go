@@ -17,12 +17,12 @@ func Differences(before, after ring.Node) (list []Effect) {
 			list = append(list, Effect{Kind: Updates, Node: after.ID, Field: field, From: from, To: to, Text: text})
 		}
 	}
-	show := func(field, from, to string) {
+	addFromTo := func(field, from, to string) {
 		add(field, from, to, fmt.Sprintf("%s %s -> %s", field, cmp.Or(from, "none"), cmp.Or(to, "none")))
 	}
-	show("addr", before.Addr, after.Addr)
-	show("zone", before.Zone, after.Zone)
-	show("weight", strconv.FormatFloat(before.Weight, 'f', -1, 64), strconv.FormatFloat(after.Weight, 'f', -1, 64))
+	addFromTo("addr", before.Addr, after.Addr)
+	addFromTo("zone", before.Zone, after.Zone)
+	addFromTo("weight", strconv.FormatFloat(before.Weight, 'f', -1, 64), strconv.FormatFloat(after.Weight, 'f', -1, 64))
 	if !slices.Equal(before.Tokens, after.Tokens) {
 		add("tokens", tokenList(before.Tokens), tokenList(after.Tokens), "other tokens")
 	}

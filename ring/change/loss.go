@@ -4,8 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
-	"fmt"
 
 	"github.com/ringward/ringward/ring"
 )
@@ -45,21 +43,4 @@ func DigestOf(assignments []Assignment) string {
 	}
 	digest := sha256.Sum256(ends)
 	return hex.EncodeToString(digest[:])
-}
-
-func (b *Batch) validateAcceptedLoss() error {
-	switch {
-	case b.AcceptLoss != nil && !b.Force:
-		return errors.New("accept_loss limits what force may lose: add force, or leave it out")
-	case b.AcceptDigest != "" && !b.Force:
-		return errors.New("accept_digest limits what force may lose: add force, or leave it out")
-	case b.AcceptDigest != "" && b.AcceptLoss != nil:
-		return errors.New("accept_digest stands in for accept_loss: give only one of them")
-	}
-	for i, span := range b.AcceptLoss {
-		if span.First > span.Last {
-			return fmt.Errorf("accept_loss[%d] ends before it starts", i)
-		}
-	}
-	return nil
 }

@@ -31,10 +31,10 @@ type Tuning struct {
 
 // Onto returns s with the stated settings set.
 func (t Tuning) Onto(s ring.Settings) ring.Settings {
-	set(&s.Overlap, t.Overlap)
-	set(&s.LeaseTTL, t.LeaseTTL)
-	set(&s.PhaseTimeout, t.PhaseTimeout)
-	set(&s.EvictAfter, t.EvictAfter)
+	setIfGiven(&s.Overlap, t.Overlap)
+	setIfGiven(&s.LeaseTTL, t.LeaseTTL)
+	setIfGiven(&s.PhaseTimeout, t.PhaseTimeout)
+	setIfGiven(&s.EvictAfter, t.EvictAfter)
 	s.BalanceBy = cmp.Or(t.BalanceBy, s.BalanceBy)
 	return s
 }
@@ -45,7 +45,7 @@ func (c Settings) Onto(s ring.Settings) ring.Settings {
 	s.Partitions = cmp.Or(c.Partitions, s.Partitions)
 	s.VNodes = cmp.Or(c.VNodes, s.VNodes)
 	s.Hash = cmp.Or(c.Hash, s.Hash)
-	set(&s.HashTag, c.HashTag)
+	setIfGiven(&s.HashTag, c.HashTag)
 	s.Handoff = cmp.Or(c.Handoff, s.Handoff)
 	s.Replicas = cmp.Or(c.Replicas, s.Replicas)
 	return c.Tuning.Onto(s)
@@ -54,8 +54,20 @@ func (c Settings) Onto(s ring.Settings) ring.Settings {
 // Stating returns the request that states every one of s.
 func Stating(s ring.Settings) Settings {
 	return Settings{
-		s.Placement, s.Partitions, s.VNodes, s.Hash, &s.HashTag, s.Handoff, s.Replicas,
-		Tuning{&s.Overlap, &s.LeaseTTL, &s.PhaseTimeout, &s.EvictAfter, s.BalanceBy},
+		Placement:  s.Placement,
+		Partitions: s.Partitions,
+		VNodes:     s.VNodes,
+		Hash:       s.Hash,
+		HashTag:    &s.HashTag,
+		Handoff:    s.Handoff,
+		Replicas:   s.Replicas,
+		Tuning: Tuning{
+			Overlap:      &s.Overlap,
+			LeaseTTL:     &s.LeaseTTL,
+			PhaseTimeout: &s.PhaseTimeout,
+			EvictAfter:   &s.EvictAfter,
+			BalanceBy:    s.BalanceBy,
+		},
 	}
 }
 
@@ -63,27 +75,33 @@ func Stating(s ring.Settings) Settings {
 func (c Settings) CheckFixed(have ring.Settings) error {
 	want := c.Onto(have)
 	return cmp.Or(
-		fixed("placement", have.Placement, want.Placement), fixed("partitions", have.Partitions, want.Partitions),
-		fixed("vnodes", have.VNodes, want.VNodes), fixed("hash", have.Hash, want.Hash),
-		fixed("hash_tag", have.HashTag, want.HashTag), fixed("handoff", have.Handoff, want.Handoff))
+		checkSame("placement", have.Placement, want.Placement),
+		checkSame("partitions", have.Partitions, want.Partitions),
+		checkSame("vnodes", have.VNodes, want.VNodes),
+		checkSame("hash", have.Hash, want.Hash),
+		checkSame("hash_tag", have.HashTag, want.HashTag),
+		checkSame("handoff", have.Handoff, want.Handoff),
+	)
 }
 
-func fixed[T comparable](name string, have, want T) error {
+func checkSame[T comparable](name string, have, want T) error {
 	if have == want {
 		return nil
 	}
 	return refusal.Conflict.Errorf("the ring exists with %s %#v, which cannot change to %#v: create another ring", name, have, want)
 }
 
-// Complete returns the settings of a new ring. An adopted placement brings its
-// program's defaults.
+// Complete returns the settings of a new ring, with defaults for those that are
+// omitted. The nginx and ketama placements default to what nginx and twemproxy do.
 func (c Settings) Complete() ring.Settings {
 	s := ring.Defaults()
 	switch c.Placement {
 	case ring.Nginx:
-		s.Handoff, s.Hash = ring.Timed, ring.CRC32a
+		s.Handoff = ring.Timed
+		s.Hash = ring.CRC32a
 	case ring.Ketama:
-		s.Handoff, s.Hash = ring.Timed, ring.FNV1ax64
+		s.Handoff = ring.Timed
+		s.Hash = ring.FNV1ax64
 	}
 	return c.Onto(s)
 }

@@ -81,7 +81,7 @@ type Tenure struct {
 // Filter picks entries of a ring's history. A zero field picks all.
 type Filter struct {
 	Before       uint64 // only earlier epochs
-	Limit        int
+	Limit        int    // the most entries
 	Node         string // only entries that name this node
 	Since, Until time.Time
 	Settled      bool // one entry for a whole transition: its last

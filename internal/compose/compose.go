@@ -1,21 +1,23 @@
-package ring
+// Package compose joins a ring's deltas, so that a past epoch can be read without
+// building each one before it. It never verifies a checksum: applying the result does.
+package compose
 
 import (
 	"fmt"
 	"slices"
+
+	"github.com/ringward/ringward/ring"
 )
 
-// Then returns one delta that leads where d and next lead in turn, so that a
-// past epoch can be read without building each one before it. Apply verifies
-// the result against next's checksum.
-func (d *Delta) Then(next *Delta) (*Delta, error) {
-	if next.Prev != d.Epoch || next.Format != d.Format {
-		return nil, fmt.Errorf("epoch %d of format %d does not follow epoch %d of format %d", next.Epoch, next.Format, d.Epoch, d.Format)
+// Deltas returns one delta that leads where first and next lead in turn.
+func Deltas(first, next *ring.Delta) (*ring.Delta, error) {
+	if next.Prev != first.Epoch || next.Format != first.Format {
+		return nil, fmt.Errorf("epoch %d of format %d does not follow epoch %d of format %d", next.Epoch, next.Format, first.Epoch, first.Format)
 	}
 	both := *next
-	both.Prev, both.Name, both.UID = d.Prev, d.Name, d.UID
+	both.Prev, both.Name, both.UID = first.Prev, first.Name, first.UID
 	if both.Settings == nil {
-		both.Settings = d.Settings
+		both.Settings = first.Settings
 	}
 	namedByNext := make(map[string]bool, len(next.Nodes)+len(next.Gone))
 	for _, n := range next.Nodes {
@@ -24,14 +26,14 @@ func (d *Delta) Then(next *Delta) (*Delta, error) {
 	for _, id := range next.Gone {
 		namedByNext[id] = true
 	}
-	both.Nodes = append(slices.DeleteFunc(slices.Clone(d.Nodes), func(n Node) bool { return namedByNext[n.ID] }), next.Nodes...)
-	both.Gone = append(slices.DeleteFunc(slices.Clone(d.Gone), func(id string) bool { return namedByNext[id] }), next.Gone...)
-	both.Ranges = overlay(d.Ranges, next.Ranges)
+	both.Nodes = append(slices.DeleteFunc(slices.Clone(first.Nodes), func(n ring.Node) bool { return namedByNext[n.ID] }), next.Nodes...)
+	both.Gone = append(slices.DeleteFunc(slices.Clone(first.Gone), func(id string) bool { return namedByNext[id] }), next.Gone...)
+	both.Ranges = overlay(first.Ranges, next.Ranges)
 	return &both, nil
 }
 
 // covers reports whether sorted ranges leave no hash out.
-func covers(ranges Ranges) bool {
+func covers(ranges ring.Ranges) bool {
 	next := uint64(0)
 	for _, rg := range ranges {
 		if rg.First != next {
@@ -44,14 +46,14 @@ func covers(ranges Ranges) bool {
 
 // overlay returns over, together with the parts of under that it does not cover.
 // Both lists are sorted, and so is the result.
-func overlay(under, over Ranges) Ranges {
+func overlay(under, over ring.Ranges) ring.Ranges {
 	if len(over) == 0 {
 		return under
 	}
 	if covers(over) {
 		return over
 	}
-	out := make(Ranges, 0, len(under)+len(over)+min(len(under), len(over)))
+	out := make(ring.Ranges, 0, len(under)+len(over)+min(len(under), len(over)))
 	for _, rg := range under {
 		for {
 			// Cut off the start of rg, as far as what is in out covers it.
