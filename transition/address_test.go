@@ -11,29 +11,6 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-func memberAt(id, addr string) change.Member {
-	return change.Member{ID: id, Fields: change.Fields{Addr: addr}}
-}
-
-// timedPair returns a timed ring with the members a and b.
-func timedPair(t *testing.T, placement ring.Placement) *world {
-	settings := ring.Defaults()
-	settings.Placement, settings.Handoff, settings.VNodes = placement, ring.Timed, 4
-	w := newWorld(t, settings)
-	w.carryOut(change.Batch{Join: []change.Member{memberAt("a", "127.0.0.1:1"), memberAt("b", "127.0.0.1:2")}})
-	return w
-}
-
-// carryOut submits a batch and sees it done.
-func (w *world) carryOut(b change.Batch) {
-	w.t.Helper()
-	_, err := w.submit(b, "operator")
-	require.NoError(w.t, err)
-	id := w.lastID
-	w.finish()
-	require.Equal(w.t, change.Done, w.ended[id].State, "%+v", w.ended[id])
-}
-
 func TestABadAddressIsRefusedWhereverItIsGiven(t *testing.T) {
 	for placement, addrs := range map[ring.Placement][]string{
 		ring.Balanced: {"127.0.0.1:225460", "my host:80"},

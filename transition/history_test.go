@@ -47,12 +47,13 @@ func newHistory(t *testing.T, seed uint64) *history {
 	settings := ring.Defaults()
 	settings.Handoff = []ring.Handoff{ring.Shared, ring.Exclusive, ring.Timed}[seed%3]
 	settings.Placement = []ring.Placement{ring.Balanced, ring.Tokens}[seed/3%2]
-	settings.Partitions, settings.VNodes = 1+rng.IntN(40), 1+rng.IntN(4)
+	settings.Partitions = 1 + rng.IntN(40)
+	settings.VNodes = 1 + rng.IntN(4)
 	settings.EvictAfter = ring.Duration(rng.IntN(2)) * ring.Duration(5*time.Minute)
 	if settings.Handoff != ring.Exclusive {
 		settings.Replicas = 1 + rng.IntN(3)
 	}
-	h := &history{newWorld(t, settings), rng, map[string]lease.Claim{}}
+	h := &history{world: newWorld(t, settings), Rand: rng, disks: map[string]lease.Claim{}}
 	for _, id := range fleet {
 		h.newDisk(id)
 		h.boot(id)
@@ -60,7 +61,7 @@ func newHistory(t *testing.T, seed uint64) *history {
 	return h
 }
 
-func (h *history) node() string { return fleet[h.IntN(len(fleet))] }
+func (h *history) anyNode() string { return fleet[h.IntN(len(fleet))] }
 
 func (h *history) newDisk(id string) {
 	h.disks[id] = lease.Claim{Storage: fmt.Sprint("disk", h.Uint32())}
@@ -75,8 +76,11 @@ func (h *history) boot(id string) {
 	}
 }
 
+// event makes one random thing happen. The width of each case is how likely it is.
 func (h *history) event() {
-	switch id, n := h.node(), h.IntN(30); {
+	id := h.anyNode()
+	n := h.IntN(30)
+	switch {
 	case n < 8:
 		h.repeat(h.batch())
 	case n < 11:
@@ -103,22 +107,26 @@ func (h *history) event() {
 	}
 }
 
+// batch returns a random request, which may well be invalid.
 func (h *history) batch() (b change.Batch) {
 	member := func() change.Member {
-		return change.Member{ID: h.node(), Fields: change.Fields{Addr: fmt.Sprint("host:", 1+h.IntN(2))}}
+		return change.Member{ID: h.anyNode(), Fields: change.Fields{Addr: fmt.Sprint("host:", 1+h.IntN(2))}}
 	}
 	for range 1 + h.IntN(2) {
-		switch n := h.IntN(16); {
+		n := h.IntN(16)
+		switch {
 		case n < 7:
 			b.Join = append(b.Join, member())
 		case n < 10:
-			b.Leave, b.Force = append(b.Leave, h.node()), h.IntN(3) == 0
+			b.Leave = append(b.Leave, h.anyNode())
+			b.Force = h.IntN(3) == 0
 		case n < 11:
-			b.Replace, b.Force = append(b.Replace, change.Replacement{Old: h.node(), New: member()}), h.IntN(3) == 0
+			b.Replace = append(b.Replace, change.Replacement{Old: h.anyNode(), New: member()})
+			b.Force = h.IntN(3) == 0
 		case n < 12:
-			b.Update = append(b.Update, change.Member{ID: h.node(), Fields: change.Fields{Weight: new(float64(1 + h.IntN(3))), Zone: new(fmt.Sprint(h.IntN(3)))}})
+			b.Update = append(b.Update, change.Member{ID: h.anyNode(), Fields: change.Fields{Weight: new(float64(1 + h.IntN(3))), Zone: new(fmt.Sprint(h.IntN(3)))}})
 		case n < 14:
-			b.Update = append(b.Update, change.Member{ID: h.node(), Fields: change.Fields{Up: new(h.IntN(2) == 0)}})
+			b.Update = append(b.Update, change.Member{ID: h.anyNode(), Fields: change.Fields{Up: new(h.IntN(2) == 0)}})
 		case n < 15:
 			b.Replicas = 1 + h.IntN(4)
 		default:
@@ -140,6 +148,7 @@ func (h *history) repeat(b change.Batch) {
 	require.Equal(h.t, h.lastID, second.UnderWay)
 }
 
+// planAndRun runs a batch with if_epoch, and requires the shares and the movement that its plan gave.
 func (h *history) planAndRun(b change.Batch) {
 	h.finish()
 	spelled, err := h.spell(b)
@@ -151,7 +160,8 @@ func (h *history) planAndRun(b change.Batch) {
 		return
 	}
 	b.IfEpoch = plan.Epoch
-	if verdict, err := h.submit(b, "operator"); err != nil || verdict.Batch.Empty() {
+	verdict, err := h.submit(b, "operator")
+	if err != nil || verdict.Batch.Empty() {
 		return
 	}
 	id := h.lastID

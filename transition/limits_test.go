@@ -14,31 +14,9 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-func joining(id string) change.Member {
-	return change.Member{ID: id, Fields: change.Fields{Addr: id + ":1"}}
-}
-
-// fleetOf returns a balanced ring whose nodes are n0, n1 and so on.
-func fleetOf(t testing.TB, nodes, replicas int) *world {
-	settings := ring.Defaults()
-	settings.Replicas = replicas
-	w := newWorld(t, settings)
-	var b change.Batch
-	w.edit(func(s *transition.State) {
-		for i := range nodes {
-			id := fmt.Sprint("n", i)
-			s.Leases[id], b.Join = lease.Lease{Claim: lease.Claim{Storage: id}}, append(b.Join, joining(id))
-		}
-	})
-	_, err := w.submit(b, "operator")
-	require.NoError(t, err)
-	w.wait(time.Second)
-	require.Equal(t, nodes, w.state.Ring.NumNodes())
-	return w
-}
-
 func TestAHundredJoinsShareTransitionsEvenIfEachIsOverAtOnce(t *testing.T) {
-	w, transitions := fleetOf(t, 3, 1), 0
+	w := fleetOf(t, 3, 1)
+	transitions := 0
 	w.patience = 0
 	w.committed = func(step *transition.Step) {
 		if step.Ring != nil && step.Entry.Began == step.Ring.Epoch() {
@@ -94,22 +72,6 @@ func TestWhatNodesLeaveOpenIsLimitedInSize(t *testing.T) {
 	w.edit(func(s *transition.State) { s.Open = []transition.Change{{Batch: update, ByNode: true}} })
 	require.ErrorContains(t, w.state.CheckRoom(update, node), "1200000 tokens")
 	require.NoError(t, w.state.CheckRoom(update, transition.Asker{Name: "operator"}))
-}
-
-func TestANodeOfAnotherRingOfTheSameNameIsRefused(t *testing.T) {
-	err := fleetOf(t, 1, 1).state.CheckClaim("n0", lease.Claim{UID: "other", Storage: "n0"})
-	require.ErrorIs(t, err, refusal.Conflict)
-	require.ErrorContains(t, err, "point it at its own coordinator")
-}
-
-func TestALateReportTakesNothingBack(t *testing.T) {
-	s, stored := fleetOf(t, 1, 1).state, lease.Report{Ack: 2, Copied: 2}
-	for _, late := range []lease.Report{{Ack: 1, Progress: 7}, {Ack: 2}, {}} {
-		merged, matters := s.Merge("n0", stored, late)
-		require.Equal(t, stored, merged)
-		require.False(t, matters)
-	}
-	require.ErrorContains(t, s.CheckReport(lease.Report{Ack: 3}), "the ring is at 2")
 }
 
 // BenchmarkLimits has the most nodes, a fifth of them down, each with a leave pending.

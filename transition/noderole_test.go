@@ -1,7 +1,6 @@
 package transition_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -34,16 +33,6 @@ func ringOfSize(t *testing.T, size int, handoff ring.Handoff, placement ring.Pla
 	w.rest(time.Second)
 	require.Equal(t, size, w.state.Ring.NumNodes())
 	return w
-}
-
-func (w *world) batchOf(text string) (b change.Batch) {
-	require.NoError(w.t, json.Unmarshal([]byte(text), &b))
-	return b
-}
-
-func (w *world) askAsOperator(batch string) {
-	_, err := w.submit(w.batchOf(batch), "operator")
-	require.NoError(w.t, err)
 }
 
 // askAsNode stores a change as the coordinator does for the role node.

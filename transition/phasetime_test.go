@@ -86,7 +86,8 @@ func TestLeaderWithAnotherClockCountsOneWholeOverlap(t *testing.T) {
 	eachClockError(t, func(t *testing.T, wrongBy time.Duration) {
 		w := joinOnARealClock(t, ring.Timed, wrongBy)
 		w.tick(10)
-		w.machine, w.clock.Now = transition.Machine{}, setWallClock(t, w.clock.Now, -wrongBy)
+		w.machine = transition.Machine{}
+		w.clock.Now = setWallClock(t, w.clock.Now, -wrongBy)
 		w.requireOverlapLasts(ring.Transfer, 30)
 		w.requireOverlapLasts(ring.Cutover, 30)
 	})

@@ -12,7 +12,6 @@ import (
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
-	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/transition"
 )
 
@@ -42,6 +41,7 @@ func TestPlansAreKept(t *testing.T) {
 	}
 }
 
+// variedBatch is batch, at times with settings, if_epoch or tokens.
 func (h *history) variedBatch() change.Batch {
 	b := h.batch()
 	switch h.IntN(12) {
@@ -50,7 +50,7 @@ func (h *history) variedBatch() change.Batch {
 	case 1:
 		b.IfEpoch = h.state.Ring.Epoch()
 	case 2:
-		b.Update = append(b.Update, change.Member{ID: h.node(), Fields: change.Fields{Tokens: []ring.Token{ring.Token(h.Uint64())}}})
+		b.Update = append(b.Update, change.Member{ID: h.anyNode(), Fields: change.Fields{Tokens: []ring.Token{ring.Token(h.Uint64())}}})
 	}
 	return b
 }
@@ -84,8 +84,9 @@ func (h *history) planAndSubmit(b change.Batch, seen map[string]int) {
 
 // runAndCompare runs the newest change, and compares what it did with its plan.
 func (h *history) runAndCompare(planned *transition.State, plan change.Plan, seen map[string]int) {
-	id, alone := h.lastID, true
-	var from *ring.Ring
+	id := h.lastID
+	alone := true       // no other change has shared its epochs
+	var from *ring.Ring // the epoch that it started from
 	previous := planned.Ring
 	h.committed = func(step *transition.Step) {
 		if step.Ring == nil {
@@ -146,15 +147,18 @@ func factsOf(r *ring.Ring) map[fact]string {
 		facts[fact{"", name}] = strings.Trim(string(value), `"`)
 	}
 	for _, n := range r.Nodes() {
-		addFacts(facts, n, !r.Settings().Leased())
+		addFacts(facts, n)
 	}
 	return facts
 }
 
-func addFacts(facts map[fact]string, n ring.Node, timed bool) {
-	facts[fact{n.ID, "addr"}], facts[fact{n.ID, "zone"}], facts[fact{n.ID, "weight"}] = n.Addr, n.Zone, fmt.Sprint(n.Weight)
+// addFacts adds a node to facts that have the ring's settings already.
+func addFacts(facts map[fact]string, n ring.Node) {
+	facts[fact{n.ID, "addr"}] = n.Addr
+	facts[fact{n.ID, "zone"}] = n.Zone
+	facts[fact{n.ID, "weight"}] = fmt.Sprint(n.Weight)
 	facts[fact{n.ID, "tokens"}] = strings.ReplaceAll(strings.Trim(fmt.Sprint(n.Tokens), "[]"), " ", ",")
-	if timed {
+	if facts[fact{"", "handoff"}] == string(ring.Timed) {
 		facts[fact{n.ID, "up"}] = fmt.Sprint(n.Up)
 	}
 }
@@ -164,7 +168,7 @@ func applyEffect(t testing.TB, facts map[fact]string, e change.Effect) {
 	switch e.Kind {
 	case change.Joins:
 		require.False(t, member, "%+v", e)
-		addFacts(facts, ring.Node{ID: e.Node, Addr: e.To, Weight: 1, Up: true}, facts[fact{"", "handoff"}] == string(ring.Timed))
+		addFacts(facts, ring.Node{ID: e.Node, Addr: e.To, Weight: 1, Up: true})
 	case change.Leaves, change.Replaced:
 		require.True(t, member, "%+v", e)
 		maps.DeleteFunc(facts, func(f fact, _ string) bool { return f.node == e.Node })
@@ -173,31 +177,6 @@ func applyEffect(t testing.TB, facts map[fact]string, e change.Effect) {
 		require.NotEqual(t, e.From, e.To, "%+v", e)
 		facts[fact{e.Node, e.Field}] = e.To
 	}
-}
-
-// A forced change that the first version stored names no accepted spans.
-func TestAForcedChangeStoredWithoutItsRiskGoesOn(t *testing.T) {
-	w := newWorld(t, ring.Defaults())
-	for _, id := range []string{"a", "b"} {
-		w.start(id, lease.Claim{Storage: id})
-		_, err := w.submit(change.Batch{Join: []change.Member{{ID: id, Fields: change.Fields{Addr: id + ":1"}}}}, "operator")
-		require.NoError(t, err)
-	}
-	w.finish()
-	w.stop("b")
-	var stored transition.Change
-	require.NoError(t, json.Unmarshal([]byte(`{"id": "3", "batch": {"leave": ["b"], "force": true}}`), &stored))
-	w.edit(func(s *transition.State) { s.Open = append(s.Open, stored) })
-	w.finish()
-	require.Equal(t, change.Done, w.ended[3].State)
-}
-
-func TestAcceptingNoLossSurvivesStorage(t *testing.T) {
-	data, err := json.Marshal(change.Batch{Force: true, AcceptLoss: change.SpansOf(nil)})
-	require.NoError(t, err)
-	var read change.Batch
-	require.NoError(t, json.Unmarshal(data, &read))
-	require.NotNil(t, read.AcceptLoss)
 }
 
 func TestAPlanSaysWhenNoWriteWouldSucceed(t *testing.T) {

@@ -32,7 +32,8 @@ func newUnevenRing(t *testing.T, seed uint64, settings ring.Settings) unevenRing
 	var b change.Batch
 	for i := range 6 {
 		m := u.started(fmt.Sprint("n", i))
-		m.Weight, m.Zone = new(float64(1+u.random.IntN(3))), new([]string{"", "x", "y", "z"}[u.random.IntN(4)])
+		m.Weight = new(float64(1 + u.random.IntN(3)))
+		m.Zone = new([]string{"", "x", "y", "z"}[u.random.IntN(4)])
 		b.Join = append(b.Join, m)
 	}
 	u.carryOut(b)
@@ -49,7 +50,8 @@ func (u unevenRing) started(id string) change.Member {
 
 // setLayout sets random owners, with no regard for weights or zones.
 func (u unevenRing) setLayout() {
-	nodes, settings := u.state.Ring.Nodes(), u.state.Ring.Settings()
+	nodes := u.state.Ring.Nodes()
+	settings := u.state.Ring.Settings()
 	var b change.Batch
 	for p := range settings.Partitions {
 		a := change.Assignment{Span: ring.PartitionSpan(p, settings.Partitions)}
@@ -69,8 +71,8 @@ func (u unevenRing) setLoad() {
 	u.edit(func(s *transition.State) { s.Load = load })
 }
 
-// skew removes a node while n0 is down, so that n0 lacks its part of that node's ranges.
-func (u unevenRing) skew() {
+// removeWhileOneIsDown removes a node while n0 is down, so that n0 lacks its part of that node's ranges.
+func (u unevenRing) removeWhileOneIsDown() {
 	if u.state.Ring.Settings().Leased() {
 		u.stop("n0")
 		u.finish()
@@ -83,7 +85,9 @@ func (u unevenRing) skew() {
 // replaceSome replaces or rebuilds one to three nodes that are up, in one batch,
 // and checks that nothing else changes.
 func (u unevenRing) replaceSome() {
-	before, skewed, heirs := u.state.Ring, u.state.DownWhenPlaced, map[string]string{}
+	before := u.state.Ring
+	downWhenPlaced := u.state.DownWhenPlaced
+	heirs := map[string]string{}
 	b := change.Batch{Force: true} // a wiped node may have had the only copy
 	nodes := before.Nodes()
 	for _, v := range u.random.Perm(len(nodes)) {
@@ -109,7 +113,7 @@ func (u unevenRing) replaceSome() {
 		}
 		require.Equal(u.t, want, is.Owners, b.Summary())
 	}
-	require.Equal(u.t, skewed, u.state.DownWhenPlaced, "the ring is still rebalanced when the down node is back")
+	require.Equal(u.t, downWhenPlaced, u.state.DownWhenPlaced, "the ring is still rebalanced when the down node is back")
 }
 
 func TestAReplaceMovesOnlyTheOldNodesRanges(t *testing.T) {
@@ -118,12 +122,12 @@ func TestAReplaceMovesOnlyTheOldNodesRanges(t *testing.T) {
 		balanceBy  ring.BalanceBy
 		makeUneven func(unevenRing)
 	}{
-		"layout":             {ring.Balanced, ring.BySpace, unevenRing.setLayout},
-		"load":               {ring.Balanced, ring.ByLoad, unevenRing.setLoad},
-		"layout and load":    {ring.Balanced, ring.ByLoad, func(u unevenRing) { u.setLayout(); u.setLoad() }},
-		"down node":          {ring.Balanced, ring.BySpace, unevenRing.skew},
-		"tokens, down node":  {ring.Tokens, ring.BySpace, unevenRing.skew},
-		"tokens, all are up": {ring.Tokens, ring.BySpace, func(unevenRing) {}},
+		"layout":             {placement: ring.Balanced, balanceBy: ring.BySpace, makeUneven: unevenRing.setLayout},
+		"load":               {placement: ring.Balanced, balanceBy: ring.ByLoad, makeUneven: unevenRing.setLoad},
+		"layout and load":    {placement: ring.Balanced, balanceBy: ring.ByLoad, makeUneven: func(u unevenRing) { u.setLayout(); u.setLoad() }},
+		"down node":          {placement: ring.Balanced, balanceBy: ring.BySpace, makeUneven: unevenRing.removeWhileOneIsDown},
+		"tokens, down node":  {placement: ring.Tokens, balanceBy: ring.BySpace, makeUneven: unevenRing.removeWhileOneIsDown},
+		"tokens, all are up": {placement: ring.Tokens, balanceBy: ring.BySpace, makeUneven: func(unevenRing) {}},
 	} {
 		for seed := range uint64(12) {
 			t.Run(fmt.Sprint(name, ", seed ", seed), func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/transition"
 )
 
 // worldWithManyRanges returns a ring of n0 to n3 in which each node has about
@@ -91,4 +92,29 @@ func TestForcingAReplacementAgainAfterMoreNodesDied(t *testing.T) {
 	w.start("new", lease.Claim{Storage: "new"})
 	w.finish()
 	require.Equal(t, change.Done, w.ended[3].State)
+}
+
+// A forced change that the first version stored names no accepted spans.
+func TestAForcedChangeStoredWithoutItsRiskGoesOn(t *testing.T) {
+	w := newWorld(t, ring.Defaults())
+	for _, id := range []string{"a", "b"} {
+		w.start(id, lease.Claim{Storage: id})
+		_, err := w.submit(change.Batch{Join: []change.Member{{ID: id, Fields: change.Fields{Addr: id + ":1"}}}}, "operator")
+		require.NoError(t, err)
+	}
+	w.finish()
+	w.stop("b")
+	var stored transition.Change
+	require.NoError(t, json.Unmarshal([]byte(`{"id": "3", "batch": {"leave": ["b"], "force": true}}`), &stored))
+	w.edit(func(s *transition.State) { s.Open = append(s.Open, stored) })
+	w.finish()
+	require.Equal(t, change.Done, w.ended[3].State)
+}
+
+func TestAcceptingNoLossSurvivesStorage(t *testing.T) {
+	data, err := json.Marshal(change.Batch{Force: true, AcceptLoss: change.SpansOf(nil)})
+	require.NoError(t, err)
+	var read change.Batch
+	require.NoError(t, json.Unmarshal(data, &read))
+	require.NotNil(t, read.AcceptLoss)
 }

@@ -25,19 +25,19 @@ func TestJoinsOfNodesThatNeverStartKeepNoOperatorOut(t *testing.T) {
 		overTheLimit:         {mostReplicas, weighing((placement.MaxSize-1)/ring.MaxReplicas/mostReplicas.VNodes, 1)},
 	} {
 		w := newWorld(t, c.settings)
-		waitFor := func(byNode bool) {
+		fillAs := func(by transition.Asker) {
 			w.lastID = 1
 			w.edit(func(s *transition.State) {
-				s.Open = []transition.Change{{Cause: change.Cause{ID: 1}, Batch: c.filling, ByNode: byNode}}
+				s.Open = []transition.Change{{Cause: change.Cause{ID: 1}, Batch: c.filling, ByNode: by.Node}}
 			})
 		}
 		join := change.Batch{Join: []change.Member{joining("a"), joining("b")}}
 
-		waitFor(false)
+		fillAs(transition.Asker{Name: "operator"})
 		_, err := w.state.Admit(join)
 		require.ErrorContains(t, err, limit, "another operator's joins count")
 
-		waitFor(true)
+		fillAs(transition.Asker{Name: "fleet", Node: true})
 		err = w.state.CheckRoom(join, transition.Asker{Name: "fleet", Node: true})
 		require.ErrorIs(t, err, refusal.Invalid)
 		require.ErrorContains(t, err, limit, "they count for a node")

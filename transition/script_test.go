@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"testing"
@@ -71,7 +70,8 @@ func parse(args []datadriven.CmdArg) line {
 			for _, token := range arg.Vals {
 				m.Tokens = append(m.Tokens, ring.Token(number(token)))
 			}
-			l.ids, l.members = append(l.ids, arg.Key), append(l.members, m)
+			l.ids = append(l.ids, arg.Key)
+			l.members = append(l.members, m)
 		}
 	}
 	return l
@@ -195,7 +195,8 @@ func (s *script) create(t *testing.T, l line, input string) {
 }
 
 func (s *script) ask(b change.Batch) {
-	switch verdict, err := s.submit(b, "operator"); {
+	verdict, err := s.submit(b, "operator")
+	switch {
 	case err != nil:
 		s.say("refused: %v", err)
 	case verdict.UnderWay != 0:
@@ -208,125 +209,12 @@ func (s *script) ask(b change.Batch) {
 // restore holds the ring as restoring a backup does, with no lease left.
 func (s *script) restore() {
 	draft := s.state.Ring.Draft(s.clock.Now)
-	draft.Held, draft.Epoch = draft.Prev, 100
+	draft.Held = draft.Prev
+	draft.Epoch = 100
 	held, err := s.state.Ring.Next(draft)
 	require.NoError(s.t, err)
-	s.state, s.machine, s.clock.Steady = transition.NewState(held), transition.Machine{}, s.clock.Now
+	s.state = transition.NewState(held)
+	s.machine = transition.Machine{}
+	s.clock.Steady = s.clock.Now
 	s.say("epoch 100 holds epoch %d", held.Held())
-}
-
-func (s *script) span(span ring.Span) string {
-	name := func(hash uint64) string {
-		if settings := s.state.Ring.Settings(); settings.Placement == ring.Balanced {
-			return strconv.Itoa(ring.Partition(hash, settings.Partitions))
-		} else if hash == math.MaxUint64 {
-			return "max"
-		}
-		return strconv.FormatUint(hash, 10)
-	}
-	return name(span.First) + "-" + name(span.Last)
-}
-
-func (s *script) ranges(ranges []ring.Range) string {
-	var parts []string
-	for _, rg := range ranges {
-		owners := cmp.Or(strings.Join(rg.Owners, ","), "nobody")
-		if rg.Moving {
-			owners += ">" + cmp.Or(strings.Join(rg.Next, ","), "nobody")
-		}
-		parts = append(parts, fmt.Sprintf("%s %s v%d", s.span(rg.Span), owners, rg.Version))
-	}
-	return strings.Join(parts, " | ")
-}
-
-func (s *script) sayStep(step *transition.Step) {
-	if step.Ring != nil {
-		s.say("epoch %d %s: %s", step.Ring.Epoch(), step.Ring.Phase(), step.Entry.Summary)
-		if step.Entry.Aborted != "" {
-			s.say("  undone: %s", step.Entry.Aborted)
-		}
-		if phase := step.Ring.Phase(); len(step.Delta.Ranges) > 0 && (phase == ring.Announce || phase == ring.Stable) {
-			s.say("  %s", s.ranges(step.Ring.Ranges()))
-		}
-	}
-	for _, status := range step.Ended {
-		if status.Error == step.Entry.Aborted {
-			s.say("change %d %s", status.ID, status.State)
-		} else {
-			s.say("change %d %s: %s", status.ID, status.State, status.Error)
-		}
-	}
-}
-
-func (s *script) sayWaits(waits []change.Wait) {
-	for _, wait := range waits {
-		s.say("  waits: %s", wait.Why)
-	}
-}
-
-func (s *script) show() {
-	for _, n := range s.state.Ring.Nodes() {
-		s.say("%s at %s: %s, up=%t", n.ID, n.Addr, n.State, n.Up)
-	}
-}
-
-func (s *script) plan(b change.Batch) {
-	plan, err := s.state.Plan(b)
-	if err != nil {
-		s.say("refused: %v", err)
-		return
-	}
-	s.say("from epoch %d, %.0f%% moves", plan.Epoch, 100*plan.Moved)
-	for _, effect := range plan.Effects {
-		s.say("  %s", strings.TrimSpace(effect.Node+" "+effect.Text))
-	}
-	if len(plan.NotMembers) > 0 {
-		s.say("  no members: %v", plan.NotMembers)
-	}
-	if plan.NothingToDo {
-		s.say("  nothing to do")
-	}
-	if plan.UnderWay != 0 {
-		s.say("  under way as change %d", plan.UnderWay)
-	}
-	if plan.Refusal != "" {
-		s.say("  would be refused")
-	}
-	for _, risk := range plan.AtRisk {
-		s.say("  at risk: %s %v", s.span(risk.Span), risk.Owners)
-	}
-	for _, note := range plan.Notes {
-		s.say("  note: %s", note)
-	}
-	s.sayWaits(plan.WaitingOn)
-}
-
-func (s *script) duties(id string) {
-	d := s.state.Duties(id, s.state.Leases[id].Claim, s.state.Unsettled())
-	s.say("%s (%s)", id, d.Standing)
-	for _, serve := range d.Serve {
-		text := "  serve " + s.span(serve.Span)
-		for i, does := range []bool{serve.Read, serve.Write, serve.Source, serve.Receive} {
-			if does {
-				text += []string{" read", " write", " source", " receive"}[i]
-			}
-		}
-		if serve.Forward != nil {
-			text += " forward to " + serve.Forward.ID
-		}
-		s.say("%s", text)
-	}
-	for _, c := range d.Clear {
-		s.say("  clear %s", s.span(c.Span))
-	}
-	for _, c := range d.Copy {
-		var ids []string
-		for _, source := range c.Sources {
-			ids = append(ids, source.ID)
-		}
-		s.say("  copy %s from %d of %v", s.span(c.Span), c.Need, ids)
-	}
-	for _, span := range d.Drop {
-		s.say("  drop %s", s.span(span))
-	}
 }

@@ -1,7 +1,6 @@
 package transition_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -16,24 +15,15 @@ import (
 
 const overTheLimit = "the limit for ranges times replicas is 1048576"
 
-func weighing(count int, weight float64) (b change.Batch) {
-	for i := range count {
-		m := joining(fmt.Sprint("n", i))
-		m.Weight = &weight
-		b.Join = append(b.Join, m)
-	}
-	return b
-}
-
 func TestRangesTimesReplicasIsLimitedBeforeAnythingIsPlaced(t *testing.T) {
 	for name, c := range map[string]struct {
 		placement            ring.Placement
 		partitions, replicas int
 		batch                change.Batch
 	}{
-		"a join":           {ring.Tokens, 1, 16, weighing(32, 126)},
-		"raising replicas": {ring.Balanced, 1 << 19, 2, change.Batch{Replicas: 3}},
-		"a layout": {ring.Balanced, 1 << 19, 2, change.Batch{
+		"a join":           {placement: ring.Tokens, partitions: 1, replicas: 16, batch: weighing(32, 126)},
+		"raising replicas": {placement: ring.Balanced, partitions: 1 << 19, replicas: 2, batch: change.Batch{Replicas: 3}},
+		"a layout": {placement: ring.Balanced, partitions: 1 << 19, replicas: 2, batch: change.Batch{
 			Join: weighing(3, 1).Join, Replicas: 3, Layout: []change.Assignment{{Span: ring.Everything, Owners: []string{"n0", "n1", "n2"}}},
 		}},
 	} {
@@ -85,7 +75,8 @@ func TestABalancedRingAboveTheLimitStillLosesADeadNode(t *testing.T) {
 	settings := ring.Defaults()
 	settings.Partitions, settings.Replicas = 350_000, 3
 	require.ErrorContains(t, transition.CheckNewRing(settings), overTheLimit)
-	w, join := newWorld(t, settings), weighing(4, 1)
+	w := newWorld(t, settings)
+	join := weighing(4, 1)
 	for _, m := range join.Join {
 		w.start(m.ID, lease.Claim{Storage: m.ID})
 	}

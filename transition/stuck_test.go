@@ -24,7 +24,7 @@ func TestForcingOutTheDeadAlwaysUnsticksARing(t *testing.T) {
 				h.rest(h.patience)
 			}
 			for range 3 * len(fleet) {
-				h.stopOneAtTimes()
+				h.goOnAndMaybeStopANode()
 				h.forceOutADownNode()
 			}
 			for range 3 * len(fleet) {
@@ -38,14 +38,14 @@ func TestForcingOutTheDeadAlwaysUnsticksARing(t *testing.T) {
 	}
 }
 
-// stopOneAtTimes lets a transition go on a little, and may then stop a node.
-func (h *history) stopOneAtTimes() {
+// goOnAndMaybeStopANode lets a transition go on a little, and may then stop a node.
+func (h *history) goOnAndMaybeStopANode() {
 	for _, id := range fleet {
 		h.obey(id)
 	}
 	h.rest(h.patience)
 	if h.IntN(6) == 0 {
-		h.stop(h.node())
+		h.stop(h.anyNode())
 		h.rest(h.patience)
 	}
 }

@@ -26,10 +26,12 @@ type world struct {
 	epochs  map[uint64]*ring.Ring
 	ended   map[uint64]change.Status
 	lastID  uint64
-	base    *ring.Ring
-	since   *ring.Delta
+	// sinceBase is all the deltas from the earlier epoch base up to the present one, joined.
+	base      *ring.Ring
+	sinceBase *ring.Delta
 	// patience is how far ahead of the clock a wake-up is still waited for.
-	patience  time.Duration
+	patience time.Duration
+	// committed and stored are called with each step and each new change.
 	committed func(*transition.Step)
 	stored    func(transition.Change)
 }
@@ -39,15 +41,22 @@ func newWorld(t testing.TB, settings ring.Settings) *world {
 	r, err := ring.New("r", "uid", settings, now)
 	require.NoError(t, err)
 	return &world{
-		t: t, state: transition.NewState(r), clock: transition.Clock{Now: now, Steady: now.Add(-time.Hour)},
-		epochs: map[uint64]*ring.Ring{1: r}, ended: map[uint64]change.Status{}, patience: 300 * time.Millisecond,
-		committed: func(*transition.Step) {}, stored: func(transition.Change) {},
+		t:         t,
+		state:     transition.NewState(r),
+		clock:     transition.Clock{Now: now, Steady: now.Add(-time.Hour)},
+		epochs:    map[uint64]*ring.Ring{1: r},
+		ended:     map[uint64]change.Status{},
+		patience:  300 * time.Millisecond,
+		committed: func(*transition.Step) {},
+		stored:    func(transition.Change) {},
 	}
 }
 
+// edit replaces the state by an altered copy.
 func (w *world) edit(alter func(*transition.State)) {
 	next := *w.state
-	next.Open, next.Leases = slices.Clone(next.Open), map[string]lease.Lease{}
+	next.Open = slices.Clone(next.Open)
+	next.Leases = map[string]lease.Lease{}
 	maps.Copy(next.Leases, w.state.Leases)
 	alter(&next)
 	w.state = &next
@@ -63,10 +72,12 @@ func (w *world) stop(id string) { w.edit(func(s *transition.State) { delete(s.Le
 func (w *world) report(id string, report lease.Report) bool {
 	l, held := w.state.Leases[id]
 	merged, matters := w.state.Merge(id, l.Report, report)
-	if l.Report = merged; held && matters {
-		w.edit(func(s *transition.State) { s.Leases[id] = l })
+	if !held || !matters {
+		return false
 	}
-	return held && matters
+	l.Report = merged
+	w.edit(func(s *transition.State) { s.Leases[id] = l })
+	return true
 }
 
 // obey has a node carry out the present epoch's duties.
@@ -88,6 +99,7 @@ func (w *world) abort(id uint64) {
 	})
 }
 
+// spell validates a batch, and spells out a rollback.
 func (w *world) spell(b change.Batch) (change.Batch, error) {
 	if err := b.Validate(); err != nil || b.Rollback == 0 {
 		return b, err
@@ -134,6 +146,7 @@ func (w *world) rest(within time.Duration) {
 	require.Fail(w.t, "the machine does not come to rest")
 }
 
+// wait lets time pass, in which the machine runs and the nodes do nothing.
 func (w *world) wait(d time.Duration) {
 	until := w.clock.Now.Add(d)
 	w.rest(d)
@@ -147,11 +160,13 @@ func (w *world) finish() {
 		for _, id := range slices.Sorted(maps.Keys(w.state.Leases)) {
 			busy = w.obey(id) || busy
 		}
-		before, patience := w.state, w.patience
+		before := w.state
+		patience := w.patience
 		if settings := w.state.Ring.Settings(); !settings.Leased() {
 			patience += time.Duration(settings.Overlap)
 		}
-		if w.rest(patience); !busy && w.state == before {
+		w.rest(patience)
+		if !busy && w.state == before {
 			return
 		}
 	}
@@ -160,7 +175,8 @@ func (w *world) finish() {
 
 func (w *world) commit(step *transition.Step) {
 	if step.Ring != nil {
-		w.verify(w.state.Ring, step)
+		w.verifyDelta(w.state.Ring, step)
+		w.verifyRanges(w.state.Ring, step.Ring)
 		w.epochs[step.Ring.Epoch()] = step.Ring
 	}
 	for _, status := range step.Ended {
@@ -172,7 +188,8 @@ func (w *world) commit(step *transition.Step) {
 	w.committed(step)
 }
 
-func (w *world) verify(before *ring.Ring, step *transition.Step) {
+// verifyDelta checks that a step's delta, as a client receives it, leads to the step's epoch.
+func (w *world) verifyDelta(before *ring.Ring, step *transition.Step) {
 	data, err := json.Marshal(step.Delta)
 	require.NoError(w.t, err)
 	var sent ring.Delta
@@ -182,30 +199,42 @@ func (w *world) verify(before *ring.Ring, step *transition.Step) {
 	require.Equal(w.t, step.Ring.Checksum(), received.Checksum())
 
 	// All the deltas since some earlier epoch, joined, lead here too.
-	if w.base == nil || w.base.UID() != before.UID() || w.since.Epoch != before.Epoch() || before.Epoch()%11 == 0 {
-		w.base, w.since = before, &sent
+	followsOn := w.base != nil && w.base.UID() == before.UID() && w.sinceBase.Epoch == before.Epoch()
+	if !followsOn || before.Epoch()%11 == 0 {
+		w.base = before
+		w.sinceBase = &sent
 	} else {
-		w.since, err = compose.Deltas(w.since, &sent)
+		w.sinceBase, err = compose.Deltas(w.sinceBase, &sent)
 		require.NoError(w.t, err)
 	}
-	whole, err := compose.Deltas(w.base.Snapshot(), w.since)
+	whole, err := compose.Deltas(w.base.Snapshot(), w.sinceBase)
 	require.NoError(w.t, err)
 	_, err = ring.Load(whole)
 	require.NoError(w.t, err)
+}
 
-	balanced, ranges := before.Settings().Placement == ring.Balanced, step.Ring.Ranges()
-	for a, b := range ring.Zip(before.Ranges(), ranges) {
-		moves, touched := a.Moving || b.Moving || len(a.Owners) == 0, b.Version == step.Ring.Epoch()
+// verifyRanges checks that an epoch touches the ranges that move, and no others.
+func (w *world) verifyRanges(before, after *ring.Ring) {
+	balanced := before.Settings().Placement == ring.Balanced
+	ranges := after.Ranges()
+	for was, is := range ring.Zip(before.Ranges(), ranges) {
+		inTransition := was.Moving || is.Moving
+		mayChange := inTransition || len(was.Owners) == 0
+		// On other rings, a range may take the version of a neighbour that absorbs it.
+		changed := !slices.Equal(was.Owners, is.Owners) || balanced && was.Version != is.Version
 		switch {
-		case b.Version < a.Version:
-			w.t.Fatalf("a version fell: %+v became %+v", a, b)
-		case !moves && (!slices.Equal(a.Owners, b.Owners) || balanced && a.Version != b.Version):
-			w.t.Fatalf("a range that does not move was touched: %+v became %+v", a, b)
-		case (a.Moving || b.Moving) && before.Phase() != step.Ring.Phase() && !touched:
-			w.t.Fatalf("a phase left a moving range untouched: %+v", b)
+		case is.Version < was.Version:
+			w.t.Fatalf("a version fell: %+v became %+v", was, is)
+		case changed && !mayChange:
+			w.t.Fatalf("a range that does not move was touched: %+v became %+v", was, is)
+		case inTransition && before.Phase() != after.Phase() && is.Version != after.Epoch():
+			w.t.Fatalf("a phase left a moving range untouched: %+v", is)
 		}
 	}
-	for i := 1; i < len(ranges) && !balanced && step.Ring.Phase() == ring.Stable; i++ {
+	if balanced || after.Phase() != ring.Stable {
+		return
+	}
+	for i := 1; i < len(ranges); i++ {
 		if slices.Equal(ranges[i-1].Owners, ranges[i].Owners) {
 			w.t.Fatalf("a cut outlived its token: %+v and %+v", ranges[i-1], ranges[i])
 		}
