@@ -18,14 +18,14 @@ import (
 // until it is let go on. The writer has stored epoch 3 too.
 func behindOnALargeEpoch(t *testing.T) (writer, reader *store, goOn func()) {
 	m := etcdtest.Lone(t)
-	writer, reader = open(t, on(m)), open(t, on(m))
+	writer, reader = open(t, configFor(m)), open(t, configFor(m))
 	held, goOn := context.WithCancel(t.Context())
 	reader.BeforeChunkReads(func(context.Context) { <-held.Done() })
 	leadership, _ := writer.lead()
 	writer.create("large")
 	writer.create("small")
-	snap := reader.now("large")
-	require.NoError(t, writer.Commit(t.Context(), leadership, snap, next(t, snap, ring.MaxNodes, 100)))
+	snap := reader.synced("large")
+	require.NoError(t, writer.Commit(t.Context(), leadership, snap, nextStep(t, snap, ring.MaxNodes, 100)))
 	writer.advance(leadership, "large", 1)
 	return writer, reader, goOn
 }
@@ -57,7 +57,7 @@ func TestALargeEpochHoldsUpOnlyItsOwnRing(t *testing.T) {
 	}
 
 	goOn()
-	require.Equal(t, writer.Snapshot("large").Ring.Checksum(), reader.now("large").Ring.Checksum())
+	require.Equal(t, writer.Snapshot("large").Ring.Checksum(), reader.synced("large").Ring.Checksum())
 }
 
 func grantError(ctx context.Context, s *store, snap *ringstore.Snapshot) error {
@@ -71,5 +71,5 @@ func TestAWatchThatEndsLosesNoBacklog(t *testing.T) {
 	require.NoError(t, reader.SyncRing(t.Context(), "small"))
 	reader.BreakWatch()
 	goOn()
-	require.Equal(t, writer.Snapshot("large").Ring.Checksum(), reader.now("large").Ring.Checksum())
+	require.Equal(t, writer.Snapshot("large").Ring.Checksum(), reader.synced("large").Ring.Checksum())
 }

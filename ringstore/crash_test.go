@@ -55,7 +55,7 @@ func writeForEver(t *testing.T, dir string) {
 	}
 	for {
 		snap := s.Snapshot("a")
-		step := next(t, snap, 200, 200)
+		step := nextStep(t, snap, 200, 200)
 		require.NoError(t, s.Commit(t.Context(), ringstore.Leadership{}, snap, step))
 		fmt.Println(step.Ring.Epoch())
 	}

@@ -27,13 +27,13 @@ type tampered struct {
 }
 
 func newTampered(t *testing.T, m *etcdtest.Member) tampered {
-	config := on(m)
+	config := configFor(m)
 	config.Prefix = "/" + strings.ReplaceAll(t.Name(), "/", "-") + "/"
-	s := tampered{open(t, config), config, m.Client()}
+	s := tampered{store: open(t, config), config: config, etcd: m.Client()}
 	s.create("a")
 	s.create("b")
 	ctx := t.Context()
-	step := next(t, s.Snapshot("a"), 1, 1)
+	step := nextStep(t, s.Snapshot("a"), 1, 1)
 	step.Departed = []transition.Departure{{ID: strings.Repeat("x", 600<<10)}} // in chunks
 	step.Ended = []change.Status{{Cause: change.Cause{ID: 1}}}
 	require.NoError(t, s.Commit(ctx, ringstore.Leadership{}, s.Snapshot("a"), step))
@@ -50,6 +50,7 @@ func (s tampered) first(prefix string) *mvccpb.KeyValue {
 	return found.Kvs[0]
 }
 
+// noValue makes set delete the key.
 const noValue = "(deleted)"
 
 func (s tampered) set(key, value string) {
@@ -62,7 +63,10 @@ func (s tampered) set(key, value string) {
 }
 
 func (s *store) awaitDamage(name string) (damage *ringstore.Damage) {
-	eventually(s.t, "the damage to be seen", func() bool { _, damage = s.Lookup(name); return damage != nil })
+	eventually(s.t, "the damage to be seen", func() bool {
+		_, damage = s.Lookup(name)
+		return damage != nil
+	})
 	require.Nil(s.t, s.Snapshot(name))
 	return damage
 }
@@ -79,25 +83,25 @@ func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t)
 	for name, c := range map[string]struct{ key, value, saying string }{
-		"head":               {"live/a/head", "{", "live/a/head is damaged"},
-		"head deleted":       {"live/a/head", noValue, "live/a/head is missing"},
-		"head null":          {"live/a/head", "null", "epoch 0 cannot be read"},
-		"head older":         {"live/a/head", `{"epoch":1}`, "there is an epoch 2"},
-		"head in transition": {"live/a/head", `{"epoch":2,"active":{}}`, "does not fit the phase"},
-		"head as chunks":     {"live/a/head", "@live/", "names no chunks"},
-		"last change":        {"live/a/last-change", `"two"`, "last-change is damaged"},
-		"last change gone":   {"live/a/last-change", noValue, "last-change is missing"},
-		"open change":        {"live/a/open/", "", "open/00000000000000000002 is damaged"},
-		"another change":     {"live/a/open/", "{}", "holds change 0"},
-		"abort":              {"live/a/abort/", "7", "abort/00000000000000000002 is damaged"},
-		"departed":           {"live/a/departed", "\xff", "departed is damaged"},
-		"grant":              {"live/a/grant/", "[", "grant/n is damaged"},
-		"delta":              {"log/a/", "junk", "log/a/00000000000000000002 is damaged"},
-		"delta deleted":      {"log/a/", noValue, "epoch 2 cannot be read"},
-		"checkpoint":         {"past/a/checkpoint/", "junk", "checkpoint/18446744073709551614 is damaged"},
-		"checkpoint deleted": {"past/a/checkpoint/", noValue, "epoch 2 cannot be read"},
-		"chunk":              {"chunk/live/a/", "junk", "chunk/live/a/departed/"},
-		"chunk deleted":      {"chunk/live/a/", noValue, "chunk/live/a/departed/"},
+		"head":               {key: "live/a/head", value: "{", saying: "live/a/head is damaged"},
+		"head deleted":       {key: "live/a/head", value: noValue, saying: "live/a/head is missing"},
+		"head null":          {key: "live/a/head", value: "null", saying: "epoch 0 cannot be read"},
+		"head older":         {key: "live/a/head", value: `{"epoch":1}`, saying: "there is an epoch 2"},
+		"head in transition": {key: "live/a/head", value: `{"epoch":2,"active":{}}`, saying: "does not fit the phase"},
+		"head as chunks":     {key: "live/a/head", value: "@live/", saying: "names no chunks"},
+		"last change":        {key: "live/a/last-change", value: `"two"`, saying: "last-change is damaged"},
+		"last change gone":   {key: "live/a/last-change", value: noValue, saying: "last-change is missing"},
+		"open change":        {key: "live/a/open/", value: "", saying: "open/00000000000000000002 is damaged"},
+		"another change":     {key: "live/a/open/", value: "{}", saying: "holds change 0"},
+		"abort":              {key: "live/a/abort/", value: "7", saying: "abort/00000000000000000002 is damaged"},
+		"departed":           {key: "live/a/departed", value: "\xff", saying: "departed is damaged"},
+		"grant":              {key: "live/a/grant/", value: "[", saying: "grant/n is damaged"},
+		"delta":              {key: "log/a/", value: "junk", saying: "log/a/00000000000000000002 is damaged"},
+		"delta deleted":      {key: "log/a/", value: noValue, saying: "epoch 2 cannot be read"},
+		"checkpoint":         {key: "past/a/checkpoint/", value: "junk", saying: "checkpoint/18446744073709551614 is damaged"},
+		"checkpoint deleted": {key: "past/a/checkpoint/", value: noValue, saying: "epoch 2 cannot be read"},
+		"chunk":              {key: "chunk/live/a/", value: "junk", saying: "chunk/live/a/departed/"},
+		"chunk deleted":      {key: "chunk/live/a/", value: noValue, saying: "chunk/live/a/departed/"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -161,14 +165,14 @@ func TestKeysOfNoRingStopNothing(t *testing.T) {
 	s.set(s.config.Prefix+"staged/a/everything", `["live/"]`)
 	eventually(t, "a write", func() bool {
 		snap := s.Snapshot("a")
-		return s.Commit(t.Context(), ringstore.Leadership{}, snap, next(t, snap, 1, 1)) == nil
+		return s.Commit(t.Context(), ringstore.Leadership{}, snap, nextStep(t, snap, 1, 1)) == nil
 	})
 
 	started := open(t, s.config)
 	started.lead()
 	require.NoError(t, started.DeleteAbandonedChunks(t.Context()))
 	for _, s := range []*store{s.store, started} {
-		require.NotNil(t, s.now("a"))
+		require.NotNil(t, s.synced("a"))
 		whole, damaged := s.List()
 		require.Len(t, whole, 2)
 		require.Empty(t, damaged)

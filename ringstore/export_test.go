@@ -2,6 +2,7 @@ package ringstore
 
 import (
 	"context"
+	"crypto/rand"
 	"strconv"
 	"testing"
 	"time"
@@ -28,11 +29,11 @@ func SetDiskReserve(t *testing.T, bytes uint64) {
 	t.Cleanup(func() { diskReserve = old })
 }
 
-// SetKeep sets how long etcd's revisions are kept, as SetDiskReserve does.
-func SetKeep(t *testing.T, keep time.Duration) {
-	embedded, external := keepRevisionsAlone, keepRevisionsShared
+// SetKeepRevisions sets how long etcd's revisions are kept, as SetDiskReserve does.
+func SetKeepRevisions(t *testing.T, keep time.Duration) {
+	alone, shared := keepRevisionsAlone, keepRevisionsShared
 	keepRevisionsAlone, keepRevisionsShared = keep, keep
-	t.Cleanup(func() { keepRevisionsAlone, keepRevisionsShared = embedded, external })
+	t.Cleanup(func() { keepRevisionsAlone, keepRevisionsShared = alone, shared })
 }
 
 // NextLeaseEnd returns when the first of a ring's lapsed leases will end.
@@ -49,4 +50,10 @@ func (s *Store) EndLease(ctx context.Context, snap *Snapshot, node string) error
 // RestartTimer is the part of a renewal that trusts a snapshot.
 func (s *Store) RestartTimer(ctx context.Context, snap *Snapshot, node string) error {
 	return s.restartTimer(ctx, snap, node)
+}
+
+// PutFiller stores a value under a new key that is part of no ring.
+func (s *Store) PutFiller(ctx context.Context, value string) error {
+	_, err := s.etcd.Put(ctx, "filler/"+rand.Text(), value)
+	return err
 }

@@ -1,7 +1,6 @@
 package ringstore_test
 
 import (
-	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/e2e/etcdtest"
@@ -22,18 +20,21 @@ import (
 )
 
 // fill commits epochs of about 30 KiB until the store stays full, and returns the last that was answered.
-func (s *store) fill(leadership ringstore.Leadership, name, saying string) (answered *ring.Ring) {
+func (s *store) fill(name string) (answered *ring.Ring) {
 	s.t.Helper()
 	eventually(s.t, "the store to fill", func() bool {
 		snap := s.Snapshot(name)
-		step := next(s.t, snap, 100, 200)
-		err := s.Commit(s.t.Context(), leadership, snap, step)
+		step := nextStep(s.t, snap, 100, 200)
+		sent := time.Now()
+		err := s.Commit(s.t.Context(), ringstore.Leadership{}, snap, step)
 		if err == nil {
 			answered = step.Ring
-		} else {
-			require.ErrorIs(s.t, err, refusal.Full)
+			return false
 		}
-		return err != nil && strings.Contains(err.Error(), saying)
+		require.ErrorIs(s.t, err, refusal.Full)
+		require.False(s.t, s.UninterruptedSince().Before(sent), "time must not count against nodes")
+		// Any other refusal lasts only until the store has been compacted.
+		return strings.Contains(err.Error(), "--quota")
 	})
 	return answered
 }
@@ -45,7 +46,7 @@ func (s *store) requireHolds(r *ring.Ring) {
 	require.Equal(s.t, r.Checksum(), stored.Checksum())
 }
 
-func TestEmbeddedMakesRoomByItself(t *testing.T) {
+func TestEmbeddedFreesSpaceByItself(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	s := open(t, ringstore.Config{DataDir: dir, Quota: ringstore.MinQuota})
@@ -55,9 +56,12 @@ func TestEmbeddedMakesRoomByItself(t *testing.T) {
 	defer file.Close()
 	step := &transition.Step{Departed: []transition.Departure{{ID: strings.Repeat("d", 200<<10)}}}
 	for range 4 * ringstore.MinQuota / (200 << 10) {
-		eventually(t, "room", func() bool { return s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), step) == nil })
+		eventually(t, "space", func() bool { return s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), step) == nil })
 	}
-	eventually(t, "the old revisions to go", func() bool { used, quota := s.Usage(); return used > 0 && used < quota })
+	eventually(t, "the old revisions to go", func() bool {
+		used, quota := s.Usage()
+		return used > 0 && used < quota
+	})
 	before, err := file.Stat()
 	require.NoError(t, err)
 	after, err := os.Stat(file.Name())
@@ -70,43 +74,42 @@ func TestWaysOutOfAFullQuota(t *testing.T) {
 	config := ringstore.Config{DataDir: t.TempDir(), Quota: ringstore.MinQuota}
 	s, leadership := open(t, config), ringstore.Leadership{}
 	s.create("a")
-	room := func(name string) {
+	awaitCommit := func(name string) {
 		t.Helper()
-		eventually(t, "room", func() bool {
+		eventually(t, "space", func() bool {
 			snap := s.Snapshot(name)
-			return s.Commit(t.Context(), leadership, snap, next(t, snap, 1, 1)) == nil
+			return s.Commit(t.Context(), leadership, snap, nextStep(t, snap, 1, 1)) == nil
 		})
 	}
 
-	answered := s.fill(leadership, "a", "--quota")
-	require.WithinDuration(t, time.Now(), s.UninterruptedSince(), 100*time.Millisecond, "time must not count against nodes")
+	answered := s.fill("a")
 	s.requireHolds(answered)
 	require.NoError(t, s.Prune(t.Context(), leadership, s.Snapshot("a"), 5))
-	room("a")
+	awaitCommit("a")
 
 	s.create("b")
-	s.fill(leadership, "b", "--quota")
+	s.fill("b")
 	require.NoError(t, s.Delete(t.Context(), s.Snapshot("b")))
 	require.Nil(t, s.Snapshot("b"))
-	room("a")
+	awaitCommit("a")
 
-	answered = s.fill(leadership, "a", "--quota")
+	answered = s.fill("a")
 	s.close()
 	s = open(t, config)
 	s.requireHolds(answered)
 	s.close()
 	config.Quota *= 2
 	s = open(t, config)
-	room("a")
+	awaitCommit("a")
 }
 
 func TestFullExternalEtcd(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t, "--quota-backend-bytes=2000000")
-	etcd, leader, other := m.Client(), open(t, on(m)), open(t, on(m))
-	leadership, lasting := leader.lead()
+	etcd, leader, other := m.Client(), open(t, configFor(m)), open(t, configFor(m))
+	leadership, leading := leader.lead()
 	leader.create("a")
-	answered := other.now("a").Ring
+	answered := other.synced("a").Ring
 	id, err := other.Grant(t.Context(), other.Snapshot("a"), "n", lease.Claim{})
 	require.NoError(t, err)
 	eventually(t, "another program to fill etcd", func() bool {
@@ -125,9 +128,9 @@ func TestFullExternalEtcd(t *testing.T) {
 	require.NoError(t, err, "it was compacted unasked")
 
 	cured := m.Cure(etcd)
-	eventually(t, "the leader to notice room", func() bool { return leader.Full() == nil })
+	eventually(t, "the leader to notice the space", func() bool { return leader.Full() == nil })
 	require.True(t, leader.UninterruptedSince().After(cured))
-	require.NoError(t, lasting.Err())
+	require.NoError(t, leading.Err())
 	leader.requireHolds(answered)
 	leader.advance(leadership, "a", 1)
 }
@@ -137,47 +140,15 @@ func TestNearlyFullDiskRefusesWrites(t *testing.T) {
 	s := open(t, config)
 	s.create("a")
 	s.close()
-	t.Run("short of room", func(t *testing.T) {
+	t.Run("short of space", func(t *testing.T) {
 		ringstore.SetDiskReserve(t, math.MaxUint64)
 		s := open(t, config)
 		eventually(t, "the disk to be checked", func() bool { return s.Full() != nil })
-		err := s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), next(t, s.Snapshot("a"), 1, 1))
+		err := s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), nextStep(t, s.Snapshot("a"), 1, 1))
 		require.ErrorIs(t, err, refusal.Full)
 		require.ErrorContains(t, err, "disk has")
 		_, err = ringstore.Open(t.Context(), ringstore.Config{DataDir: t.TempDir()})
 		require.ErrorContains(t, err, "a new store needs")
 	})
 	require.EqualValues(t, 2, open(t, config).advance(ringstore.Leadership{}, "a", 1).Epoch())
-}
-
-// slowly lets the store commit, and compaction come round, before each write.
-type slowly func()
-
-func (s slowly) Write(data []byte) (int, error) {
-	s()
-	return len(data), nil
-}
-
-func TestCompactsOnlyWhenAskedAndNeverUnderABackup(t *testing.T) {
-	const keep = 20 * time.Millisecond
-	ringstore.SetKeep(t, keep)
-	m := etcdtest.Lone(t)
-	etcd, config := m.Client(), on(m)
-	compacted := func() bool {
-		_, err := etcd.Get(t.Context(), "theirs", clientv3.WithRev(1))
-		return errors.Is(err, rpctypes.ErrCompacted)
-	}
-	s := open(t, config)
-	s.create("a")
-	snap := s.Snapshot("a")
-	require.NoError(t, s.Commit(t.Context(), ringstore.Leadership{}, snap, next(t, snap, 500, 200)))
-	require.Never(t, compacted, 10*keep, keep)
-
-	config.Compact = true
-	s = open(t, config)
-	eventually(t, "a compaction", compacted)
-	require.NoError(t, s.Backup(t.Context(), slowly(func() {
-		s.advance(ringstore.Leadership{}, "a", 1)
-		time.Sleep(5 * keep)
-	})))
 }

@@ -1,8 +1,11 @@
 package ringstore_test
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -21,7 +24,8 @@ import (
 
 func TestMain(m *testing.M) { etcdtest.Main(m) }
 
-// store is closed when the test ends, if not before.
+// store adds helpers to a Store, which fail the test on an error. It is closed
+// when the test ends, if not before.
 type store struct {
 	*ringstore.Store
 	t     *testing.T
@@ -32,12 +36,12 @@ func open(t *testing.T, config ringstore.Config) *store {
 	t.Helper()
 	s, err := ringstore.Open(ringtest.Context(t), config)
 	require.NoError(t, err)
-	opened := &store{s, t, sync.OnceFunc(s.Close)}
+	opened := &store{Store: s, t: t, close: sync.OnceFunc(s.Close)}
 	t.Cleanup(opened.close)
 	return opened
 }
 
-func on(members ...*etcdtest.Member) (config ringstore.Config) {
+func configFor(members ...*etcdtest.Member) (config ringstore.Config) {
 	for _, m := range members {
 		config.Endpoints = append(config.Endpoints, m.URL)
 	}
@@ -73,15 +77,15 @@ func (s *store) create(name string) {
 	require.NoError(s.t, s.Create(s.t.Context(), r, change.Entry{Epoch: 1}))
 }
 
-// now returns a ring as etcd has it.
-func (s *store) now(name string) *ringstore.Snapshot {
+// synced returns a ring as etcd has it.
+func (s *store) synced(name string) *ringstore.Snapshot {
 	s.t.Helper()
 	eventually(s.t, "the mirror to catch up", func() bool { return s.Sync(s.t.Context()) == nil })
 	return s.Snapshot(name)
 }
 
-// next returns a step that gives count nodes a new address of about size bytes.
-func next(t *testing.T, snap *ringstore.Snapshot, count, size int) *transition.Step {
+// nextStep returns a step that gives count nodes a new address of about size bytes.
+func nextStep(t *testing.T, snap *ringstore.Snapshot, count, size int) *transition.Step {
 	t.Helper()
 	draft := snap.Ring.Draft(time.Now())
 	for i := range count {
@@ -98,21 +102,62 @@ func (s *store) advance(leadership ringstore.Leadership, name string, epochs int
 	s.t.Helper()
 	for range epochs {
 		snap := s.Snapshot(name)
-		require.NoError(s.t, s.Commit(s.t.Context(), leadership, snap, next(s.t, snap, 1, 1)))
+		require.NoError(s.t, s.Commit(s.t.Context(), leadership, snap, nextStep(s.t, snap, 1, 1)))
 	}
 	return s.Snapshot(name).Ring
 }
 
-func count(t *testing.T, etcd *clientv3.Client, prefix string) int64 {
+func countKeys(t *testing.T, etcd *clientv3.Client, prefix string) int64 {
 	t.Helper()
 	found, err := etcd.Get(ringtest.Context(t), ringstore.DefaultPrefix+prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())
 	require.NoError(t, err)
 	return found.Count
 }
 
+// etcdMetric returns the value of one of a member's metrics that has no labels.
+func etcdMetric(t *testing.T, m *etcdtest.Member, name string) float64 {
+	t.Helper()
+	reply, err := http.Get(m.URL + "/metrics")
+	require.NoError(t, err)
+	defer reply.Body.Close()
+	lines := bufio.NewScanner(reply.Body)
+	for lines.Scan() {
+		if text, found := strings.CutPrefix(lines.Text(), name+" "); found {
+			value, err := strconv.ParseFloat(text, 64)
+			require.NoError(t, err)
+			return value
+		}
+	}
+	require.FailNow(t, "etcd has no metric "+name)
+	return 0
+}
+
+// awaitReads returns once a member has served that many more reads. Each round of
+// a store's probe and of its compaction makes one, so this waits for such rounds.
+func awaitReads(t *testing.T, m *etcdtest.Member, reads float64) {
+	t.Helper()
+	const metric = "etcd_mvcc_range_total"
+	want := etcdMetric(t, m, metric) + reads
+	eventually(t, "the store to read etcd", func() bool { return etcdMetric(t, m, metric) >= want })
+}
+
+// revokeTimerOf revokes the etcd lease of a key, if the key exists, as an etcd
+// leader does that was paused.
+func revokeTimerOf(t *testing.T, etcd *clientv3.Client, key string) {
+	t.Helper()
+	found, err := etcd.Get(t.Context(), ringstore.DefaultPrefix+key)
+	require.NoError(t, err)
+	for _, kv := range found.Kvs {
+		_, err = etcd.Revoke(t.Context(), clientv3.LeaseID(kv.Lease))
+		require.NoError(t, err)
+	}
+}
+
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(ringtest.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(ringtest.Patience)
+	for !holds() {
 		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
+		time.Sleep(10 * time.Millisecond)
 	}
 }

@@ -30,16 +30,7 @@ func (s *store) createWithLease(ttl time.Duration) (id int64) {
 	return id
 }
 
-// dropLease revokes the lease in etcd, if it is there, as a deposed leader of etcd does.
-func (s *store) dropLease() {
-	s.t.Helper()
-	found, err := s.Etcd().Get(s.t.Context(), leaseKeyOfN)
-	require.NoError(s.t, err)
-	for _, kv := range found.Kvs {
-		_, err = s.Etcd().Revoke(s.t.Context(), clientv3.LeaseID(kv.Lease))
-		require.NoError(s.t, err)
-	}
-}
+func (s *store) dropLease() { revokeTimerOf(s.t, s.Etcd(), "live/a/lease/n") }
 
 func (s *store) lease() lease.Lease { return s.Snapshot("a").Leases["n"] }
 
@@ -53,14 +44,20 @@ func (s *store) awaitEnd() time.Time {
 	s.t.Helper()
 	eventually(s.t, "the lease to end", func() bool { return s.lease().ID == 0 })
 	ended := time.Now()
-	require.Zero(s.t, count(s.t, s.Etcd(), "live/a/grant/")+count(s.t, s.Etcd(), "live/a/lease/"))
+	require.Zero(s.t, countKeys(s.t, s.Etcd(), "live/a/grant/")+countKeys(s.t, s.Etcd(), "live/a/lease/"))
 	return ended
 }
 
 func onEachEtcd(t *testing.T, test func(t *testing.T, config ringstore.Config)) {
 	t.Parallel()
-	t.Run("embedded", func(t *testing.T) { t.Parallel(); test(t, ringstore.Config{DataDir: t.TempDir()}) })
-	t.Run("external", func(t *testing.T) { t.Parallel(); test(t, on(etcdtest.Lone(t))) })
+	t.Run("embedded", func(t *testing.T) {
+		t.Parallel()
+		test(t, ringstore.Config{DataDir: t.TempDir()})
+	})
+	t.Run("external", func(t *testing.T) {
+		t.Parallel()
+		test(t, configFor(etcdtest.Lone(t)))
+	})
 }
 
 func TestDroppedLeaseLastsItsTTLFromTheLastRenewal(t *testing.T) {
@@ -68,8 +65,10 @@ func TestDroppedLeaseLastsItsTTLFromTheLastRenewal(t *testing.T) {
 		const ttl = 3 * time.Second
 		s := open(t, config)
 		id := s.createWithLease(ttl)
+		// It renews for a while, so that counting from the grant would end the lease too soon.
+		granted := time.Now()
 		var sent time.Time
-		for granted := time.Now(); time.Since(granted) < ttl/4; {
+		for sent.Sub(granted) < ttl/4 {
 			sent = time.Now()
 			require.NoError(t, s.Renew(t.Context(), "a", "n", id))
 		}
@@ -133,30 +132,30 @@ func TestRenewalsPutADroppedLeaseBack(t *testing.T) {
 func TestLeaseThatWasPutBackIsNotEndedForItsEarlierLapse(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t)
-	slow, other := open(t, on(m)), open(t, on(m))
+	slow, other := open(t, configFor(m)), open(t, configFor(m))
 	id := other.createWithLease(time.Hour)
 	other.dropLease()
-	slow.now("a")
+	slow.synced("a")
 	slow.awaitLapse()
 	firstLapse := slow.Snapshot("a")
 	require.NoError(t, other.Renew(t.Context(), "a", "n", id))
 	other.dropLease()
 	require.ErrorIs(t, slow.EndLease(t.Context(), firstLapse, "n"), ringstore.ErrStale)
-	require.Equal(t, id, slow.now("a").Leases["n"].ID)
+	require.Equal(t, id, slow.synced("a").Leases["n"].ID)
 }
 
 // A member of etcd that was deposed renews a lease whose key its successor has
 // deleted. Deleting the key alone, behind a watch that is cut, looks the same.
 func TestRenewalIsNotAnsweredOnEtcdsWordAlone(t *testing.T) {
 	t.Parallel()
-	s := open(t, on(etcdtest.Lone(t)))
+	s := open(t, configFor(etcdtest.Lone(t)))
 	id := s.createWithLease(time.Hour)
 	stale := s.Snapshot("a")
 	_, err := s.Etcd().Delete(t.Context(), leaseKeyOfN)
 	require.NoError(t, err)
 	require.ErrorIs(t, s.RestartTimer(t.Context(), stale, "n"), ringstore.ErrLeaseEnded)
 	require.NoError(t, s.Renew(t.Context(), "a", "n", id))
-	require.EqualValues(t, 1, count(t, s.Etcd(), "live/a/lease/"))
+	require.EqualValues(t, 1, countKeys(t, s.Etcd(), "live/a/lease/"))
 }
 
 func TestLeaseOfTheFirstVersionIsWaitedForToo(t *testing.T) {
@@ -186,33 +185,15 @@ func TestDeletedRingLeavesNoLease(t *testing.T) {
 	old := s.createWithLease(time.Hour)
 	s.dropLease()
 	require.NoError(t, s.Delete(t.Context(), s.Snapshot("a")))
-	require.Zero(t, count(t, s.Etcd(), "live/a/"))
+	require.Zero(t, countKeys(t, s.Etcd(), "live/a/"))
 	s.createWithLease(time.Hour)
 	require.ErrorIs(t, s.Renew(t.Context(), "a", "n", old), ringstore.ErrLeaseEnded)
-}
-
-func TestLeaderWhoseLeaseIsDroppedCommitsNothing(t *testing.T) {
-	t.Parallel()
-	m := etcdtest.Lone(t)
-	first, second := open(t, on(m)), open(t, on(m))
-	first.create("a")
-	oldTerm, leading := first.lead()
-	found, err := first.Etcd().Get(t.Context(), ringstore.DefaultPrefix+"leader")
-	require.NoError(t, err)
-	_, err = first.Etcd().Revoke(t.Context(), clientv3.LeaseID(found.Kvs[0].Lease))
-	require.NoError(t, err)
-
-	snap := first.now("a")
-	require.ErrorIs(t, first.Commit(t.Context(), oldTerm, snap, next(t, snap, 1, 1)), ringstore.ErrStale)
-	leadership, _ := second.lead()
-	require.EqualValues(t, 2, second.advance(leadership, "a", 1).Epoch())
-	<-leading.Done()
 }
 
 // Writing a key with etcdctl, as in mending it, detaches it from its etcd lease.
 func TestLeaseKeyThatIsWrittenByHandCountsAsDroppedFromThen(t *testing.T) {
 	t.Parallel()
-	s := open(t, on(etcdtest.Lone(t)))
+	s := open(t, configFor(etcdtest.Lone(t)))
 	id := s.createWithLease(time.Hour)
 	found, err := s.Etcd().Get(t.Context(), leaseKeyOfN)
 	require.NoError(t, err)
