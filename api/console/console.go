@@ -18,14 +18,14 @@ var files embed.FS
 // Page is the file that a visitor opens.
 const Page = "index.html"
 
-// policy lets the page load its own files and call its own server. Trusted
+// securityPolicy lets the page load its own files and call its own server. Trusted
 // Types with no policy make the browser refuse to parse any string as markup.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+const securityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// types does not leave it to the host's MIME tables, since a browser will not
-// run a module that is served as anything but JavaScript.
-var types = map[string]string{
+// contentTypes is used in place of the host's MIME tables, which may be wrong. A
+// browser will not run a module that is served as anything but JavaScript.
+var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".css":  "text/css; charset=utf-8",
 	".js":   "text/javascript; charset=utf-8",
@@ -40,8 +40,8 @@ func Serve(w http.ResponseWriter, r *http.Request, name string) bool {
 		return false
 	}
 	header := w.Header()
-	header.Set("Content-Type", types[path.Ext(name)])
-	header.Set("Content-Security-Policy", policy)
+	header.Set("Content-Type", contentTypes[path.Ext(name)])
+	header.Set("Content-Security-Policy", securityPolicy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-cache") // an upgrade must not mix old modules with new

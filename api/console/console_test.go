@@ -17,7 +17,8 @@ func TestEveryFileHasATypeAPolicyAndATag(t *testing.T) {
 	require.NoError(t, err)
 	tags := map[string]bool{}
 	for _, file := range files {
-		request, first, again := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder(), httptest.NewRecorder()
+		request := httptest.NewRequest(http.MethodGet, "/", nil)
+		first := httptest.NewRecorder()
 		require.True(t, console.Serve(first, request, file.Name()))
 		assert.NotEmpty(t, first.Header().Get("Content-Type"), file.Name())
 		assert.Contains(t, first.Header().Get("Content-Security-Policy"), "default-src 'none'")
@@ -25,6 +26,7 @@ func TestEveryFileHasATypeAPolicyAndATag(t *testing.T) {
 
 		tags[first.Header().Get("ETag")] = true
 		request.Header.Set("If-None-Match", first.Header().Get("ETag"))
+		again := httptest.NewRecorder()
 		console.Serve(again, request, file.Name())
 		assert.Equal(t, http.StatusNotModified, again.Code)
 	}

@@ -5,10 +5,11 @@ import { $, h, onAction, show } from "./dom.js";
 import { sentence } from "./format.js";
 import { model, refresh } from "./model.js";
 
-let path;
+// abortPath is the call that aborts the change in the dialog.
+let abortPath;
 
 onAction("abort", ({ id, summary }) => {
-  path = ringPath(model.ring.name, "changes", id, "abort");
+  abortPath = ringPath(model.ring.name, "changes", id, "abort");
   show($("abort-what"), `Change ${id}, `, h("strong", {}, summary), ". Any ranges that it is moving stay with their old owners.");
   show($("abort-error"));
   $("abort").showModal();
@@ -16,7 +17,7 @@ onAction("abort", ({ id, summary }) => {
 
 $("abort-confirm").addEventListener("click", async () => {
   try {
-    await post(path);
+    await post(abortPath);
     $("abort").close();
     $("headline").focus(); // the button that opened the dialog is about to go
   } catch (error) {

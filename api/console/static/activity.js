@@ -1,103 +1,135 @@
-// The running transition and the open changes; or, in the past, what made the epoch in view.
+// The panel of the running transition and the open changes. In the past, it shows what made the epoch in view.
 
 import { $, h, show } from "./dom.js";
-import { count, duration, percent, sentence, took, when } from "./format.js";
-import { badge, bar, cause, nodeLink, waits } from "./parts.js";
-import { phaseBegan } from "./verdict.js";
+import { count, duration, goDuration, percent, sentence, shortTime } from "./format.js";
+import { badge, bar, nodeLink, quietParagraph, waitList, whoAndWhy } from "./parts.js";
 
 const phases = ["announce", "transfer", "cutover", "stable"];
-const tones = { pending: "warn", running: "busy", done: "good", aborted: "warn", failed: "bad" };
-const mostChanges = 25;
+const toneOfState = { pending: "warn", running: "busy", done: "good", aborted: "warn", failed: "bad" };
+const maxChanges = 25;
 
-function steps(phase, entry, sofar) {
-  const at = phases.indexOf(phase);
-  return h("ol", { class: "steps", "aria-label": "Phases" }, phases.map((name, i) =>
-    h("li", { class: i < at && "passed", "aria-current": i === at && "step" },
-      name, h("small", {}, i === at ? sofar : took(entry?.took?.[name] ?? "")))));
+// phaseSteps shows how long each phase before the current one took. entry is from the ring's history.
+function phaseSteps(currentPhase, entry, currentCaption) {
+  const current = phases.indexOf(currentPhase);
+  const steps = phases.map((phase, i) => {
+    const caption = i === current ? currentCaption : goDuration(entry?.took?.[phase] ?? "");
+    return h("li", { class: i < current && "passed", "aria-current": i === current && "step" }, phase, h("small", {}, caption));
+  });
+  return h("ol", { class: "steps", "aria-label": "Phases" }, steps);
 }
 
-function flows({ ring, flows: list, more_flows: more, moving_ranges: ranges }, entry) {
-  if (ring.phase === "stable") return null;
-  const end = (id, none) => (id ? nodeLink(id) : h("span", { class: "quiet" }, none));
+function flowItem({ from, to, share }, largestShare) {
+  const source = from ? nodeLink(from) : h("span", { class: "quiet" }, "new replica");
+  const target = to ? nodeLink(to) : h("span", { class: "quiet" }, "dropped");
+  const arrow = h("span", { role: "img", "aria-label": "to" }, " → ");
+  return h("li", {}, h("span", {}, source, arrow, target), bar({ value: share / largestShare, colour: "moving" }), percent(share));
+}
+
+// whatMoves lists the largest hand-overs from one node to another.
+function whatMoves(overview, entry) {
+  if (overview.ring.phase === "stable") return null;
+  const { flows } = overview;
+  const copied = entry?.moved && `, ${percent(entry.moved)} of all replicas copied`;
+  const items = flows.map((flow) => flowItem(flow, flows[0].share));
   return [
-    h("h3", {}, "What moves", h("span", { class: "quiet" }, count(ranges, "range"), entry?.moved && `, ${percent(entry.moved)} of all replicas copied`)),
-    h("ul", { class: "flows" }, list.map(({ from, to, share }) => h("li", {},
-      h("span", {}, end(from, "new replica"), h("span", { role: "img", "aria-label": "to" }, " → "), end(to, "dropped")),
-      bar({ value: share / list[0].share, colour: "moving" }), percent(share)))),
-    more > 0 && h("p", { class: "quiet" }, `and ${count(more, "smaller hand-over")}`),
+    h("h3", {}, "What moves", h("span", { class: "quiet" }, count(overview.moving_ranges, "range"), copied)),
+    h("ul", { class: "flows" }, items),
+    overview.more_flows > 0 && quietParagraph(`and ${count(overview.more_flows, "smaller hand-over")}`),
   ];
 }
 
-function change(status, mayChange) {
-  const { id, state, phase, summary, asked, ended, error } = status;
-  const abortable = mayChange && !ended && phase !== "cutover";
-  return h("li", { class: "change", "data-key": id },
-    h("div", {},
-      h("p", {}, badge(state, tones[state]), " ", h("strong", {}, summary)),
-      h("p", { class: "quiet" }, `Change ${id}, asked ${when(asked)} `, cause(status)),
-      error && h("p", { class: "error" }, sentence(error)),
-      state === "pending" && waits(status.waiting_on)),
-    abortable && h("button", { "data-action": "abort", "data-id": id, "data-summary": summary, "aria-label": `Abort change ${id}: ${summary}` }, "Abort…"));
+function abortButton({ id, summary }) {
+  const attributes = { "data-action": "abort", "data-id": id, "data-summary": summary, "aria-label": `Abort change ${id}: ${summary}` };
+  return h("button", attributes, "Abort…");
 }
 
-const changes = (list, mayChange) => [
-  h("ul", { class: "changes" }, list.slice(0, mostChanges).map((status) => change(status, mayChange))),
-  list.length > mostChanges && h("p", { class: "quiet" }, `and ${list.length - mostChanges} more`),
-];
+function changeItem(change, mayChange) {
+  const { id, state, phase, summary, asked, ended, error } = change;
+  const details = [
+    h("p", {}, badge(state, toneOfState[state]), " ", h("strong", {}, summary)),
+    quietParagraph(`Change ${id}, asked ${shortTime(asked)} `, whoAndWhy(change)),
+    error && h("p", { class: "error" }, sentence(error)),
+    state === "pending" && waitList(change.waiting_on),
+  ];
+  const canAbort = mayChange && !ended && phase !== "cutover";
+  return h("li", { class: "change", "data-key": id }, h("div", {}, details), canAbort && abortButton(change));
+}
 
-function transition(following, running, mayChange) {
-  const { live, live: { ring } } = following;
-  const entry = following.epochs.phaseOf(ring.epoch);
-  const waitingOn = running[0]?.waiting_on ?? [];
+function changeList(changes, mayChange) {
+  const items = changes.slice(0, maxChanges).map((change) => changeItem(change, mayChange));
+  const more = changes.length - maxChanges;
+  return [h("ul", { class: "changes" }, items), more > 0 && quietParagraph(`and ${more} more`)];
+}
+
+function transitionSection(state, running, mayChange) {
+  const { ring } = state.live;
+  const entry = state.epochs.startOfPhase(ring.epoch);
+  const waits = running[0]?.waiting_on ?? []; // all running changes wait for the same
+  const tooLateToAbort = mayChange && ring.phase === "cutover";
   return [
     h("h2", {}, "Transition"),
-    steps(ring.phase, entry, `for ${duration(following.asOf - phaseBegan(following))}`),
-    waitingOn.length > 0 && [h("h3", {}, "Waiting on"), waits(waitingOn)],
-    changes(running, mayChange),
-    mayChange && ring.phase === "cutover" && h("p", { class: "quiet" }, "From cutover a transition only goes forward. To undo it, let it finish and roll back."),
-    flows(live, entry),
+    phaseSteps(ring.phase, entry, `for ${duration(state.fetchedAt - state.phaseBegan)}`),
+    waits.length > 0 && [h("h3", {}, "Waiting on"), waitList(waits)],
+    changeList(running, mayChange),
+    tooLateToAbort && quietParagraph("From cutover a transition only goes forward. To undo it, let it finish and roll back."),
+    whatMoves(state.live, entry),
   ];
 }
 
-function firstSteps({ name, handoff }) {
+function firstNodeSection({ name, handoff }) {
   return [
     h("h2", {}, "Add the first node"),
     h("pre", {}, `ringward join ${name} n1=10.0.0.1:7000`),
-    handoff !== "timed" && h("p", { class: "quiet" }, "The join ends once that node runs and holds a lease."),
+    handoff !== "timed" && quietParagraph("The join ends once that node runs and holds a lease."),
   ];
 }
 
-function present(following, mayChange) {
-  const { ring } = following.live;
-  const { running = [], pending = [], ended = [] } = Object.groupBy(following.changes, ({ state, ended }) => (ended ? "ended" : state));
-  const moving = ring.phase !== "stable";
-  const news = moving ? ended.slice(0, 1).filter(({ state }) => state !== "done") : ended;
+function presentActivity(state, mayChange) {
+  const { ring } = state.live;
+  const byState = Object.groupBy(state.changes, (change) => (change.ended ? "ended" : change.state));
+  const { running = [], pending = [], ended = [] } = byState;
+  const isMoving = ring.phase !== "stable";
+  const hasNodes = ring.nodes.length > 0;
+  // Beside a transition there is room only for the last change, and only if that went wrong.
+  const recent = isMoving ? ended.slice(0, 1).filter((change) => change.state !== "done") : ended;
+  const hasNothingToShow = hasNodes && !isMoving && state.changes.length === 0;
   return [
-    moving && transition(following, running, mayChange),
-    pending.length > 0 && [h("h2", {}, "Waiting to start"), changes(pending.toReversed(), mayChange)],
-    !ring.nodes.length && !pending.length && firstSteps(ring),
-    news.length > 0 && [h("h2", {}, "Recent changes"), changes(news)],
-    ring.nodes.length > 0 && !moving && !following.changes.length && [h("h2", {}, "Changes"), h("p", { class: "quiet" }, "None is open.")],
+    isMoving && transitionSection(state, running, mayChange),
+    pending.length > 0 && [h("h2", {}, "Waiting to start"), changeList(pending.toReversed(), mayChange)],
+    !hasNodes && pending.length === 0 && firstNodeSection(ring),
+    recent.length > 0 && [h("h2", {}, "Recent changes"), changeList(recent, mayChange)],
+    hasNothingToShow && [h("h2", {}, "Changes"), quietParagraph("None is open.")],
   ];
 }
 
-function past({ past: overview, epochs }) {
-  const { epoch, phase } = overview.ring;
-  const [entry, ofPhase] = [epochs.entry(epoch), epochs.phaseOf(epoch)];
+// causeList shows the changes that made an epoch. The summary of a single one is the epoch's own.
+function causeList(causes) {
+  const items = causes.map((cause) => {
+    const summary = causes.length > 1 && `${cause.summary}, `;
+    return h("li", { class: "change" }, h("p", {}, `Change ${cause.id}, `, summary, whoAndWhy(cause)));
+  });
+  return h("ul", { class: "changes" }, items);
+}
+
+function epochDetails(entry, phase, phaseStart) {
+  const isInTransition = phaseStart.began && !entry.aborted;
+  const hasCopied = entry.moved && phase === "stable" && !entry.aborted;
   return [
-    h("h2", {}, `Epoch ${epoch}`),
-    entry && [
-      ofPhase.began && !entry.aborted && steps(phase, ofPhase, ""),
-      h("p", {}, h("strong", {}, entry.summary)),
-      entry.aborted && h("p", { class: "error" }, `Aborted: ${entry.aborted}`),
-      entry.moved && phase === "stable" && !entry.aborted && h("p", {}, `${percent(entry.moved)} of all replicas were copied.`),
-      h("ul", { class: "changes" }, (entry.changes ?? []).map((asked) => h("li", { class: "change" },
-        h("p", {}, `Change ${asked.id}, `, entry.changes.length > 1 && `${asked.summary}, `, cause(asked))))),
-    ],
-    flows(overview, ofPhase),
+    isInTransition && phaseSteps(phase, phaseStart, ""),
+    h("p", {}, h("strong", {}, entry.summary)),
+    entry.aborted && h("p", { class: "error" }, `Aborted: ${entry.aborted}`),
+    hasCopied && h("p", {}, `${percent(entry.moved)} of all replicas were copied.`),
+    causeList(entry.changes ?? []),
   ];
 }
 
-export function renderActivity(following, mayChange) {
-  show($("activity"), following.past?.ring ? past(following) : present(following, mayChange));
+function pastActivity({ past, epochs }) {
+  const { epoch, phase } = past.ring;
+  const entry = epochs.entry(epoch);
+  const phaseStart = epochs.startOfPhase(epoch);
+  return [h("h2", {}, `Epoch ${epoch}`), entry && epochDetails(entry, phase, phaseStart), whatMoves(past, phaseStart)];
+}
+
+export function renderActivity(state, mayChange) {
+  show($("activity"), state.past?.ring ? pastActivity(state) : presentActivity(state, mayChange));
 }

@@ -1,7 +1,11 @@
 // Calls the REST API. Paths are relative, so the console also works under a proxy's prefix.
 
 const tokenItem = "ringward-token";
-const patience = 30_000;
+const timeoutMs = 30_000;
+// The Date header has whole seconds only, so a smaller difference says nothing of the clocks.
+const minSkewMs = 3000;
+
+// clockSkew is how far the server's clock is ahead of the browser's.
 let clockSkew = 0;
 
 export const token = {
@@ -10,49 +14,61 @@ export const token = {
   forget: () => sessionStorage.removeItem(tokenItem),
 };
 
-// Problem is a refusal by the server, or with status 0 the lack of an answer.
+// Problem is a refusal by the server or, with status 0, the lack of an answer.
 export class Problem extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
   }
 
-  // passing says whether the same request may succeed later.
-  get passing() {
+  // isTemporary says whether the same request may succeed later.
+  get isTemporary() {
     return this.status === 0 || this.status === 429 || this.status >= 500;
   }
 }
 
-// now is the time by the server's clock, which made all the times that it is compared with.
-export const now = () => Date.now() + clockSkew;
+// serverNow is the time by the server's clock, which made all the times that it is compared with.
+export const serverNow = () => Date.now() + clockSkew;
 
 export const ringPath = (ring, ...rest) => ["rings", ring, ...rest].map(encodeURIComponent).join("/");
 
 // request returns a successful response, or throws a Problem. Empty query values are left out.
-export async function request(path, { query = {}, headers = {}, signal = AbortSignal.timeout(patience), ...init } = {}) {
+export async function request(path, { query = {}, headers = {}, signal = AbortSignal.timeout(timeoutMs), ...init } = {}) {
   const params = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
   if (token.get()) headers = { ...headers, Authorization: `Bearer ${token.get()}` };
-  const response = await fetch(`v1/${path}?${params}`, { ...init, headers, signal, cache: "no-store" }).catch(noAnswer);
+  const response = await fetch(`v1/${path}?${params}`, { ...init, headers, signal, cache: "no-store" }).catch(throwNoAnswer);
+
   const skew = Date.parse(response.headers.get("Date")) - Date.now();
-  clockSkew = Math.abs(skew) > 3000 ? skew : 0; // the header has whole seconds only
+  clockSkew = Math.abs(skew) > minSkewMs ? skew : 0;
+
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
   throw new Problem(response.status, problem.detail ?? `the server answered ${response.status}`);
 }
 
-export function noAnswer() {
+export function throwNoAnswer() {
   throw new Problem(0, "the server does not answer");
 }
 
-export const get = async (path, query) => (await request(path, { query })).json().catch(noAnswer);
-
-export async function post(path, body, query) {
-  const response = await request(path, { method: "POST", query, body: JSON.stringify(body), headers: { "Content-Type": "application/json" } });
-  return response.json().catch(noAnswer);
+export async function get(path, query) {
+  const response = await request(path, { query });
+  return response.json().catch(throwNoAnswer);
 }
 
-// orRefusal turns a lasting refusal into {refusal}, for a panel to show while the others go on.
-export function orRefusal(error) {
-  if (!(error instanceof Problem) || error.passing || error.status === 401) throw error;
-  return { refusal: error.message };
+export async function post(path, body, query) {
+  const headers = { "Content-Type": "application/json" };
+  const response = await request(path, { method: "POST", query, headers, body: JSON.stringify(body) });
+  return response.json().catch(throwNoAnswer);
+}
+
+// getOrRefusal returns a lasting refusal as {refusal}, for one panel to show while the others go on.
+// It still throws what concerns the whole page: an outage, or the need to sign in.
+export async function getOrRefusal(path, query) {
+  try {
+    return await get(path, query);
+  } catch (error) {
+    const isLasting = error instanceof Problem && !error.isTemporary && error.status !== 401;
+    if (isLasting) return { refusal: error.message };
+    throw error;
+  }
 }

@@ -2,24 +2,27 @@
 
 import { byName } from "./format.js";
 
+// The colours are the classes c0 to c9 of base.css.
 const palette = Array.from({ length: 10 }, (_, i) => `c${i}`);
-let kept = new Map();
 
-// coloursOf returns a class for each node, and the [name, class] pairs of a legend.
+// lastColours are those of the last call, by name.
+let lastColours = new Map();
+
+// coloursOf returns {ofNode, legend, by}: a class for each node, the [name, class] pairs of a legend,
+// and whether those names are the nodes' "id" or their "zone".
 export function coloursOf(nodes) {
-  const zones = [...new Set(nodes.map(({ zone }) => zone))];
-  if (nodes.length <= palette.length) return named(nodes, "id", nodes.map(({ id }) => id));
-  if (zones.length > 1 && zones.length <= palette.length) return named(nodes, "zone", zones);
+  if (nodes.length <= palette.length) return colourBy("id", nodes);
+  const zones = new Set(nodes.map((node) => node.zone));
+  if (zones.size > 1 && zones.size <= palette.length) return colourBy("zone", nodes);
   return { ofNode: nodes.map((_, i) => palette[i % palette.length]), legend: [] };
 }
 
-// named keeps the colour of a name while others come and go.
-function named(nodes, by, names) {
-  names.sort(byName);
-  const colours = new Map(names.filter((name) => kept.has(name)).map((name) => [name, kept.get(name)]));
-  for (const name of names.filter((name) => !colours.has(name))) {
-    colours.set(name, palette.find((colour) => ![...colours.values()].includes(colour)));
-  }
-  kept = colours;
-  return { by, ofNode: nodes.map((node) => colours.get(node[by])), legend: names.map((name) => [name, colours.get(name)]) };
+// colourBy lets a name keep its colour while others come and go.
+function colourBy(field, nodes) {
+  const names = [...new Set(nodes.map((node) => node[field]))].sort(byName);
+  const takenColours = names.map((name) => lastColours.get(name));
+  const freeColours = palette.filter((colour) => !takenColours.includes(colour));
+  const legend = names.map((name) => [name, lastColours.get(name) ?? freeColours.shift()]);
+  lastColours = new Map(legend);
+  return { by: field, ofNode: nodes.map((node) => lastColours.get(node[field])), legend };
 }

@@ -2,34 +2,43 @@
 
 import { get, ringPath } from "./api.js";
 
+const firstPageSize = 50; // small, so that the page shows at once
+const pageSize = 1000;
+
 export class Epochs {
   entries = [];
-  // older is the epoch before which there are more pages to fetch, if there are.
-  older;
+  // olderBefore is where the next older page starts. It is undefined once all are fetched.
+  olderBefore;
 
   constructor(ring) {
     this.path = ringPath(ring, "epochs");
   }
 
-  // catchUp fetches the entries that are newer than those it has. It starts
-  // afresh if its newest is no longer in the history, as after a restore.
-  async catchUp() {
-    const known = this.entries.at(-1)?.epoch;
-    const fresh = [];
-    let page = {};
-    do {
-      page = await get(this.path, { before: page.before, limit: page.before ? 1000 : 50 });
-      fresh.push(...page.epochs);
-    } while (page.before > known);
-    const joint = fresh.reverse().findIndex(({ epoch }) => epoch === known);
-    if (joint < 0) [this.entries, this.older] = [fresh, page.before];
-    else this.entries = this.entries.concat(fresh.slice(joint + 1));
+  // fetchNewer fetches the entries that are newer than those it has. It starts afresh if its newest
+  // is not in the history, as after a restore.
+  async fetchNewer() {
+    const newestKnown = this.entries.at(-1)?.epoch;
+    let page = await get(this.path, { limit: firstPageSize });
+    const fetched = [...page.epochs];
+    while (page.before > newestKnown) {
+      page = await get(this.path, { before: page.before, limit: pageSize });
+      fetched.push(...page.epochs);
+    }
+    fetched.reverse();
+
+    const overlap = fetched.findIndex((entry) => entry.epoch === newestKnown);
+    if (overlap >= 0) {
+      this.entries = this.entries.concat(fetched.slice(overlap + 1));
+    } else {
+      this.entries = fetched;
+      this.olderBefore = page.before;
+    }
   }
 
   async fetchOlder() {
-    const page = await get(this.path, { before: this.older, limit: 1000 });
+    const page = await get(this.path, { before: this.olderBefore, limit: pageSize });
     this.entries = page.epochs.reverse().concat(this.entries);
-    this.older = page.before;
+    this.olderBefore = page.before;
   }
 
   indexOf(epoch) {
@@ -40,24 +49,29 @@ export class Epochs {
     return this.entries[this.indexOf(epoch)];
   }
 
-  // at returns the entry that was current at a time. Where a clock was set back and
-  // several seem to have been, it is the one that began closest before that time.
-  at(time) {
+  // entryAt returns the entry that was current at a time. Where a clock was set back and several
+  // seem to have been, it is the one that began closest before that time.
+  entryAt(time) {
     const began = (entry) => Date.parse(entry.time);
     const newest = this.entries.at(-1);
     if (newest && began(newest) <= time) return newest;
-    return this.entries
-      .filter((entry, i) => began(entry) <= time && time < began(this.entries[i + 1]))
-      .reduce((best, entry) => (best && began(best) > began(entry) ? best : entry), undefined);
+    let best;
+    for (const [i, entry] of this.entries.entries()) {
+      const wasCurrent = began(entry) <= time && time < began(this.entries[i + 1]);
+      if (wasCurrent && (!best || began(entry) >= began(best))) best = entry;
+    }
+    return best;
   }
 
-  // phaseOf returns the entry with which an epoch's phase began. A node that
-  // goes up or down makes another epoch in the same phase.
-  phaseOf(epoch) {
+  // startOfPhase returns the entry with which an epoch's phase began. The two differ if a node went
+  // up or down during a transition, which makes another epoch in the same phase.
+  startOfPhase(epoch) {
+    const continuesPhase = (i) => this.entries[i].phase !== "stable" && this.entries[i].phase === this.entries[i - 1].phase;
     let i = this.indexOf(epoch);
-    while (i > 0 && this.entries[i].phase !== "stable" && this.entries[i - 1].phase === this.entries[i].phase) i--;
+    while (i > 0 && continuesPhase(i)) i--;
     return this.entries[i];
   }
 }
 
-export const midway = (entry) => entry.began && entry.phase !== "stable";
+// isMidTransition says whether an entry belongs to a transition, and is not its last.
+export const isMidTransition = (entry) => entry.began && entry.phase !== "stable";

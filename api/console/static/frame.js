@@ -1,64 +1,90 @@
-// What surrounds a ring: the header, contact with the server, signing in, and an empty server's welcome.
+// What surrounds a ring: the header, contact with the server, signing in, and what shows when there is no ring.
 
 import { token } from "./api.js";
 import { $, h, onSubmit, show } from "./dom.js";
-import { count, sentence, when } from "./format.js";
-import { damageOf, model, restart } from "./model.js";
+import { count, sentence, shortTime } from "./format.js";
+import { damageOf, model, needsSignIn, restart } from "./model.js";
 import { badge } from "./parts.js";
-import { go, view } from "./view.js";
+import { navigate, view } from "./view.js";
 
-function welcome(rings) {
-  const damage = damageOf(view().ring);
+function noRingMessage(ringNames) {
+  const wanted = view().ring;
+  const damage = damageOf(wanted);
   if (damage) return [h("h2", {}, "Damaged ring"), h("p", {}, `${sentence(damage)}.`)];
-  if (rings.length) return [h("h2", {}, "No such ring"), h("p", {}, "There is no ring ", h("q", {}, view().ring), " that you may see. Choose another above.")];
-  const server = new URL(".", location.href).href.slice(0, -1);
+  if (ringNames.length > 0) {
+    return [h("h2", {}, "No such ring"), h("p", {}, "There is no ring ", h("q", {}, wanted), " that you may see. Choose another above.")];
+  }
+  const server = new URL(".", location.href).href.slice(0, -1); // without the last slash
+  const commands = [
+    `export RINGWARD_SERVER=${server}`,
+    "ringward ring create cache --handoff timed",
+    "ringward join cache a=10.0.0.1:11211 b=10.0.0.2:11211",
+  ];
   return [
     h("h2", {}, "No rings yet"),
     h("p", {}, "A ring decides which nodes own which keys. Make one for two cache servers, and it appears here:"),
-    h("pre", {}, `export RINGWARD_SERVER=${server}\nringward ring create cache --handoff timed\nringward join cache a=10.0.0.1:11211 b=10.0.0.2:11211`),
+    h("pre", {}, commands.join("\n")),
     h("p", {}, "Or watch a replicated store grow under traffic:"),
     h("pre", {}, "ringward demo --stay"),
     h("p", {}, "The REST API is described in ", h("a", { href: "openapi.json" }, "openapi.json"), "."),
   ];
 }
 
-function header({ caller, rings, ring }, locked) {
-  $("rings").hidden = locked || !rings?.length;
-  show($("rings"), !ring && h("option", { value: "" }, "Choose a ring"), rings?.map((name) => h("option", { value: name }, damageOf(name) ? `${name} (damaged)` : name)));
-  $("rings").value = rings?.includes(view().ring) ? view().ring : "";
-  const settings = !locked && ring?.shown?.ring;
-  show($("settings"), settings && `${settings.placement} · ${count(settings.replicas, "replica")} · ${settings.handoff} handoff`);
-  show($("caller"), !locked && caller && [h("bdi", {}, caller.name), ` · ${caller.role}`]);
-  $("sign-out").hidden = locked || !token.get();
+function renderRingChooser() {
+  const names = model.ringNames ?? [];
+  const options = names.map((name) => h("option", { value: name }, damageOf(name) ? `${name} (damaged)` : name));
+  $("rings").hidden = needsSignIn() || names.length === 0;
+  show($("rings"), !model.ring && h("option", { value: "" }, "Choose a ring"), options);
+  $("rings").value = names.includes(view().ring) ? view().ring : "";
+}
+
+function renderHeader() {
+  renderRingChooser();
+  const isLetIn = !needsSignIn();
+  const ring = isLetIn && model.ring?.shown?.ring;
+  const caller = isLetIn && model.caller;
+  show($("settings"), ring && `${ring.placement} · ${count(ring.replicas, "replica")} · ${ring.handoff} handoff`);
+  show($("caller"), caller && [h("bdi", {}, caller.name), ` · ${caller.role}`]);
+  $("sign-out").hidden = !isLetIn || !token.get();
+}
+
+function renderContact() {
+  const { problem, liveAt } = model;
+  const isCutOff = Boolean(problem) && !needsSignIn();
+  const contact = isCutOff ? badge("Out of contact", "bad") : badge("Live", "good");
+  show($("contact"), !needsSignIn() && contact);
+  const age = liveAt > 0 && ` What you see is from ${shortTime(liveAt)}.`;
+  $("outage").hidden = !isCutOff;
+  show($("outage"), isCutOff && [h("strong", {}, `${sentence(problem.message)}. `), "Trying again.", age]);
+  document.body.classList.toggle("stale", isCutOff);
+}
+
+function openSignIn() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  // Without a token, being refused is no error.
+  show($("sign-in-error"), token.get() && sentence(model.problem.message));
+  token.forget();
+  $("sign-in").hidden = false;
+  $("token").focus();
 }
 
 // renderFrame returns whether there is a ring to show.
 export function renderFrame() {
-  const { rings, ring, trouble, heard } = model;
-  const locked = trouble?.status === 401;
-  const cutOff = Boolean(trouble) && !locked;
-  header(model, locked);
-  show($("contact"), !locked && (cutOff ? badge("Out of contact", "bad") : badge("Live", "good")));
-  $("outage").hidden = !cutOff;
-  show($("outage"), cutOff && [
-    h("strong", {}, `${sentence(trouble.message)}. `), "Trying again.", heard > 0 && ` What you see is from ${when(heard)}.`]);
-  document.body.classList.toggle("stale", cutOff);
+  renderHeader();
+  renderContact();
+  if (needsSignIn() && $("sign-in").hidden) openSignIn();
 
-  if (locked && $("sign-in").hidden) {
-    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-    show($("sign-in-error"), token.get() && sentence(trouble.message));
-    token.forget();
-    $("sign-in").hidden = false;
-    $("token").focus();
-  }
-  $("welcome").hidden = Boolean(locked || !rings || ring);
-  if (!$("welcome").hidden) show($("welcome"), welcome(rings));
-  $("board").hidden = locked || !ring?.live;
-  if ($("board").hidden) document.title = "Ringward";
-  return !$("board").hidden;
+  const foundNoRing = !needsSignIn() && Boolean(model.ringNames) && !model.ring;
+  $("welcome").hidden = !foundNoRing;
+  if (foundNoRing) show($("welcome"), noRingMessage(model.ringNames));
+
+  const hasRing = !needsSignIn() && Boolean(model.ring?.live);
+  $("board").hidden = !hasRing;
+  if (!hasRing) document.title = "Ringward";
+  return hasRing;
 }
 
-$("rings").addEventListener("change", ({ target }) => go({ ring: target.value, epoch: "", node: "", key: "", hash: "" }));
+$("rings").addEventListener("change", ({ target }) => navigate({ ring: target.value, epoch: "", node: "", key: "", hash: "" }));
 
 onSubmit($("sign-in"), () => {
   token.set($("token").value.trim());
@@ -72,4 +98,6 @@ $("sign-out").addEventListener("click", () => {
   location.reload();
 });
 
-for (const button of document.querySelectorAll("[data-close]")) button.addEventListener("click", () => button.closest("dialog").close());
+for (const button of document.querySelectorAll("[data-close]")) {
+  button.addEventListener("click", () => button.closest("dialog").close());
+}

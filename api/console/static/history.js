@@ -1,44 +1,75 @@
 // Who changed what, and why: one row a transition, back from the epoch in view.
 
 import { $, h, onAction, show } from "./dom.js";
-import { midway } from "./epochs.js";
-import { percent, took, when } from "./format.js";
-import { badge, cause, epochLink, table } from "./parts.js";
+import { isMidTransition } from "./epochs.js";
+import { goDuration, percent, shortTime } from "./format.js";
+import { badge, epochLink, table, whoAndWhy } from "./parts.js";
 import { link, view } from "./view.js";
 
 const columns = [["Epoch"], ["Time"], ["What"], ["Who and why"], ["Moved", "number optional"]];
-let rows = 8;
+
+// maxRows grows with each click on "Show older".
+let maxRows = 8;
 let redraw = () => {};
 
-function row(entry, chosen) {
-  const causes = new Map((entry.changes ?? []).map((asked) => [JSON.stringify([asked.by, asked.reason]), asked]));
-  return h("tr", { "data-key": entry.epoch, "aria-current": entry === chosen && "true" },
-    h("th", { scope: "row" }, epochLink(entry.epoch)),
-    h("td", {}, h("time", { datetime: entry.time }, when(entry.time))),
-    h("td", { class: "words" }, entry.summary, " ", midway(entry) && badge(entry.phase, "busy"),
-      entry.aborted && h("div", { class: "error" }, entry.aborted),
-      entry.took && h("small", { class: "quiet optional" }, Object.entries(entry.took).map(([phase, length]) => `${phase} ${took(length)}`).join(", "))),
-    h("td", { class: "words" }, [...causes.values()].map((asked) => h("div", {}, cause(asked)))),
-    h("td", { class: "number optional" }, entry.moved && !entry.aborted ? percent(entry.moved) : "–"));
+// distinctCauses counts changes as one if the same caller asked for them with the same reason.
+function distinctCauses(entry) {
+  const causes = new Map();
+  for (const cause of entry.changes ?? []) causes.set(JSON.stringify([cause.by, cause.reason]), cause);
+  return [...causes.values()];
 }
 
-export function renderHistory(following) {
-  redraw = () => renderHistory(following);
-  const { epochs } = following;
+function whatHappened(entry) {
+  const phaseLengths = Object.entries(entry.took ?? {}).map(([phase, length]) => `${phase} ${goDuration(length)}`);
+  return [
+    entry.summary,
+    " ",
+    isMidTransition(entry) && badge(entry.phase, "busy"),
+    entry.aborted && h("div", { class: "error" }, entry.aborted),
+    entry.took && h("small", { class: "quiet optional" }, phaseLengths.join(", ")),
+  ];
+}
+
+function row(entry, chosen) {
+  const causes = distinctCauses(entry).map((cause) => h("div", {}, whoAndWhy(cause)));
+  const moved = entry.moved && !entry.aborted ? percent(entry.moved) : "–";
+  const cells = [
+    h("th", { scope: "row" }, epochLink(entry.epoch)),
+    h("td", {}, h("time", { datetime: entry.time }, shortTime(entry.time))),
+    h("td", { class: "words" }, whatHappened(entry)),
+    h("td", { class: "words" }, causes),
+    h("td", { class: "number optional" }, moved),
+  ];
+  return h("tr", { "data-key": entry.epoch, "aria-current": entry === chosen && "true" }, cells);
+}
+
+// entriesUpTo returns one entry for each transition: its last, or for the one that was running then, its phase.
+function entriesUpTo(epochs, last) {
+  const running = epochs.startOfPhase(last?.epoch);
+  return epochs.entries.filter((entry) => entry.epoch <= last.epoch && (entry === running || !isMidTransition(entry)));
+}
+
+export function renderHistory(state) {
+  redraw = () => renderHistory(state);
+  const { epochs } = state;
   const { node, epoch } = view();
   const chosen = epochs.entry(epoch);
-  const last = chosen ?? epochs.entries.at(-1);
-  const running = epochs.phaseOf(last?.epoch);
-  const found = epochs.entries.filter((entry) =>
-    entry.epoch <= last.epoch && (entry === running || !midway(entry)) && (!node || entry.nodes?.includes(node)));
-  show($("history"),
-    h("div", { class: "heading" }, h("h2", {}, "History"), h("span", { class: "quiet" },
-      chosen && `up to epoch ${chosen.epoch} `, node && ["of node ", h("bdi", {}, node), " ", h("a", { href: link({ node: "" }) }, "(show all)")])),
-    table("History, newest first", columns, h("tbody", {}, found.slice(-rows).reverse().map((entry) => row(entry, chosen)))),
-    found.length > rows && h("p", { class: "more" }, h("button", { "data-action": "older" }, "Show older")));
+  const entries = entriesUpTo(epochs, chosen ?? epochs.entries.at(-1)).filter((entry) => !node || entry.nodes?.includes(node));
+  const newestFirst = entries.slice(-maxRows).reverse();
+  const rows = newestFirst.map((entry) => row(entry, chosen));
+  const scope = [
+    chosen && `up to epoch ${chosen.epoch} `,
+    node && ["of node ", h("bdi", {}, node), " ", h("a", { href: link({ node: "" }) }, "(show all)")],
+  ];
+  show(
+    $("history"),
+    h("div", { class: "heading" }, h("h2", {}, "History"), h("span", { class: "quiet" }, scope)),
+    table("History, newest first", columns, h("tbody", {}, rows)),
+    entries.length > maxRows && h("p", { class: "more" }, h("button", { "data-action": "older" }, "Show older")),
+  );
 }
 
 onAction("older", () => {
-  rows += 50;
+  maxRows += 50;
   redraw();
 });

@@ -1,52 +1,73 @@
 // Load by node, and the hot keys.
 
 import { $, h, show } from "./dom.js";
-import { compact, count, percent, sentence, times } from "./format.js";
-import { badge, bar, nodeLink, table } from "./parts.js";
+import { compact, count, factor, percent, sentence } from "./format.js";
+import { badge, bar, nodeLink, quietParagraph, table } from "./parts.js";
 import { link } from "./view.js";
 
-const [mostNodes, mostKeys] = [8, 6];
-const rate = (n) => `${compact(n)}/s`;
+const maxNodes = 8;
+const maxKeys = 6;
+// A node with this many times its fair share stands out.
+const overloaded = 1.25;
 
-function busiest(nodes) {
-  const ratio = (node) => (node.fair ? node.rate / node.fair : 0);
-  const shown = nodes.toSorted((a, b) => ratio(b) - ratio(a)).slice(0, mostNodes);
+const perSecond = (rate) => `${compact(rate)}/s`;
+const ofFairShare = (node) => (node.fair ? node.rate / node.fair : 0);
+
+function nodeRow(node, scale) {
+  const cells = [
+    h("th", { scope: "row" }, nodeLink(node.id)),
+    h("td", { class: "chart" }, bar({ value: node.rate / scale, mark: node.fair / scale })),
+    h("td", { class: "number" }, perSecond(node.rate)),
+    h("td", { class: ofFairShare(node) >= overloaded ? "number far" : "number quiet" }, factor(ofFairShare(node))),
+  ];
+  return h("tr", {}, cells);
+}
+
+function busiestNodes(nodes) {
+  const shown = nodes.toSorted((a, b) => ofFairShare(b) - ofFairShare(a)).slice(0, maxNodes);
   const scale = 1.05 * Math.max(...shown.map((node) => Math.max(node.rate, node.fair)));
-  return table("Load by node", [[nodes.length > mostNodes ? "Busiest nodes" : "Node"], ["Load", "chart"], ["Rate", "number"], ["Of fair", "number"]],
-    h("tbody", {}, shown.map((node) => h("tr", {},
-      h("th", { scope: "row" }, nodeLink(node.id)),
-      h("td", { class: "chart" }, bar({ value: node.rate / scale, mark: node.fair / scale })),
-      h("td", { class: "number" }, rate(node.rate)),
-      h("td", { class: `number ${ratio(node) >= 1.25 ? "far" : "quiet"}` }, times(ratio(node)))))));
+  const nodeHeading = nodes.length > maxNodes ? "Busiest nodes" : "Node";
+  const columns = [[nodeHeading], ["Load", "chart"], ["Rate", "number"], ["Of fair", "number"]];
+  const rows = shown.map((node) => nodeRow(node, scale));
+  return table("Load by node", columns, h("tbody", {}, rows));
 }
 
+// keyLink goes by the hash if the reporters do not send a key's text.
 function keyLink({ key, hash }) {
-  return h("a", { class: "id", href: link(key ? { key, hash: "" } : { key: "", hash }) }, key || `hash ${hash.slice(0, 8)}…`);
+  if (key) return h("a", { class: "id", href: link({ key, hash: "" }) }, key);
+  return h("a", { class: "id", href: link({ key: "", hash }) }, `hash ${hash.slice(0, 8)}…`);
 }
 
-function hottest({ keys, rate: all }) {
-  return table("Hot keys", [["Hot key"], ["Owner"], ["Rate", "number"], ["Of all", "number"]],
-    h("tbody", {}, keys.slice(0, mostKeys).map((hot) => h("tr", {},
-      h("th", { scope: "row" }, keyLink(hot), " ", hot.too_hot && badge("too hot", "bad")),
-      h("td", {}, hot.owner && nodeLink(hot.owner)),
-      h("td", { class: "number" }, rate(hot.rate)),
-      h("td", { class: "number quiet" }, percent(hot.rate / all))))));
+function keyRow(hotKey, totalRate) {
+  const cells = [
+    h("th", { scope: "row" }, keyLink(hotKey), " ", hotKey.too_hot && badge("too hot", "bad")),
+    h("td", {}, hotKey.owner && nodeLink(hotKey.owner)),
+    h("td", { class: "number" }, perSecond(hotKey.rate)),
+    h("td", { class: "number quiet" }, percent(hotKey.rate / totalRate)),
+  ];
+  return h("tr", {}, cells);
+}
+
+function hottestKeys(load) {
+  const columns = [["Hot key"], ["Owner"], ["Rate", "number"], ["Of all", "number"]];
+  const rows = load.keys.slice(0, maxKeys).map((hotKey) => keyRow(hotKey, load.rate));
+  return table("Hot keys", columns, h("tbody", {}, rows));
 }
 
 function details(load) {
-  const tooHot = load.keys.find((hot) => hot.too_hot);
+  const tooHot = load.keys.find((hotKey) => hotKey.too_hot);
+  const advice = " alone exceeds a node's fair share, so moving it would not help. Cache it, read it from all its replicas, or split it.";
   return [
-    tooHot && h("p", { class: "note bad" }, keyLink(tooHot), " alone exceeds a node's fair share, so moving it would not help. Cache it, read it from all its replicas, or split it."),
-    load.balancing && h("p", { class: "quiet" }, sentence(load.balancing)),
-    busiest(load.nodes),
-    load.keys.length > 0 && hottest(load),
+    tooHot && h("p", { class: "note bad" }, keyLink(tooHot), advice),
+    load.balancing && quietParagraph(sentence(load.balancing)),
+    busiestNodes(load.nodes),
+    load.keys.length > 0 && hottestKeys(load),
   ];
 }
 
 export function renderLoad({ load, past }) {
-  const known = load?.rate > 0;
-  show($("load"),
-    h("div", { class: "heading" }, h("h2", {}, past ? "Load now" : "Load"),
-      known && h("span", { class: "quiet" }, `${rate(load.rate)} from ${count(load.reporters, "reporter")}`)),
-    known ? details(load) : h("p", { class: "quiet" }, sentence(load?.refusal ?? "no node or client is reporting any load.")));
+  const isReported = load?.rate > 0;
+  const total = isReported && h("span", { class: "quiet" }, `${perSecond(load.rate)} from ${count(load.reporters, "reporter")}`);
+  const body = isReported ? details(load) : quietParagraph(sentence(load?.refusal ?? "no node or client is reporting any load."));
+  show($("load"), h("div", { class: "heading" }, h("h2", {}, past ? "Load now" : "Load"), total), body);
 }

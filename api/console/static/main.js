@@ -2,41 +2,46 @@
 
 import "./abort.js";
 import { renderActivity } from "./activity.js";
+import { renderBanner } from "./banner.js";
 import { coloursOf } from "./colours.js";
 import { renderFrame } from "./frame.js";
 import { renderHistory } from "./history.js";
 import { renderLoad } from "./load.js";
-import { follow, model } from "./model.js";
+import { keepCurrent, model } from "./model.js";
 import { renderNodes } from "./nodes.js";
 import "./propose.js";
 import { renderRing } from "./ring.js";
 import { renderSearch } from "./search.js";
 import { renderTimeline } from "./timeline.js";
-import { renderVerdict } from "./verdict.js";
 
-let drawn = [];
+// lastInputs are what the large panels were last drawn from.
+let lastInputs = [];
 
-function render() {
-  if (!renderFrame()) return;
-  const { ring, caller, trouble } = model;
-  const mayChange = caller.role === "operator" && !trouble;
-  renderVerdict(ring, mayChange);
-  renderActivity(ring, mayChange);
-  renderLoad(ring);
-  renderSearch(ring);
-  renderTimeline(ring);
-
-  // These grow with the fleet, and most rounds change nothing that they show.
-  const inputs = [ring.shown, ring.route, ring.epochs.entries, location.hash, mayChange];
-  if (inputs.every((input, i) => input === drawn[i])) return;
-  drawn = inputs;
-  const colours = coloursOf(ring.shown.ring.nodes);
-  renderRing(ring.shown, colours, ring.route);
-  renderNodes(ring.shown, colours, mayChange && !ring.past);
-  renderHistory(ring);
+// renderLargePanels skips a round that changes nothing in them. Most do not, and they grow with the fleet.
+function renderLargePanels(state, mayChange) {
+  const inputs = [state.shown, state.route, state.epochs.entries, location.hash, mayChange];
+  if (inputs.every((input, i) => input === lastInputs[i])) return;
+  lastInputs = inputs;
+  const colours = coloursOf(state.shown.ring.nodes);
+  renderRing(state.shown, colours, state.route);
+  renderNodes(state.shown, colours, mayChange && !state.past);
+  renderHistory(state);
 }
 
-follow(() => {
+function render() {
+  const hasRing = renderFrame();
+  if (!hasRing) return;
+  const state = model.ring;
+  const mayChange = model.caller.role === "operator" && !model.problem;
+  renderBanner(state, mayChange);
+  renderActivity(state, mayChange);
+  renderLoad(state);
+  renderSearch(state);
+  renderTimeline(state);
+  renderLargePanels(state, mayChange);
+}
+
+keepCurrent(() => {
   try {
     render();
   } catch (error) {

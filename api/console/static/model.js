@@ -1,193 +1,148 @@
-// Keeps what is known of the server up to date, and says when it has changed.
+// Keeps what is known of the server up to date. It fetches in rounds: one a second, and one at once
+// when the watch stream announces an epoch or the view changes.
 
-import { Problem, get, now, orRefusal, ringPath } from "./api.js";
-import { Epochs } from "./epochs.js";
-import { slide, view } from "./view.js";
+import { Problem, get } from "./api.js";
+import { RingState } from "./ringstate.js";
+import { replaceView, view } from "./view.js";
 import { watch } from "./watch.js";
 
-const second = 1000;
+const pollMs = 1000;
+const minPauseMs = 50;
+const listRingsEveryMs = 15_000;
+// A round that takes longer than this turns the page grey.
+const slowRoundMs = 8000;
 
-export const model = {
+const emptyModel = () => ({
+  // caller has the name and role of the credential.
   caller: null,
-  rings: null,
-  damaged: [], // rings that cannot be read, each with its name and error
-  // ring is the Following of the ring in view.
+  ringNames: null,
+  // damaged are the rings that cannot be read, each with its name and error.
+  damaged: [],
+  // ring is the RingState of the ring in view.
   ring: null,
-  // trouble is the Problem that keeps the page from being live, and heard is when it last was.
-  trouble: null,
-  heard: 0,
-};
+  // problem keeps the page from being live, and liveAt is when it last was.
+  problem: null,
+  liveAt: 0,
+});
 
-// Following is what is known of one ring.
-class Following {
-  live = null; // the overview of the present epoch
-  past = null; // that of the epoch in view, or its refusal
-  changes = [];
-  load = null;
-  health = null; // the coordinator's, which says whether its store is full
-  ahead = null; // on a held ring, the nodes that have seen ranges move after the backup
-  route = null; // of the key in view
-  owners = null; // all that it has had
-  asOf = 0; // when all this was fetched: the page's clocks stop while it is out of contact
-  progressed = 0; // when waiting_on was last seen to change
-  stale = true;
-  #asked = {};
+export const model = emptyModel();
 
-  constructor(name) {
-    this.name = name;
-    this.epochs = new Epochs(name);
-  }
+export const needsSignIn = () => model.problem?.status === 401;
+export const damageOf = (ringName) => model.damaged.find(({ name }) => name === ringName)?.error;
 
-  get shown() {
-    return this.past?.ring ? this.past : this.live;
-  }
-
-  get open() {
-    return this.changes.filter(({ state }) => state === "pending" || state === "running");
-  }
-
-  #get(what, query) {
-    return get(ringPath(this.name, what), query);
-  }
-
-  // #once fetches a part unless it was last fetched for the same question.
-  async #once(part, question, fetch) {
-    if (this.#asked[part] === JSON.stringify(question)) return;
-    this[part] = await fetch();
-    this.#asked[part] = JSON.stringify(question);
-  }
-
-  async refresh({ epoch, node, key, hash }) {
-    if (this.stale || this.#asked.node !== node) await this.#refreshLive(node);
-    const { uid, epoch: present } = this.live.ring;
-    const sought = key ? { key } : hash && { hash };
-    const tick = Math.floor(Date.now() / (2 * second));
-    const { held } = this.live.ring;
-    await Promise.all([
-      this.#refreshChanges(),
-      this.#once("load", [uid, tick], () => this.#get("load").catch(orRefusal)),
-      this.#once("health", [tick], () => get("../healthz").catch(() => null)),
-      this.#once("ahead", [uid, held && tick], async () => held && (await get(ringPath(this.name))).ahead),
-      this.#once("past", [uid, epoch, node], () => epoch && this.#get("overview", { epoch, node }).catch(orRefusal)),
-      this.#once("route", [uid, sought, epoch || present], () => sought && this.#get("lookup", { ...sought, epoch }).catch(orRefusal)),
-      this.#once("owners", [uid, sought, present], () => sought && this.#get("tenures", sought).catch(orRefusal)),
-    ]);
-    this.asOf = now();
-  }
-
-  async #refreshLive(node) {
-    this.stale = false;
-    try {
-      const live = await this.#get("overview", { node });
-      if (this.live && live.ring.uid !== this.live.ring.uid) this.epochs = new Epochs(this.name);
-      await this.epochs.catchUp();
-      this.live = live;
-      this.#asked.node = node;
-    } catch (error) {
-      this.stale = true;
-      throw error;
-    }
-  }
-
-  // Open changes, and what they wait for, make no epoch: they are polled.
-  async #refreshChanges() {
-    const waits = () => JSON.stringify(this.changes.find(({ state }) => state === "running")?.waiting_on);
-    const before = waits();
-    this.changes = (await this.#get("changes", { ended: 5 })).changes;
-    if (before && before !== waits()) this.progressed = now();
-  }
-}
-
-let wanted = false;
-let wake = () => {};
+let isRoundWanted = false;
+// endPause cuts short the pause between two rounds.
+let endPause = () => {};
+// stream is the AbortController of the watch stream, while one is open.
 let stream = null;
-let listed = 0;
+let ringsListedAt = 0;
 
-// refresh asks for one more round of fetching, however often it is called during this one.
+// refresh asks for one more round, however often it is called during this one.
 export function refresh() {
-  wanted = true;
-  wake();
+  isRoundWanted = true;
+  endPause();
 }
 
-// restart goes on after a 401, with nothing left of what the last token could see.
+// restart goes on after signing in, with nothing left of what the last token could see.
 export function restart() {
-  Object.assign(model, { caller: null, rings: null, damaged: [], ring: null, trouble: null, heard: 0 });
+  Object.assign(model, emptyModel());
   refresh();
 }
 
-export const damageOf = (ring) => model.damaged.find(({ name }) => name === ring)?.error;
-
-function unwatch() {
+function stopWatching() {
   stream?.abort();
   stream = null;
 }
 
-function keepWatching(ring) {
-  if (stream) return;
-  const mine = (stream = new AbortController());
-  const cue = () => {
-    ring.stale = true;
-    refresh();
-  };
-  watch(ring.name, ring.live.ring.epoch, mine.signal, cue)
-    .catch(() => {}) // the next round finds out why, or makes up for the stream by polling
-    .then(() => {
-      ring.stale = true;
-      if (stream === mine) stream = null;
+async function watchUntilItEnds(ring) {
+  const controller = new AbortController();
+  stream = controller;
+  try {
+    await watch(ring.name, ring.live.ring.epoch, controller.signal, () => {
+      ring.isStale = true;
+      refresh();
     });
+  } catch {
+    // The next round finds out why, or makes up for the stream by polling.
+  }
+  ring.isStale = true;
+  if (stream === controller) stream = null;
 }
 
-async function round() {
-  if (!model.caller || model.trouble || !model.ring?.live || Date.now() - listed > 15 * second) {
-    const [caller, { rings, damaged = [] }] = await Promise.all([get("whoami"), get("rings")]);
-    Object.assign(model, { caller, damaged, rings: [...rings, ...damaged].map(({ name }) => name) });
-    listed = Date.now();
-  }
-  if (!view().ring && model.rings.length) slide({ ring: model.rings[0] });
-  const name = model.rings.find((known) => known === view().ring && !damageOf(known));
-  if (name !== model.ring?.name) {
-    unwatch();
-    model.ring = name ? new Following(name) : null;
-  }
+function shouldListRings() {
+  const isLive = model.caller && model.ring?.live && !model.problem;
+  return !isLive || Date.now() - ringsListedAt > listRingsEveryMs;
+}
+
+async function listRings() {
+  const [caller, { rings, damaged = [] }] = await Promise.all([get("whoami"), get("rings")]);
+  model.caller = caller;
+  model.damaged = damaged;
+  model.ringNames = [...rings, ...damaged].map(({ name }) => name);
+  ringsListedAt = Date.now();
+}
+
+// chooseRing makes model.ring the ring in view, or null if that cannot be read.
+function chooseRing() {
+  if (!view().ring && model.ringNames.length > 0) replaceView({ ring: model.ringNames[0] });
+  const name = model.ringNames.find((known) => known === view().ring && !damageOf(known));
+  if (name === model.ring?.name) return;
+  stopWatching();
+  model.ring = name ? new RingState(name) : null;
+}
+
+async function fetchRound() {
+  if (shouldListRings()) await listRings();
+  chooseRing();
   const { ring } = model;
-  if (!ring) {
-    listed = 0;
-    return;
-  }
+  if (!ring) return;
   await ring.refresh(view());
-  if (ring !== model.ring) return;
-  keepWatching(ring);
-  if (ring.epochs.older && model.heard) await ring.epochs.fetchOlder();
-  wanted ||= Boolean(ring.epochs.older);
+  if (ring !== model.ring) return; // the user has signed in afresh meanwhile
+  if (!stream) watchUntilItEnds(ring);
+
+  // Older history comes a page a round, once the first round has been drawn.
+  if (ring.epochs.olderBefore && model.liveAt) await ring.epochs.fetchOlder();
+  if (ring.epochs.olderBefore) isRoundWanted = true;
 }
 
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+async function runRound(render) {
+  const slowTimer = setTimeout(() => {
+    model.problem ??= new Problem(0, "the server is slow to answer");
+    render();
+  }, slowRoundMs);
+  try {
+    await fetchRound();
+    model.problem = null;
+    model.liveAt = Date.now();
+  } catch (error) {
+    if (!(error instanceof Problem)) reportError(error);
+    model.problem = error;
+    stopWatching();
+  }
+  clearTimeout(slowTimer);
+  render();
+}
 
-// follow fetches and calls render for as long as the page is open. A hidden tab
-// fetches nothing and gives up its stream: a browser has only six connections to a server.
-export async function follow(render) {
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+async function pauseBetweenRounds() {
+  await sleep(minPauseMs);
+  if (isRoundWanted) return;
+  await new Promise((resolve) => {
+    endPause = resolve;
+    setTimeout(resolve, pollMs);
+  });
+}
+
+// keepCurrent fetches and calls render for as long as the page is open. A hidden tab fetches nothing
+// and gives up its stream, since a browser has only six connections to a server.
+export async function keepCurrent(render) {
   addEventListener("hashchange", refresh);
   document.addEventListener("visibilitychange", refresh);
   for (;;) {
-    wanted = false;
-    if (document.hidden && model.heard) unwatch();
-    else if (model.trouble?.status !== 401) {
-      const overdue = setTimeout(() => {
-        model.trouble ??= new Problem(0, "the server is slow to answer");
-        render();
-      }, 8 * second);
-      await round().then(
-        () => Object.assign(model, { trouble: null, heard: Date.now() }),
-        (error) => {
-          if (!(error instanceof Problem)) reportError(error);
-          model.trouble = error;
-          unwatch();
-        },
-      );
-      clearTimeout(overdue);
-      render();
-    }
-    await pause(50);
-    if (!wanted) await Promise.race([pause(second), new Promise((resolve) => (wake = resolve))]);
+    isRoundWanted = false;
+    if (document.hidden && model.liveAt) stopWatching();
+    else if (!needsSignIn()) await runRound(render);
+    await pauseBetweenRounds();
   }
 }

@@ -1,104 +1,159 @@
 // Draws the hash space as a circle, clockwise from the top, with a track for each replica.
+// The server has cut it into equal sectors. A place on the circle is a turn, from 0 to 1.
 
 import { $, h, show, svg } from "./dom.js";
-import { count, percent, position, some } from "./format.js";
+import { count, fractionOfSpace, percent, shortList } from "./format.js";
 import { nodeLink, swatch } from "./parts.js";
-import { go, link, view } from "./view.js";
+import { link, navigate, view } from "./view.js";
 
-const [outer, inner, mostTracks] = [168, 116, 3];
-let drawn;
+// The tracks lie between these radii, with the first replica's outermost.
+const outerRadius = 168;
+const innerRadius = 116;
+const maxTracks = 3;
+const firstTrackWidth = 26;
+const trackGap = 2;
+// The pin of a key reaches beyond the tracks, and the pointer counts as on the ring just as far.
+const pinInnerRadius = innerRadius - 14;
+const pinOuterRadius = outerRadius + 22;
 
+// drawnOverview is what the pointer points at.
+let drawnOverview;
+
+// point returns [x, y].
 function point(turn, radius) {
   const angle = 2 * Math.PI * turn;
   return [radius * Math.sin(angle), -radius * Math.cos(angle)].map((n) => n.toFixed(2));
 }
 
-// arc outlines a part of a band. It has a point halfway, or a whole circle would be drawn as nothing.
-function arc(from, to, low, high) {
-  const along = (radius, sweep, ...turns) => turns.map((turn) => `A${radius} ${radius} 0 0 ${sweep} ${point(turn, radius)}`).join("");
+// arcPath outlines the part of a band between two turns. Each edge is drawn in two halves, since SVG
+// draws nothing for an arc that ends where it starts, as a whole circle would.
+function arcPath({ from, to }, { inner, outer }) {
   const half = (from + to) / 2;
-  return `M${point(from, high)}${along(high, 1, half, to)}L${point(to, low)}${along(low, 0, half, from)}Z`;
+  const clockwiseTo = (turn) => `A${outer} ${outer} 0 0 1 ${point(turn, outer)}`;
+  const backTo = (turn) => `A${inner} ${inner} 0 0 0 ${point(turn, inner)}`;
+  return `M${point(from, outer)}${clockwiseTo(half)}${clockwiseTo(to)}L${point(to, inner)}${backTo(half)}${backTo(from)}Z`;
 }
 
-// runs joins neighbouring sectors that have the same value, and leaves out those with none.
-function runs(sectors, valueOf) {
-  const found = [];
-  sectors.map(valueOf).forEach((value, i) => {
-    if (i === 0 || found.at(-1).value !== value) found.push({ value, from: i / sectors.length });
-    found.at(-1).to = (i + 1) / sectors.length;
-  });
-  return found.filter(({ value }) => value);
+// runsOf joins neighbouring sectors that have the same value into {value, from, to}. It leaves out those with none.
+function runsOf(sectors, valueOf) {
+  const runs = [];
+  for (const [i, sector] of sectors.entries()) {
+    const value = valueOf(sector);
+    if (i === 0 || runs.at(-1).value !== value) runs.push({ value, from: i / sectors.length });
+    runs.at(-1).to = (i + 1) / sectors.length;
+  }
+  return runs.filter((run) => run.value);
+}
+
+// bandOf returns the radii of a replica's track. The further replicas share what the first leaves.
+function bandOf(replica, trackCount) {
+  if (trackCount === 1) return { inner: innerRadius, outer: outerRadius };
+  const belowFirst = outerRadius - firstTrackWidth;
+  if (replica === 0) return { inner: belowFirst, outer: outerRadius };
+  const width = (belowFirst - innerRadius) / (trackCount - 1);
+  const top = belowFirst - (replica - 1) * width;
+  return { inner: top - width, outer: top - trackGap };
 }
 
 function tracks({ ring, sectors }, colours) {
-  const n = Math.min(ring.replicas, mostTracks);
-  const first = n === 1 ? outer - inner : 26;
-  const rest = (outer - inner - first) / (n - 1 || 1);
-  return Array.from({ length: n }, (_, replica) => {
-    const high = replica ? outer - first - (replica - 1) * rest : outer;
-    const band = replica ? [high - rest, high - 2] : [high - first, high];
-    const byColour = Map.groupBy(runs(sectors, ({ owners }) => colours.ofNode[owners[replica]]), ({ value }) => value);
-    return svg("g", { class: replica ? "track further" : "track" },
-      svg("path", { class: "trough", d: arc(0, 1, ...band) }),
-      [...byColour].map(([colour, list]) => svg("path", { class: colour, d: list.map(({ from, to }) => arc(from, to, ...band)).join("") })));
+  const trackCount = Math.min(ring.replicas, maxTracks);
+  return Array.from({ length: trackCount }, (_, replica) => {
+    const band = bandOf(replica, trackCount);
+    const runs = runsOf(sectors, (sector) => colours.ofNode[sector.owners[replica]]);
+    // One path for each colour keeps a ring of many nodes small.
+    const paths = [...Map.groupBy(runs, (run) => run.value)].map(([colour, runsOfColour]) =>
+      svg("path", { class: colour, d: runsOfColour.map((run) => arcPath(run, band)).join("") }),
+    );
+    const background = svg("path", { class: "trough", d: arcPath({ from: 0, to: 1 }, band) });
+    return svg("g", { class: replica === 0 ? "track" : "track further" }, background, paths);
   });
 }
 
-// marks draws bars from a radius, as long as a field of each sector says. The least is still visible.
-function marks(sectors, field, radius, length) {
-  const d = runs(sectors, (sector) => sector[field] && Math.ceil(8 * Math.min(sector[field], 1)) / 8).map(({ from, to, value }) => {
-    const end = radius + length * (0.25 + 0.75 * value);
-    return arc(from, to, Math.min(radius, end), Math.max(radius, end));
+// bars draws a bar on each sector in which a field, such as moving, is above zero. They start at a
+// radius, and point inward if maxLength is negative. The shortest has a quarter of it, so that it shows.
+function bars(sectors, field, { radius, maxLength }) {
+  // Rounding up to eighths lets neighbours join.
+  const eighths = (sector) => sector[field] && Math.ceil(8 * Math.min(sector[field], 1)) / 8;
+  const outlines = runsOf(sectors, eighths).map((run) => {
+    const end = radius + maxLength * (0.25 + 0.75 * run.value);
+    return arcPath(run, { inner: Math.min(radius, end), outer: Math.max(radius, end) });
   });
-  return d.length > 0 && svg("path", { class: field, d: d.join("") });
+  return outlines.length > 0 && svg("path", { class: field, d: outlines.join("") });
 }
 
 function pin(hash) {
-  const [[x1, y1], [x2, y2]] = [point(position(hash), inner - 14), point(position(hash), outer + 22)];
+  const turn = fractionOfSpace(hash);
+  const [x1, y1] = point(turn, pinInnerRadius);
+  const [x2, y2] = point(turn, pinOuterRadius);
   return svg("g", { class: "pin" }, svg("line", { x1, y1, x2, y2 }), svg("circle", { cx: x2, cy: y2, r: 5 }));
 }
 
-function centre({ ring, ranges }) {
-  const text = (y, kind, words) => svg("text", { y, class: kind }, words);
-  const moving = ring.phase !== "stable";
+function centreText({ ring, ranges }) {
+  const line = (y, size, words) => svg("text", { y, class: size }, words);
+  const isMoving = ring.phase !== "stable";
   return [
-    text(-36, "small", `epoch ${ring.epoch}`),
-    text(6, "large", moving ? percent(ring.moving) : count(ring.nodes.length, "node")),
-    text(30, "small", moving ? `moving, in ${ring.phase}` : "nothing moving"),
-    text(50, "small", count(ranges, "range")),
+    line(-36, "small", `epoch ${ring.epoch}`),
+    line(6, "large", isMoving ? percent(ring.moving) : count(ring.nodes.length, "node")),
+    line(30, "small", isMoving ? `moving, in ${ring.phase}` : "nothing moving"),
+    line(50, "small", count(ranges, "range")),
   ];
 }
 
-export function renderRing(overview, colours, route) {
-  const { ring, sectors } = (drawn = overview);
-  const { node } = view();
+function picture(overview, colours, route) {
+  const { ring, sectors } = overview;
   const label = `Ring ${ring.name} in epoch ${ring.epoch}: ${count(ring.nodes.length, "node")}, ${percent(ring.moving)} of the hash space moving.`;
-  show($("ring"), svg("svg", { viewBox: "-198 -198 396 396", role: "img", "aria-label": label, class: node && "choosing" },
+  const layers = [
     tracks(overview, colours),
-    marks(sectors, "chosen", inner, outer - inner), marks(sectors, "moving", outer + 5, 13), marks(sectors, "down", inner - 4, -10),
-    route?.hash && pin(route.hash), centre(overview)));
-
-  const item = (colour, ...words) => h("li", {}, swatch(colour), words);
-  show($("legend"), h("ul", { class: "legend", "aria-label": "Legend" },
-    colours.legend.map(([name, colour]) => item(colour, colours.by === "id" ? nodeLink(name) : h("bdi", {}, name || "no zone"))),
-    ring.moving > 0 && item("moving", "moving"),
-    sectors.some(({ down }) => down) && item("down", "an owner is down"),
-    route?.hash && h("li", {}, svg("svg", { class: "swatch pin", "aria-hidden": "true" }, svg("circle", { cx: 5, cy: 5, r: 4 })), "the key"),
-    node && item("chosen", "on ", h("bdi", {}, node), " ", h("a", { href: link({ node: "" }) }, "(clear)"))));
+    bars(sectors, "chosen", { radius: innerRadius, maxLength: outerRadius - innerRadius }),
+    bars(sectors, "moving", { radius: outerRadius + 5, maxLength: 13 }),
+    bars(sectors, "down", { radius: innerRadius - 4, maxLength: -10 }),
+    route?.hash && pin(route.hash),
+    centreText(overview),
+  ];
+  return svg("svg", { viewBox: "-198 -198 396 396", role: "img", "aria-label": label, class: view().node && "choosing" }, layers);
 }
 
-// pointedAt returns the sector under the pointer, if it is on the ring.
+function legend({ ring, sectors }, colours, route) {
+  const { node } = view();
+  const item = (colour, ...words) => h("li", {}, swatch(colour), words);
+  const labelOf = (name) => (colours.by === "id" ? nodeLink(name) : h("bdi", {}, name || "no zone"));
+  const pinSwatch = svg("svg", { class: "swatch pin", "aria-hidden": "true" }, svg("circle", { cx: 5, cy: 5, r: 4 }));
+  const items = [
+    colours.legend.map(([name, colour]) => item(colour, labelOf(name))),
+    ring.moving > 0 && item("moving", "moving"),
+    sectors.some((sector) => sector.down) && item("down", "an owner is down"),
+    route?.hash && h("li", {}, pinSwatch, "the key"),
+    node && item("chosen", "on ", h("bdi", {}, node), " ", h("a", { href: link({ node: "" }) }, "(clear)")),
+  ];
+  return h("ul", { class: "legend", "aria-label": "Legend" }, items);
+}
+
+export function renderRing(overview, colours, route) {
+  drawnOverview = overview;
+  show($("ring"), picture(overview, colours, route));
+  show($("legend"), legend(overview, colours, route));
+}
+
+// pointedAt describes the sector under the pointer, or returns null if that is off the ring.
 function pointedAt({ clientX, clientY }) {
-  const { x, y } = new DOMPoint(clientX, clientY).matrixTransform($("ring").firstChild.getScreenCTM().inverse());
+  const screenToPicture = $("ring").firstChild.getScreenCTM().inverse();
+  const { x, y } = new DOMPoint(clientX, clientY).matrixTransform(screenToPicture);
+  const radius = Math.hypot(x, y);
+  if (radius < pinInnerRadius || radius > pinOuterRadius) return null;
   const turn = (Math.atan2(x, -y) / (2 * Math.PI) + 1) % 1;
-  if (Math.hypot(x, y) < inner - 14 || Math.hypot(x, y) > outer + 22) return null;
-  const sector = drawn.sectors[Math.floor(turn * drawn.sectors.length)];
-  return { turn, moving: sector.moving, owners: sector.owners.map((i) => drawn.ring.nodes[i].id) };
+  const { ring, sectors } = drawnOverview;
+  const sector = sectors[Math.floor(turn * sectors.length)];
+  return { turn, moving: sector.moving, owners: sector.owners.map((i) => ring.nodes[i].id) };
+}
+
+function describePointed({ turn, moving, owners }) {
+  const words = `At ${percent(turn)}: ${shortList(owners) || "nobody"}`;
+  return moving ? `${words} (${percent(moving)} moving here)` : words;
 }
 
 $("ring").addEventListener("pointermove", (event) => {
-  const at = pointedAt(event);
-  show($("pointed"), at && `At ${percent(at.turn)}: ${some(at.owners) || "nobody"}${at.moving ? ` (${percent(at.moving)} moving here)` : ""}`);
+  const pointed = pointedAt(event);
+  show($("pointed"), pointed && describePointed(pointed));
 });
 $("ring").addEventListener("pointerleave", () => show($("pointed")));
-$("ring").addEventListener("click", (event) => go({ node: pointedAt(event)?.owners[0] ?? "" }));
+$("ring").addEventListener("click", (event) => navigate({ node: pointedAt(event)?.owners[0] ?? "" }));

@@ -1,50 +1,73 @@
 // Where a key goes in the epoch in view, and all the owners that it has had.
 
 import { $, h, onSubmit, show } from "./dom.js";
-import { sentence, when } from "./format.js";
-import { epochLink, nodeLinks, table } from "./parts.js";
-import { go, view } from "./view.js";
+import { sentence, shortTime } from "./format.js";
+import { epochLink, nodeLinks, quietParagraph, table } from "./parts.js";
+import { navigate, view } from "./view.js";
 
-const mostTenures = 200;
+const maxTenures = 200;
+const keyField = $("key");
 
-function facts(route) {
+function routeFacts(route) {
   const { key, hash } = view();
   const fact = (name, ...value) => [h("dt", {}, name), h("dd", {}, value)];
-  return h("dl", {},
+  const facts = [
     !hash && fact("Key", h("bdi", { class: "id" }, key)),
     fact("Owner", nodeLinks([route.owner]), " ", h("bdi", { class: "quiet" }, route.addrs[route.owner])),
     fact("Reads", nodeLinks(route.read)),
     fact("Writes", nodeLinks(route.write)),
     route.old && fact("Moving", "from ", nodeLinks(route.old), " to ", nodeLinks(route.new ?? [])),
     fact("Hash", route.hash),
-    fact("Epoch", route.epoch));
+    fact("Epoch", route.epoch),
+  ];
+  return h("dl", {}, facts);
 }
 
-function tenures(list, epoch) {
-  const then = list.find((tenure) => tenure.epoch <= epoch);
+function routeView(route) {
+  if (!route) return quietParagraph("Who owns it in the epoch in view, and who has before.");
+  if (route.refusal) return h("p", { class: "error" }, sentence(route.refusal));
+  return routeFacts(route);
+}
+
+function tenureRow(tenure, current) {
+  const cells = [
+    h("td", {}, nodeLinks(tenure.owners)),
+    h("td", {}, shortTime(tenure.since)),
+    h("td", { class: "number" }, epochLink(tenure.epoch)),
+  ];
+  return h("tr", { "aria-current": tenure === current && "true" }, cells);
+}
+
+// tenureTable takes the tenures newest first, and marks the one of the epoch in view.
+function tenureTable(tenures, epoch) {
+  const current = tenures.find((tenure) => tenure.epoch <= epoch);
+  const columns = [["Owners"], ["Since"], ["Epoch", "number"]];
+  const rows = tenures.slice(0, maxTenures).map((tenure) => tenureRow(tenure, current));
+  const more = tenures.length - maxTenures;
   return [
-    h("div", { class: "scrolls" }, table("All owners of the key, newest first", [["Owners"], ["Since"], ["Epoch", "number"]],
-      h("tbody", {}, list.slice(0, mostTenures).map((tenure) => h("tr", { "aria-current": tenure === then && "true" },
-        h("td", {}, nodeLinks(tenure.owners)), h("td", {}, when(tenure.since)), h("td", { class: "number" }, epochLink(tenure.epoch))))))),
-    list.length > mostTenures && h("p", { class: "quiet" }, `and ${list.length - mostTenures} earlier`),
+    h("div", { class: "scrolls" }, table("All owners of the key, newest first", columns, h("tbody", {}, rows))),
+    more > 0 && quietParagraph(`and ${more} earlier`),
   ];
 }
 
 export function renderSearch({ route, owners, shown }) {
-  show($("route"),
-    !route && h("p", { class: "quiet" }, "Who owns it in the epoch in view, and who has before."),
-    route && (route.refusal ? h("p", { class: "error" }, sentence(route.refusal)) : facts(route)),
-    owners?.tenures?.length > 0 && tenures(owners.tenures, shown.ring.epoch));
+  const tenures = owners?.tenures ?? [];
+  show($("route"), routeView(route), tenures.length > 0 && tenureTable(tenures, shown.ring.epoch));
 }
 
-const fillIn = () => ($("key").value = view().key);
-fillIn();
-addEventListener("hashchange", () => document.activeElement === $("key") || fillIn());
-onSubmit($("search"), () => go({ key: $("key").value, hash: "" }));
+keyField.value = view().key;
+addEventListener("hashchange", () => {
+  const isTyping = document.activeElement === keyField;
+  if (!isTyping) keyField.value = view().key;
+});
+onSubmit($("search"), () => navigate({ key: keyField.value, hash: "" }));
 
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, select") || document.querySelector("dialog[open]")) return;
+  const isShortcut = event.key === "/" && !event.ctrlKey && !event.metaKey;
+  if (!isShortcut) return;
+  const isBusyElsewhere = event.target.matches("input, select") || document.querySelector("dialog[open]");
+  if (isBusyElsewhere) return;
   event.preventDefault();
-  $("key").focus();
-  $("key").select();
+  keyField.focus();
+  keyField.select();
 });

@@ -1,68 +1,100 @@
 // The slider over all epochs that are kept. Its right end is the present.
 
 import { $, h, onSubmit, show, svg } from "./dom.js";
-import { count, moment, when } from "./format.js";
-import { go, slide, view } from "./view.js";
+import { count, fullTime, shortTime } from "./format.js";
+import { navigate, replaceView, view } from "./view.js";
+
+const maxTicks = 200;
+const minTickHeight = 6;
+const maxTickHeight = 26;
+// A browser ignores a page that changes its address too often, so a drag does it ten times a second.
+const dragUpdateMs = 100;
 
 const slider = $("slider");
-const mostTicks = 200;
-let epochs;
-// held are the entries as they were when the thumb was taken, so that new ones do not shift it.
-let held = null;
-let pending = null;
+const timeField = $("jump-time");
 
-function describe(entry, live) {
-  const words = `${live ? "Now, epoch" : "Epoch"} ${entry.epoch}, ${when(entry.time)}: ${entry.summary}`;
+let epochs;
+// draggedEntries are the entries as they were when a drag began, so that new ones do not shift the thumb.
+let draggedEntries = null;
+// pendingView is where the slider has moved to, until the address follows.
+let pendingView = null;
+
+function describe(entry, { isPresent }) {
+  const words = `${isPresent ? "Now, epoch" : "Epoch"} ${entry.epoch}, ${shortTime(entry.time)}: ${entry.summary}`;
   slider.setAttribute("aria-valuetext", words);
   show($("moment"), words);
 }
 
-// ticks are as high as the share that moved, and red where a transition was aborted.
+const mostMoved = (entries) => entries.reduce((most, entry) => Math.max(most, entry.moved ?? 0), 0);
+
+function tickClass(entries) {
+  if (entries.some((entry) => entry.aborted)) return "down";
+  if (entries.some((entry) => entry.phase !== "stable")) return "moving";
+  return "settled";
+}
+
+// ticks are higher where more moved, and red where a transition was aborted. In a long history,
+// one tick stands for several epochs.
 function ticks(entries) {
-  const places = Math.min(entries.length, mostTicks);
-  const groups = Map.groupBy(entries, (_, i) => Math.floor((i * places) / entries.length));
-  const most = entries.reduce((max, { moved = 0 }) => Math.max(max, moved), 1e-9);
-  return svg("svg", { "aria-hidden": "true" }, [...groups].map(([place, group]) => {
-    const height = Math.round(6 + 20 * Math.sqrt(Math.max(...group.map(({ moved = 0 }) => moved)) / most));
-    const kind = group.some(({ aborted }) => aborted) ? "down" : group.some(({ phase }) => phase !== "stable") ? "moving" : "settled";
-    return svg("rect", { class: kind, x: `${(100 * place) / (places - 1 || 1)}%`, y: 26 - height, width: 3, height, rx: 1.5 });
-  }));
+  const tickCount = Math.min(entries.length, maxTicks);
+  const groups = Map.groupBy(entries, (_, i) => Math.floor((i * tickCount) / entries.length));
+  const scale = mostMoved(entries) || 1;
+  const shapes = [...groups].map(([place, group]) => {
+    const height = Math.round(minTickHeight + (maxTickHeight - minTickHeight) * Math.sqrt(mostMoved(group) / scale));
+    const x = `${(100 * place) / Math.max(tickCount - 1, 1)}%`;
+    return svg("rect", { class: tickClass(group), x, y: maxTickHeight - height, width: 3, height, rx: 1.5 });
+  });
+  return svg("svg", { "aria-hidden": "true" }, shapes);
 }
 
-export function renderTimeline(following) {
-  ({ epochs } = following);
+export function renderTimeline(state) {
+  epochs = state.epochs;
   const { entries } = epochs;
-  if (held || pending || !entries.length) return;
+  const isBeingMoved = draggedEntries || pendingView;
+  if (isBeingMoved || entries.length === 0) return;
+
   const chosen = epochs.indexOf(view().epoch);
+  const isPresent = chosen < 0;
   slider.max = entries.length - 1;
-  slider.value = chosen < 0 ? slider.max : chosen;
-  describe(entries[slider.value], chosen < 0);
+  slider.value = isPresent ? slider.max : chosen;
+  describe(entries[slider.value], { isPresent });
   show($("ticks"), ticks(entries));
-  show($("ends"), h("span", {}, when(entries[0].time)), h("span", {}, count(entries.length, "epoch"), epochs.older && ", fetching more"), h("span", {}, "now"));
+  show(
+    $("ends"),
+    h("span", {}, shortTime(entries[0].time)),
+    h("span", {}, count(entries.length, "epoch"), epochs.olderBefore && ", fetching more"),
+    h("span", {}, "now"),
+  );
 }
 
-slider.addEventListener("pointerdown", () => (held = epochs.entries));
-for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => (held = null));
+function endDrag() {
+  draggedEntries = null;
+}
 
-// A browser ignores a page that changes its address too often, so a drag does it ten times a second.
+function applyPendingView() {
+  replaceView(pendingView);
+  pendingView = null;
+}
+
+slider.addEventListener("pointerdown", () => {
+  draggedEntries = epochs.entries;
+});
+addEventListener("pointerup", endDrag);
+addEventListener("pointercancel", endDrag);
+
 slider.addEventListener("input", () => {
-  const live = slider.value === slider.max;
-  const entry = (held ?? epochs.entries)[slider.value];
-  describe(entry, live);
-  if (!pending) {
-    setTimeout(() => {
-      slide(pending);
-      pending = null;
-    }, 100);
-  }
-  pending = { epoch: live ? "" : entry.epoch };
+  const isPresent = slider.value === slider.max;
+  const entry = (draggedEntries ?? epochs.entries)[slider.value];
+  describe(entry, { isPresent });
+  if (!pendingView) setTimeout(applyPendingView, dragUpdateMs);
+  pendingView = { epoch: isPresent ? "" : entry.epoch };
 });
 
-const time = $("jump-time");
-time.addEventListener("input", () => time.setCustomValidity(""));
+timeField.addEventListener("input", () => timeField.setCustomValidity(""));
 onSubmit($("jump"), () => {
-  const entry = epochs.at(new Date(time.value).getTime() + 999); // the end of that second
-  if (entry) go({ epoch: entry.epoch });
-  else time.setCustomValidity(`The history begins ${moment(epochs.entries[0].time)}.`);
-  time.reportValidity();
+  const endOfThatSecond = new Date(timeField.value).getTime() + 999;
+  const entry = epochs.entryAt(endOfThatSecond);
+  if (entry) navigate({ epoch: entry.epoch });
+  else timeField.setCustomValidity(`The history begins ${fullTime(epochs.entries[0].time)}.`);
+  timeField.reportValidity();
 });

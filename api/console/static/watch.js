@@ -1,31 +1,32 @@
 // Follows a ring's watch stream. It uses fetch, since EventSource cannot send a token.
 
-import { noAnswer, request, ringPath } from "./api.js";
+import { request, ringPath, throwNoAnswer } from "./api.js";
 
 // A healthy stream sends a keep-alive every 5 s.
-const longestSilence = 12_000;
+const maxSilenceMs = 12_000;
 
 // watch calls onEvent whenever there are epochs after this one, and decodes none
 // of them. It returns once the server ends the stream, and throws if it breaks.
 export async function watch(ring, epoch, signal, onEvent) {
   const silence = new AbortController();
   let timer;
-  const heard = () => {
+  const restartTimer = () => {
     clearTimeout(timer);
-    timer = setTimeout(() => silence.abort(), longestSilence);
+    timer = setTimeout(() => silence.abort(), maxSilenceMs);
   };
   try {
-    heard();
+    restartTimer();
     const response = await request(ringPath(ring, "watch"), {
       headers: { "Last-Event-ID": epoch }, // spares the snapshot
       signal: AbortSignal.any([signal, silence.signal]),
     });
     const chunks = response.body.pipeThrough(new TextDecoderStream()).getReader();
     for (;;) {
-      const { done, value } = await chunks.read().catch(noAnswer);
+      const { done, value } = await chunks.read().catch(throwNoAnswer);
       if (done) return;
-      heard();
-      if (/[^:\s]/.test(value)) onEvent();
+      restartTimer();
+      const isKeepAlive = /^[:\s]*$/.test(value);
+      if (!isKeepAlive) onEvent();
     }
   } finally {
     clearTimeout(timer);

@@ -1,0 +1,118 @@
+// The banner, which is the first thing to read: what is moving, what holds it up, and what else is wrong.
+
+import { $, h, show } from "./dom.js";
+import { count, duration, fullTime, percent, sentence, shortList } from "./format.js";
+import { link, view } from "./view.js";
+
+// How long a change may wait without any progress before the page calls it held up.
+const heldUpAfterMs = 20_000;
+
+function waitOnDownNode(ring, waits) {
+  return waits.find((wait) => ring.nodes.some((node) => node.id === wait.node && !node.up));
+}
+
+// isHeldUp says whether a change waits for a node that is down, or has long shown no progress.
+function isHeldUp(state, change) {
+  const { ring } = state.live;
+  if (change.waiting_on.length === 0) return false;
+  if (waitOnDownNode(ring, change.waiting_on)) return true;
+  if (change.state === "pending") return state.fetchedAt - Date.parse(change.asked) > heldUpAfterMs;
+  if (ring.handoff === "timed") return false; // it only waits out its overlap
+  const lastProgress = Math.max(state.phaseBegan, state.progressedAt);
+  return state.fetchedAt - lastProgress > heldUpAfterMs;
+}
+
+// explainWaits names the worst of the things that a change waits for.
+function explainWaits(ring, waits) {
+  if (waits.length === 0) return "";
+  const worst = waitOnDownNode(ring, waits) ?? waits[0];
+  const more = waits.length > 1 ? " More is listed below." : "";
+  return `${sentence(worst.why)}.${more}`;
+}
+
+// A verdict is {tone, title, why}. This one is for a ring with a transition or an open change.
+function busyVerdict(state) {
+  const { ring } = state.live;
+  const running = state.openChanges.filter((change) => change.state === "running");
+  const changes = running.length > 0 ? running : state.openChanges.toReversed();
+  const summaries = changes.map((change) => change.summary);
+  const what = shortList(summaries, 2);
+  const stuck = changes.find((change) => isHeldUp(state, change));
+  const why = explainWaits(ring, (stuck ?? changes[0])?.waiting_on ?? []);
+
+  if (stuck && running.length > 0) return { tone: "bad", title: `Held up in ${ring.phase}: ${what}`, why };
+  if (stuck) return { tone: "bad", title: `Cannot start: ${stuck.summary}`, why };
+  if (ring.phase === "stable") return { tone: "busy", title: `Waiting to start: ${what}`, why };
+  const moving = `Moving ${ring.replicas > 1 ? "replicas of " : ""}${percent(ring.moving)} of the keys`;
+  return { tone: "busy", title: what ? `${moving}: ${what}` : moving, why };
+}
+
+function presentVerdict(state) {
+  const { ring } = state.live;
+  if (ring.phase !== "stable" || state.openChanges.length > 0) return busyVerdict(state);
+  if (ring.nodes.length === 0) return { tone: "", title: "This ring has no nodes yet" };
+  if (faults(ring, state).length > 0) return { tone: "warn", title: "Nothing is moving, but the ring needs attention" };
+  const nodesAre = ring.nodes.length === 1 ? "The node is" : `All ${count(ring.nodes.length, "node")} are`;
+  const age = duration(state.fetchedAt - Date.parse(ring.time));
+  return { tone: "good", title: "Stable", why: `${nodesAre} up and nothing has changed for ${age}.` };
+}
+
+function pastVerdict(state) {
+  const { ring, refusal } = state.past;
+  if (refusal) return { tone: "warn", title: "That epoch cannot be shown, so this is the present", why: `${sentence(refusal)}.` };
+  return { tone: "past", title: `In the past: epoch ${ring.epoch}, ${fullTime(ring.time)}`, why: `Now: ${presentVerdict(state).title}.` };
+}
+
+function explainHold(ring, ahead) {
+  const held = `The ring is held: it was restored from a backup of epoch ${ring.held}`;
+  if (ahead)
+    return `${held}, but ranges moved after it, as ${shortList(ahead)} has seen. Restore again, with its ring file as --ring-file.`;
+  return `${held}, and moves and drops nothing until every node is back or an operator resumes it.`;
+}
+
+// faults returns a sentence for each thing that is wrong. The second argument is known only of the present.
+function faults(ring, { load, health, ahead }) {
+  const hasNodes = ring.nodes.length > 0;
+  const down = ring.nodes.filter((node) => !node.up).map((node) => node.id);
+  const tooHot = load?.keys?.filter((key) => key.too_hot) ?? [];
+  const found = [];
+  if (health?.store_full) found.push(`${sentence(health.store_full)}.`);
+  if (ring.held) found.push(explainHold(ring, ahead));
+  if (down.length > 0) found.push(`${count(down.length, "node")} down: ${shortList(down, 5)}.`);
+  if (hasNodes && ring.short_of_replicas) {
+    found.push(`${percent(ring.short_of_replicas)} of the keys have fewer than ${count(ring.replicas, "replica")}.`);
+  }
+  if (hasNodes && ring.unwritable) {
+    found.push(`Writes fail for ${percent(ring.unwritable)} of the keys, which have too few owners. Join more nodes, or lower replicas.`);
+  }
+  if (tooHot.length > 0) found.push(`${count(tooHot.length, "key")} too hot for any one node: see Load.`);
+  return found;
+}
+
+// proposeButton opens the dialog of propose.js, with a kind of change chosen.
+function proposeButton(label, kind, epoch) {
+  return h("button", { class: "primary", "data-action": "propose", "data-key": label, "data-kind": kind, "data-epoch": epoch }, label);
+}
+
+function controls(state, mayChange) {
+  const { ring } = state.shown;
+  if (view().epoch) {
+    const canRollBack = mayChange && state.past?.ring?.phase === "stable";
+    return [
+      h("a", { class: "button", href: link({ epoch: "" }) }, "Back to now"),
+      canRollBack && proposeButton("Roll back to this…", "rollback", ring.epoch),
+    ];
+  }
+  return mayChange && [ring.held > 0 && proposeButton("Resume…", "resume"), proposeButton("Change…", "join")];
+}
+
+export function renderBanner(state, mayChange) {
+  const { tone, title, why } = state.past ? pastVerdict(state) : presentVerdict(state);
+  const { ring } = state.shown;
+  const faultItems = faults(ring, state.past ? {} : state).map((fault) => h("li", {}, fault));
+  $("verdict").className = `banner ${tone}`;
+  document.title = `${title} · ${ring.name} · Ringward`;
+  show($("headline"), title);
+  show($("reasons"), why && h("p", {}, why), faultItems.length > 0 && h("ul", { class: "faults" }, faultItems));
+  show($("controls"), controls(state, mayChange));
+}
