@@ -96,7 +96,7 @@ func (c *Client) follow(outcome func(error)) {
 		}
 		c.noteDisconnected(err)
 		outcome(err)
-		c.rest.Shun(endpoint)
+		c.rest.MovePast(endpoint)
 		if errors.Is(err, errUnusable) {
 			needsSnapshot = true // to resume would bring the same delta again
 		} else if madeContact {

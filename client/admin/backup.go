@@ -23,7 +23,7 @@ type Backup struct {
 }
 
 // Backup writes every ring, with its history, to a file that only its owner may
-// read. The file is replaced at once, and only by a backup that is whole.
+// read. The file is replaced in one step, and only by a backup that is whole.
 //
 // If a ring or some history is damaged, Backup leaves the file alone, since that
 // may hold the only good copy. It writes all the rest to path+".partial", and
@@ -45,7 +45,7 @@ func (c *Client) Backup(ctx context.Context, path string) (Backup, error) {
 			if rest.Conclusive(err) || ctx.Err() != nil {
 				break
 			}
-			c.rest.Shun(endpoint)
+			c.rest.MovePast(endpoint)
 		}
 		return err
 	})
@@ -94,15 +94,17 @@ func (d *downloaded) lacks() string {
 	return fmt.Sprintf("%s; and %d more, named in the lines of that file that start with %q", d.firstOmitted, d.omitted-1, archive.Omitted)
 }
 
-const longestSilence = 2 * rest.Patience
+// maxSilence is how long a coordinator may send nothing of a backup.
+const maxSilence = 2 * rest.Timeout
 
 var errStalled = errors.New("it has stopped sending")
 
-// postponer restarts a timer with each write. On a slow link one record can take minutes.
-type postponer struct{ silence *time.Timer }
+// timerResetter restarts a timer with each write. To do so with each record would not
+// be enough: on a slow link one record can take minutes.
+type timerResetter struct{ silence *time.Timer }
 
-func (p postponer) Write(data []byte) (int, error) {
-	p.silence.Reset(longestSilence)
+func (p timerResetter) Write(data []byte) (int, error) {
+	p.silence.Reset(maxSilence)
 	return len(data), nil
 }
 
@@ -110,7 +112,7 @@ func (p postponer) Write(data []byte) (int, error) {
 func (c *Client) download(ctx context.Context, endpoint string, file *os.File) (b downloaded, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(longestSilence, func() { cancel(errStalled) })
+	silence := time.AfterFunc(maxSilence, func() { cancel(errStalled) })
 	defer silence.Stop()
 	allowPartial := http.Header{"Prefer": {"handling=lenient"}}
 	body, err := c.rest.Open(ctx, endpoint, rest.Request{Method: http.MethodGet, Path: "/v1/backup", Header: allowPartial})
@@ -122,7 +124,7 @@ func (c *Client) download(ctx context.Context, endpoint string, file *os.File) (
 		return b, err
 	}
 	out := io.NewOffsetWriter(file, 0)
-	err = archive.Read(io.TeeReader(body, io.MultiWriter(out, postponer{silence})), b.count)
+	err = archive.Read(io.TeeReader(body, io.MultiWriter(out, timerResetter{silence: silence})), b.count)
 	if err != nil {
 		return b, fmt.Errorf("copying the backup from %s: %w", endpoint, err)
 	}

@@ -46,8 +46,8 @@ func (c *Caller) Endpoint() string { return c.at(c.current.Load()) }
 
 func (c *Caller) at(n uint32) string { return c.endpoints[n%uint32(len(c.endpoints))] }
 
-// Shun moves on from an endpoint that failed, unless another call has already.
-func (c *Caller) Shun(endpoint string) {
+// MovePast moves on from an endpoint that failed, unless another call has already.
+func (c *Caller) MovePast(endpoint string) {
 	if n := c.current.Load(); c.at(n) == endpoint {
 		c.current.CompareAndSwap(n, n+1)
 	}

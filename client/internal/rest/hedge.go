@@ -57,7 +57,7 @@ func SendHedged[Out, In any](ctx context.Context, c *Caller, r Request, in In, l
 		}
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) {
-		c.Shun(c.at(first))
+		c.MovePast(c.at(first))
 	}
 	return out, err
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/ringward/ringward/client/internal/exchange"
 )
 
-// Patience is how long one coordinator may take over a request that does not wait.
-const Patience = 15 * time.Second
+// Timeout is how long one coordinator may take over a request that does not wait.
+const Timeout = 15 * time.Second
 
 // Caller remembers which coordinator answered last. It is safe for concurrent use.
 type Caller struct {
@@ -120,7 +120,7 @@ func (c *Caller) tryEach(ctx context.Context, r Request, read func(io.Reader) er
 			break
 		}
 		// A deadline that passed is held against the endpoint, and a cancellation is not.
-		c.Shun(endpoint)
+		c.MovePast(endpoint)
 		if ctx.Err() != nil {
 			break
 		}
@@ -129,7 +129,7 @@ func (c *Caller) tryEach(ctx context.Context, r Request, read func(io.Reader) er
 }
 
 func (c *Caller) try(ctx context.Context, endpoint string, r Request, read func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, r.Wait+Patience)
+	ctx, cancel := context.WithTimeout(ctx, r.Wait+Timeout)
 	defer cancel()
 	body, err := c.Open(ctx, endpoint, r)
 	if err != nil {
