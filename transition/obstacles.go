@@ -48,7 +48,7 @@ func (s *State) downOwnersNeededToRemove(ids []string) []string {
 			}
 		}
 	}
-	return filter(slices.Sorted(maps.Keys(owners)), func(id string) bool { return !s.isUp(id) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(owners)), s.isUp)
 }
 
 // enoughOwnersUp reports whether enough of a range's owners are up for its barrier
