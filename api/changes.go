@@ -15,28 +15,43 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-const (
-	nodePath   = ringPath + "/nodes/{id}"
-	changePath = ringPath + "/changes/{id}"
-)
+const changePath = ringPath + "/changes/{id}"
 
 func (s *server) changeRoutes() {
-	handle(s, route{http.MethodPut, nodePath, access.Node, "put-node", "Join a node, or update it"}, s.putNode, http.StatusAccepted)
-	handle(s, route{http.MethodDelete, nodePath, access.Node, "delete-node", "Make a node leave"}, s.deleteNode, http.StatusAccepted)
-	handle(s, route{http.MethodPost, ringPath + "/changes", access.Node, "post-change", "Ask for a batch of changes"}, s.postChange, http.StatusAccepted)
-	handle(s, route{http.MethodGet, ringPath + "/changes", access.Reader, "list-changes", "List the open changes, then those that have ended"}, s.listChanges)
-	handle(s, route{http.MethodGet, changePath, access.Reader, "get-change", "Read a change"}, s.getChange)
-	handle(s, route{http.MethodPost, changePath + "/abort", access.Operator, "abort-change", "Undo a change that has not reached cutover"}, s.abortChange, http.StatusAccepted)
+	handle(s, route{
+		id: "put-node", method: http.MethodPut, path: nodePath, role: access.Node,
+		summary: "Join a node, or update it",
+	}, s.putNode, http.StatusAccepted)
+	handle(s, route{
+		id: "delete-node", method: http.MethodDelete, path: nodePath, role: access.Node,
+		summary: "Make a node leave",
+	}, s.deleteNode, http.StatusAccepted)
+	handle(s, route{
+		id: "post-change", method: http.MethodPost, path: ringPath + "/changes", role: access.Node,
+		summary: "Ask for a batch of changes",
+	}, s.postChange, http.StatusAccepted)
+	handle(s, route{
+		id: "list-changes", method: http.MethodGet, path: ringPath + "/changes", role: access.Reader,
+		summary: "List the open changes, then those that have ended",
+	}, s.listChanges)
+	handle(s, route{
+		id: "get-change", method: http.MethodGet, path: changePath, role: access.Reader,
+		summary: "Read a change",
+	}, s.getChange)
+	handle(s, route{
+		id: "abort-change", method: http.MethodPost, path: changePath + "/abort", role: access.Operator,
+		summary: "Undo a change that has not reached cutover",
+	}, s.abortChange, http.StatusAccepted)
 }
 
-// Changing is what all calls that make a change take.
-type Changing struct {
+// ChangeOptions is what all calls that make a change take.
+type ChangeOptions struct {
 	Waiting
 	DryRun bool `query:"dry_run" doc:"Store nothing, and answer the plan."`
 }
 
-// Reasoned is for calls whose body, if any, has no place for a reason.
-type Reasoned struct {
+// WithReason is for calls whose body, if any, has no place for a reason.
+type WithReason struct {
 	Reason string `query:"reason" doc:"Kept in the ring's history."`
 }
 
@@ -44,6 +59,68 @@ type Reasoned struct {
 type AtChange struct {
 	InRing
 	ID uint64 `path:"id"`
+}
+
+type putNodeInput struct {
+	AtNode
+	ChangeOptions
+	WithReason
+	Body change.Fields
+}
+
+func (s *server) putNode(ctx context.Context, in *putNodeInput) (*statusReply[outcome], error) {
+	batch := change.Batch{Join: []change.Member{{ID: in.Node, Fields: in.Body}}, Reason: in.Reason}
+	return s.submitOrPlan(ctx, in.Ring, in.ChangeOptions, batch)
+}
+
+type deleteNodeInput struct {
+	AtNode
+	ChangeOptions
+	WithReason
+	Force bool `query:"force" doc:"Go on even where data may be lost."`
+}
+
+func (s *server) deleteNode(ctx context.Context, in *deleteNodeInput) (*statusReply[outcome], error) {
+	batch := change.Batch{Leave: []string{in.Node}, Force: in.Force, Reason: in.Reason}
+	return s.submitOrPlan(ctx, in.Ring, in.ChangeOptions, batch)
+}
+
+type postChangeInput struct {
+	InRing
+	ChangeOptions
+	Body change.Batch
+}
+
+func (s *server) postChange(ctx context.Context, in *postChangeInput) (*statusReply[outcome], error) {
+	batch := in.Body
+	in.Body = change.Batch{} // huma would keep it for as long as the reply waits
+	return s.submitOrPlan(ctx, in.Ring, in.ChangeOptions, batch)
+}
+
+// submitOrPlan is the rest of every call that asks for a change.
+func (s *server) submitOrPlan(ctx context.Context, ring string, options ChangeOptions, batch change.Batch) (*statusReply[outcome], error) {
+	who := credentialOf(ctx)
+	if err := who.CheckBatch(batch); err != nil {
+		return nil, err
+	}
+	wait, err := options.duration()
+	if err != nil {
+		return nil, err
+	}
+	by := transition.Asker{Name: who.Name, Node: !who.Role.Includes(access.Operator)}
+	if options.DryRun {
+		plan, err := s.coordinator.Plan(ctx, ring, batch, by)
+		return &statusReply[outcome]{http.StatusOK, outcome{plan: &plan}}, err
+	}
+	status, err := s.coordinator.Submit(ctx, ring, batch, by, wait)
+	return &statusReply[outcome]{httpStatusOf(status), outcome{status: status}}, err
+}
+
+func httpStatusOf(status change.Status) int {
+	if status.State.Ended() {
+		return http.StatusOK
+	}
+	return http.StatusAccepted
 }
 
 // outcome is a change, or for a dry run a plan.
@@ -63,79 +140,26 @@ func (o outcome) MarshalJSONTo(to *jsontext.Encoder) error {
 func (outcome) Schema(r huma.Registry) *huma.Schema {
 	return &huma.Schema{
 		Description: "The change: 202 while it is open, 200 once it has ended. With dry_run, the plan.",
-		OneOf:       []*huma.Schema{r.Schema(reflect.TypeFor[change.Status](), true, ""), r.Schema(reflect.TypeFor[change.Plan](), true, "")},
+		OneOf:       []*huma.Schema{r.Schema(reflect.TypeFor[change.Status](), allowRef, ""), r.Schema(reflect.TypeFor[change.Plan](), allowRef, "")},
 	}
 }
 
-func asker(ctx context.Context) transition.Asker {
-	who := holder(ctx)
-	return transition.Asker{Name: who.Name, Node: !who.Role.Includes(access.Operator)}
-}
-
-func (s *server) change(ctx context.Context, ring string, how Changing, batch change.Batch) (*statusReply[outcome], error) {
-	if err := mayAsk(ctx, batch); err != nil {
-		return nil, err
-	}
-	wait, err := how.duration()
-	if err != nil {
-		return nil, err
-	}
-	if how.DryRun {
-		plan, err := s.coordinator.Plan(ctx, ring, batch, asker(ctx))
-		return &statusReply[outcome]{http.StatusOK, outcome{plan: &plan}}, err
-	}
-	status, err := s.coordinator.Submit(ctx, ring, batch, asker(ctx), wait)
-	if status.State.Ended() {
-		return &statusReply[outcome]{http.StatusOK, outcome{status: status}}, err
-	}
-	return &statusReply[outcome]{http.StatusAccepted, outcome{status: status}}, err
-}
-
-func (s *server) putNode(ctx context.Context, in *struct {
-	AtNode
-	Changing
-	Reasoned
-	Body change.Fields
-},
-) (*statusReply[outcome], error) {
-	return s.change(ctx, in.Ring, in.Changing, change.Batch{Join: []change.Member{{ID: in.Node, Fields: in.Body}}, Reason: in.Reason})
-}
-
-func (s *server) deleteNode(ctx context.Context, in *struct {
-	AtNode
-	Changing
-	Reasoned
-	Force bool `query:"force" doc:"Go on even where data may be lost."`
-},
-) (*statusReply[outcome], error) {
-	return s.change(ctx, in.Ring, in.Changing, change.Batch{Leave: []string{in.Node}, Force: in.Force, Reason: in.Reason})
-}
-
-func (s *server) postChange(ctx context.Context, in *struct {
-	InRing
-	Changing
-	Body change.Batch
-},
-) (*statusReply[outcome], error) {
-	batch := in.Body
-	in.Body = change.Batch{} // huma would keep it for as long as the reply waits
-	return s.change(ctx, in.Ring, in.Changing, batch)
-}
-
-func (s *server) listChanges(ctx context.Context, in *struct {
+type listChangesInput struct {
 	InRing
 	Ended int `query:"ended" default:"100" minimum:"0" maximum:"1000" doc:"How many ended changes to list."`
-},
-) (*reply[wire.Changes], error) {
+}
+
+func (s *server) listChanges(ctx context.Context, in *listChangesInput) (*reply[wire.Changes], error) {
 	changes, err := s.coordinator.Changes(ctx, in.Ring, in.Ended)
 	return answer(wire.Changes{Changes: changes}, err)
 }
 
-func (s *server) getChange(ctx context.Context, in *struct {
+type getChangeInput struct {
 	AtChange
 	Waiting
-},
-) (*reply[change.Status], error) {
+}
+
+func (s *server) getChange(ctx context.Context, in *getChangeInput) (*reply[change.Status], error) {
 	wait, err := in.duration()
 	if err != nil {
 		return nil, err
@@ -144,9 +168,6 @@ func (s *server) getChange(ctx context.Context, in *struct {
 }
 
 func (s *server) abortChange(ctx context.Context, in *AtChange) (*statusReply[change.Status], error) {
-	status, err := s.coordinator.Abort(ctx, in.Ring, in.ID, caller(ctx))
-	if status.State.Ended() {
-		return &statusReply[change.Status]{http.StatusOK, status}, err
-	}
-	return &statusReply[change.Status]{http.StatusAccepted, status}, err
+	status, err := s.coordinator.Abort(ctx, in.Ring, in.ID, credentialOf(ctx).Name)
+	return &statusReply[change.Status]{httpStatusOf(status), status}, err
 }

@@ -16,7 +16,7 @@ import (
 var (
 	// replyOptions give the bytes that encoding/json would.
 	replyOptions = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
-	replyWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, unpacedReply) }}
+	replyWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, replyPiece) }}
 )
 
 // marshal writes a reply piece by piece. encoding/json would first build all of
@@ -27,7 +27,7 @@ func marshal(w io.Writer, reply any) error {
 	defer pieces.Reset(nil)
 	pieces.Reset(w)
 	var err error
-	if ready, ok := reply.(interface{ bytes() []byte }); ok {
+	if ready, ok := reply.(alreadyEncoded); ok {
 		_, err = pieces.Write(ready.bytes())
 	} else {
 		err = jsonv2.MarshalWrite(pieces, reply, replyOptions)
@@ -38,6 +38,9 @@ func marshal(w io.Writer, reply any) error {
 	}
 	return err
 }
+
+// alreadyEncoded is an encoded[T] of any T.
+type alreadyEncoded interface{ bytes() []byte }
 
 // encoded is the JSON of a T, for a reply that cannot be encoded in pieces. It
 // is made once, and shared by equal requests.
@@ -53,5 +56,5 @@ func (e encoded[T]) bytes() []byte { return e.data }
 
 // Schema documents it as a T.
 func (encoded[T]) Schema(r huma.Registry) *huma.Schema {
-	return r.Schema(reflect.TypeFor[T](), true, "")
+	return r.Schema(reflect.TypeFor[T](), allowRef, "")
 }

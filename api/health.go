@@ -9,15 +9,25 @@ import (
 )
 
 func (s *server) healthRoutes() {
-	health := func() wire.Health {
-		return wire.Health{Status: "ok", Leader: s.coordinator.Leading(), StoreFull: s.whyFull()}
+	handle(s, route{
+		id: "health", method: http.MethodGet, path: "/healthz", role: access.Anyone,
+		summary: "The process is up",
+	}, s.healthz)
+	handle(s, route{
+		id: "ready", method: http.MethodGet, path: "/readyz", role: access.Anyone,
+		summary: "The coordinator is in touch with etcd and able to serve",
+	}, s.readyz)
+}
+
+func (s *server) healthz(context.Context, *struct{}) (*reply[wire.Health], error) {
+	return answer(wire.Health{Status: "ok", Leader: s.coordinator.Leading(), StoreFull: s.whyFull()}, nil)
+}
+
+func (s *server) readyz(ctx context.Context, in *struct{}) (*reply[wire.Health], error) {
+	if err := s.coordinator.Ready(); err != nil {
+		return nil, err
 	}
-	handle(s, route{http.MethodGet, "/healthz", access.Anyone, "health", "The process is up"},
-		func(context.Context, *struct{}) (*reply[wire.Health], error) { return answer(health(), nil) })
-	handle(s, route{http.MethodGet, "/readyz", access.Anyone, "ready", "The coordinator is in touch with etcd and able to serve"},
-		func(context.Context, *struct{}) (*reply[wire.Health], error) {
-			return answer(health(), s.coordinator.Ready())
-		})
+	return s.healthz(ctx, in)
 }
 
 // whyFull is empty while the store has room.

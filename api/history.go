@@ -14,16 +14,25 @@ import (
 )
 
 func (s *server) historyRoutes() {
-	handle(s, route{http.MethodGet, ringPath + "/epochs", access.Reader, "list-epochs", "Read a page of history, newest first"}, s.listEpochs)
-	handle(s, route{http.MethodGet, ringPath + "/epochs/{n}", access.Reader, "get-epoch", "Read a ring as it was"}, s.getEpoch)
-	handle(s, route{http.MethodGet, ringPath + "/diff", access.Reader, "diff", "Say what moved between two epochs"}, s.diff)
-	handleRaw[struct {
-		InRing
-		Keyed
-	}, reply[wire.Tenures]](s, route{http.MethodGet, ringPath + "/tenures", access.Reader, "tenures", "List all the owners that a key has had"}, s.tenures)
+	handle(s, route{
+		id: "list-epochs", method: http.MethodGet, path: ringPath + "/epochs", role: access.Reader,
+		summary: "Read a page of history, newest first",
+	}, s.listEpochs)
+	handle(s, route{
+		id: "get-epoch", method: http.MethodGet, path: ringPath + "/epochs/{n}", role: access.Reader,
+		summary: "Read a ring as it was",
+	}, s.getEpoch)
+	handle(s, route{
+		id: "diff", method: http.MethodGet, path: ringPath + "/diff", role: access.Reader,
+		summary: "Say what moved between two epochs",
+	}, s.diff)
+	handleRaw[tenuresInput, reply[wire.Tenures]](s, route{
+		id: "tenures", method: http.MethodGet, path: ringPath + "/tenures", role: access.Reader,
+		summary: "List all the owners that a key has had",
+	}, s.tenures)
 }
 
-func (s *server) listEpochs(ctx context.Context, in *struct {
+type listEpochsInput struct {
 	InRing
 	Before  uint64    `query:"before" minimum:"1" doc:"Only earlier epochs."`
 	Limit   int       `query:"limit" default:"100" minimum:"1" maximum:"1000"`
@@ -31,8 +40,9 @@ func (s *server) listEpochs(ctx context.Context, in *struct {
 	Since   time.Time `query:"since"`
 	Until   time.Time `query:"until"`
 	Settled bool      `query:"settled" doc:"One entry for a whole transition: its last."`
-},
-) (*reply[wire.Epochs], error) {
+}
+
+func (s *server) listEpochs(ctx context.Context, in *listEpochsInput) (*reply[wire.Epochs], error) {
 	page, more, err := s.coordinator.History(ctx, in.Ring, change.Filter{
 		Before: in.Before, Limit: in.Limit, Node: in.Node, Since: in.Since, Until: in.Until, Settled: in.Settled,
 	})
@@ -43,21 +53,28 @@ func (s *server) listEpochs(ctx context.Context, in *struct {
 	return answer(epochs, err)
 }
 
-func (s *server) getEpoch(ctx context.Context, in *struct {
+type getEpochInput struct {
 	InRing
 	Epoch uint64 `path:"n" minimum:"1"`
-},
-) (*reply[wire.Ring], error) {
+}
+
+func (s *server) getEpoch(ctx context.Context, in *getEpochInput) (*reply[wire.Ring], error) {
 	return answer(ringView.Read(ctx, s.coordinator, in.Ring, coordinator.When{Epoch: in.Epoch}))
 }
 
-func (s *server) diff(ctx context.Context, in *struct {
+type diffInput struct {
 	InRing
 	From uint64 `query:"from" required:"true" minimum:"1"`
 	To   uint64 `query:"to" minimum:"1" doc:"The present epoch if omitted."`
-},
-) (*reply[wire.Diff], error) {
+}
+
+func (s *server) diff(ctx context.Context, in *diffInput) (*reply[wire.Diff], error) {
 	return answer(coordinator.Compare(ctx, s.coordinator, in.Ring, in.From, in.To, wire.DiffOf))
+}
+
+type tenuresInput struct {
+	InRing
+	KeyOrHash
 }
 
 // tenures is raw because huma cannot tell the empty key from none.
@@ -66,16 +83,18 @@ func (s *server) tenures(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	r, err := s.routable(c, query)
+	r, err := s.ringInQuery(c, query)
 	if err != nil {
 		return err
 	}
-	var out wire.Tenures
-	if out.Hash, err = hashOf(r, query); err != nil {
+	hash, err := hashInQuery(r, query)
+	if err != nil {
 		return err
 	}
-	if out.Tenures, err = s.coordinator.Tenures(c.Request.Context(), r, out.Hash); err == nil {
-		c.JSON(http.StatusOK, out)
+	tenures, err := s.coordinator.Tenures(c.Request.Context(), r, hash)
+	if err != nil {
+		return err
 	}
-	return err
+	c.JSON(http.StatusOK, wire.Tenures{Hash: hash, Tenures: tenures})
+	return nil
 }

@@ -55,15 +55,17 @@ func TestHistoryPagesAndFilters(t *testing.T) {
 	c.must(200, "PUT r/nodes/b?wait=30s&reason=growth", `{"addr":"b"}`)
 	c.run(ringtest.Join("c"))
 	epochs := func(filter change.Filter) (numbers []uint64) {
-		for filter.Limit = 3; ; {
+		filter.Limit = 3
+		for {
 			page, err := c.Admin.Epochs(t.Context(), "r", filter)
 			require.NoError(t, err)
 			for _, e := range page.Epochs {
 				numbers = append(numbers, e.Epoch)
 			}
-			if filter.Before = page.Before; page.Before == 0 {
+			if page.Before == 0 {
 				return numbers
 			}
+			filter.Before = page.Before
 		}
 	}
 	assert.Equal(t, []uint64{10, 9, 8, 7, 6, 5, 4, 3, 2, 1}, epochs(change.Filter{}))

@@ -15,9 +15,18 @@ import (
 const leasePath = nodePath + "/lease/{lease}"
 
 func (s *server) leaseRoutes() {
-	handle(s, route{http.MethodPost, nodePath + "/lease", access.Node, "grant-lease", "Get a lease; 423 while the node's last one lasts"}, s.grant)
-	handle(s, route{http.MethodPut, leasePath, access.Node, "renew-lease", "Renew a lease, report, and read the node's duties; 410 once it has ended"}, s.renew)
-	handle(s, route{http.MethodDelete, leasePath, access.Node, "release-lease", "Release a lease, once the node has stopped serving"}, s.release)
+	handle(s, route{
+		id: "grant-lease", method: http.MethodPost, path: nodePath + "/lease", role: access.Node,
+		summary: "Get a lease; 423 while the node's last one lasts",
+	}, s.grant)
+	handle(s, route{
+		id: "renew-lease", method: http.MethodPut, path: leasePath, role: access.Node,
+		summary: "Renew a lease, report, and read the node's duties; 410 once it has ended",
+	}, s.renew)
+	handle(s, route{
+		id: "release-lease", method: http.MethodDelete, path: leasePath, role: access.Node,
+		summary: "Release a lease, once the node has stopped serving",
+	}, s.release)
 }
 
 // AtLease names a lease in a path.
@@ -35,19 +44,25 @@ func (at AtLease) id() (int64, error) {
 	return id, nil
 }
 
-func leaseReply(t coordinator.LeaseStatus, err error) (*reply[wire.Lease], error) {
+func leaseReply(status coordinator.LeaseStatus, err error) (*reply[wire.Lease], error) {
 	return answer(wire.Lease{
-		ID: strconv.FormatInt(t.Lease.ID, 10), UID: t.UID, TTL: t.Lease.TTL, Revision: t.Lease.Revision,
-		Tag: t.Tag, Unchanged: t.Unchanged, Duties: t.Duties,
+		ID:        strconv.FormatInt(status.Lease.ID, 10),
+		UID:       status.UID,
+		TTL:       status.Lease.TTL,
+		Revision:  status.Lease.Revision,
+		Tag:       status.Tag,
+		Unchanged: status.Unchanged,
+		Duties:    status.Duties,
 	}, err)
 }
 
-func (s *server) grant(ctx context.Context, in *struct {
+type grantInput struct {
 	AtNode
 	Waiting
 	Body lease.Claim
-},
-) (*reply[wire.Lease], error) {
+}
+
+func (s *server) grant(ctx context.Context, in *grantInput) (*reply[wire.Lease], error) {
 	wait, err := in.duration()
 	if err != nil {
 		return nil, err
@@ -55,14 +70,15 @@ func (s *server) grant(ctx context.Context, in *struct {
 	return leaseReply(s.coordinator.Grant(ctx, in.Ring, in.Node, in.Body, wait))
 }
 
-func (s *server) renew(ctx context.Context, in *struct {
+type renewInput struct {
 	AtLease
 	Waiting
 	Seen  string `query:"seen" doc:"The tag of the duties that the node has. With wait, the reply is held until there are others, for at most a third of the lease's ttl."`
 	Brief bool   `query:"brief" doc:"Leave out serve, clear and copy, for a node that works them out from the ring."`
 	Body  *lease.Report
-},
-) (*reply[wire.Lease], error) {
+}
+
+func (s *server) renew(ctx context.Context, in *renewInput) (*reply[wire.Lease], error) {
 	wait, err := in.duration()
 	if err != nil {
 		return nil, err
@@ -71,7 +87,8 @@ func (s *server) renew(ctx context.Context, in *struct {
 	if err != nil {
 		return nil, err
 	}
-	return leaseReply(s.coordinator.Renew(ctx, in.Ring, in.Node, coordinator.Renewal{Lease: id, Report: orZero(in.Body), Seen: in.Seen, Wait: wait, Brief: in.Brief}))
+	renewal := coordinator.Renewal{Lease: id, Report: orZero(in.Body), Seen: in.Seen, Wait: wait, Brief: in.Brief}
+	return leaseReply(s.coordinator.Renew(ctx, in.Ring, in.Node, renewal))
 }
 
 func (s *server) release(ctx context.Context, in *AtLease) (*struct{}, error) {

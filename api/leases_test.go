@@ -13,27 +13,28 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 )
 
-// byHand is a node as a shell script would drive it.
-type byHand struct {
+// scriptedNode is a node as a shell script would drive it.
+type scriptedNode struct {
 	wire.Lease
 	c  curl
 	id string
 }
 
-func (c curl) grant(id string) *byHand {
+func (c curl) grant(id string) *scriptedNode {
 	c.t.Helper()
-	return &byHand{fetch[wire.Lease](c, 200, "POST r/nodes/"+id+"/lease?wait=30s", `{"storage_id":"disk-`+id+`"}`), c, id}
+	granted := fetch[wire.Lease](c, 200, "POST r/nodes/"+id+"/lease?wait=30s", `{"storage_id":"disk-`+id+`"}`)
+	return &scriptedNode{Lease: granted, c: c, id: id}
 }
 
-func (n *byHand) path() string { return "r/nodes/" + n.id + "/lease/" + n.ID }
+func (n *scriptedNode) path() string { return "r/nodes/" + n.id + "/lease/" + n.ID }
 
-func (n *byHand) report(body string) {
+func (n *scriptedNode) report(body string) {
 	n.c.t.Helper()
 	n.Lease = fetch[wire.Lease](n.c, 200, "PUT "+n.path(), body)
 }
 
 // await renews, reporting nothing new, until the duties are of this epoch.
-func (n *byHand) await(epoch uint64) {
+func (n *scriptedNode) await(epoch uint64) {
 	n.c.t.Helper()
 	for n.Epoch < epoch {
 		n.Lease = fetch[wire.Lease](n.c, 200, "PUT "+n.path()+"?wait=30s&seen="+n.Tag, "")

@@ -10,11 +10,17 @@ import (
 
 func (s *server) metricsRoutes() {
 	s.metrics.Follow(s.coordinator, s.keyring)
-	handleRaw[struct{}, struct {
-		Body string `contentType:"text/plain"`
-	}](s, route{http.MethodGet, "/metrics", access.Reader, "metrics", "Prometheus metrics, of the rings that the caller may read"},
-		func(c *gin.Context) error {
-			s.metrics.Handler(s.coordinator, func(ring string) bool { return covers(c.Request.Context(), ring) }).ServeHTTP(c.Writer, c.Request)
-			return nil
-		})
+	handleRaw[struct{}, metricsOutput](s, route{
+		id: "metrics", method: http.MethodGet, path: "/metrics", role: access.Reader,
+		summary: "Prometheus metrics, of the rings that the caller may read",
+	}, s.serveMetrics)
+}
+
+type metricsOutput struct {
+	Body string `contentType:"text/plain"`
+}
+
+func (s *server) serveMetrics(c *gin.Context) error {
+	s.metrics.Handler(s.coordinator, credentialOf(c.Request.Context()).Covers).ServeHTTP(c.Writer, c.Request)
+	return nil
 }

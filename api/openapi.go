@@ -18,7 +18,11 @@ const bearerScheme = "bearer"
 
 func humaConfig(version string) huma.Config {
 	config := huma.DefaultConfig("Ringward", cmp.Or(version, "devel"))
-	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
+	// huma must add no routes of its own, which would have no role, and no $schema links to replies.
+	config.OpenAPIPath = ""
+	config.DocsPath = ""
+	config.SchemasPath = ""
+	config.CreateHooks = nil
 	config.RejectUnknownQueryParameters = true // a mistyped dry_run must not run
 	format := huma.Format{Marshal: marshal, Unmarshal: unmarshal}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
@@ -36,7 +40,7 @@ func schemaName(t reflect.Type, hint string) string {
 		t = t.Elem()
 	}
 	name := huma.DefaultSchemaNamer(t, hint)
-	if pkg := t.PkgPath(); strings.HasSuffix(pkg, "/ring") {
+	if strings.HasSuffix(t.PkgPath(), "/ring") {
 		return "Ring" + name
 	}
 	return name
@@ -45,23 +49,33 @@ func schemaName(t reflect.Type, hint string) string {
 // openAPIRoutes must come after all other routes.
 func (s *server) openAPIRoutes() {
 	document := sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.huma.OpenAPI()) })
-	handleRaw[struct{}, reply[json.RawMessage]](s, route{http.MethodGet, "/openapi.json", access.Anyone, "openapi", "This document"}, func(c *gin.Context) error {
+	serve := func(c *gin.Context) error {
 		body, err := document()
-		if err == nil {
-			c.Data(http.StatusOK, "application/json", body)
+		if err != nil {
+			return err
 		}
-		return err
-	})
+		c.Data(http.StatusOK, "application/json", body)
+		return nil
+	}
+	handleRaw[struct{}, reply[json.RawMessage]](s, route{
+		id: "openapi", method: http.MethodGet, path: "/openapi.json", role: access.Anyone,
+		summary: "This document",
+	}, serve)
+	describeQuotedNumbers(s.huma.OpenAPI().Components.Schemas)
+}
 
-	// huma does not know that the string option makes a number a string.
-	schemas := s.huma.OpenAPI().Components.Schemas
+// describeQuotedNumbers corrects the schema of each field whose tag is like
+// json:"id,string". huma does not know that the option makes a number a string.
+func describeQuotedNumbers(schemas huma.Registry) {
 	for name, schema := range schemas.Map() {
 		for _, field := range reflect.VisibleFields(schemas.TypeFromRef("#/components/schemas/" + name)) {
-			if property, quoted := strings.CutSuffix(field.Tag.Get("json"), ",string"); quoted {
-				p := schema.Properties[property]
-				*p = huma.Schema{Type: huma.TypeString, Pattern: "^[0-9]+$", Description: p.Description}
-				p.PrecomputeMessages()
+			jsonName, quoted := strings.CutSuffix(field.Tag.Get("json"), ",string")
+			if !quoted {
+				continue
 			}
+			property := schema.Properties[jsonName]
+			*property = huma.Schema{Type: huma.TypeString, Pattern: "^[0-9]+$", Description: property.Description}
+			property.PrecomputeMessages()
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"testing"
 	"time"
@@ -95,4 +96,20 @@ func TestOpenAPIDescribesALeaseInAPathAsAString(t *testing.T) {
 	c.must(201, "PUT r", `{}`)
 	c.refuses(422, "PUT r/nodes/a/lease/7.5e18", "", "lease")
 	c.refuses(422, "DELETE r/nodes/a/lease/99999999999999999999", "", "too large")
+}
+
+func TestOpenAPIDescribesHashesAsStrings(t *testing.T) {
+	c := serve(t)
+	type schema struct {
+		Properties map[string]struct{ Type json.RawMessage }
+	}
+	doc := fetch[struct {
+		OpenAPI    string
+		Paths      map[string]json.RawMessage
+		Components struct{ Schemas map[string]schema }
+	}](c, 200, "GET /openapi.json", "")
+	assert.Equal(t, "3.1.0", doc.OpenAPI)
+	assert.Contains(t, string(doc.Paths["/v1/rings/{ring}/watch"]), "text/event-stream")
+	assert.JSONEq(t, `"string"`, string(doc.Components.Schemas["Route"].Properties["hash"].Type))
+	assert.JSONEq(t, `"string"`, string(doc.Components.Schemas["Range"].Properties["first"].Type))
 }

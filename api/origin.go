@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/internal/refusal"
 )
 
-// checkOrigin stands between a web page and the rings. Any body is taken for
-// JSON, so a form on another site could otherwise make a change.
+// checkOrigin refuses a request that a web page of another site makes. Any body is
+// taken for JSON, so a form on such a page could otherwise make a change.
 func (s *server) checkOrigin(r *http.Request, need access.Role) error {
-	if s.local {
+	if s.localOnly {
 		if err := checkLocal(r); err != nil {
 			return err
 		}
@@ -20,38 +21,46 @@ func (s *server) checkOrigin(r *http.Request, need access.Role) error {
 	if header(r, "Sec-Fetch-Site") == "" && header(r, "Origin") == "" {
 		return nil // no browser, or one that reads from the same origin
 	}
-	if need == access.Anyone && r.Method == http.MethodGet && header(r, "Sec-Fetch-Dest") == "document" {
-		return nil // a link to the console
+	followsLink := r.Method == http.MethodGet && header(r, "Sec-Fetch-Dest") == "document"
+	if followsLink && need == access.Anyone {
+		return nil // any site may link to the console
 	}
 	// net/http lets reads pass, but another site could time them, or use up the watchers.
 	asWrite := http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}
 	if s.origins.Check(&asWrite) != nil {
-		return forbidden("a request that a page of another origin makes is refused: use the console at /, or a client that is not a browser")
+		return refusal.Forbidden.Errorf("a request that a page of another origin makes is refused: use the console at /, or a client that is not a browser")
 	}
 	return nil
 }
 
-// checkLocal refuses a page whose own name has been made to resolve to
-// loopback, and what a proxy admits to passing on from elsewhere.
+// checkLocal refuses two kinds of request that reach loopback from elsewhere: one
+// from a page whose name has been made to resolve to loopback (DNS rebinding), and
+// one that a proxy says it has passed on.
 func checkLocal(r *http.Request) error {
 	const wayOut = "to serve others through a proxy, start the coordinator with --credentials and --behind-tls-proxy"
 	// Browsers always send a Host. Some health probes do not.
-	if host := (&url.URL{Host: r.Host}).Hostname(); r.Host != "" && !loopback(host) {
-		return forbidden("the Host header %.80q is not this machine's: use localhost or a loopback address; %s", r.Host, wayOut)
+	host := (&url.URL{Host: r.Host}).Hostname()
+	if r.Host != "" && !isLoopback(host) {
+		return refusal.Forbidden.Errorf("the Host header %.80q is not this machine's: use localhost or a loopback address; %s", r.Host, wayOut)
 	}
-	proxied := header(r, "Forwarded") != ""
-	for _, line := range r.Header["X-Forwarded-For"] {
-		for hop := range strings.SplitSeq(line, ",") {
-			proxied = proxied || !loopback(strings.TrimSpace(hop))
-		}
-	}
-	if proxied {
-		return forbidden("this coordinator serves only its own machine; %s", wayOut)
+	if isForwarded(r) {
+		return refusal.Forbidden.Errorf("this coordinator serves only its own machine; %s", wayOut)
 	}
 	return nil
 }
 
-func loopback(host string) bool {
+func isForwarded(r *http.Request) bool {
+	for _, line := range r.Header["X-Forwarded-For"] {
+		for hop := range strings.SplitSeq(line, ",") {
+			if !isLoopback(strings.TrimSpace(hop)) {
+				return true
+			}
+		}
+	}
+	return header(r, "Forwarded") != ""
+}
+
+func isLoopback(host string) bool {
 	if strings.EqualFold(host, "localhost") {
 		return true
 	}

@@ -12,26 +12,36 @@ import (
 )
 
 const (
-	sectors  = 360
-	maxFlows = 8
+	numSectors = 360
+	maxFlows   = 8
 )
 
-func (s *server) overview(ctx context.Context, in *struct {
+type overviewInput struct {
 	InRing
 	When
 	Node string `query:"node" doc:"Say how much of each sector this node has."`
-},
-) (*reply[wire.Overview], error) {
-	view := coordinator.View[wire.Overview]{Name: "overview " + in.Node, Of: func(r *ring.Ring) wire.Overview { return overviewOf(r, in.Node) }}
+}
+
+func (s *server) overview(ctx context.Context, in *overviewInput) (*reply[wire.Overview], error) {
+	view := coordinator.View[wire.Overview]{
+		Name: "overview " + in.Node,
+		Of:   func(r *ring.Ring) wire.Overview { return overviewOf(r, in.Node) },
+	}
 	return answer(view.Read(ctx, s.coordinator, in.Ring, coordinator.When(in.When)))
 }
 
 func overviewOf(r *ring.Ring, chosen string) wire.Overview {
-	out := wire.Overview{Ring: wire.RingOf(r), Ranges: r.NumRanges(), Outlooks: outlooksOf(r), Sectors: sectorsOf(r, chosen)}
-	flows, moving := flowsOf(r)
+	flows, movingRanges := flowsOf(r)
 	shown := min(len(flows), maxFlows)
-	out.Flows, out.MoreFlows, out.MovingRanges = flows[:shown], len(flows)-shown, moving
-	return out
+	return wire.Overview{
+		Ring:         wire.RingOf(r),
+		Ranges:       r.NumRanges(),
+		MovingRanges: movingRanges,
+		Outlooks:     outlooksOf(r),
+		Flows:        flows[:shown],
+		MoreFlows:    len(flows) - shown,
+		Sectors:      sectorsOf(r, chosen),
+	}
 }
 
 func outlooksOf(r *ring.Ring) []wire.Outlook {
@@ -41,38 +51,36 @@ func outlooksOf(r *ring.Ring) []wire.Outlook {
 			after[id] += rg.Fraction()
 		}
 	}
-	leaving := func(n ring.Node) bool { return n.State == ring.Leaving }
-	fair := placement.FairShares(slices.DeleteFunc(r.Nodes(), leaving), r.Settings().Replicas)
+	staying := slices.DeleteFunc(r.Nodes(), func(n ring.Node) bool { return n.State == ring.Leaving })
+	targets := map[string]float64{}
+	for i, share := range placement.FairShares(staying, r.Settings().Replicas) {
+		targets[staying[i].ID] = share
+	}
 	outlooks := make([]wire.Outlook, r.NumNodes())
 	for i, n := range r.Nodes() {
-		if outlooks[i].After = min(after[n.ID], 1); !leaving(n) {
-			outlooks[i].Target, fair = fair[0], fair[1:]
-		}
+		outlooks[i] = wire.Outlook{Target: targets[n.ID], After: min(after[n.ID], 1)} // a sum of fractions can round to over 1
 	}
 	return outlooks
 }
 
-// flowsOf pairs each moving range's outgoing owners with its incoming ones.
+// flowsOf pairs each moving range's outgoing owners with its incoming ones, largest flow first.
 func flowsOf(r *ring.Ring) (flows []wire.Flow, movingRanges int) {
-	only := func(in, notIn []string) []string {
-		return slices.DeleteFunc(slices.Clone(in), func(id string) bool { return slices.Contains(notIn, id) })
-	}
-	shares := map[[2]string]float64{}
+	type pair struct{ from, to string }
+	shares := map[pair]float64{}
 	for rg := range r.All() {
 		if !rg.Moving {
 			continue
 		}
 		movingRanges++
-		from, to := only(rg.Owners, rg.Next), only(rg.Next, rg.Owners)
-		for len(from)+len(to) > 0 {
-			var pair [2]string
-			from, to = from[copy(pair[:1], from):], to[copy(pair[1:], to):]
-			shares[pair] += rg.Fraction()
+		outgoing := without(rg.Owners, rg.Next)
+		incoming := without(rg.Next, rg.Owners)
+		for i := range max(len(outgoing), len(incoming)) {
+			shares[pair{idAt(outgoing, i), idAt(incoming, i)}] += rg.Fraction()
 		}
 	}
 	flows = make([]wire.Flow, 0, len(shares))
-	for pair, share := range shares {
-		flows = append(flows, wire.Flow{From: pair[0], To: pair[1], Share: share})
+	for nodes, share := range shares {
+		flows = append(flows, wire.Flow{From: nodes.from, To: nodes.to, Share: share})
 	}
 	slices.SortFunc(flows, func(a, b wire.Flow) int {
 		return cmp.Or(cmp.Compare(b.Share, a.Share), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
@@ -80,22 +88,37 @@ func flowsOf(r *ring.Ring) (flows []wire.Flow, movingRanges int) {
 	return flows, movingRanges
 }
 
+func without(ids, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(others, id) })
+}
+
+// idAt is empty past the end of the list, where a replica is only added or only dropped.
+func idAt(ids []string, i int) string {
+	if i < len(ids) {
+		return ids[i]
+	}
+	return ""
+}
+
 func sectorsOf(r *ring.Ring, chosen string) []wire.Sector {
-	index, down := map[string]int{}, map[string]bool{}
+	index := map[string]int{}
+	down := map[string]bool{}
 	for i, n := range r.Nodes() {
-		if index[n.ID] = i; !n.Up {
+		index[n.ID] = i
+		if !n.Up {
 			down[n.ID] = true
 		}
 	}
-	out := make([]wire.Sector, sectors)
-	for i := range out {
-		sector, span := &out[i], ring.PartitionSpan(i, sectors)
-		sector.Owners = []int{}
-		for _, id := range r.RangeOf(span.First + (span.Last-span.First)/2).Readers(r.Phase()) {
+	sectors := make([]wire.Sector, numSectors)
+	for i := range sectors {
+		span := ring.PartitionSpan(i, numSectors)
+		middle := span.First + (span.Last-span.First)/2
+		sector := wire.Sector{Owners: []int{}}
+		for _, id := range r.RangeOf(middle).Readers(r.Phase()) {
 			sector.Owners = append(sector.Owners, index[id])
 		}
 		for rg := range r.Within(span) {
-			part := rg.Fraction() * sectors
+			part := rg.Fraction() * numSectors
 			if rg.Moving {
 				sector.Moving += part
 			}
@@ -106,6 +129,7 @@ func sectorsOf(r *ring.Ring, chosen string) []wire.Sector {
 				sector.Chosen += part
 			}
 		}
+		sectors[i] = sector
 	}
-	return out
+	return sectors
 }

@@ -1,19 +1,22 @@
 package api
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/refusal"
 )
 
-var statuses = map[refusal.Kind]int{
+var statusOfKind = map[refusal.Kind]int{
 	refusal.Invalid:     http.StatusUnprocessableEntity,
 	refusal.Forbidden:   http.StatusForbidden,
 	refusal.Busy:        http.StatusTooManyRequests,
@@ -30,12 +33,23 @@ func problem(status int, detail string) *wire.Problem {
 	return &wire.Problem{Title: http.StatusText(status), Status: status, Detail: strings.ReplaceAll(detail, "\n", "; ")}
 }
 
+// fail answers with an error's problem document. huma does the same for the routes that it serves.
+func (s *server) fail(c *gin.Context, err error) {
+	p := s.problemOf(err)
+	body, _ := json.Marshal(p)
+	maps.Copy(c.Writer.Header(), p.GetHeaders())
+	c.Writer.Header()["X-Content-Type-Options"] = nosniff
+	c.Data(p.Status, p.ContentType(""), append(body, '\n'))
+	c.Abort()
+}
+
+// problemOf chooses a status by the error's kind. An error without a kind is a fault of the coordinator's.
 func (s *server) problemOf(err error) *wire.Problem {
 	if p, ok := errors.AsType[*wire.Problem](err); ok {
 		return p
 	}
 	if kind, ok := errors.AsType[refusal.Kind](err); ok {
-		p := problem(statuses[kind], err.Error())
+		p := problem(statusOfKind[kind], err.Error())
 		if kind == refusal.Busy {
 			p.RetryAfter = time.Second
 		}

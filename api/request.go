@@ -14,7 +14,8 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// huma reads only embedded structs whose names are exported.
+// The structs here are parts of handlers' inputs. Their names are exported only
+// because huma ignores an embedded struct whose name is not.
 
 // InRing names a ring in a path.
 type InRing struct {
@@ -33,10 +34,10 @@ type Waiting struct {
 }
 
 func (w Waiting) duration() (time.Duration, error) {
-	var wait ring.Duration
 	if w.Wait == "" {
 		return 0, nil
 	}
+	var wait ring.Duration
 	if err := wait.UnmarshalText([]byte(w.Wait)); err != nil {
 		return 0, refusal.Invalid.Errorf("wait: %w", err)
 	}
@@ -50,6 +51,14 @@ func (w Waiting) duration() (time.Duration, error) {
 type When struct {
 	Epoch uint64    `query:"epoch" minimum:"1" doc:"Answer from this epoch."`
 	At    time.Time `query:"at" doc:"Answer from the epoch that was current at this RFC 3339 time."`
+}
+
+// orZero returns an optional body, or an empty one.
+func orZero[T any](body *T) (value T) {
+	if body != nil {
+		value = *body
+	}
+	return value
 }
 
 // unmarshal is json.Unmarshal for what people send. It skips the byte order
@@ -68,21 +77,23 @@ func unmarshal(data []byte, v any) error {
 	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
 		return errors.New("the body goes on after its JSON value")
 	}
-	if tree, validating := v.(*any); validating && nullWeight(*tree) {
+	// huma decodes a body twice: into an any to validate it, and then into its type.
+	if tree, validating := v.(*any); validating && hasNullWeight(*tree) {
 		return errors.New("weight must be a positive number, not null")
 	}
 	return nil
 }
 
-// nullWeight finds what JavaScript makes of a weight that is not a number. Any
+// hasNullWeight finds what JavaScript makes of a weight that is not a number. Any
 // other null counts as an omitted field.
-func nullWeight(tree any) bool {
+func hasNullWeight(tree any) bool {
 	switch tree := tree.(type) {
 	case []any:
-		return slices.ContainsFunc(tree, nullWeight)
+		return slices.ContainsFunc(tree, hasNullWeight)
 	case map[string]any:
 		for name, value := range tree {
-			if value == nil && strings.EqualFold(name, "weight") || nullWeight(value) {
+			isNullWeight := value == nil && strings.EqualFold(name, "weight")
+			if isNullWeight || hasNullWeight(value) {
 				return true
 			}
 		}

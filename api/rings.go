@@ -11,14 +11,28 @@ import (
 )
 
 func (s *server) ringRoutes() {
-	handle(s, route{http.MethodGet, "/v1/rings", access.Reader, "list-rings", "List the rings that the caller may read"}, s.listRings)
-	handle(s, route{http.MethodPut, ringPath, access.Operator, "put-ring", "Create a ring (201), or change its settings (200)"}, s.putRing, http.StatusCreated)
-	handle(s, route{http.MethodGet, ringPath, access.Reader, "get-ring", "Read a ring"}, s.getRing)
-	handle(s, route{http.MethodDelete, ringPath, access.Operator, "delete-ring", "Delete a ring and its history"}, s.deleteRing)
+	handle(s, route{
+		id: "list-rings", method: http.MethodGet, path: "/v1/rings", role: access.Reader,
+		summary: "List the rings that the caller may read",
+	}, s.listRings)
+	handle(s, route{
+		id: "put-ring", method: http.MethodPut, path: ringPath, role: access.Operator,
+		summary: "Create a ring (201), or change its settings (200)",
+	}, s.putRing, http.StatusCreated)
+	handle(s, route{
+		id: "get-ring", method: http.MethodGet, path: ringPath, role: access.Reader,
+		summary: "Read a ring",
+	}, s.getRing)
+	handle(s, route{
+		id: "delete-ring", method: http.MethodDelete, path: ringPath, role: access.Operator,
+		summary: "Delete a ring and its history",
+	}, s.deleteRing)
 }
 
+var ringView = coordinator.View[wire.Ring]{Name: "ring", Of: wire.RingOf}
+
 func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings], error) {
-	rings, damaged, err := ringView.ReadAll(ctx, s.coordinator, func(name string) bool { return covers(ctx, name) })
+	rings, damaged, err := ringView.ReadAll(ctx, s.coordinator, credentialOf(ctx).Covers)
 	list := wire.Rings{Rings: rings}
 	for _, damage := range damaged {
 		list.Damaged = append(list.Damaged, wire.DamagedRing{Name: damage.Ring, Error: damage.Error()})
@@ -26,12 +40,13 @@ func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings]
 	return answer(list, err)
 }
 
-func (s *server) putRing(ctx context.Context, in *struct {
+type putRingInput struct {
 	InRing
 	Body *change.Settings
-},
-) (*statusReply[wire.Ring], error) {
-	r, created, err := s.coordinator.PutRing(ctx, in.Ring, orZero(in.Body), caller(ctx))
+}
+
+func (s *server) putRing(ctx context.Context, in *putRingInput) (*statusReply[wire.Ring], error) {
+	r, created, err := s.coordinator.PutRing(ctx, in.Ring, orZero(in.Body), credentialOf(ctx).Name)
 	if err != nil {
 		return nil, err
 	}
@@ -39,13 +54,6 @@ func (s *server) putRing(ctx context.Context, in *struct {
 		return &statusReply[wire.Ring]{http.StatusCreated, wire.RingOf(r)}, nil
 	}
 	return &statusReply[wire.Ring]{http.StatusOK, wire.RingOf(r)}, nil
-}
-
-func orZero[T any](body *T) (value T) {
-	if body != nil {
-		value = *body
-	}
-	return value
 }
 
 func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], error) {
@@ -57,14 +65,16 @@ func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], er
 	if err != nil {
 		return nil, err
 	}
-	r.Ahead, r.StoreFull = state.Ahead(), s.whyFull()
+	r.Ahead = state.Ahead()
+	r.StoreFull = s.whyFull()
 	return answer(r, nil)
 }
 
-func (s *server) deleteRing(ctx context.Context, in *struct {
+type deleteRingInput struct {
 	InRing
 	Force bool `query:"force" doc:"Delete a ring that still has members, or is damaged."`
-},
-) (*struct{}, error) {
-	return &struct{}{}, s.coordinator.DeleteRing(ctx, in.Ring, coordinator.DeleteOptions{Force: in.Force}, caller(ctx))
+}
+
+func (s *server) deleteRing(ctx context.Context, in *deleteRingInput) (*struct{}, error) {
+	return &struct{}{}, s.coordinator.DeleteRing(ctx, in.Ring, coordinator.DeleteOptions{Force: in.Force}, credentialOf(ctx).Name)
 }

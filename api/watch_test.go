@@ -35,11 +35,13 @@ func (c curl) watch(lastEventID string) sse {
 // expect requires the next event to be of this kind and epoch, and returns its id.
 func (s sse) expect(kind string, epoch uint64) (id string) {
 	s.t.Helper()
-	for fields := map[string]string{}; ; {
+	fields := map[string]string{}
+	for {
 		line, err := s.lines.ReadString('\n')
 		require.NoError(s.t, err)
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
-		if fields[name] = value; name == "data" {
+		fields[name] = value
+		if name == "data" {
 			require.Equal(s.t, kind, fields["event"])
 			require.Contains(s.t, value, fmt.Sprintf(`"epoch":%d,"phase":`, epoch))
 			return fields["id"]

@@ -61,7 +61,7 @@ var routes = map[string]string{
 	"GET /v1/backup": "operator of all rings",
 }
 
-var filled = strings.NewReplacer(":ring", "r", ":id", "1", ":n", "1", ":lease", "1", ":file", "none")
+var fillPath = strings.NewReplacer(":ring", "r", ":id", "1", ":n", "1", ":lease", "1", ":file", "none")
 
 func TestEveryRouteWithEveryRole(t *testing.T) {
 	var served []string
@@ -70,9 +70,9 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	}
 	require.ElementsMatch(t, slices.Collect(maps.Keys(routes)), served, "a new route needs a row in the table")
 
-	s := guarded(t)
-	s.add("elsewhere", access.Operator, "other", "rr")
-	s.add("here", access.Operator, "r")
+	s := startWithCredentials(t)
+	s.addCredential("elsewhere", access.Operator, "other", "rr")
+	s.addCredential("here", access.Operator, "r")
 	s.tokens["stranger"] = "rw_" + strings.Repeat("A", 26)
 	allowed := map[string][]string{
 		"anyone":                {"", "stranger", "reader", "node", "operator", "here", "elsewhere"},
@@ -83,9 +83,10 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	}
 	for route, need := range routes {
 		for _, as := range allowed["anyone"] {
-			response := s.send(as, filled.Replace(route), "")
+			response := s.send(as, fillPath.Replace(route), "")
 			require.NoError(t, response.Body.Close())
-			switch got := response.StatusCode; {
+			got := response.StatusCode
+			switch {
 			case need != "anyone" && (as == "" || as == "stranger"):
 				assert.Equal(t, 401, got, "%s as %q", route, as)
 				assert.Contains(t, response.Header.Get("WWW-Authenticate"), "Bearer")
@@ -107,7 +108,7 @@ func TestRouteWithoutRoleIsNotServed(t *testing.T) {
 
 func TestNodeRole(t *testing.T) {
 	t.Parallel()
-	s := guarded(t)
+	s := startWithCredentials(t)
 	before, err := s.Admin.Ring(t.Context(), "r")
 	require.NoError(t, err)
 	for _, body := range []string{
@@ -135,8 +136,9 @@ func TestNodeRole(t *testing.T) {
 
 func TestNodeLibraryNeedsOnlyTheNodeRole(t *testing.T) {
 	t.Parallel()
-	s, ctx := guarded(t), ringtest.Context(t)
-	s.add("fleet", access.Node, "live")
+	s := startWithCredentials(t)
+	ctx := ringtest.Context(t)
+	s.addCredential("fleet", access.Node, "live")
 	ringtest.Create(t, s.Admin, "live", change.Settings{})
 	var last *node.Node
 	for _, id := range []string{"a", "b"} {
@@ -152,9 +154,9 @@ func TestNodeLibraryNeedsOnlyTheNodeRole(t *testing.T) {
 
 func TestLimitedCredentialLearnsOfNoOtherRing(t *testing.T) {
 	t.Parallel()
-	s := guarded(t)
+	s := startWithCredentials(t)
 	ringtest.Create(t, s.Admin, "secret", ringtest.Timed(0), "secret-node")
-	s.add("one", access.Reader, "r")
+	s.addCredential("one", access.Reader, "r")
 	for call, own := range map[string]string{"GET /v1/rings": `"name":"r"`, "GET /metrics": `ring="r"`} {
 		assert.Contains(t, s.call("reader", call, "").body, "secret")
 		assert.NotContains(t, s.call("one", call, "").body, "secret")
@@ -170,7 +172,7 @@ func TestLimitedCredentialLearnsOfNoOtherRing(t *testing.T) {
 
 func TestTokenGoesOnlyInItsHeader(t *testing.T) {
 	t.Parallel()
-	s := guarded(t)
+	s := startWithCredentials(t)
 	token := s.tokens["reader"]
 	assert.Equal(t, 200, s.call("", "GET /v1/rings", "", "Authorization: bearer  "+token).status)
 	for _, got := range []reply{
@@ -190,7 +192,7 @@ func TestTokenGoesOnlyInItsHeader(t *testing.T) {
 
 func TestRevocation(t *testing.T) {
 	t.Parallel()
-	s := guarded(t)
+	s := startWithCredentials(t)
 	revoked, kept := s.send("reader", "GET /v1/rings/r/watch", ""), s.send("node", "GET /v1/rings/r/watch", "")
 	defer revoked.Body.Close()
 	defer kept.Body.Close()
@@ -211,6 +213,6 @@ func TestRevocation(t *testing.T) {
 
 	require.NoError(t, access.Revoke(s.file, "node"))
 	require.NoError(t, access.Revoke(s.file, "operator"))
-	s.await("operator", http.StatusUnauthorized)
+	s.awaitStatus("operator", http.StatusUnauthorized)
 	assert.Equal(t, 401, s.call("", "GET /v1/rings", "").status, "no credentials left is not the same as none asked for")
 }

@@ -27,7 +27,8 @@ func (l stallingLog) Handle(_ context.Context, r slog.Record) error {
 
 func TestCloseWaitsForHandlers(t *testing.T) {
 	t.Parallel()
-	s, log := open(t), stallingLog{slog.DiscardHandler, make(chan struct{}), make(chan struct{})}
+	s := start(t)
+	log := stallingLog{Handler: slog.DiscardHandler, entered: make(chan struct{}), release: make(chan struct{})}
 	s.Config.Log = slog.New(log)
 	s.Restart()
 	conn := s.dial("DELETE /v1/rings/r?force=true HTTP/1.1\nHost: localhost\n\n")

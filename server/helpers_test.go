@@ -25,40 +25,41 @@ import (
 
 const tick = 10 * time.Millisecond
 
-// site is a coordinator with its log at hand.
-type site struct {
+// testServer is a coordinator with its log at hand.
+type testServer struct {
 	*ringtest.Server
 	t      testing.TB
 	log    logBuffer
 	client *http.Client
-	// tokens are by name. They are in file, if the site asks for credentials.
+	// tokens are by name. They are in file, if the testServer asks for credentials.
 	tokens map[string]string
 	file   string
 }
 
-// open starts a coordinator that asks for no credential, with a timed ring r of two nodes.
-func open(t testing.TB, adjust ...func(*server.Config)) *site {
-	s := &site{t: t}
-	s.start(adjust)
+// start starts a coordinator that asks for no credential, with a timed ring r of two nodes.
+func start(t testing.TB, adjust ...func(*server.Config)) *testServer {
+	s := &testServer{t: t}
+	s.launch(adjust)
 	return s
 }
 
-// guarded is open with a credential named after each role.
-func guarded(t testing.TB, adjust ...func(*server.Config)) *site {
-	s := &site{t: t, file: filepath.Join(t.TempDir(), "credentials.json"), tokens: map[string]string{}}
+// startWithCredentials is start with a credential named after each role.
+func startWithCredentials(t testing.TB, adjust ...func(*server.Config)) *testServer {
+	s := &testServer{t: t, file: filepath.Join(t.TempDir(), "credentials.json"), tokens: map[string]string{}}
 	for _, role := range []access.Role{access.Reader, access.Node, access.Operator} {
-		s.add(string(role), role)
+		s.addCredential(string(role), role)
 	}
-	s.start(adjust)
+	s.launch(adjust)
 	return s
 }
 
-func (s *site) start(adjust []func(*server.Config)) {
+func (s *testServer) launch(adjust []func(*server.Config)) {
 	if t, isTest := s.t.(*testing.T); isTest { // a benchmark would measure the check
 		adjust = append(adjust, openapitest.New(t).Install)
 	}
 	s.Server = ringtest.Start(s.t, append(adjust, func(c *server.Config) {
-		c.CredentialsFile, c.Log = s.file, slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		c.CredentialsFile = s.file
+		c.Log = slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	})...)
 	s.client = &http.Client{Transport: &http.Transport{}}
 	var err error
@@ -68,17 +69,18 @@ func (s *site) start(adjust []func(*server.Config)) {
 	ringtest.Create(s.t, s.Admin, "r", ringtest.Timed(0), "a", "b")
 }
 
-// add returns once a coordinator that runs knows the credential.
-func (s *site) add(name string, role access.Role, rings ...string) {
+// addCredential returns once a coordinator that runs knows the credential.
+func (s *testServer) addCredential(name string, role access.Role, rings ...string) {
 	c, token, err := access.New(name, role, rings)
 	require.NoError(s.t, err)
 	require.NoError(s.t, access.Add(s.file, c))
-	if s.tokens[name] = token; s.Server != nil {
-		s.await(name, http.StatusOK)
+	s.tokens[name] = token
+	if s.Server != nil {
+		s.awaitStatus(name, http.StatusOK)
 	}
 }
 
-func (s *site) await(name string, status int) {
+func (s *testServer) awaitStatus(name string, status int) {
 	require.Eventually(s.t, func() bool { return s.call(name, "GET /v1/whoami", "").status == status }, ringtest.Patience, tick)
 }
 
@@ -89,16 +91,16 @@ type reply struct {
 }
 
 // call sends "METHOD /path" as a credential, if one is named, with headers given as "Name: value".
-func (s *site) call(as, line, body string, headers ...string) reply {
+func (s *testServer) call(as, line, body string, headers ...string) reply {
 	s.t.Helper()
 	response := s.send(as, line, body, headers...)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	require.NoError(s.t, err)
-	return reply{response.StatusCode, response.Header, string(text)}
+	return reply{status: response.StatusCode, header: response.Header, body: string(text)}
 }
 
-func (s *site) send(as, line, body string, headers ...string) *http.Response {
+func (s *testServer) send(as, line, body string, headers ...string) *http.Response {
 	s.t.Helper()
 	method, path, _ := strings.Cut(line, " ")
 	request, err := http.NewRequestWithContext(ringtest.Context(s.t), method, s.URL+path, strings.NewReader(body))
@@ -117,7 +119,7 @@ func (s *site) send(as, line, body string, headers ...string) *http.Response {
 }
 
 // dial sends raw text, in which each \n stands for \r\n.
-func (s *site) dial(text string) net.Conn {
+func (s *testServer) dial(text string) net.Conn {
 	conn, err := net.Dial("tcp", s.Config.Listen)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = conn.Close() })
@@ -135,7 +137,7 @@ func statusOn(t testing.TB, conn net.Conn) int {
 }
 
 // awaitMetric waits for a series, with its value, to be among the metrics.
-func (s *site) awaitMetric(as, line string) {
+func (s *testServer) awaitMetric(as, line string) {
 	s.t.Helper()
 	require.Eventually(s.t, func() bool { return strings.Contains(s.call(as, "GET /metrics", "").body, "\n"+line+"\n") }, ringtest.Patience, tick, line)
 }

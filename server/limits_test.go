@@ -25,7 +25,7 @@ import (
 
 func TestBodySize(t *testing.T) {
 	t.Parallel()
-	s := open(t)
+	s := start(t)
 	for _, call := range []string{"POST /v1/rings/r/lookup", "POST /v1/rings/r/changes", "GET /v1/rings"} {
 		announced := s.dial(fmt.Sprintf("%s HTTP/1.1\nHost: localhost\nContent-Length: %d\n\n", call, wire.MaxBody+1))
 		response, err := http.ReadResponse(bufio.NewReader(announced), nil) //nolint:bodyclose // the connection is closed
@@ -42,7 +42,7 @@ func TestBodySize(t *testing.T) {
 
 // It is not parallel, since it counts the whole process's allocations.
 func TestHostileBodiesCostLittle(t *testing.T) {
-	s := open(t)
+	s := start(t)
 	list := func(field, item string, n int) string {
 		return `{"` + field + `":[` + strings.Repeat(item+",", n-1) + item + "]}"
 	}
@@ -67,7 +67,7 @@ func TestHostileBodiesCostLittle(t *testing.T) {
 
 func TestCountLimits(t *testing.T) {
 	t.Parallel()
-	s := open(t, func(c *server.Config) { c.Coordinator.MaxWatchers = 1 })
+	s := start(t, func(c *server.Config) { c.Coordinator.MaxWatchers = 1 })
 	keys := func(n int) string { return `{"keys":[` + strings.Repeat(`"k",`, n-1) + `"k"]}` }
 	assert.Equal(t, 200, s.call("", "POST /v1/rings/r/lookup", keys(wire.MaxKeys)).status)
 	assert.Contains(t, s.call("", "POST /v1/rings/r/lookup", keys(wire.MaxKeys+1)).body, "10001 keys are over the limit of 10000")
@@ -85,11 +85,14 @@ func TestCountLimits(t *testing.T) {
 	s.awaitMetric("", "ringward_watchers 0")
 }
 
-func impatient(c *server.Config) { c.Patience, c.API.BodyTimeout = time.Second, time.Second }
+func shortTimeouts(c *server.Config) {
+	c.PeerTimeout = time.Second
+	c.API.BodyTimeout = time.Second
+}
 
 func TestSlowSendersAreDropped(t *testing.T) {
 	t.Parallel()
-	s := guarded(t, impatient)
+	s := startWithCredentials(t, shortTimeouts)
 	begun := func(call, as string) net.Conn {
 		return s.dial(call + " HTTP/1.1\nHost: localhost\nAuthorization: Bearer " + s.tokens[as] + "\nContent-Length: 100\n\n{")
 	}
@@ -108,7 +111,7 @@ func TestSlowSendersAreDropped(t *testing.T) {
 
 func TestReadersWhoNeverReadAreDropped(t *testing.T) {
 	t.Parallel()
-	s := open(t, impatient)
+	s := start(t, shortTimeouts)
 	ringtest.Create(t, s.Admin, "wide", ringtest.Timed(0), strings.Repeat("n", ring.MaxText-20))
 	// Each reply is far more than the sockets hold, so its handler ends only by the timeout.
 	keys := `{"keys":[` + strings.Repeat(`"k",`, wire.MaxKeys-1) + `"k"]}`
@@ -119,7 +122,7 @@ func TestReadersWhoNeverReadAreDropped(t *testing.T) {
 
 func TestTimeoutsSpareWaitsAndStreams(t *testing.T) {
 	t.Parallel()
-	s := open(t, impatient)
+	s := start(t, shortTimeouts)
 	ringtest.Create(t, s.Admin, "waiting", change.Settings{})
 	stream := s.send("", "GET /v1/rings/r/watch", "{}")
 	defer stream.Body.Close()
@@ -127,7 +130,8 @@ func TestTimeoutsSpareWaitsAndStreams(t *testing.T) {
 	assert.Equal(t, 202, s.call("", "PUT /v1/rings/waiting/nodes/a?wait=2s", `{"addr":"a:1"}`).status)
 	assert.GreaterOrEqual(t, time.Since(began), 2*time.Second)
 	ringtest.Run(t, s.Admin, "r", ringtest.Join("late"))
-	for lines := bufio.NewReader(stream.Body); ; {
+	lines := bufio.NewReader(stream.Body)
+	for {
 		line, err := lines.ReadString('\n')
 		require.NoError(t, err)
 		if strings.Contains(line, "late.test") {

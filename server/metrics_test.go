@@ -27,7 +27,7 @@ func families(t *testing.T, text string) map[string]*dto.MetricFamily {
 
 func TestMetricsFollowARing(t *testing.T) {
 	t.Parallel()
-	s := open(t)
+	s := start(t)
 	require.Equal(t, 200, s.call("", "PUT /v1/rings/r", `{"overlap":"1h"}`).status)
 	for _, line := range []string{
 		`ringward_ring_phase{phase="stable",ring="r"} 1`, `ringward_ring_phase_age_seconds{ring="r"} 0`,
@@ -61,9 +61,9 @@ func TestMetricsFollowARing(t *testing.T) {
 
 func TestAlertsAndDocsNameRealMetrics(t *testing.T) {
 	t.Parallel()
-	s := guarded(t)
+	s := startWithCredentials(t)
 	s.Config.CertFile, s.Config.KeyFile = filepath.Join(t.TempDir(), "cert"), filepath.Join(t.TempDir(), "key")
-	s.client = trusting(issue(t, s.Config.CertFile, s.Config.KeyFile, 1))
+	s.client = trusting(writeCertificate(t, s.Config.CertFile, s.Config.KeyFile, 1))
 	s.URL = "https://" + s.Config.Listen
 	s.Restart()
 	s.call("", "GET /metrics", "")

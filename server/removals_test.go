@@ -17,7 +17,7 @@ import (
 
 func TestTheNodeRoleRemovesAtMostAThirdAndNeverTheLast(t *testing.T) {
 	t.Parallel()
-	s := guarded(t)
+	s := startWithCredentials(t)
 	ringtest.Create(t, s.Admin, "four", ringtest.Timed(time.Hour), ringtest.IDs(4)...)
 	ringtest.Create(t, s.Admin, "one", ringtest.Timed(0), "n1")
 	expect := func(status int, as, line, body, says string) {
@@ -44,7 +44,8 @@ func TestTheNodeRoleRemovesAtMostAThirdAndNeverTheLast(t *testing.T) {
 
 func TestNodesThatLeaveAtOnceAllGoButTheLast(t *testing.T) {
 	t.Parallel()
-	s, ctx := guarded(t), ringtest.Context(t)
+	s := startWithCredentials(t)
+	ctx := ringtest.Context(t)
 	ringtest.Create(t, s.Admin, "live", change.Settings{Partitions: 64})
 	var nodes []*node.Node
 	for _, id := range ringtest.IDs(4) {

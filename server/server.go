@@ -6,9 +6,7 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"log"
 	"log/slog"
 	"net"
@@ -31,9 +29,9 @@ type Config struct {
 	CredentialsFile   string
 	CertFile, KeyFile string
 	BehindTLSProxy    bool
-	// Patience is how long a peer may take over its handshake, over a request's
+	// PeerTimeout is how long a peer may take over its handshake, over a request's
 	// headers, and over reading each piece of a reply: 10 s by default.
-	Patience time.Duration
+	PeerTimeout time.Duration
 
 	Store       ringstore.Config
 	Coordinator coordinator.Config
@@ -49,42 +47,54 @@ type Server struct {
 	store       *ringstore.Store
 	coordinator *coordinator.Coordinator
 	http        *http.Server
-	hangUp      context.CancelFunc
+	// endRequests ends the context of every request, and so the streams and the waits.
+	endRequests context.CancelFunc
 	// tasks counts the connections too, each until its handler has returned.
-	tasks   sync.WaitGroup
-	stopped chan struct{}
-	err     error
+	tasks    sync.WaitGroup
+	stopped  chan struct{}
+	serveErr error // set before stopped is closed
 }
 
 // Start returns once the server answers; ctx bounds only that wait.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	config.Log, config.Patience = cmp.Or(config.Log, slog.New(slog.DiscardHandler)), cmp.Or(config.Patience, 10*time.Second)
-	config.Store.Log, config.Coordinator.Log, config.API.Log = config.Log, config.Log, config.Log
-	exposed, err := expose(config, config.Log)
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{stopped: make(chan struct{})}
-	if s.store, err = ringstore.Open(ctx, config.Store); err != nil {
-		return nil, err
-	}
-	listener, err := s.listen(exposed, config.Patience)
-	if err != nil {
-		s.store.Close()
-		return nil, err
-	}
-	m := metrics.New(config.API.Version)
-	if exposed.keyPair != nil {
-		m.FollowCertificate(exposed.keyPair.Current)
-	}
-	config.Coordinator.Committed = m.Committed
-	s.coordinator = coordinator.Start(s.store, config.Coordinator)
-	config.API.Metrics, config.API.Keyring, config.API.Public = m, exposed.keyring, exposed.keyPair != nil || config.BehindTLSProxy
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	config.PeerTimeout = cmp.Or(config.PeerTimeout, 10*time.Second)
+	config.Store.Log = config.Log
+	config.Coordinator.Log = config.Log
+	config.API.Log = config.Log
 
-	var requests context.Context
-	requests, s.hangUp = context.WithCancel(context.Background())
-	if exposed.keyring != nil {
-		s.tasks.Go(func() { reload(requests, exposed.keyring) })
+	front, err := loadFrontend(config)
+	if err != nil {
+		return nil, err
+	}
+	store, err := ringstore.Open(ctx, config.Store)
+	if err != nil {
+		return nil, err
+	}
+	listener, url, err := front.listen(config.PeerTimeout)
+	if err != nil {
+		store.Close()
+		return nil, err
+	}
+
+	config.API.Keyring = front.keyring
+	config.API.Public = front.keyPair != nil || config.BehindTLSProxy
+	config.API.Metrics = metrics.New(config.API.Version)
+	if front.keyPair != nil {
+		config.API.Metrics.FollowCertificate(front.keyPair.Current)
+	}
+	config.Coordinator.Committed = config.API.Metrics.Committed
+	s := &Server{url: url, store: store, coordinator: coordinator.Start(store, config.Coordinator), stopped: make(chan struct{})}
+	s.serve(listener, config)
+	return s, nil
+}
+
+// serve answers requests in the background, until Close.
+func (s *Server) serve(listener net.Listener, config Config) {
+	requests, endRequests := context.WithCancel(context.Background())
+	s.endRequests = endRequests
+	if config.API.Keyring != nil {
+		s.tasks.Go(func() { reloadCredentials(requests, config.API.Keyring) })
 	}
 	handler := api.New(s.coordinator, config.API)
 	if config.Wrap != nil {
@@ -93,39 +103,23 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	s.http = &http.Server{
 		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return requests },
-		ConnState:         s.count,
-		ReadHeaderTimeout: config.Patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		DisableGeneralOptionsHandler: true, // it would read a body with no deadline
-		ErrorLog:                     log.New(httpLog{config.Log}, "", 0),
+		ConnState:         s.countConnection,
+		ReadHeaderTimeout: config.PeerTimeout,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          log.New(httpLog{config.Log}, "", 0),
+		// net/http's handler of OPTIONS * would read a body with no deadline.
+		DisableGeneralOptionsHandler: true,
 	}
 	go func() {
 		defer close(s.stopped)
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			s.err = err
+			s.serveErr = err
 		}
 	}()
-	return s, nil
 }
 
-func (s *Server) listen(e exposure, patience time.Duration) (net.Listener, error) {
-	tcp, err := net.ListenTCP("tcp", e.addr)
-	if err != nil {
-		return nil, fmt.Errorf("%w: choose another address with --listen", err)
-	}
-	listener := impatientListener{tcp, patience}
-	if e.keyPair == nil {
-		s.url = "http://" + tcp.Addr().String()
-		return listener, nil
-	}
-	s.url = "https://" + tcp.Addr().String()
-	// Not HTTP/2: there, one stream that is not read stalls unseen by the listener's timeout.
-	return tls.NewListener(listener, &tls.Config{
-		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return e.keyPair.Current(), nil },
-	}), nil
-}
-
-func (s *Server) count(_ net.Conn, state http.ConnState) {
+func (s *Server) countConnection(_ net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		s.tasks.Add(1)
@@ -134,7 +128,7 @@ func (s *Server) count(_ net.Conn, state http.ConnState) {
 	}
 }
 
-func reload(ctx context.Context, keyring *access.Keyring) {
+func reloadCredentials(ctx context.Context, keyring *access.Keyring) {
 	ticker := time.NewTicker(reloadEvery)
 	defer ticker.Stop()
 	for {
@@ -151,7 +145,8 @@ func reload(ctx context.Context, keyring *access.Keyring) {
 type httpLog struct{ log *slog.Logger }
 
 func (h httpLog) Write(line []byte) (int, error) {
-	text, level := strings.TrimSpace(string(line)), slog.LevelWarn
+	text := strings.TrimSpace(string(line))
+	level := slog.LevelWarn
 	if strings.Contains(text, "TLS handshake error") {
 		level = slog.LevelDebug // every TCP health probe makes one
 	}
@@ -168,15 +163,15 @@ func (s *Server) Stopped() <-chan struct{} { return s.stopped }
 // Close answers the requests that wait, ends the watch streams, resigns, and
 // closes the store. It returns why the listener failed, if it did.
 func (s *Server) Close() error {
-	s.hangUp()
+	s.endRequests()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
+	if err := s.http.Shutdown(ctx); err != nil {
 		_ = s.http.Close()
 	}
 	<-s.stopped
 	s.tasks.Wait() // an embedded etcd that is closed panics when it is read
 	s.coordinator.Close()
 	s.store.Close()
-	return s.err
+	return s.serveErr
 }

@@ -15,12 +15,13 @@ import (
 
 func TestATiedCredentialActsOnlyAsItsNodes(t *testing.T) {
 	t.Parallel()
-	s, ctx := guarded(t), ringtest.Context(t)
+	s := startWithCredentials(t)
+	ctx := ringtest.Context(t)
 	c, token, err := access.New("fleet", access.Node, nil, "kv/*")
 	require.NoError(t, err)
 	require.NoError(t, access.Add(s.file, c))
 	s.tokens["fleet"] = token
-	s.await("fleet", http.StatusOK)
+	s.awaitStatus("fleet", http.StatusOK)
 	assert.JSONEq(t, `{"name":"fleet","role":"node","rings":[],"nodes":["kv/*"]}`, s.call("fleet", "GET /v1/whoami", "").body)
 
 	ringtest.Create(t, s.Admin, "live", change.Settings{})

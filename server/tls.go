@@ -18,8 +18,8 @@ type KeyPair struct {
 
 	mu      sync.Mutex
 	cert    *tls.Certificate
-	read    time.Time
-	failing bool
+	readAt  time.Time
+	failing bool // so that a failure is logged once
 }
 
 // LoadKeyPair reads a PEM certificate chain and its key.
@@ -29,7 +29,7 @@ func LoadKeyPair(certFile, keyFile string, log *slog.Logger) (*KeyPair, error) {
 }
 
 func (k *KeyPair) load() error {
-	k.read = time.Now()
+	k.readAt = time.Now()
 	cert, err := tls.LoadX509KeyPair(k.certFile, k.keyFile)
 	if err != nil {
 		return fmt.Errorf("certificate %s with key %s: %w", k.certFile, k.keyFile, err)
@@ -43,7 +43,7 @@ func (k *KeyPair) load() error {
 func (k *KeyPair) Current() *tls.Certificate {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if time.Since(k.read) >= reloadEvery {
+	if time.Since(k.readAt) >= reloadEvery {
 		err := k.load()
 		if err != nil && !k.failing {
 			k.log.Warn("keeping the last good certificate", "error", err)

@@ -93,7 +93,8 @@ func TestNames(t *testing.T) {
 }
 
 func TestEditsAtOnceKeepEachOtherAndTheMode(t *testing.T) {
-	path, link := write(t, format1), filepath.Join(t.TempDir(), "link")
+	path := write(t, format1)
+	link := filepath.Join(t.TempDir(), "link")
 	require.NoError(t, os.Chmod(path, 0o640))
 	require.NoError(t, os.Symlink(path, link))
 	var edits sync.WaitGroup
@@ -115,7 +116,7 @@ func TestEditsAtOnceKeepEachOtherAndTheMode(t *testing.T) {
 func TestNarrowingEndsWhatIsOpen(t *testing.T) {
 	path := write(t, format1)
 	k := open(t, path)
-	ctx, cancel := k.Holder("abc").Bound(t.Context())
+	ctx, cancel := k.Holder("abc").UntilRevoked(t.Context())
 	defer cancel()
 	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(format1, "cache", "other", 1)), 0o600))
 	k.Reload()
@@ -154,7 +155,7 @@ func TestTheFileHasFormat2OnlyWhileACredentialIsTied(t *testing.T) {
 func TestTyingACredentialInUseTakesEffect(t *testing.T) {
 	path := write(t, format1)
 	k := open(t, path)
-	ctx, cancel := k.Holder("abc").Bound(t.Context())
+	ctx, cancel := k.Holder("abc").UntilRevoked(t.Context())
 	defer cancel()
 	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(format1, `"rings"`, `"nodes": ["a"], "rings"`, 1)), 0o600))
 	k.Reload()

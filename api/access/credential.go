@@ -15,7 +15,7 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-// Credential is what is kept of a token.
+// Credential says what the holder of a token may do. It has only the hash of the token.
 type Credential struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
@@ -63,8 +63,12 @@ func (h *Hash) UnmarshalText(text []byte) error {
 func New(name string, role Role, rings []string, nodes ...string) (c Credential, token string, err error) {
 	token = "rw_" + rand.Text()
 	c = Credential{
-		Name: name, Role: role, Rings: sortedSet(rings), Nodes: sortedSet(nodes),
-		Hash: hashOf(token), Created: time.Now().UTC().Truncate(time.Second),
+		Name:    name,
+		Role:    role,
+		Rings:   sortedSet(rings),
+		Nodes:   sortedSet(nodes),
+		Hash:    hashOf(token),
+		Created: time.Now().UTC().Truncate(time.Second),
 	}
 	return c, token, c.validate()
 }
@@ -74,11 +78,6 @@ func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(sl
 // sameRights reports whether two credentials may do the same, under the same name.
 func (c *Credential) sameRights(other *Credential) bool {
 	return c.Name == other.Name && c.Role == other.Role && slices.Equal(c.Rings, other.Rings) && slices.Equal(c.Nodes, other.Nodes)
-}
-
-// Covers reports whether the credential may be used on a ring.
-func (c *Credential) Covers(ring string) bool {
-	return len(c.Rings) == 0 || slices.Contains(c.Rings, ring)
 }
 
 // A name begins with a letter and has no colon, so that history never shows one

@@ -53,6 +53,7 @@ func parse(path string, text []byte) ([]Credential, error) {
 }
 
 func decode(text []byte) ([]Credential, error) {
+	// The format is read by itself first, or a newer file would be refused for an unknown field.
 	var version struct{ Format int }
 	if err := json.Unmarshal(text, &version); err != nil {
 		return nil, err
@@ -66,7 +67,8 @@ func decode(text []byte) ([]Credential, error) {
 	if err := decoder.Decode(&f); err != nil {
 		return nil, err
 	}
-	names, hashes := map[string]bool{}, map[Hash]bool{}
+	names := map[string]bool{}
+	hashes := map[Hash]bool{}
 	for i, c := range f.Credentials {
 		if err := c.validate(); err != nil {
 			return nil, fmt.Errorf("credential %d: %w", i+1, err)
@@ -74,7 +76,8 @@ func decode(text []byte) ([]Credential, error) {
 		if names[c.Name] || hashes[c.Hash] {
 			return nil, fmt.Errorf("credential %d, %s, has the name or the token of an earlier one", i+1, c.Name)
 		}
-		names[c.Name], hashes[c.Hash] = true, true
+		names[c.Name] = true
+		hashes[c.Hash] = true
 	}
 	return f.Credentials, nil
 }
@@ -112,7 +115,7 @@ func named(name string) func(Credential) bool {
 // edit holds a lock, or one of two edits at once could undo the other's revocation.
 func edit(path string, change func([]Credential) ([]Credential, error)) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+		path = target // so that the link stays a link, and both names share one lock
 	}
 	lock, err := fileutil.LockFile(path+".lock", os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
@@ -123,31 +126,33 @@ func edit(path string, change func([]Credential) ([]Credential, error)) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if all, err = change(all); err != nil {
-		return err
-	}
-	text, err := json.MarshalIndent(file{formatFor(all), all}, "", "  ")
+	all, err = change(all)
 	if err != nil {
 		return err
 	}
-	return replace(path, append(text, '\n'))
+	text, err := json.MarshalIndent(file{Format: formatFor(all), Credentials: all}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replaceFile(path, append(text, '\n'))
 }
 
-// replace writes a file whole or not at all. It keeps the mode and the owner:
+// replaceFile writes a file whole or not at all. It keeps the mode and the owner:
 // a coordinator that could no longer read the file would miss a revocation.
-func replace(path string, text []byte) error {
+func replaceFile(path string, text []byte) error {
 	next, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithExistingPermissions())
 	if err != nil {
 		return err
 	}
 	defer next.Cleanup() //nolint:errcheck // it only removes what a failure left behind
-	_, err = next.Write(text)
-	if old, missing := os.Stat(path); missing == nil {
-		owner := old.Sys().(*syscall.Stat_t)
-		err = errors.Join(err, next.Chown(int(owner.Uid), int(owner.Gid)))
-	}
-	if err != nil {
+	if _, err := next.Write(text); err != nil {
 		return err
+	}
+	if old, err := os.Stat(path); err == nil {
+		owner := old.Sys().(*syscall.Stat_t)
+		if err := next.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+			return err
+		}
 	}
 	if err := next.CloseAtomicallyReplace(); err != nil {
 		return err

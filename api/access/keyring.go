@@ -11,15 +11,18 @@ import (
 // Holder is a credential that is in force.
 type Holder struct {
 	Credential
-	life   context.Context
+	life   context.Context // ends at revoke
 	revoke context.CancelFunc
 }
 
-// Bound returns a context that also ends when the credential is revoked or altered.
-func (h *Holder) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
+// UntilRevoked returns a context that also ends when the credential is revoked or altered.
+func (h *Holder) UntilRevoked(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(h.life, cancel)
-	return ctx, func() { stop(); cancel() }
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // Keyring holds a file's credentials. It is safe for concurrent use, except
@@ -27,7 +30,7 @@ func (h *Holder) Bound(ctx context.Context) (context.Context, context.CancelFunc
 type Keyring struct {
 	path    string
 	log     *slog.Logger
-	text    []byte
+	text    []byte // the file as it was when it was last good
 	holders atomic.Pointer[map[Hash]*Holder]
 	stale   atomic.Bool
 }
@@ -53,7 +56,8 @@ func (k *Keyring) Stale() bool { return k.stale.Load() }
 // credentials stay in force: a slip in an editor must not cost every node its lease.
 func (k *Keyring) Reload() {
 	changed, err := k.load()
-	switch wasStale := k.stale.Swap(err != nil); {
+	wasStale := k.stale.Swap(err != nil)
+	switch {
 	case err != nil && !wasStale:
 		k.log.Error("keeping the last good credentials, so revocations are not applied", "error", err)
 	case err == nil && (changed || wasStale):
@@ -63,28 +67,38 @@ func (k *Keyring) Reload() {
 
 func (k *Keyring) load() (changed bool, err error) {
 	text, err := os.ReadFile(k.path)
-	if err != nil || k.text != nil && bytes.Equal(text, k.text) {
+	if err != nil {
 		return false, err
+	}
+	if k.text != nil && bytes.Equal(text, k.text) {
+		return false, nil
 	}
 	credentials, err := parse(k.path, text)
 	if err != nil {
 		return false, err
 	}
-	before, now := *k.holders.Load(), make(map[Hash]*Holder, len(credentials))
-	for _, c := range credentials {
-		h := before[c.Hash]
-		if h == nil || !h.sameRights(&c) {
-			h = &Holder{Credential: c}
-			h.life, h.revoke = context.WithCancel(context.Background())
-		}
-		now[c.Hash] = h
-	}
 	k.text = text
-	k.holders.Store(&now)
-	for hash, h := range before {
-		if now[hash] != h {
-			h.revoke()
+	k.replace(credentials)
+	return true, nil
+}
+
+// replace puts credentials in force. One that has not changed keeps its Holder, so
+// its open requests go on. Those of all others end.
+func (k *Keyring) replace(credentials []Credential) {
+	before := *k.holders.Load()
+	after := make(map[Hash]*Holder, len(credentials))
+	for _, c := range credentials {
+		holder := before[c.Hash]
+		if holder == nil || !holder.sameRights(&c) {
+			holder = &Holder{Credential: c}
+			holder.life, holder.revoke = context.WithCancel(context.Background())
+		}
+		after[c.Hash] = holder
+	}
+	k.holders.Store(&after)
+	for hash, holder := range before {
+		if after[hash] != holder {
+			holder.revoke()
 		}
 	}
-	return true, nil
 }

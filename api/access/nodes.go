@@ -30,8 +30,8 @@ func (c *Credential) Tied() bool { return len(c.Nodes) > 0 }
 // ActsAs reports whether the credential may speak for a node.
 func (c *Credential) ActsAs(id string) bool {
 	return !c.Tied() || slices.ContainsFunc(c.Nodes, func(pattern string) bool {
-		prefix, open := strings.CutSuffix(pattern, "*")
-		return id == pattern || open && strings.HasPrefix(id, prefix)
+		prefix, isPrefix := strings.CutSuffix(pattern, "*")
+		return id == pattern || (isPrefix && strings.HasPrefix(id, prefix))
 	})
 }
 

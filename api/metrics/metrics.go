@@ -33,16 +33,16 @@ type Metrics struct {
 func New(version string) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	in := promauto.With(registry)
-	in.NewGauge(prometheus.GaugeOpts{Name: "ringward_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version}}).Set(1)
+	factory := promauto.With(registry)
+	factory.NewGauge(prometheus.GaugeOpts{Name: "ringward_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version}}).Set(1)
 	return &Metrics{
 		registry: registry,
-		requests: in.NewCounterVec(prometheus.CounterOpts{Name: "ringward_http_requests_total", Help: "Requests that have ended."}, []string{"route"}),
-		failures: in.NewCounterVec(prometheus.CounterOpts{Name: "ringward_http_errors_total", Help: "Requests that were refused or failed."}, []string{"route", "code"}),
-		commits: in.NewHistogram(prometheus.HistogramOpts{
+		requests: factory.NewCounterVec(prometheus.CounterOpts{Name: "ringward_http_requests_total", Help: "Requests that have ended."}, []string{"route"}),
+		failures: factory.NewCounterVec(prometheus.CounterOpts{Name: "ringward_http_errors_total", Help: "Requests that were refused or failed."}, []string{"route", "code"}),
+		commits: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "ringward_commit_duration_seconds", Help: "Time that the leader took to store a step of a ring.", Buckets: prometheus.ExponentialBuckets(0.0005, 2, 15),
 		}),
-		commitFailures: in.NewCounter(prometheus.CounterOpts{Name: "ringward_commit_failures_total", Help: "Steps that the leader could not store."}),
+		commitFailures: factory.NewCounter(prometheus.CounterOpts{Name: "ringward_commit_failures_total", Help: "Steps that the leader could not store."}),
 	}
 }
 
@@ -54,7 +54,7 @@ func (m *Metrics) Failed(route string, status int) {
 	m.failures.WithLabelValues(route, strconv.Itoa(status)).Inc()
 }
 
-// Committed is for coordinator.Config.
+// Committed records one of the leader's commits. It is for coordinator.Config.Committed.
 func (m *Metrics) Committed(took time.Duration, err error) {
 	if err != nil {
 		m.commitFailures.Inc()
@@ -68,8 +68,14 @@ func (m *Metrics) Follow(c *coordinator.Coordinator, keyring *access.Keyring) {
 	m.gauge("ringward_leader", "1 if this coordinator drives the rings.", func() float64 { return oneIf(c.Leading()) })
 	m.gauge("ringward_etcd_up", "1 while this coordinator is in touch with etcd.", func() float64 { return oneIf(c.Ready() == nil) })
 	m.gauge("ringward_store_full", "1 while a full disk or etcd's quota keeps anything new from being stored.", func() float64 { return oneIf(c.Full() != nil) })
-	m.gauge("ringward_store_used_bytes", "What the embedded etcd holds; 0 with an external one.", func() float64 { used, _ := c.Usage(); return float64(used) })
-	m.gauge("ringward_store_quota_bytes", "The most that the embedded etcd may hold; 0 with an external one.", func() float64 { _, quota := c.Usage(); return float64(quota) })
+	m.gauge("ringward_store_used_bytes", "What the embedded etcd holds; 0 with an external one.", func() float64 {
+		used, _ := c.Usage()
+		return float64(used)
+	})
+	m.gauge("ringward_store_quota_bytes", "The most that the embedded etcd may hold; 0 with an external one.", func() float64 {
+		_, quota := c.Usage()
+		return float64(quota)
+	})
 	m.gauge("ringward_watchers", "Open watch streams.", func() float64 { return float64(c.Watchers()) })
 	m.gauge("ringward_watchers_limit", "The most watch streams that may be open.", func() float64 { return float64(c.MaxWatchers()) })
 	m.registry.MustRegister(queues{c})
@@ -89,11 +95,11 @@ func (m *Metrics) gauge(name, help string, value func() float64) {
 
 // Handler serves the metrics, with those of the rings that are shown.
 func (m *Metrics) Handler(c *coordinator.Coordinator, shown func(ring string) bool) http.Handler {
-	own := prometheus.NewRegistry()
-	own.MustRegister(rings{c, shown})
+	ringSeries := prometheus.NewRegistry()
+	ringSeries.MustRegister(rings{c, shown})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		inTurn := func() ([]*dto.MetricFamily, error) {
-			return gather(r.Context(), c.Limiter(), prometheus.Gatherers{m.registry, own})
+			return gather(r.Context(), c.Limiter(), prometheus.Gatherers{m.registry, ringSeries})
 		}
 		promhttp.HandlerFor(prometheus.GathererFunc(inTurn), promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})

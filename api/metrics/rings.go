@@ -64,16 +64,18 @@ func collect(state *transition.State, out chan<- prometheus.Metric) {
 	}
 	var down float64
 	for _, n := range r.Nodes {
-		down += oneIf(!n.Up)
+		if !n.Up {
+			down++
+		}
 		gauge(nodeUp, oneIf(n.Up), n.ID)
 		gauge(nodeShare, n.Share, n.ID)
 	}
-	var inPhase, open time.Duration
+	var inPhase, oldestOpen time.Duration
 	if state.Active != nil {
 		inPhase = time.Since(state.Active.Since)
 	}
 	if len(state.Open) > 0 {
-		open = time.Since(state.Open[0].Asked)
+		oldestOpen = time.Since(state.Open[0].Asked)
 	}
 	gauge(epoch, float64(r.Epoch))
 	gauge(phaseAge, max(inPhase, 0).Seconds()) // another coordinator's clock may be ahead
@@ -84,5 +86,5 @@ func collect(state *transition.State, out chan<- prometheus.Metric) {
 	gauge(nodes, float64(len(r.Nodes)))
 	gauge(nodesDown, down)
 	gauge(openChanges, float64(len(state.Open)))
-	gauge(oldestChange, max(open, 0).Seconds())
+	gauge(oldestChange, max(oldestOpen, 0).Seconds())
 }

@@ -24,21 +24,22 @@ const maxEvent = 256 << 20
 func ReadStream(stream io.Reader, each func(*ring.Delta) error) error {
 	lines := bufio.NewReader(stream)
 	var data []byte
-	known := false
+	isEpoch := false // an event of any other kind counts as a keep-alive
 	for {
 		line, err := readLine(lines)
 		if err != nil {
 			return err
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))
-		switch value = bytes.TrimSpace(value); {
+		value = bytes.TrimSpace(value)
+		switch {
 		case string(field) == "event":
-			known = string(value) == "snapshot" || string(value) == "delta"
+			isEpoch = string(value) == "snapshot" || string(value) == "delta"
 		case string(field) == "data":
 			data = value
-		case len(line) == 0:
+		case len(line) == 0: // an empty line ends an event
 			var event *ring.Delta
-			if known {
+			if isEpoch {
 				event = new(ring.Delta)
 				if err := json.Unmarshal(data, event); err != nil {
 					return fmt.Errorf("reading the watch stream: %w", err)
@@ -47,7 +48,8 @@ func ReadStream(stream io.Reader, each func(*ring.Delta) error) error {
 			if err := each(event); err != nil {
 				return err
 			}
-			data, known = nil, false
+			data = nil
+			isEpoch = false
 		}
 	}
 }
@@ -57,7 +59,8 @@ func ReadStream(stream io.Reader, each func(*ring.Delta) error) error {
 func readLine(lines *bufio.Reader) (line []byte, err error) {
 	for len(line) <= maxEvent {
 		part, err := lines.ReadSlice('\n')
-		switch line = append(line, part...); {
+		line = append(line, part...)
+		switch {
 		case err == nil:
 			return bytes.TrimRight(line, "\r\n"), nil
 		case errors.Is(err, io.EOF):

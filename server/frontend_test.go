@@ -25,12 +25,14 @@ import (
 
 func TestRefusesToStartUnprotected(t *testing.T) {
 	dir := t.TempDir()
-	good, empty, cert, key := filepath.Join(dir, "good"), filepath.Join(dir, "empty"), filepath.Join(dir, "cert"), filepath.Join(dir, "key")
+	good := filepath.Join(dir, "good")
+	empty := filepath.Join(dir, "empty")
+	cert, key := filepath.Join(dir, "cert"), filepath.Join(dir, "key")
 	c, _, err := access.New("me", access.Operator, nil)
 	require.NoError(t, err)
 	require.NoError(t, access.Add(good, c))
 	require.NoError(t, os.WriteFile(empty, []byte(`{"format":1,"credentials":[]}`), 0o600))
-	issue(t, cert, key, 1)
+	writeCertificate(t, cert, key, 1)
 	// No store opens under a file, so a config that got past the check could still not listen.
 	unusable := filepath.Join(good, "data")
 	for _, listen := range []string{":0", "0.0.0.0:0", "[::]:0"} {
@@ -47,7 +49,8 @@ func TestRefusesToStartUnprotected(t *testing.T) {
 			"not a directory":       {CredentialsFile: good, BehindTLSProxy: true},
 			"a directory":           {CredentialsFile: good, CertFile: cert, KeyFile: key},
 		} {
-			config.Listen, config.Store.DataDir = listen, unusable
+			config.Listen = listen
+			config.Store.DataDir = unusable
 			_, err := server.Start(t.Context(), config)
 			assert.ErrorContains(t, err, want, listen)
 		}
@@ -61,14 +64,14 @@ func TestRefusesToStartUnprotected(t *testing.T) {
 
 func TestLoopbackRefusesWebPages(t *testing.T) {
 	t.Parallel()
-	s := open(t)
+	s := start(t)
 	for _, header := range []string{
 		"Host: evil.test", "Host: evil.test:7400", "Host: localhost.evil.test", "Host: 127.0.0.1.evil.test", "Host: 0.0.0.0:7400",
 		"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: http://evil.test", "Origin: null", "Origin: http://localhost:1",
 		"X-Forwarded-For: 192.0.2.1", "X-Forwarded-For: 127.0.0.1, 192.0.2.1", "Forwarded: for=192.0.2.1",
 	} {
 		for route := range routes {
-			assert.Equal(t, 403, s.call("", filled.Replace(route), `{"leave":["a"]}`, header, "Content-Type: text/plain").status, "%s with %s", route, header)
+			assert.Equal(t, 403, s.call("", fillPath.Replace(route), `{"leave":["a"]}`, header, "Content-Type: text/plain").status, "%s with %s", route, header)
 		}
 	}
 	r, err := s.Admin.Ring(t.Context(), "r")
@@ -93,7 +96,7 @@ func TestLoopbackRefusesWebPages(t *testing.T) {
 
 func TestProxyMustBeDeclared(t *testing.T) {
 	t.Parallel()
-	s := guarded(t)
+	s := startWithCredentials(t)
 	proxied := []string{"Host: rings.test", "X-Forwarded-For: 192.0.2.1"}
 	assert.Contains(t, s.call("reader", "GET /v1/rings", "", proxied...).body, "--behind-tls-proxy")
 	s.Config.BehindTLSProxy = true
@@ -104,8 +107,8 @@ func TestProxyMustBeDeclared(t *testing.T) {
 	assert.Equal(t, 403, s.call("reader", "GET /v1/rings", "", "Sec-Fetch-Site: cross-site").status)
 }
 
-// issue writes a self-signed certificate for localhost.
-func issue(t *testing.T, certFile, keyFile string, serial int64) *x509.Certificate {
+// writeCertificate writes a self-signed certificate for localhost.
+func writeCertificate(t *testing.T, certFile, keyFile string, serial int64) *x509.Certificate {
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
 	template := &x509.Certificate{SerialNumber: big.NewInt(serial), DNSNames: []string{"localhost"}, NotAfter: time.Now().Add(time.Hour)}
@@ -130,10 +133,11 @@ func trusting(certs ...*x509.Certificate) *http.Client {
 
 func TestCertificateIsRenewedInPlace(t *testing.T) {
 	t.Parallel()
-	s := guarded(t)
+	s := startWithCredentials(t)
 	cert, key := filepath.Join(t.TempDir(), "cert"), filepath.Join(t.TempDir(), "key")
-	old, renewed := issue(t, cert, key, 1), issue(t, cert+".new", key+".new", 2)
-	s.Config.CertFile, s.Config.KeyFile, s.Config.Patience = cert, key, time.Second
+	old, renewed := writeCertificate(t, cert, key, 1), writeCertificate(t, cert+".new", key+".new", 2)
+	s.Config.CertFile, s.Config.KeyFile = cert, key
+	s.Config.PeerTimeout = time.Second
 	s.Restart()
 	secure := trusting(old, renewed)
 	serial := func() int64 {
@@ -160,7 +164,8 @@ func TestCertificateIsRenewedInPlace(t *testing.T) {
 
 func requireClosed(t *testing.T, conn net.Conn) {
 	t.Helper()
-	for buffer := make([]byte, 64<<10); ; {
+	buffer := make([]byte, 64<<10)
+	for {
 		if _, err := conn.Read(buffer); err != nil {
 			require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 			return

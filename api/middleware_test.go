@@ -14,9 +14,9 @@ import (
 	"github.com/ringward/ringward/api/metrics"
 )
 
-// BenchmarkGate runs an empty handler with and without the middleware.
-func BenchmarkGate(b *testing.B) {
-	configure()
+// BenchmarkMiddleware runs an empty handler with and without the middleware.
+func BenchmarkMiddleware(b *testing.B) {
+	configureLibraries()
 	file := filepath.Join(b.TempDir(), "credentials.json")
 	credential, token, err := access.New("app", access.Reader, []string{"cache"})
 	require.NoError(b, err)
@@ -25,15 +25,16 @@ func BenchmarkGate(b *testing.B) {
 	require.NoError(b, err)
 	for _, mode := range []string{"none", "loopback", "credential"} {
 		b.Run(mode, func(b *testing.B) {
-			s := &server{engine: gin.New(), metrics: metrics.New(""), routes: map[[2]string]*declared{}, local: mode == "loopback"}
+			s := &server{engine: gin.New(), metrics: metrics.New(""), routes: map[routeKey]*servedRoute{}, localOnly: mode == "loopback"}
 			if mode != "none" {
-				s.engine.Use(s.gate)
+				s.engine.Use(s.middleware)
 			}
 			if mode == "credential" {
 				s.keyring = keyring
 			}
-			s.mount(route{http.MethodGet, "/v1/rings/:ring/lookup", access.Reader, lookupID, ""}, func(*gin.Context) {})
-			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://127.0.0.1:7400/v1/rings/cache/lookup", nil)
+			s.handleUndocumented(route{id: lookupID, method: http.MethodGet, path: ringPath + "/lookup", role: access.Reader}, func(*gin.Context) {})
+			w := httptest.NewRecorder()
+			r := httptest.NewRequest(http.MethodGet, "http://127.0.0.1:7400/v1/rings/cache/lookup", nil)
 			r.Header.Set("Authorization", "Bearer "+token)
 			b.ReportAllocs()
 			for b.Loop() {
