@@ -41,15 +41,18 @@ func (s *server) watch(c *gin.Context) error {
 		return err
 	}
 	defer s.coordinator.Unwatch()
+	first := keepAlive
+	if watch.Whole != nil {
+		first, err = s.coordinator.FramedWhole(c.Request.Context(), watch, frame)
+		if err != nil {
+			return err
+		}
+	}
 	c.Header("Content-Type", "text/event-stream")
 	c.Header("Cache-Control", "no-store")
 	c.Header("X-Accel-Buffering", "no") // nginx would hold events back
 	out := stream{w: c.Writer, control: http.NewResponseController(c.Writer.(unwrapper).Unwrap())}
-	if watch.Whole != nil {
-		out.write(watch.Whole.Framed(frame))
-	} else {
-		out.write(keepAlive)
-	}
+	out.write(first)
 	at, gone := watch.At, c.Request.Context().Done()
 	ticker := time.NewTicker(wire.KeepAlive)
 	defer ticker.Stop()

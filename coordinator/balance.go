@@ -59,13 +59,17 @@ func (d *driver) balance(ctx context.Context, snap *ringstore.Snapshot, clock tr
 // so that the plan can be run exactly.
 func (c *Coordinator) plan(ctx context.Context, snap *ringstore.Snapshot, batch change.Batch) (change.Plan, error) {
 	if !snap.PlacesByLoad(&batch) {
-		return snap.Plan(batch)
+		return untilDone(ctx, &snap.State, func(s *transition.State) (change.Plan, error) { return s.Plan(batch) })
 	}
 	sample, err := c.sampleLoad(ctx, snap.Ring)
 	if err != nil {
 		return change.Plan{}, err
 	}
-	plan, pinned, err := balance.Plan(&snap.State, batch, sample)
+	var pinned *transition.PinnedLoad
+	plan, err := untilDone(ctx, &snap.State, func(s *transition.State) (plan change.Plan, err error) {
+		plan, pinned, err = balance.Plan(s, batch, sample)
+		return plan, err
+	})
 	if err == nil {
 		c.plans.Remember(snap.Ring, batch, "", pinned)
 	}

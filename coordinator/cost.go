@@ -13,6 +13,9 @@ import (
 // many takes up to 30 MB. A default ring stays below it with up to four replicas.
 const largeSize = 1 << 16
 
+// longDuties is the number of ranges and spans above which a node's duties wait for room.
+const longDuties = 1 << 14
+
 // About how many bytes a result holds for each of its parts.
 const (
 	bytesPerNode    = 256

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"context"
 	"encoding/binary"
 	"strconv"
 	"sync"
@@ -84,6 +85,28 @@ func (s *dutySource) hasNews(node string, claim lease.Claim, renewal Renewal) bo
 		return s.snap.Ring.Epoch() > renewal.Report.Ack
 	}
 	return renewal.Seen != s.tag(node, claim)
+}
+
+// answerLease returns a lease's status. If its lists will be long, it first waits
+// for room, since one reply can then take a hundred megabytes and seconds to encode.
+func (c *Coordinator) answerLease(ctx context.Context, source *dutySource, node string, asked Renewal) (LeaseStatus, error) {
+	length := source.listLength(node, asked)
+	if length <= longDuties {
+		return source.leaseStatus(node, asked)
+	}
+	shared := c.perRing(source.snap)
+	if err := shared.longDuties.Reserve(ctx, int64(length)*bytesPerRange); err != nil {
+		return LeaseStatus{}, err
+	}
+	return shared.duties.refresh(c.store, source.snap).leaseStatus(node, asked)
+}
+
+// listLength returns about how many ranges and spans go into a node's lists of duties.
+func (s *dutySource) listLength(node string, asked Renewal) int {
+	if asked.Seen == s.tag(node, s.snap.Leases[node].Claim) {
+		return 0
+	}
+	return s.snap.Index.Count(node) + len(s.unsettled)
 }
 
 func (s *dutySource) leaseStatus(node string, asked Renewal) (LeaseStatus, error) {

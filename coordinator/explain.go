@@ -94,7 +94,8 @@ func (c *Coordinator) trialOf(shared *perRing, snap *ringstore.Snapshot, changes
 			return
 		}
 		defer turn.Release()
-		trial.holdups = snap.Holdups()
+		// Without holdups, a trial that was stopped counts as one that has not ended.
+		trial.holdups, _ = untilDone(ctx, &snap.State, func(s *transition.State) (transition.Holdups, error) { return s.Holdups(), nil })
 	})
 	return trial
 }

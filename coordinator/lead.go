@@ -154,7 +154,9 @@ func (d *driver) advance(ctx context.Context, snap *ringstore.Snapshot, clock tr
 		return false, err
 	}
 	defer endTurn()
-	step, err := d.machine.Next(d.loaded(ctx, snap), clock)
+	step, err := untilDone(ctx, d.loaded(ctx, snap), func(s *transition.State) (*transition.Step, error) {
+		return d.machine.Next(s, clock)
+	})
 	if step == nil || err != nil {
 		return false, err
 	}

@@ -52,7 +52,7 @@ func (c *Coordinator) Grant(ctx context.Context, name, node string, claim lease.
 	if err != nil {
 		return LeaseStatus{}, err
 	}
-	return c.perRing(snap).duties.refresh(c.store, snap).leaseStatus(node, Renewal{Lease: id})
+	return c.answerLease(ctx, c.perRing(snap).duties.refresh(c.store, snap), node, Renewal{Lease: id})
 }
 
 func stillHeld(node string, l lease.Lease) error {
@@ -121,7 +121,7 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 	for {
 		source := duties.refresh(c.store, snap)
 		if !mayWait || source.hasNews(node, held.Claim, renewal) {
-			return source.leaseStatus(node, renewal)
+			return c.answerLease(ctx, source, node, renewal)
 		}
 		select {
 		case <-source.changed:

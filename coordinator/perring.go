@@ -18,9 +18,10 @@ type perRing struct {
 	// turn in submissions may use it.
 	lastNoOp change.Status
 
-	duties   dutyCache
-	statuses atomic.Pointer[cachedStatuses]
-	trial    *trialPlacement // guarded by the coordinator's mu
+	duties     dutyCache
+	longDuties *workqueue.DutyQueue
+	statuses   atomic.Pointer[cachedStatuses]
+	trial      *trialPlacement // guarded by the coordinator's mu
 	// whyNotRebalanced is why this coordinator, as leader, last left an overload alone.
 	whyNotRebalanced atomic.Pointer[string]
 }
@@ -33,7 +34,7 @@ func (c *Coordinator) perRing(snap *ringstore.Snapshot) *perRing {
 	if shared, ok := c.rings[uid]; ok {
 		return shared
 	}
-	shared := &perRing{submissions: workqueue.NewQueue(1)}
+	shared := &perRing{submissions: workqueue.NewQueue(1), longDuties: workqueue.NewDutyQueue()}
 	if c.life.Err() != nil {
 		return shared
 	}

@@ -11,7 +11,7 @@ import (
 
 // snapshot returns a ring's state, no older than anything that any coordinator has answered.
 func (c *Coordinator) snapshot(ctx context.Context, name string) (*ringstore.Snapshot, error) {
-	if err := c.store.Sync(ctx); err != nil {
+	if err := c.store.SyncRing(ctx, name); err != nil {
 		return nil, err
 	}
 	return c.localSnapshot(name)
@@ -46,7 +46,7 @@ func (c *Coordinator) localSnapshotByUID(name, uid string) (*ringstore.Snapshot,
 // the ring's name. So if the ring was deleted and created again while the request
 // waited for its turn, what has been read belongs to another ring.
 func (c *Coordinator) checkNotDeleted(ctx context.Context, name, uid string) error {
-	if err := c.store.Sync(ctx); err != nil {
+	if err := c.store.SyncRing(ctx, name); err != nil {
 		return err
 	}
 	_, err := c.localSnapshotByUID(name, uid)

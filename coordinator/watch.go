@@ -20,6 +20,8 @@ type Watch struct {
 	Whole *Record
 	// At is the epoch that the watcher has after that. At.Next is the first delta to send.
 	At *Record
+	// large says that encoding Whole is large work.
+	large bool
 }
 
 // Watch starts a watcher, which must call Unwatch. It resumes after mark if
@@ -40,7 +42,20 @@ func (c *Coordinator) Watch(ctx context.Context, name, mark string) (Watch, erro
 			}
 		}
 	}
-	return Watch{Whole: snap.Whole, At: snap.Recent[len(snap.Recent)-1]}, nil
+	return Watch{Whole: snap.Whole, At: snap.Recent[len(snap.Recent)-1], large: hasManyRanges(snap.Ring)}, nil
+}
+
+// FramedWhole is watch.Whole.Framed. Large rings take turns, since each snapshot
+// takes several times its size while it is encoded.
+func (c *Coordinator) FramedWhole(ctx context.Context, watch Watch, frame func(*Record, []byte) []byte) ([]byte, error) {
+	if watch.large {
+		turn, err := c.gate.EnterSnapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer turn.Release()
+	}
+	return watch.Whole.Framed(frame), nil
 }
 
 // Unwatch ends what Watch started.
