@@ -42,10 +42,14 @@ func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings]
 
 type putRingInput struct {
 	InRing
-	Body *change.Settings
+	CreateOnly bool `query:"create_only" doc:"Answer 409 if the ring exists, and leave it as it is."`
+	Body       *change.Settings
 }
 
 func (s *server) putRing(ctx context.Context, in *putRingInput) (*statusReply[wire.Ring], error) {
+	if in.CreateOnly {
+		return s.createRing(ctx, in)
+	}
 	r, created, err := s.coordinator.PutRing(ctx, in.Ring, orZero(in.Body), credentialOf(ctx).Name)
 	if err != nil {
 		return nil, err
@@ -54,6 +58,14 @@ func (s *server) putRing(ctx context.Context, in *putRingInput) (*statusReply[wi
 		return &statusReply[wire.Ring]{http.StatusCreated, wire.RingOf(r)}, nil
 	}
 	return &statusReply[wire.Ring]{http.StatusOK, wire.RingOf(r)}, nil
+}
+
+func (s *server) createRing(ctx context.Context, in *putRingInput) (*statusReply[wire.Ring], error) {
+	r, err := s.coordinator.CreateRing(ctx, in.Ring, orZero(in.Body), credentialOf(ctx).Name)
+	if err != nil {
+		return nil, err
+	}
+	return &statusReply[wire.Ring]{http.StatusCreated, wire.RingOf(r)}, nil
 }
 
 func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], error) {

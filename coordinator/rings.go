@@ -52,17 +52,32 @@ func (c *Coordinator) State(ctx context.Context, name string) (*transition.State
 
 // PutRing creates a ring, or changes the settings of one that exists.
 func (c *Coordinator) PutRing(ctx context.Context, name string, settings change.Settings, by string) (r *ring.Ring, created bool, err error) {
+	r, created, err = c.findOrCreate(ctx, name, settings, by)
+	if err != nil || created {
+		return r, created, err
+	}
+	r, err = c.changeSettings(ctx, r, settings, by)
+	return r, false, err
+}
+
+// CreateRing creates a ring, and refuses if there is one of that name.
+func (c *Coordinator) CreateRing(ctx context.Context, name string, settings change.Settings, by string) (*ring.Ring, error) {
+	r, created, err := c.findOrCreate(ctx, name, settings, by)
+	if err == nil && !created {
+		return nil, refusal.Conflict.Errorf("ring %s exists already", name)
+	}
+	return r, err
+}
+
+// findOrCreate leaves a ring that exists as it is.
+func (c *Coordinator) findOrCreate(ctx context.Context, name string, settings change.Settings, by string) (r *ring.Ring, created bool, err error) {
 	if err := ring.CheckName(name); err != nil {
 		return nil, false, refusal.Invalid.Wrap(err)
 	}
 	for {
 		r, err = c.Ring(ctx, name)
-		if err == nil {
-			r, err = c.changeSettings(ctx, r, settings, by)
-			return r, false, err
-		}
 		if !errors.Is(err, refusal.NotFound) {
-			return nil, false, err
+			return r, false, err
 		}
 		r, err = c.create(ctx, name, settings, by)
 		if errors.Is(err, ringstore.ErrStale) {

@@ -61,6 +61,13 @@ func (c *Client) PutRing(ctx context.Context, name string, settings change.Setti
 	return rest.Send[wire.Ring](ctx, c.rest, rest.Request{Method: http.MethodPut, Path: rest.RingPath(name)}, settings)
 }
 
+// CreateRing creates a ring. If there is one of that name, it fails with status
+// 409 and changes nothing.
+func (c *Client) CreateRing(ctx context.Context, name string, settings change.Settings) (wire.Ring, error) {
+	request := rest.Request{Method: http.MethodPut, Path: rest.RingPath(name), Query: url.Values{"create_only": {"true"}}}
+	return rest.Send[wire.Ring](ctx, c.rest, request, settings)
+}
+
 // Ring returns a ring as it is now.
 func (c *Client) Ring(ctx context.Context, name string) (wire.Ring, error) {
 	return rest.Get[wire.Ring](ctx, c.rest, ringGet(name, nil))

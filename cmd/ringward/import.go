@@ -122,7 +122,7 @@ func (c *call) importFleet(name string, fleet *adopt.Fleet, settings change.Sett
 // createRingWithMembers deletes the new ring again if its members are refused.
 // After an outage it does not, since the change may have been stored.
 func (c *call) createRingWithMembers(ctx context.Context, name string, settings change.Settings, batch change.Batch) (change.Status, error) {
-	created, err := c.PutRing(ctx, name, settings)
+	created, err := c.CreateRing(ctx, name, settings)
 	if err != nil {
 		return change.Status{}, err
 	}

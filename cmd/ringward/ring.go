@@ -43,15 +43,19 @@ The handoff says how a range changes hands:
 	return remoteCommand(cmd, func(c *call, args []string) error { return c.createRing(args[0], settings) })
 }
 
-// createRing looks for the ring first, since PutRing would alter one that exists.
+// createRing succeeds too if the ring exists with these settings. It looks for the
+// ring first, so that only a real creation needs the role operator.
 func (c *call) createRing(name string, settings change.Settings) error {
 	existing, err := c.Ring(c.ctx(), name)
 	if admin.StatusOf(err) == http.StatusNotFound {
-		created, err := c.PutRing(c.ctx(), name, settings)
-		if err != nil {
-			return err
+		created, createErr := c.CreateRing(c.ctx(), name, settings)
+		if createErr == nil {
+			return printResultLine(c, created, "Created ring %s. Add nodes with 'ringward join %[1]s ID=ADDR'.", name)
 		}
-		return printResultLine(c, created, "Created ring %s. Add nodes with 'ringward join %[1]s ID=ADDR'.", name)
+		if admin.StatusOf(createErr) != http.StatusConflict {
+			return createErr
+		}
+		existing, err = c.Ring(c.ctx(), name) // somebody has just created it
 	}
 	if err != nil {
 		return err
