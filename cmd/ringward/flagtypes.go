@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/ringward/ringward/cmd/ringward/internal/pasttime"
+	"github.com/ringward/ringward/cmd/ringward/internal/timetext"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ringstore"
 )
@@ -67,7 +67,7 @@ func durationFlag(cmd *cobra.Command, value **ring.Duration, name, usage string)
 // timeFlag takes a time that has passed.
 func timeFlag(cmd *cobra.Command, value *time.Time, name, usage string) {
 	cmd.Flags().Func(name, usage, func(text string) error {
-		t, err := pasttime.Parse(text, time.Now())
+		t, err := timetext.Parse(text, time.Now())
 		*value = t
 		return err
 	})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/cmd/ringward/internal/output"
-	"github.com/ringward/ringward/cmd/ringward/internal/pasttime"
+	"github.com/ringward/ringward/cmd/ringward/internal/timetext"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -23,7 +23,7 @@ func (w *when) Set(text string) error {
 		w.When = admin.When{Epoch: epoch}
 		return nil
 	}
-	t, err := pasttime.Parse(text, time.Now())
+	t, err := timetext.Parse(text, time.Now())
 	w.When = admin.When{Time: t}
 	return err
 }

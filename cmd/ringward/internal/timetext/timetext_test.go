@@ -1,4 +1,4 @@
-package pasttime
+package timetext
 
 import (
 	"testing"

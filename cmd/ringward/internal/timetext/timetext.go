@@ -1,6 +1,6 @@
-// Package pasttime reads a time as an operator types it, such as "14:05" or
+// Package timetext reads a time as an operator types it, such as "14:05" or
 // "10m ago". It never returns a time that has not come yet, and never guesses a zone.
-package pasttime
+package timetext
 
 import (
 	"errors"
