@@ -20,7 +20,7 @@ const replyPiece = 32 << 10
 func (r route) isLeaseCall() bool { return strings.HasPrefix(r.path, nodePath+"/lease") }
 
 // isStream reports whether a route's reply waits for other things than a processor between its pieces.
-func (r route) isStream() bool { return r.path == backupPath || r.path == ringPath+"/watch" }
+func (r route) isStream() bool { return r.path == backupPath || r.path == watchPath }
 
 func (r route) takesBody() bool { return r.method == http.MethodPost || r.method == http.MethodPut }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"time"
@@ -13,17 +14,28 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-var keepAlive = []byte(":\n\n")
+const watchPath = ringPath + "/watch"
 
 func (s *server) watchRoutes() {
-	handleRaw[struct {
-		InRing
-		LastEventID string `header:"Last-Event-ID" doc:"Resume after the event with this id."`
-	}, struct {
-		Body ring.Delta `contentType:"text/event-stream" doc:"Server-sent events: a snapshot, then one delta an epoch. This is the data of each."`
-	}](s, route{http.MethodGet, ringPath + "/watch", access.Reader, "watch", "Follow a ring's epochs"}, s.watch)
+	handleRaw[watchInput, watchOutput](s, route{
+		id: "watch", method: http.MethodGet, path: watchPath, role: access.Reader,
+		summary: "Follow a ring's epochs",
+	}, s.watch)
 }
 
+type watchInput struct {
+	InRing
+	LastEventID string `header:"Last-Event-ID" doc:"Resume after the event with this id."`
+}
+
+type watchOutput struct {
+	Body ring.Delta `contentType:"text/event-stream" doc:"Server-sent events: a snapshot, then one delta an epoch. This is the data of each."`
+}
+
+// keepAlive is an empty comment, in the format of server-sent events.
+var keepAlive = []byte(":\n\n")
+
+// frame makes a server-sent event of an epoch's JSON.
 func frame(r *coordinator.Record, data []byte) []byte {
 	event := "delta"
 	if r.Whole {
@@ -51,58 +63,55 @@ func (s *server) watch(c *gin.Context) error {
 	c.Header("Content-Type", "text/event-stream")
 	c.Header("Cache-Control", "no-store")
 	c.Header("X-Accel-Buffering", "no") // nginx would hold events back
-	out := stream{w: c.Writer, control: http.NewResponseController(c.Writer.(unwrapper).Unwrap())}
-	out.write(first)
-	at, gone := watch.At, c.Request.Context().Done()
+	if _, err := c.Writer.Write(first); err == nil {
+		s.sendDeltas(c.Request.Context(), c.Writer, watch.At)
+	}
+	return nil // once the stream has begun, it can only end
+}
+
+// sendDeltas sends each epoch after the one that the watcher has. It returns when
+// the watcher is gone or does not read, the ring is deleted, or etcd is lost.
+func (s *server) sendDeltas(ctx context.Context, w http.ResponseWriter, sent *coordinator.Record) {
+	control := http.NewResponseController(w.(unwrapper).Unwrap())
 	ticker := time.NewTicker(wire.KeepAlive)
 	defer ticker.Stop()
-	for out.err == nil && c.Request.Context().Err() == nil {
+	for ctx.Err() == nil {
+		// Epochs that are ready together leave in one write, so it flushes only before it waits.
+		if !isClosed(sent.Done) {
+			if err := control.Flush(); err != nil {
+				return
+			}
+		}
+		var event []byte
 		select {
-		case <-at.Done: // epochs that are ready together leave in one write
-		default:
-			if out.flush(); out.err != nil {
-				return nil
+		case <-sent.Done:
+			sent = sent.Next
+			if sent == nil {
+				return // no epoch follows, as when the ring was deleted
 			}
-			select {
-			case <-at.Done:
-			case <-gone:
-				return nil
-			case <-ticker.C:
-				// Cut off from etcd, it must not tell clients that they are up to date.
-				if s.coordinator.Ready() != nil {
-					return nil
-				}
-				out.write(keepAlive)
-				continue
+			event = sent.Framed(frame)
+		case <-ticker.C:
+			if s.coordinator.Ready() != nil {
+				return // cut off from etcd, it must not tell clients that they are up to date
 			}
+			event = keepAlive
+		case <-ctx.Done():
+			return
 		}
-		if at = at.Next; at == nil {
-			break
+		if _, err := w.Write(event); err != nil {
+			return
 		}
-		out.write(at.Framed(frame))
 	}
-	return nil
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
 }
 
 // unwrapper gets at net/http's writer, since gin's hides the errors of a flush.
 type unwrapper interface{ Unwrap() http.ResponseWriter }
-
-// stream stops writing at its first error, such as the listener's timeout for
-// a watcher that does not read.
-type stream struct {
-	w       http.ResponseWriter
-	control *http.ResponseController
-	err     error
-}
-
-func (s *stream) write(data []byte) {
-	if s.err == nil {
-		_, s.err = s.w.Write(data)
-	}
-}
-
-func (s *stream) flush() {
-	if s.err == nil {
-		s.err = s.control.Flush()
-	}
-}

@@ -19,7 +19,7 @@ func (c *Coordinator) Backup(ctx context.Context, to io.Writer, request BackupRe
 	if err := c.store.Err(); err != nil {
 		return err
 	}
-	if err := c.gate.ReserveBackup(ctx); err != nil {
+	if err := c.limiter.ReserveBackup(ctx); err != nil {
 		return err
 	}
 	takeTurn := func(name string) (done func(), err error) { return c.backupTurn(ctx, name) }

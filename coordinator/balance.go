@@ -32,7 +32,7 @@ func (d *driver) balance(ctx context.Context, snap *ringstore.Snapshot, clock tr
 	if !due {
 		return nil
 	}
-	done, err := d.gate.EnterAsLeader(ctx, workqueue.Job{Large: isLarge(&snap.State, change.Batch{})})
+	done, err := d.limiter.EnterAsLeader(ctx, workqueue.Job{Large: isLarge(&snap.State, change.Batch{})})
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batc
 	}
 	if isCostlyToAdmit(batch) {
 		// Force is how an operator gets a ring unstuck, so it must not be refused for want of a turn.
-		work, err := c.gate.Enter(ctx, workqueue.Job{Large: isLarge(&snap.State, batch), NeverRefused: batch.Force})
+		work, err := c.limiter.Enter(ctx, workqueue.Job{Large: isLarge(&snap.State, batch), NeverRefused: batch.Force})
 		if err != nil {
 			return 0, err
 		}

@@ -54,9 +54,9 @@ type Coordinator struct {
 	leading  atomic.Bool
 	watchers atomic.Int64
 
-	gate  *workqueue.Limiter
-	loads *load.Ledger
-	plans load.Plans
+	limiter *workqueue.Limiter
+	loads   *load.Ledger
+	plans   load.Plans
 
 	// mu also orders stop against the start of a task, so that none starts once Close waits.
 	mu    sync.Mutex
@@ -72,11 +72,11 @@ func Start(store *ringstore.Store, config Config) *Coordinator {
 	config.KeepEpochs = cmp.Or(config.KeepEpochs, KeepEpochs)
 	config.MaxWatchers = cmp.Or(config.MaxWatchers, MaxWatchers)
 	c := &Coordinator{
-		store:  store,
-		config: config,
-		log:    cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		gate:   workqueue.New(config.Queues),
-		rings:  map[string]*perRing{},
+		store:   store,
+		config:  config,
+		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		limiter: workqueue.New(config.Queues),
+		rings:   map[string]*perRing{},
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.startLoad()
@@ -90,7 +90,7 @@ func (c *Coordinator) Close() {
 	c.stop()
 	c.mu.Unlock()
 	c.tasks.Wait()
-	c.gate.Close()
+	c.limiter.Close()
 }
 
 // Ready says why the coordinator cannot serve, or is nil.

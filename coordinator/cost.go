@@ -26,7 +26,7 @@ const (
 )
 
 // Limiter returns the queues in which all costly work waits.
-func (c *Coordinator) Limiter() *workqueue.Limiter { return c.gate }
+func (c *Coordinator) Limiter() *workqueue.Limiter { return c.limiter }
 
 func hasManyRanges(r *ring.Ring) bool { return r.NumRanges()*r.Settings().Replicas > largeSize }
 
@@ -39,7 +39,7 @@ func isLarge(s *transition.State, batch change.Batch) bool {
 // backupTurn waits for a turn to build a ring for a backup, which has begun and cannot be refused.
 func (c *Coordinator) backupTurn(ctx context.Context, name string) (done func(), err error) {
 	snap := c.store.Snapshot(name)
-	turn, err := c.gate.Enter(ctx, workqueue.Job{Large: snap == nil || hasManyRanges(snap.Ring), NeverRefused: true})
+	turn, err := c.limiter.Enter(ctx, workqueue.Job{Large: snap == nil || hasManyRanges(snap.Ring), NeverRefused: true})
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,8 @@ import (
 func TestServeNamesACutLogAndItsAdviceWorks(t *testing.T) {
 	t.Parallel()
 	p := processtest.Serve(t)
-	a, backup := ringtest.Admin(t, p.URL), filepath.Join(t.TempDir(), "backup")
+	a := ringtest.Admin(t, p.URL)
+	backup := filepath.Join(t.TempDir(), "backup")
 	ringtest.Create(t, a, "a", smallTimed, "n1")
 	_, err := a.Backup(t.Context(), backup)
 	require.NoError(t, err)

@@ -31,22 +31,22 @@ type served struct {
 
 func serveOn(t *testing.T, m *etcdtest.Member) served {
 	p := processtest.Spawn(t, processtest.Ringward(t), "serve", "--listen", "127.0.0.1:0", "--etcd", m.URL)
-	return served{p, t, p.Expect(`msg=serving url=(\S+)`)[1]}
+	return served{Process: p, t: t, url: p.Expect(`msg=serving url=(\S+)`)[1]}
 }
 
 // run requires an exit status, and returns what was printed.
-func (o served) run(status int, args ...string) string {
-	o.t.Helper()
-	p := processtest.Spawn(o.t, processtest.Ringward(o.t), append(args, "--server", o.url)...)
-	require.Equal(o.t, status, p.Wait(), p.Output())
+func (program served) run(status int, args ...string) string {
+	program.t.Helper()
+	p := processtest.Spawn(program.t, processtest.Ringward(program.t), append(args, "--server", program.url)...)
+	require.Equal(program.t, status, p.Wait(), p.Output())
 	return p.Output()
 }
 
-func (o served) await(path, text string) {
-	o.t.Helper()
-	eventually(o.t, path+" to have "+text, func() bool {
-		reply, err := http.Get(o.url + path)
-		require.NoError(o.t, err)
+func (program served) await(path, text string) {
+	program.t.Helper()
+	eventually(program.t, path+" to have "+text, func() bool {
+		reply, err := http.Get(program.url + path)
+		require.NoError(program.t, err)
 		defer reply.Body.Close()
 		body, _ := io.ReadAll(reply.Body)
 		return strings.Contains(string(body), text)
@@ -56,24 +56,26 @@ func (o served) await(path, text string) {
 func TestDamagedRingSaysSoAndHasWaysOut(t *testing.T) {
 	t.Parallel()
 	const key, saying = ringstore.DefaultPrefix + "live/a/head", "ring a is damaged and has stopped: etcd key /ringward/live/a/head"
-	m, ctx := etcdtest.Lone(t), t.Context()
-	etcd, o := m.Client(), serveOn(t, m)
-	a := ringtest.Admin(t, o.url)
+	m := etcdtest.Lone(t)
+	ctx := t.Context()
+	etcd := m.Client()
+	program := serveOn(t, m)
+	a := ringtest.Admin(t, program.url)
 	ringtest.Create(t, a, "a", smallTimed, "n1")
 	ringtest.Create(t, a, "b", smallTimed, "n1")
-	watcher := ringtest.Dial(t, client.Config{Endpoints: []string{o.url}, Ring: "a"})
+	watcher := ringtest.Dial(t, client.Config{Endpoints: []string{program.url}, Ring: "a"})
 	head, err := etcd.Get(ctx, key)
 	require.NoError(t, err)
 	_, err = etcd.Put(ctx, key, "junk")
 	require.NoError(t, err)
 
-	o.Expect(`level=ERROR msg="ring damaged" ring=a`)
-	o.await("/metrics", `ringward_ring_damaged{ring="a"} 1`)
-	o.await("/metrics", `ringward_ring_damaged{ring="b"} 0`)
-	o.await("/v1/rings/a/watch", `"status":503`)
-	require.Contains(t, o.run(1, "status", "a"), saying)
-	require.Regexp(t, `(?s)b +1 .*a +- +- +- +DAMAGED.*`+saying, o.run(0, "ring", "list"))
-	o.await("/v1/backup", saying)
+	program.Expect(`level=ERROR msg="ring damaged" ring=a`)
+	program.await("/metrics", `ringward_ring_damaged{ring="a"} 1`)
+	program.await("/metrics", `ringward_ring_damaged{ring="b"} 0`)
+	program.await("/v1/rings/a/watch", `"status":503`)
+	require.Contains(t, program.run(1, "status", "a"), saying)
+	require.Regexp(t, `(?s)b +1 .*a +- +- +- +DAMAGED.*`+saying, program.run(0, "ring", "list"))
+	program.await("/v1/backup", saying)
 	_, putErr := a.PutRing(ctx, "a", smallTimed)
 	_, renewErr := a.Renew(ctx, "a", "n1", admin.Renewal{Lease: "1"})
 	for _, err := range []error{putErr, renewErr, a.DeleteRing(ctx, "a", false)} {
@@ -84,26 +86,26 @@ func TestDamagedRingSaysSoAndHasWaysOut(t *testing.T) {
 
 	_, err = etcd.Put(ctx, key, string(head.Kvs[0].Value))
 	require.NoError(t, err)
-	o.Expect(`msg="ring mended" ring=a`)
-	o.await("/metrics", `ringward_ring_damaged{ring="a"} 0`)
+	program.Expect(`msg="ring mended" ring=a`)
+	program.await("/metrics", `ringward_ring_damaged{ring="a"} 0`)
 	ringtest.Run(t, a, "a", ringtest.Join("n2"))
 	ringtest.Until(t, watcher, "the join after the repair", func(r *ring.Ring) bool { return r.NumNodes() == 2 })
 
 	_, err = etcd.Put(ctx, key, "junk")
 	require.NoError(t, err)
-	o.await("/metrics", `ringward_ring_damaged{ring="a"} 1`)
-	o.run(0, "ring", "delete", "a", "--force", "--yes")
+	program.await("/metrics", `ringward_ring_damaged{ring="a"} 1`)
+	program.run(0, "ring", "delete", "a", "--force", "--yes")
 	ringtest.Create(t, a, "a", smallTimed, "n1")
 }
 
 func TestOtherRingsAreBackedUpBesideADamagedOne(t *testing.T) {
 	t.Parallel()
 	m, dir := etcdtest.Lone(t), t.TempDir()
-	o, file := serveOn(t, m), filepath.Join(dir, "rings.backup")
+	program, file := serveOn(t, m), filepath.Join(dir, "rings.backup")
 	for _, name := range []string{"a", "b"} {
-		ringtest.Create(t, ringtest.Admin(t, o.url), name, smallTimed, "n1")
+		ringtest.Create(t, ringtest.Admin(t, program.url), name, smallTimed, "n1")
 	}
-	o.run(0, "backup", file)
+	program.run(0, "backup", file)
 	require.NoFileExists(t, file+".partial")
 	complete, err := os.ReadFile(file)
 	require.NoError(t, err)
@@ -111,7 +113,7 @@ func TestOtherRingsAreBackedUpBesideADamagedOne(t *testing.T) {
 	require.NoError(t, err)
 
 	const lacking = "lacks ring a, since etcd key /ringward/live/a/head is damaged"
-	require.Contains(t, o.run(1, "backup", file), lacking)
+	require.Contains(t, program.run(1, "backup", file), lacking)
 	after, err := os.ReadFile(file)
 	require.NoError(t, err)
 	require.Equal(t, complete, after, "it has the only good copy of ring a")
@@ -125,7 +127,8 @@ func TestOtherRingsAreBackedUpBesideADamagedOne(t *testing.T) {
 // The old owner may be cut off and still at work, as after any deletion.
 func TestDeletingADamagedExclusiveRingMakesNoSecondOwner(t *testing.T) {
 	t.Parallel()
-	m, ctx := etcdtest.Lone(t), t.Context()
+	m := etcdtest.Lone(t)
+	ctx := t.Context()
 	a := ringtest.Start(t, external(m)).Admin
 	newFleet(t, a, "a", ring.Exclusive, time.Minute, "n1")
 	_, err := m.Client().Put(ctx, ringstore.DefaultPrefix+"live/a/grant/n1", "junk")
@@ -140,7 +143,8 @@ func TestDeletingADamagedExclusiveRingMakesNoSecondOwner(t *testing.T) {
 func TestCoordinatorThatStartsOnAFullEtcdSaysSo(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t, "--quota-backend-bytes=2000000")
-	etcd, first := m.Client(), ringtest.Start(t, external(m))
+	etcd := m.Client()
+	first := ringtest.Start(t, external(m))
 	ringtest.Create(t, first.Admin, "a", smallTimed, "n1")
 	first.Stop()
 	eventually(t, "another program to fill etcd", func() bool {
@@ -148,16 +152,16 @@ func TestCoordinatorThatStartsOnAFullEtcdSaysSo(t *testing.T) {
 		return err != nil
 	})
 
-	o := serveOn(t, m)
-	o.Expect(`level=ERROR msg="the store is full" .*no leader can be elected`)
-	o.await("/metrics", "ringward_store_full 1")
-	o.await("/readyz", `"leader":false,"store_full":"etcd has reached its storage quota`)
-	require.Contains(t, o.run(0, "status", "a"), "FULL: etcd has reached its storage quota")
+	program := serveOn(t, m)
+	program.Expect(`level=ERROR msg="the store is full" .*no leader can be elected`)
+	program.await("/metrics", "ringward_store_full 1")
+	program.await("/readyz", `"leader":false,"store_full":"etcd has reached its storage quota`)
+	require.Contains(t, program.run(0, "status", "a"), "FULL: etcd has reached its storage quota")
 
 	_, err := etcd.Delete(t.Context(), "theirs")
 	require.NoError(t, err)
 	m.Cure(etcd)
-	o.await("/metrics", "ringward_store_full 0")
-	o.await("/readyz", `"leader":true}`)
-	ringtest.Run(t, ringtest.Admin(t, o.url), "a", ringtest.Join("n2"))
+	program.await("/metrics", "ringward_store_full 0")
+	program.await("/readyz", `"leader":true}`)
+	ringtest.Run(t, ringtest.Admin(t, program.url), "a", ringtest.Join("n2"))
 }

@@ -51,7 +51,8 @@ func recall(t *testing.T, a *admin.Client, name string, until uint64) recalled {
 		for i := range uint64(6) {
 			line += fmt.Sprint(" ", r.RangeOf(i*(math.MaxUint64/5)).Writers(r.Phase()))
 		}
-		got.Owners, got.History = append(got.Owners, line), append(got.History, entry.Summary)
+		got.Owners = append(got.Owners, line)
+		got.History = append(got.History, entry.Summary)
 	}
 	changes, err := a.Changes(t.Context(), name, 1000)
 	require.NoError(t, err)
@@ -114,9 +115,11 @@ func TestWriteFixtures(t *testing.T) {
 	s := ringtest.Start(t)
 	for _, placement := range []ring.Placement{ring.Balanced, ring.Tokens, ring.Nginx, ring.Ketama} {
 		settings := ringtest.Timed(0)
-		if settings.Placement = placement; placement == ring.Balanced {
+		settings.Placement = placement
+		if placement == ring.Balanced {
 			settings.Partitions = 16
-		} else if placement == ring.Tokens {
+		}
+		if placement == ring.Tokens {
 			settings.VNodes = 4
 		}
 		ringtest.Create(t, s.Admin, "timed-"+string(placement), settings, "10.0.0.1:80", "10.0.0.2:80")

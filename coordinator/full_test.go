@@ -28,7 +28,8 @@ func TestFullEtcdCostsNoLeaseAndNoNode(t *testing.T) {
 	t.Parallel()
 	const evictAfter = 5 * time.Second
 	m := etcdtest.Lone(t, "--quota-backend-bytes=2000000")
-	etcd, s := m.Client(), ringtest.Start(t, external(m))
+	etcd := m.Client()
+	s := ringtest.Start(t, external(m))
 	f := newFleet(t, s.Admin, "a", ring.Shared, time.Minute, ringtest.IDs(4)...)
 	_, err := f.Submit(t.Context(), "a", change.Batch{Replicas: 3}, 0)
 	require.NoError(t, err)
@@ -86,7 +87,8 @@ func TestFullDisk(t *testing.T) {
 	require.ErrorIs(t, err, syscall.ENOSPC)
 	answered := 0
 	eventually(t, "a refusal", func() bool {
-		if _, err = a.Run(t.Context(), "b", ringtest.Join(fmt.Sprint("m", answered))); err == nil {
+		_, err = a.Run(t.Context(), "b", ringtest.Join(fmt.Sprint("m", answered)))
+		if err == nil {
 			answered++
 		}
 		return err != nil

@@ -32,16 +32,17 @@ func TestGrowthLevelsOff(t *testing.T) {
 	var used, logs, memory []int64
 	var epoch uint64
 	var peak int64
-	c, store := lone(t, config, coordinator.Config{})
+	c, store := startWithoutHTTP(t, config, coordinator.Config{})
 	run := func(batch change.Batch) {
 		status, err := c.Submit(t.Context(), "a", batch, operator, ringtest.Patience)
-		for errors.Is(err, refusal.Unavailable) || err == nil && !status.State.Ended() { // on a machine that is busy
+		for errors.Is(err, refusal.Unavailable) || (err == nil && !status.State.Ended()) { // on a machine that is busy
 			status, err = c.Submit(t.Context(), "a", batch, operator, ringtest.Patience)
 		}
 		require.NoError(t, err)
 		require.Equal(t, change.Done, status.State)
 		now, _ := store.Usage()
-		epoch, peak = status.Epoch, max(peak, now)
+		epoch = status.Epoch
+		peak = max(peak, now)
 	}
 	_, _, err := c.PutRing(t.Context(), "a", ringtest.Timed(0), "test")
 	require.NoError(t, err)
@@ -65,7 +66,10 @@ func TestGrowthLevelsOff(t *testing.T) {
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
 		file := sizeOf(t, filepath.Join(config.DataDir, "etcd/member/snap"))
-		used, logs, memory, peak = append(used, peak), append(logs, sizeOf(t, config.DataDir)-file), append(memory, int64(stats.HeapAlloc)), 0
+		used = append(used, peak)
+		logs = append(logs, sizeOf(t, config.DataDir)-file)
+		memory = append(memory, int64(stats.HeapAlloc))
+		peak = 0
 		t.Logf("epoch %6d: database %3d MiB with at most %3d in use, log %3d MiB, heap %3d MiB, start %s",
 			epoch, file>>20, used[round]>>20, logs[round]>>20, memory[round]>>20, bestStart(t, config.DataDir).Round(time.Millisecond))
 		// The file grows 16 MiB at a time.
@@ -93,7 +97,9 @@ func bestStart(t *testing.T, dir string) time.Duration {
 	for len(times) < 2 {
 		copied := t.TempDir()
 		// The copy is whole only if etcd's own upkeep wrote nothing meanwhile.
-		if before := written(dir); os.CopyFS(copied, os.DirFS(dir)) == nil && written(dir).Equal(before) {
+		before := lastWritten(dir)
+		err := os.CopyFS(copied, os.DirFS(dir))
+		if err == nil && lastWritten(dir).Equal(before) {
 			began := time.Now()
 			store, err := ringstore.Open(t.Context(), ringstore.Config{DataDir: copied})
 			require.NoError(t, err)
@@ -105,7 +111,7 @@ func bestStart(t *testing.T, dir string) time.Duration {
 	return slices.Min(times)
 }
 
-func written(dir string) (last time.Time) {
+func lastWritten(dir string) (last time.Time) {
 	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil && info.ModTime().After(last) {
 			last = info.ModTime()

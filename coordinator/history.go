@@ -31,7 +31,7 @@ func (c *Coordinator) History(ctx context.Context, name string, filter change.Fi
 		Key:   fmt.Sprintf("history %s %d %+v", present.UID(), present.Epoch(), filter),
 		Large: filter.Node != "", // it may read all that is kept
 	}
-	page, err := workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (historyPage, int64, error) {
+	page, err := workqueue.Do(ctx, c.limiter, job, func(ctx context.Context) (historyPage, int64, error) {
 		page, err := c.readHistory(ctx, present, filter)
 		return page, page.bytes, cmp.Or(c.checkNotDeleted(ctx, name, present.UID()), err)
 	})
@@ -79,7 +79,7 @@ func passes(filter change.Filter, entry change.Entry) bool {
 func (c *Coordinator) Tenures(ctx context.Context, present *ring.Ring, hash uint64) ([]change.Tenure, error) {
 	name, uid, newest := present.Name(), present.UID(), present.Epoch()
 	job := workqueue.Job{Key: fmt.Sprint("tenures ", uid, " ", newest, " ", hash), Large: true}
-	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
+	return workqueue.Do(ctx, c.limiter, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
 		tenures, err := c.readTenures(ctx, name, newest, hash)
 		return tenures, int64(len(tenures)) * bytesPerRecord, cmp.Or(c.checkNotDeleted(ctx, name, uid), err)
 	})

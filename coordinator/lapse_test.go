@@ -42,7 +42,8 @@ func (f *lapseFleet) coordinator(t *testing.T) *ringtest.Server {
 // renewAndRevoke has etcd drop a lease just after a renewal, and returns when that was sent.
 func (f *lapseFleet) renewAndRevoke(node string) time.Time {
 	f.t.Helper()
-	etcd, sent := f.etcd.Client(), time.Now()
+	etcd := f.etcd.Client()
+	sent := time.Now()
 	_, err := f.Renew(f.t.Context(), f.name, node, admin.Renewal{Lease: f.leases[node]})
 	require.NoError(f.t, err)
 	id, err := strconv.ParseInt(f.leases[node], 10, 64)

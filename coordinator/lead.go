@@ -149,7 +149,7 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 // advance commits the ring's next step, and reports whether there was one.
 func (d *driver) advance(ctx context.Context, snap *ringstore.Snapshot, clock transition.Clock) (stepped bool, err error) {
 	job := workqueue.Job{Large: isLarge(&snap.State, change.Batch{})}
-	endTurn, err := d.gate.EnterAsLeader(ctx, job)
+	endTurn, err := d.limiter.EnterAsLeader(ctx, job)
 	if err != nil {
 		return false, err
 	}

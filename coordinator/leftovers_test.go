@@ -23,11 +23,12 @@ import (
 func TestPastEpochsAndDeletedRingsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	m := etcdtest.Lone(t)
-	c, store := lone(t, ringstore.Config{Endpoints: []string{m.URL}}, coordinator.Config{LoadPeriod: 100 * time.Millisecond})
+	c, store := startWithoutHTTP(t, ringstore.Config{Endpoints: []string{m.URL}}, coordinator.Config{LoadPeriod: 100 * time.Millisecond})
 	served := httptest.NewServer(api.New(c, api.Config{}))
 	defer served.Close()
 	defer served.CloseClientConnections()
-	etcd, a := m.Client(), ringtest.Admin(t, served.URL)
+	etcd := m.Client()
+	a := ringtest.Admin(t, served.URL)
 	keys := func() int64 {
 		found, err := etcd.Get(t.Context(), ringstore.DefaultPrefix, clientv3.WithPrefix(), clientv3.WithCountOnly())
 		require.NoError(t, err)
@@ -41,7 +42,8 @@ func TestPastEpochsAndDeletedRingsLeaveNothingBehind(t *testing.T) {
 	before := keys()
 
 	f := newFleet(t, a, "a", ring.Shared, time.Minute, "n1")
-	first, watcher := present(), ringtest.Dial(t, client.Config{Endpoints: []string{served.URL}, Ring: "a"})
+	first := present()
+	watcher := ringtest.Dial(t, client.Config{Endpoints: []string{served.URL}, Ring: "a"})
 	f.join("n2")
 	f.driveTo(ring.Stable)
 	_, err := a.ReportLoad(t.Context(), "a", traffic.LoadReport{Reporter: "n1", Partitions: []traffic.PartitionRate{{Partition: 1, Rate: 1}}})

@@ -35,7 +35,7 @@ func upTo(t *testing.T, limit int, call func(name string) error) {
 
 func TestLimitOfRings(t *testing.T) {
 	t.Parallel()
-	c, _ := lone(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
+	c, _ := startWithoutHTTP(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
 	put := func(name string) error {
 		_, _, err := c.PutRing(t.Context(), name, change.Settings{}, "test")
 		return err
@@ -48,7 +48,7 @@ func TestLimitOfRings(t *testing.T) {
 
 func TestLimitOfOpenChanges(t *testing.T) {
 	t.Parallel()
-	c, _ := lone(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
+	c, _ := startWithoutHTTP(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
 	_, _, err := c.PutRing(t.Context(), "a", change.Settings{}, "test")
 	require.NoError(t, err)
 	held, err := c.Grant(t.Context(), "a", "member", lease.Claim{Stateless: true}, 0)
@@ -76,7 +76,7 @@ func TestLimitOfOpenChanges(t *testing.T) {
 
 func TestLimitOfLeasesSparesMembers(t *testing.T) {
 	t.Parallel()
-	c, _ := lone(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
+	c, _ := startWithoutHTTP(t, ringstore.Config{DataDir: t.TempDir()}, coordinator.Config{})
 	_, _, err := c.PutRing(t.Context(), "a", change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(10 * time.Minute))}}, "test")
 	require.NoError(t, err)
 	grant := func(id string) error {

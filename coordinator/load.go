@@ -61,7 +61,7 @@ func (c *Coordinator) Load(ctx context.Context, name string) (traffic.Load, erro
 		return traffic.Load{}, err
 	}
 	partitions := snap.Ring.Settings().Partitions
-	turn, err := c.gate.Enter(ctx, workqueue.Job{Large: partitions > largeSize || hasManyRanges(snap.Ring)})
+	turn, err := c.limiter.Enter(ctx, workqueue.Job{Large: partitions > largeSize || hasManyRanges(snap.Ring)})
 	if err != nil {
 		return traffic.Load{}, err
 	}

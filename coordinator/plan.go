@@ -27,7 +27,7 @@ func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch,
 		Key:   fmt.Sprintf("plan %p %t %x", snap, by.Node, sha256.Sum256(text)),
 		Large: isLarge(&snap.State, batch),
 	}
-	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (change.Plan, int64, error) {
+	return workqueue.Do(ctx, c.limiter, job, func(ctx context.Context) (change.Plan, int64, error) {
 		plan, err := c.planAndCheck(ctx, snap, batch, by)
 		return plan, planBytes(plan), err
 	})

@@ -59,7 +59,7 @@ func (c *Coordinator) Changes(ctx context.Context, name string, maxEnded int) ([
 	}
 	list := append([]change.Status{}, c.openStatuses(ctx, snap)...)
 	slices.Reverse(list)
-	return workqueue.Do(ctx, c.gate, workqueue.Job{}, func(ctx context.Context) ([]change.Status, int64, error) {
+	return workqueue.Do(ctx, c.limiter, workqueue.Job{}, func(ctx context.Context) ([]change.Status, int64, error) {
 		for status, err := range c.store.EndedChanges(ctx, name, maxEnded+1) {
 			if err != nil {
 				return nil, 0, err
@@ -97,7 +97,7 @@ func (c *Coordinator) openStatuses(ctx context.Context, snap *ringstore.Snapshot
 	holdups, known := c.holdups(ctx, shared, snap)
 	job := workqueue.Job{Key: fmt.Sprintf("statuses %p %t", snap, known), NeverRefused: true}
 	// A request whose wait was cut short by a shutdown is still answered.
-	statuses, _ := workqueue.Do(context.WithoutCancel(ctx), c.gate, job, func(context.Context) ([]change.Status, int64, error) {
+	statuses, _ := workqueue.Do(context.WithoutCancel(ctx), c.limiter, job, func(context.Context) ([]change.Status, int64, error) {
 		return snap.StatusesWith(holdups), 0, nil
 	})
 	if known {

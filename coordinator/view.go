@@ -50,7 +50,7 @@ func (v View[T]) read(ctx context.Context, c *Coordinator, present *ring.Ring, e
 		Large: isPast || (v.HoldsRanges && hasManyRanges(present)),
 	}
 	read := c.epochReader(present, epoch)
-	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (T, int64, error) {
+	return workqueue.Do(ctx, c.limiter, job, func(ctx context.Context) (T, int64, error) {
 		r, err := read(ctx)
 		if err != nil {
 			var none T
@@ -72,7 +72,7 @@ func (v View[T]) ReadAll(ctx context.Context, c *Coordinator, shown func(name st
 		return nil, nil, err
 	}
 	damaged = slices.DeleteFunc(damaged, func(damage *Damage) bool { return !shown(damage.Ring) })
-	views, err := workqueue.Do(ctx, c.gate, workqueue.Job{}, func(ctx context.Context) ([]T, int64, error) {
+	views, err := workqueue.Do(ctx, c.limiter, workqueue.Job{}, func(ctx context.Context) ([]T, int64, error) {
 		views := []T{}
 		var bytes int64
 		for _, r := range rings {
@@ -117,7 +117,7 @@ func Compare[T any](ctx context.Context, c *Coordinator, name string, from, to u
 	job := workqueue.Job{Key: fmt.Sprint("compare ", present.UID(), " ", from, " ", to), Large: true}
 	readFrom := c.epochReader(present, from)
 	readTo := c.epochReader(present, to)
-	return workqueue.Do(ctx, c.gate, job, func(ctx context.Context) (T, int64, error) {
+	return workqueue.Do(ctx, c.limiter, job, func(ctx context.Context) (T, int64, error) {
 		before, err := readFrom(ctx)
 		if err != nil {
 			return none, 0, err
@@ -143,7 +143,7 @@ func (c *Coordinator) findEpoch(ctx context.Context, name string, when When) (pr
 	case when.At.IsZero():
 		return present, present.Epoch(), nil
 	}
-	turn, err := c.gate.Enter(ctx, workqueue.Job{})
+	turn, err := c.limiter.Enter(ctx, workqueue.Job{})
 	if err != nil {
 		return nil, 0, err
 	}

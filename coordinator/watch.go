@@ -49,7 +49,7 @@ func (c *Coordinator) Watch(ctx context.Context, name, mark string) (Watch, erro
 // takes several times its size while it is encoded.
 func (c *Coordinator) FramedWhole(ctx context.Context, watch Watch, frame func(*Record, []byte) []byte) ([]byte, error) {
 	if watch.large {
-		turn, err := c.gate.EnterSnapshot(ctx)
+		turn, err := c.limiter.EnterSnapshot(ctx)
 		if err != nil {
 			return nil, err
 		}

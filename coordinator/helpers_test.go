@@ -19,8 +19,8 @@ import (
 	"github.com/ringward/ringward/ringtest"
 )
 
-// lone starts a coordinator with no HTTP in front of it.
-func lone(t *testing.T, on ringstore.Config, config coordinator.Config) (*coordinator.Coordinator, *ringstore.Store) {
+// startWithoutHTTP starts a coordinator with no HTTP in front of it.
+func startWithoutHTTP(t *testing.T, on ringstore.Config, config coordinator.Config) (*coordinator.Coordinator, *ringstore.Store) {
 	t.Helper()
 	store, err := ringstore.Open(t.Context(), on)
 	require.NoError(t, err)
@@ -30,7 +30,7 @@ func lone(t *testing.T, on ringstore.Config, config coordinator.Config) (*coordi
 	return c, store
 }
 
-// fleet drives a leased ring's nodes by hand, so that it can stop in any phase.
+// fleet drives a leased ring's nodes through the API, so that it can stop in any phase.
 type fleet struct {
 	*admin.Client
 	t      *testing.T
@@ -39,7 +39,7 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T, a *admin.Client, name string, handoff ring.Handoff, ttl time.Duration, ids ...string) *fleet {
-	f := &fleet{a, t, name, map[string]string{}}
+	f := &fleet{Client: a, t: t, name: name, leases: map[string]string{}}
 	ringtest.Create(t, a, name, change.Settings{Handoff: handoff, Partitions: 16, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(ttl))}})
 	f.join(ids...)
 	f.driveTo(ring.Stable)
@@ -128,7 +128,9 @@ func requireSameOwners(t *testing.T, want, got *ring.Ring) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(ringtest.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(ringtest.Patience)
+	for !holds() {
 		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
+		time.Sleep(10 * time.Millisecond)
 	}
 }

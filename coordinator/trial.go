@@ -88,8 +88,8 @@ func (c *Coordinator) trialOf(shared *perRing, snap *ringstore.Snapshot, changes
 	c.tasks.Go(func() {
 		defer close(trial.done)
 		defer cancel()
-		ctx, _ := c.gate.Begin(ctx, workqueue.OperatorRead) // it is for all who read, operators included
-		turn, err := c.gate.Enter(ctx, job)
+		ctx, _ := c.limiter.Begin(ctx, workqueue.OperatorRead) // it is for all who read, operators included
+		turn, err := c.limiter.Enter(ctx, job)
 		if err != nil {
 			return
 		}
