@@ -12,8 +12,8 @@ import (
 	"github.com/ringward/ringward/transition/balance"
 )
 
-// loaded returns a snapshot's state, with the load if the next step may need it.
-func (d *driver) loaded(ctx context.Context, snap *ringstore.Snapshot) *transition.State {
+// stateWithLoad returns a snapshot's state, with the load if the next step may need it.
+func (d *driver) stateWithLoad(ctx context.Context, snap *ringstore.Snapshot) *transition.State {
 	if !snap.NeedsLoad() {
 		return &snap.State
 	}
@@ -59,14 +59,14 @@ func (d *driver) balance(ctx context.Context, snap *ringstore.Snapshot, clock tr
 // so that the plan can be run exactly.
 func (c *Coordinator) plan(ctx context.Context, snap *ringstore.Snapshot, batch change.Batch) (change.Plan, error) {
 	if !snap.PlacesByLoad(&batch) {
-		return untilDone(ctx, &snap.State, func(s *transition.State) (change.Plan, error) { return s.Plan(batch) })
+		return runStoppable(ctx, &snap.State, func(s *transition.State) (change.Plan, error) { return s.Plan(batch) })
 	}
 	sample, err := c.sampleLoad(ctx, snap.Ring)
 	if err != nil {
 		return change.Plan{}, err
 	}
 	var pinned *transition.PinnedLoad
-	plan, err := untilDone(ctx, &snap.State, func(s *transition.State) (plan change.Plan, err error) {
+	plan, err := runStoppable(ctx, &snap.State, func(s *transition.State) (plan change.Plan, err error) {
 		plan, pinned, err = balance.Plan(s, batch, sample)
 		return plan, err
 	})

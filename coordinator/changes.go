@@ -80,7 +80,7 @@ func (c *Coordinator) admitAndStore(ctx context.Context, shared *perRing, snap *
 	if err != nil {
 		return 0, err
 	}
-	verdict, err := untilDone(ctx, &snap.State, func(s *transition.State) (transition.Admission, error) { return s.Admit(batch) })
+	verdict, err := runStoppable(ctx, &snap.State, func(s *transition.State) (transition.Admission, error) { return s.Admit(batch) })
 	if err != nil {
 		return 0, err
 	}

@@ -154,7 +154,7 @@ func (d *driver) advance(ctx context.Context, snap *ringstore.Snapshot, clock tr
 		return false, err
 	}
 	defer endTurn()
-	step, err := untilDone(ctx, d.loaded(ctx, snap), func(s *transition.State) (*transition.Step, error) {
+	step, err := runStoppable(ctx, d.stateWithLoad(ctx, snap), func(s *transition.State) (*transition.Step, error) {
 		return d.machine.Next(s, clock)
 	})
 	if step == nil || err != nil {

@@ -7,9 +7,9 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-// untilDone runs work that may place ranges, and stops the placement when ctx
-// ends. To the work that looks like a change that fails, so its result is thrown away.
-func untilDone[T any](ctx context.Context, state *transition.State, work func(*transition.State) (T, error)) (T, error) {
+// runStoppable runs work once, and stops any placement in it when ctx ends. The work
+// takes a stopped placement for a change that fails, so its result is then thrown away.
+func runStoppable[T any](ctx context.Context, state *transition.State, work func(*transition.State) (T, error)) (T, error) {
 	stoppable := *state
 	stoppable.Stop = ctx.Done()
 	result, err := work(&stoppable)

@@ -21,7 +21,7 @@ func TestAChangeDoesNotFailBecauseItsPlacementWasStopped(t *testing.T) {
 	state := &transition.State{Ring: r, Index: lease.NewIndex(r), Open: []transition.Change{{Cause: change.Cause{ID: 1}, Batch: join}}}
 
 	ctx, cancel := context.WithCancel(t.Context())
-	step, err := untilDone(ctx, state, func(s *transition.State) (*transition.Step, error) {
+	step, err := runStoppable(ctx, state, func(s *transition.State) (*transition.Step, error) {
 		cancel()
 		step, err := new(transition.Machine).Next(s, transition.Clock{Now: time.Now()})
 		require.NoError(t, err)

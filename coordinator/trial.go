@@ -95,7 +95,7 @@ func (c *Coordinator) trialOf(shared *perRing, snap *ringstore.Snapshot, changes
 		}
 		defer turn.Release()
 		// Without holdups, a trial that was stopped counts as one that has not ended.
-		trial.holdups, _ = untilDone(ctx, &snap.State, func(s *transition.State) (transition.Holdups, error) { return s.Holdups(), nil })
+		trial.holdups, _ = runStoppable(ctx, &snap.State, func(s *transition.State) (transition.Holdups, error) { return s.Holdups(), nil })
 	})
 	return trial
 }

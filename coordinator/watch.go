@@ -16,16 +16,18 @@ type Record = ringstore.Record
 // Watch is where one watcher starts. A ring's records form a linked list, which
 // each watcher walks by itself, so a slow one holds up no other.
 type Watch struct {
-	// Whole is the snapshot to send first, or nil if the watcher resumes.
+	// Whole is the whole ring, to send first as the stream's "snapshot" event. It is
+	// nil if the watcher resumes.
 	Whole *Record
-	// At is the epoch that the watcher has after that. At.Next is the first delta to send.
+	// At is the epoch that the watcher has after that. Once At.Done is closed,
+	// At.Next is the first delta to send.
 	At *Record
-	// large says that encoding Whole is large work.
+	// large says that the ring has so many ranges that encoding Whole must wait for a turn.
 	large bool
 }
 
-// Watch starts a watcher, which must call Unwatch. It resumes after mark if
-// that is a recent epoch, named by ring.Mark or by its number alone.
+// Watch starts a watcher. Unless it fails, the caller must call Unwatch. The watcher
+// resumes after mark if that is a recent epoch, named by ring.Mark or by its number alone.
 func (c *Coordinator) Watch(ctx context.Context, name, mark string) (Watch, error) {
 	snap, err := c.snapshot(ctx, name)
 	if err != nil {
@@ -45,8 +47,8 @@ func (c *Coordinator) Watch(ctx context.Context, name, mark string) (Watch, erro
 	return Watch{Whole: snap.Whole, At: snap.Recent[len(snap.Recent)-1], large: hasManyRanges(snap.Ring)}, nil
 }
 
-// FramedWhole is watch.Whole.Framed. Large rings take turns, since each snapshot
-// takes several times its size while it is encoded.
+// FramedWhole encodes watch.Whole, and has frame wrap that JSON as an event of the
+// stream. Large rings take turns, since each takes several times its size while it is encoded.
 func (c *Coordinator) FramedWhole(ctx context.Context, watch Watch, frame func(*Record, []byte) []byte) ([]byte, error) {
 	if watch.large {
 		turn, err := c.limiter.EnterSnapshot(ctx)

@@ -17,16 +17,17 @@ const (
 	maxNewStreams = 2
 )
 
-// renewalStreams is a pool of streams on which to renew timers in an external
-// etcd. etcd's client would open one for each renewal, and logs in again for
-// every stream, which costs etcd a password hash and a write to disk.
+// renewalStreams is a pool of gRPC streams on which to renew timers in an external
+// etcd. A timer is one of etcd's own leases: see timers.go. etcd's client would open
+// a stream for each renewal, and logs in again for every stream, which costs etcd a
+// password hash and a write to disk.
 type renewalStreams struct {
 	// slots is a semaphore.
 	slots chan struct{}
 
 	mu sync.Mutex
-	// idle has every open stream, and says whether no renewal is using it.
-	idle map[*renewalStream]bool
+	// open has every stream that is open, in use or not.
+	open map[*renewalStream]struct{}
 }
 
 type renewalStream struct {
@@ -34,11 +35,13 @@ type renewalStream struct {
 	rpc   etcdserverpb.Lease_LeaseKeepAliveClient
 	ctx   context.Context
 	close context.CancelFunc
+	// idle says that no renewal is using the stream. The pool's mu guards it.
+	idle bool
 }
 
 func (p *renewalStreams) init() {
 	p.slots = make(chan struct{}, maxRenewals)
-	p.idle = map[*renewalStream]bool{}
+	p.open = map[*renewalStream]struct{}{}
 }
 
 func (p *renewalStreams) renew(ctx context.Context, etcd *clientv3.Client, timer clientv3.LeaseID) error {
@@ -48,7 +51,7 @@ func (p *renewalStreams) renew(ctx context.Context, etcd *clientv3.Client, timer
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// An old stream may have outlived its member or its login, so only new ones count as tries.
+	// An old stream may have outlived its etcd member or its login, so only new ones count as tries.
 	newStreams := 0
 	for {
 		stream := p.take(etcd.Ctx())
@@ -76,10 +79,10 @@ func (p *renewalStreams) renewOn(ctx context.Context, stream *renewalStream, etc
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if stillOpen && err == nil {
-		p.idle[stream] = true
+		stream.idle = true
 	} else {
 		stream.close()
-		delete(p.idle, stream)
+		delete(p.open, stream)
 	}
 	return ttl, err
 }
@@ -100,23 +103,24 @@ func (s *renewalStream) exchange(etcd *clientv3.Client, timer clientv3.LeaseID) 
 func (p *renewalStreams) take(ctx context.Context) *renewalStream {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for stream, idle := range p.idle {
-		if idle {
-			p.idle[stream] = false
+	for stream := range p.open {
+		if stream.idle {
+			stream.idle = false
 			return stream
 		}
 	}
 	stream := new(renewalStream)
 	stream.ctx, stream.close = context.WithCancel(ctx)
-	p.idle[stream] = false
+	p.open[stream] = struct{}{}
 	return stream
 }
 
-// closeAll breaks every stream, so that renewals under way start again elsewhere.
+// closeAll breaks every stream, so that renewals under way start again. It is for
+// when an etcd member has stopped answering, and is left out.
 func (p *renewalStreams) closeAll() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for stream := range p.idle {
+	for stream := range p.open {
 		stream.close()
 	}
 }

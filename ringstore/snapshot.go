@@ -3,7 +3,8 @@ package ringstore
 import "github.com/ringward/ringward/transition"
 
 // Snapshot is one ring as etcd held it at some revision: nothing in it is newer
-// than anything else. It is never modified.
+// than anything else. It has the ring's epoch, open changes and leases, and is never
+// modified. What the API calls a snapshot is only the epoch, which is Whole here.
 type Snapshot struct {
 	transition.State
 	// LastChange is the id of the newest change.

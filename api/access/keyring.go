@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 )
 
-// Holder is a credential that is in force.
+// Holder is a credential that is in force. Requests that were made with it can be
+// ended when it is revoked: see UntilRevoked.
 type Holder struct {
 	Credential
 	life   context.Context // ends at revoke
@@ -43,7 +44,7 @@ func Open(path string, log *slog.Logger) (*Keyring, error) {
 	return k, err
 }
 
-// Holder returns whose token this is, or nil.
+// Holder returns the credential that has this bearer token, or nil.
 func (k *Keyring) Holder(token string) *Holder { return (*k.holders.Load())[hashOf(token)] }
 
 // Len returns how many credentials are in force.

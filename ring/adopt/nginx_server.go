@@ -9,12 +9,13 @@ import (
 	"github.com/ringward/ringward/ring/placement"
 )
 
-// nginxServer is a server line.
+// nginxServer is one line of an upstream block, such as "server 10.0.0.1:80 weight=2;".
 type nginxServer struct {
 	addr   string
 	weight float64
 	down   bool
-	// params are the parameters that leave the mapping alone, as written.
+	// params are the parameters, as written, that have no bearing on which server
+	// gets a key. A ring does not store them, so an export takes them from its base config.
 	params []string
 }
 
@@ -38,7 +39,7 @@ func parseServer(d directive) (s nginxServer, err error) {
 			s.down = true
 		case name == "max_fails" || name == "fail_timeout" || name == "max_conns":
 			s.params = append(s.params, word)
-		case name == "server":
+		case name == "server": // the next line has run into this one
 			return s, fmt.Errorf(`server %q has no ";" after it`, s.addr)
 		default:
 			return s, fmt.Errorf("server %q has the parameter %.40q, which a ring cannot reproduce", s.addr, unquote(word))
@@ -47,7 +48,8 @@ func parseServer(d directive) (s nginxServer, err error) {
 	return s, nil
 }
 
-// checkStreamAddr refuses an address without a port: only http has a default one.
+// checkStreamAddr is for an upstream in nginx's stream block. It refuses an address
+// without a port: only the http block has a default one.
 func checkStreamAddr(addr string) error {
 	_, _, err := net.SplitHostPort(addr)
 	if err != nil && !strings.HasPrefix(strings.ToLower(addr), "unix:") {

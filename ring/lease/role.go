@@ -6,7 +6,8 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// Role is what one node does for one range in one epoch.
+// Role is what one node does for one range in one epoch. It has nothing to do
+// with the role of a credential.
 type Role struct {
 	// Read and Write say which of the callers' requests the node admits.
 	Read  bool `json:"read"`
@@ -62,7 +63,9 @@ func Majority(n int) int { return n/2 + 1 }
 func FewestWithAllWrites(n int) int { return (n + 1) / 2 }
 
 // Need returns how many distinct old owners a moving range's barrier must hear
-// from, and its copies must merge.
+// from, and its copies must merge. An owner is waived if it was down when the
+// transition began, and the transition goes on without it: by force, or because it
+// keeps no data. Need never asks for more owners than are left without those.
 func Need(r *ring.Ring, rg ring.Range) int {
 	counted := 0
 	for _, id := range rg.Owners {

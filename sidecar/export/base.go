@@ -44,7 +44,7 @@ func (e *exporter) planFromBase(r *ring.Ring, output content) (*edit, error) {
 		return nil, err
 	}
 	differsInServersOnly := fromOutput != nil && fromOutput.From == e.Output && bytes.Equal(fromOutput.Text, fromBase.Text)
-	losesNothing := output.isBlank() || differsInServersOnly || ed.state.isCopy(ed.pool, output.Text)
+	losesNothing := output.isBlank() || differsInServersOnly || ed.state.hasNotedCopy(ed.pool, output.Text)
 	if !losesNothing {
 		return nil, fmt.Errorf("%s has content that did not come from %s, and would lose it: "+
 			"leave out --base to edit it in place, or delete it to have it written from the base", e.Output, base)

@@ -13,13 +13,15 @@ import (
 
 var errOutputGone = errors.New("it has been deleted or emptied, and a ring cannot give back the rest of a config")
 
-// edit is what one export would do to one file.
+// edit is what one export would do to one file. Its base is the existing config
+// that gives all that a ring does not know, and its command is Config.Exec.
 type edit struct {
 	ring *ring.Ring
 	// fullPool is the name that adopt gives the upstream or pool.
 	fullPool string
 	// pool is that name without "http/", which adopt adds only if it finds the main
-	// config. Two exports of one upstream must agree on its name in the hidden files.
+	// config. Two exports of one upstream must agree on its name in the state
+	// and lock files that are kept beside the config.
 	pool string
 
 	// name is the file's path as the user knows it.
@@ -28,15 +30,17 @@ type edit struct {
 	file string
 	// before is the content that was read, and after is what takes its place.
 	before, after content
-	// access is what the file gets when it is written.
+	// access is the ownership and permissions that the file gets when it is written.
 	access access
-	state  state
+	// state is what earlier exports have noted about the file.
+	state state
 
 	// isCopy says that the new content was made from a base that is another file.
 	isCopy bool
 	// isTooPublic says that more users can read the copy than can read its base.
 	isTooPublic bool
-	// runsCommand says that there is a command, and that the proxy may have other servers than the ring.
+	// runsCommand says that the command must run: the file changes, or the command
+	// has not succeeded since the pool was last written.
 	runsCommand bool
 	// startsWatch says that this export is a watch, and that the pool has none yet.
 	startsWatch bool
@@ -49,8 +53,8 @@ func (ed *edit) changesFile() bool {
 func (ed *edit) hasWork() bool {
 	// A copy that is current must still be noted as one. Otherwise, once its base
 	// has changed, it would look like a file that somebody has edited.
-	isUnrecordedCopy := ed.isCopy && !ed.state.isCopy(ed.pool, ed.after.Text)
-	return ed.changesFile() || ed.runsCommand || isUnrecordedCopy
+	isUnnotedCopy := ed.isCopy && !ed.state.hasNotedCopy(ed.pool, ed.after.Text)
+	return ed.changesFile() || ed.runsCommand || isUnnotedCopy
 }
 
 func (ed *edit) needsLock() bool {
@@ -65,7 +69,8 @@ func (ed *edit) result() Result {
 	return Result{Epoch: ed.ring.Epoch(), File: ed.name, Changed: ed.changesFile(), Ran: ed.runsCommand}
 }
 
-// plan decides which file to write, and with what. It changes no file.
+// plan decides which file to write, and with what. It changes no file, but the
+// exporter remembers the edit and the pool's full name for a watch's next export.
 func (e *exporter) plan(newest Source) (*edit, error) {
 	r, err := newest()
 	if err != nil {

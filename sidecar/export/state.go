@@ -46,7 +46,8 @@ type undo struct {
 
 func digest(text []byte) string { return fmt.Sprintf("%x", sha256.Sum256(text)) }
 
-func (s *state) isCopy(pool string, text []byte) bool {
+// hasNotedCopy reports whether text is among the pool's Copies.
+func (s *state) hasNotedCopy(pool string, text []byte) bool {
 	return slices.Contains(s.Pools[pool].Copies, digest(text))
 }
 
@@ -62,7 +63,7 @@ func (s *state) begin(ed *edit) {
 	}
 	if ed.isCopy {
 		pool.Copies = []string{digest(ed.before.Text), digest(ed.after.Text)}
-		if followsCrash && s.isCopy(ed.pool, s.Undo.LastGood.Text) {
+		if followsCrash && s.hasNotedCopy(ed.pool, s.Undo.LastGood.Text) {
 			pool.Copies = append(pool.Copies, digest(s.Undo.LastGood.Text))
 		}
 	}

@@ -20,7 +20,8 @@ import (
 
 // Seal is a checksum of all that a database holds, with the number of the last
 // bbolt transaction that wrote to it. bbolt itself has checksums only for its two
-// header pages.
+// header pages. A seal is taken when etcd stops cleanly, and Check compares it at
+// the next start.
 type Seal struct {
 	Transaction int    `json:"transaction"`
 	Checksum    uint64 `json:"checksum,string"`
@@ -38,19 +39,24 @@ func SealOf(dir string) (Seal, error) {
 
 // database is what reading one has shown.
 type database struct {
-	// applied is the last entry of the log whose effect the database holds.
+	// applied is the last entry of etcd's write-ahead log whose effect the database holds.
 	applied uint64
 	seal    Seal
 
-	hasKeys, hasMember bool
+	// hasKeys says that it holds a key that was stored through etcd.
+	hasKeys bool
+	// hasMember says that it names a member of the etcd cluster.
+	hasMember bool
 }
 
+// These are for readDatabase: trustAny never decodes etcd's keys, and trustNone always does.
 func trustAny(int) bool  { return true }
 func trustNone(int) bool { return false }
 
 // readDatabase reads every key and value of etcd's bbolt file. Most of the time
 // goes into decoding etcd's keys. That is left out if the file's last transaction
 // is trusted, because a seal covers it or etcd has just closed the file.
+// Its errors are worded to follow the file's name, as in "is cut short".
 func readDatabase(path string, trusted func(transaction int) bool) (db database, err error) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0) // as etcd will
 	if err != nil {
@@ -78,7 +84,7 @@ func readDatabase(path string, trusted func(transaction int) bool) (db database,
 			_, _ = sum.Write(part)
 		}
 		if bucket != schema.Key.String() {
-			return db.takeEtcdsOwn(bucket, key, value)
+			return db.decodeMetadata(bucket, key, value)
 		}
 		db.hasKeys = true
 		if decodeKeys {
@@ -120,9 +126,9 @@ func readHeader(path string) (h header, err error) {
 	return h, err
 }
 
-// takeEtcdsOwn decodes the values that etcd keeps about itself and decodes as it
-// starts. It would exit over a garbled one.
-func (db *database) takeEtcdsOwn(bucket string, key, value []byte) error {
+// decodeMetadata decodes a value that etcd keeps about itself. etcd decodes these
+// as it starts, and would exit over a garbled one.
+func (db *database) decodeMetadata(bucket string, key, value []byte) error {
 	switch bucket {
 	case schema.Lease.String():
 		return proto.Unmarshal(value, new(leasepb.Lease))

@@ -25,9 +25,11 @@ const maxSize = 4 << 20
 type File struct {
 	members []change.Member
 	// closed says that the file shows where it ends, by a bracket or by YAML's
-	// end marker. Any other list is still a valid list when it is cut short.
+	// end marker. Any other list is still a valid list when it is cut short, so
+	// Batch removes members only for a file that is closed.
 	closed bool
-	// endsInMidLine says that the last value runs into the end of the file.
+	// endsInMidLine says that the last value runs into the end of the file. Unless
+	// the file is closed, Batch then refuses to add or alter the last member.
 	endsInMidLine bool
 }
 
