@@ -98,6 +98,9 @@ func (s *State) review(asked change.Batch, options reviewOptions) (review, error
 	if err := s.applyAndCheck(w, &rest); err != nil {
 		return review{}, err
 	}
+	if err := s.checkNeedsNoWaitingJoin(&rest); err != nil {
+		return review{}, err
+	}
 	r.Batch = rest
 	if options.checkExactness && r.inexact == nil {
 		r.inexact = s.checkUnaffected(&asked, &rest)

@@ -21,7 +21,7 @@ func (m *Machine) drive(s *State) (*Step, error) {
 		}
 	}
 	if !s.rules().phasesAwaitNodes {
-		if m.reached(m.phaseStart(s).Add(s.overlap())) {
+		if m.overlapIsOver(s) {
 			return s.advance(now)
 		}
 		return nil, nil
@@ -80,7 +80,7 @@ func (s *State) runningThatName(ids []string) []Change {
 func (s *State) removalOfAwaitedNode(b *barrier) (node string, removal uint64) {
 	for c := range s.pending() {
 		for _, id := range c.Batch.Removals() {
-			if b.awaited[id] == "" {
+			if b.awaited[id] == "" || s.replacesNewcomer(&c.Batch, id) {
 				continue
 			}
 			// A removal that was already waiting when the transition began, or that repeats

@@ -12,7 +12,8 @@ import (
 type Clock struct {
 	Now time.Time
 	// Steady is since when this leader has led, in touch with etcd and without
-	// being paused. Time before that counts toward no deadline.
+	// being paused. Time before that counts toward no deadline, except for the
+	// part of an overlap that the machine has counted already.
 	Steady time.Time
 }
 

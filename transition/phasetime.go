@@ -15,8 +15,15 @@ const clockTolerance = time.Second
 // or have been another leader's.
 type phaseTimer struct {
 	entered uint64 // the epoch that began the phase
-	start   time.Time
+	// start is moved forward by the time that does not count toward an overlap.
+	start time.Time
+	// lastSeen is when the machine last looked at a timed ring's phase.
+	lastSeen time.Time
 }
+
+// countOverlapEvery is how often the machine looks at an overlap. A leader learns when
+// an outage ended, but not when it began. So all the time since the last look is lost.
+const countOverlapEvery = time.Second
 
 // phaseStart returns from when this leader counts the running transition's present phase.
 func (m *Machine) phaseStart(s *State) time.Time {
@@ -31,11 +38,23 @@ func (m *Machine) phaseStart(s *State) time.Time {
 		return m.phase.start
 	}
 	// An overlap starts again with a new leader, so that no clock can cut it short.
-	// It also starts again after an outage, in which clients may have heard nothing.
 	if firstSeen {
-		m.phase = phaseTimer{entered: s.Active.Entered, start: now}
+		m.phase = phaseTimer{entered: s.Active.Entered, start: now, lastSeen: now}
 	}
-	return m.countFrom(m.phase.start)
+	// It stands still during an outage, in which clients may have heard nothing.
+	notCounted := min(m.countFrom(m.phase.lastSeen).Sub(m.phase.lastSeen), now.Sub(m.phase.lastSeen))
+	m.phase.start = m.phase.start.Add(notCounted)
+	m.phase.lastSeen = now
+	return m.phase.start
+}
+
+// overlapIsOver reports whether a timed ring's present phase has lasted long enough.
+func (m *Machine) overlapIsOver(s *State) bool {
+	if m.reached(m.phaseStart(s).Add(s.overlap())) {
+		return true
+	}
+	m.WakeBy(m.clock.Now.Add(countOverlapEvery))
+	return false
 }
 
 // correctPhaseStart returns a step that stores the leader's own count as the start of

@@ -105,7 +105,8 @@ func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 			continue
 		}
 		behind = max(behind, join.ID)
-		if len(q.waits[join.ID]) > 0 && q.withdrawn == nil {
+		withdraws := len(q.waits[join.ID]) > 0 && !s.replacesNewcomer(b, id)
+		if withdraws && q.withdrawn == nil {
 			q.withdrawn = join
 			q.withdrawnBy = c.ID
 		}

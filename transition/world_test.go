@@ -125,7 +125,7 @@ func (w *world) submit(b change.Batch, by string) (transition.Admission, error) 
 // rest runs the machine until it has nothing to do within the given time.
 func (w *world) rest(within time.Duration) {
 	until := w.clock.Now.Add(within)
-	for range 1000 {
+	for range 10_000 { // an overlap wakes the machine every second
 		step, err := w.machine.Next(w.state, w.clock)
 		require.NoError(w.t, err)
 		if step != nil {
