@@ -10,7 +10,7 @@
 //     changes into those that are ready and those that wait (queue.go).
 //  3. The ready changes are placed (proposal.go), and a transition starts (start.go).
 //  4. The machine drives it (drive.go) from phase to phase (phases.go), each time that
-//     the nodes have done their part (barrier.go).
+//     the nodes have done their part (barrier.go). An urgent change may cut it short (interrupt.go).
 //
 // State.Plan (plan.go) takes the same steps on a copy of the state. What differs
 // between the handoff modes is in handoff.go. The scripts in testdata show all

@@ -24,7 +24,7 @@ func (m *Machine) drive(s *State) (*Step, error) {
 		if m.overlapIsOver(s) {
 			return s.advance(now)
 		}
-		return nil, nil
+		return m.interrupt(s)
 	}
 	b := s.barrier()
 	switch {
@@ -33,7 +33,11 @@ func (m *Machine) drive(s *State) (*Step, error) {
 	case s.Ring.Phase() == ring.Cutover:
 		return nil, nil // from here a transition only goes forward
 	}
-	return m.abortIfStuck(s, b)
+	step, err := m.abortIfStuck(s, b)
+	if step != nil || err != nil {
+		return step, err
+	}
+	return m.interrupt(s)
 }
 
 // abortIfStuck aborts a transition whose barrier cannot be met, or has come no

@@ -106,8 +106,12 @@ func (f *forecast) endPhase() (*Step, error) {
 	now := f.Ring.Time()
 	m := Machine{clock: Clock{Now: now}}
 	step, err := m.drive(f.State)
-	if err != nil || step != nil {
-		return step, err
+	if err != nil {
+		return nil, err
+	}
+	if step != nil {
+		f.noteInterruption(step)
+		return step, nil
 	}
 	if inVain := f.waitsForDownNodes(); len(inVain) > 0 {
 		f.waits = append(f.waits, inVain...)
@@ -118,6 +122,28 @@ func (f *forecast) endPhase() (*Step, error) {
 		}
 	}
 	return f.advance(now)
+}
+
+// noteInterruption says what it costs the running changes, if a step undoes them for
+// another attempt or ends their overlap early.
+func (f *forecast) noteInterruption(step *Step) {
+	undone := step.Entry.Aborted != ""
+	var cost string
+	switch {
+	case undone && f.rules().phasesAwaitNodes:
+		cost = "is undone and starts again by itself, so what it has copied so far is copied again"
+	case undone:
+		cost = "is undone and starts again by itself"
+	case !f.rules().phasesAwaitNodes && f.overlap() > 0:
+		cost = "skips the rest of its overlap"
+	default:
+		return
+	}
+	for _, c := range f.running() {
+		if !undone || !step.ends(c.ID) {
+			f.notes = append(f.notes, fmt.Sprintf("change %d (%s) %s", c.ID, c.Summary, cost))
+		}
+	}
 }
 
 func (f *forecast) waitsForDownNodes() []change.Wait {

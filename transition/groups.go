@@ -12,19 +12,21 @@ import (
 const maxBatched = 400
 
 // groups splits ready changes into those that may share a transition, in the order in
-// which to try them. Forced changes come first, since they are how an operator gets a
-// ring unstuck. Then come those that skip the overlap, and then the rest, oldest first.
+// which to try them. Those that skip the overlap come first, and forced changes, since
+// they are how an operator gets a ring unstuck. Then come the rest, oldest first.
 func (s *State) groups(ready []Change) [][]Change {
-	var urgent, others [][]Change
+	var first, forced, others [][]Change
 	var withoutOverlap, ordinary []Change
 	if last := s.lastRemovals(ready); last != nil {
-		urgent = append(urgent, last)
+		first = append(first, last)
 	}
 	for _, c := range ready {
 		b := &c.Batch
 		switch {
+		case b.Force && s.skipsOverlap(b):
+			first = append(first, []Change{c})
 		case b.Force:
-			urgent = append(urgent, []Change{c})
+			forced = append(forced, []Change{c})
 		case b.IfEpoch != 0 || b.Layout != nil:
 			others = append(others, []Change{c})
 		case s.skipsOverlap(b):
@@ -34,13 +36,13 @@ func (s *State) groups(ready []Change) [][]Change {
 		}
 	}
 	if len(withoutOverlap) > 0 {
-		urgent = append(urgent, withoutOverlap[:min(len(withoutOverlap), maxBatched)])
+		first = append(first, withoutOverlap[:min(len(withoutOverlap), maxBatched)])
 	}
 	if len(ordinary) > 0 {
 		others = append(others, ordinary[:min(len(ordinary), maxBatched)])
 	}
 	slices.SortStableFunc(others, func(a, b []Change) int { return cmp.Compare(a[0].ID, b[0].ID) })
-	return append(urgent, others...)
+	return slices.Concat(first, forced, others)
 }
 
 // lastRemovals returns the ready forced changes that together remove all the members

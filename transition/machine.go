@@ -27,6 +27,8 @@ type Machine struct {
 	progress progressTimer
 	batching batchTimer
 	upkeep   upkeepTimers
+	// notInterrupted is when urgent changes were last found unable to go first.
+	notInterrupted situation
 }
 
 // Next returns the step to store, or nil. With nil, the machine has nothing to

@@ -39,7 +39,7 @@ func (s *State) complete(now time.Time) (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	step.Head = Head{DownWhenPlaced: s.Active.DownWhenPlaced, Corrections: s.correctionsOfPending()}
+	step.Head = Head{DownWhenPlaced: s.Active.DownWhenPlaced, Corrections: s.correctionsOfPending(), Setbacks: s.setbacksOfPending()}
 	step.Departed = s.departures(draft, change.Done)
 	step.end(s.running(), change.Done, "")
 	return step, nil
@@ -53,7 +53,11 @@ func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error)
 	if err != nil {
 		return nil, err
 	}
-	step.Head = Head{DownWhenPlaced: s.DownWhenPlaced, Corrections: append(s.correctionsOfPending(), s.correctionsOfRunning()...)}
+	step.Head = Head{
+		DownWhenPlaced: s.DownWhenPlaced,
+		Corrections:    append(s.correctionsOfPending(), s.correctionsOfRunning()...),
+		Setbacks:       s.Setbacks,
+	}
 	step.Departed = s.departures(draft, change.Aborted)
 	step.Entry.Aborted = why
 	step.end(blamed, change.Aborted, why)

@@ -109,10 +109,12 @@ func asksToPlaceAfresh(b *change.Batch) bool { return b.Rebalance || b.Rollback 
 
 // movesRanges reports whether what is said of a node can move ranges.
 func (s *State) movesRanges(m change.Member) bool {
-	// nginx hashes a server's address, and sends a down server's keys elsewhere.
-	placesByReachability := s.Ring.Settings().Placement == ring.Nginx
-	return m.AffectPlacement() || placesByReachability && m.AffectReachability()
+	return m.AffectPlacement() || s.placesByReachability() && m.AffectReachability()
 }
+
+// placesByReachability holds for nginx, which hashes a server's address, and sends a
+// down server's keys elsewhere.
+func (s *State) placesByReachability() bool { return s.Ring.Settings().Placement == ring.Nginx }
 
 func (p *proposal) placementRequest() placement.Request {
 	s := p.from

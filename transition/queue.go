@@ -78,6 +78,13 @@ func (e *earlierChanges) noteAddresses(c *Change) {
 
 func setsReplicasOrLayout(b *change.Batch) bool { return b.Replicas != 0 || b.Layout != nil }
 
+// onlyMarksAMember reports whether an update says no more than that a member is up or
+// down. Where that moves ranges, it still need not wait for the member's new weight.
+func (s *State) onlyMarksAMember(m change.Member, earlier *earlierChanges) bool {
+	onlyUp := m.Up != nil && m.Addr == "" && !m.AffectPlacement()
+	return onlyUp && s.placesByReachability() && s.isMember(m.ID) && earlier.adding[m.ID] == nil
+}
+
 // enqueue puts one pending change into the queue.
 func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 	b := &c.Batch
@@ -90,7 +97,7 @@ func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 		behind = max(behind, earlier.settings)
 	}
 	for _, m := range b.Update {
-		if instant {
+		if instant || s.onlyMarksAMember(m, earlier) {
 			behind = max(behind, earlier.addressing[m.ID])
 		} else {
 			behind = max(behind, earlier.naming[m.ID])

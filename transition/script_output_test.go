@@ -29,6 +29,9 @@ func (s *script) span(span ring.Span) string {
 }
 
 func (s *script) ranges(ranges []ring.Range) string {
+	if s.state.Ring.Settings().Adopted() {
+		return s.shares() // such a ring has hundreds of ranges
+	}
 	var parts []string
 	for _, rg := range ranges {
 		owners := cmp.Or(strings.Join(rg.Owners, ","), "nobody")
@@ -36,6 +39,14 @@ func (s *script) ranges(ranges []ring.Range) string {
 			owners += ">" + cmp.Or(strings.Join(rg.Next, ","), "nobody")
 		}
 		parts = append(parts, fmt.Sprintf("%s %s v%d", s.span(rg.Span), owners, rg.Version))
+	}
+	return strings.Join(parts, " | ")
+}
+
+func (s *script) shares() string {
+	var parts []string
+	for _, n := range s.state.Ring.Nodes() {
+		parts = append(parts, fmt.Sprintf("%s %.0f%%", n.ID, 100*s.state.Ring.Share(n.ID)))
 	}
 	return strings.Join(parts, " | ")
 }

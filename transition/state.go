@@ -38,6 +38,8 @@ type Head struct {
 	DownWhenPlaced []string `json:"skewed,omitempty"`
 	// Corrections keep a change that is tried again from undoing newer addresses.
 	Corrections []Correction `json:"corrections,omitempty"`
+	// Setbacks keep urgent changes from undoing a change for ever.
+	Setbacks []Setback `json:"setbacks,omitempty"`
 }
 
 // Transition is the record of the transition that is running.
@@ -89,9 +91,7 @@ func (s *State) After(step *Step) *State {
 	if step.Departed != nil {
 		next.Departed = step.Departed
 	}
-	next.Open = slices.DeleteFunc(slices.Clone(s.Open), func(c Change) bool {
-		return slices.ContainsFunc(step.Ended, func(ended change.Status) bool { return ended.ID == c.ID })
-	})
+	next.Open = slices.DeleteFunc(slices.Clone(s.Open), func(c Change) bool { return step.ends(c.ID) })
 	return &next
 }
 
@@ -130,6 +130,11 @@ func (s *State) pending() iter.Seq[*Change] {
 			}
 		}
 	}
+}
+
+// isPending reports whether a change is open and does not run.
+func (s *State) isPending(id uint64) bool {
+	return !s.Runs(id) && slices.ContainsFunc(s.Open, func(c Change) bool { return c.ID == id })
 }
 
 // openChange returns the change with an id, which must be open.

@@ -67,6 +67,11 @@ func (step *Step) end(changes []Change, state change.State, why string) {
 	}
 }
 
+// ends reports whether the step ends a change.
+func (step *Step) ends(id uint64) bool {
+	return slices.ContainsFunc(step.Ended, func(ended change.Status) bool { return ended.ID == id })
+}
+
 // Ended returns the status of the change once it has ended.
 func (c *Change) Ended(state change.State, why string, epoch uint64, now time.Time) change.Status {
 	// Hundreds of changes can end in one etcd transaction, whose size is limited.
