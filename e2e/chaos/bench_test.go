@@ -15,7 +15,7 @@ import (
 
 	"github.com/ringward/ringward/client/call"
 	"github.com/ringward/ringward/client/guard"
-	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -68,10 +68,10 @@ func BenchmarkHandoff(b *testing.B) {
 // moves to the new owner's first, for one caller that asks without pause.
 func BenchmarkExclusiveGap(b *testing.B) {
 	f := newFleet(b, counterProgram, defaultTTL, change.Settings{Handoff: ring.Exclusive})
-	client := history.KeepAlive(b)
-	ask := func(ctx context.Context, key string) (n history.Number, err error) {
+	client := lineartest.KeepAlive(b)
+	ask := func(ctx context.Context, key string) (n lineartest.Number, err error) {
 		err = call.Owner(ctx, f.client, key, guard.Write, func(ctx context.Context, ticket guard.Ticket) (err error) {
-			n, err = history.Count(ctx, client, ticket)
+			n, err = lineartest.Count(ctx, client, ticket)
 			return err
 		})
 		return n, err

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
-	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -21,7 +21,7 @@ import (
 func TestAKeyHasOneOwnerAtATimeUnderFaults(t *testing.T) {
 	t.Parallel()
 	f := newStormFleet(t, counterProgram, change.Settings{Handoff: ring.Exclusive})
-	counters := history.StartCounters(t, client.Config{Endpoints: []string{f.coordinator.URL}, Ring: name})
+	counters := lineartest.StartCounters(t, client.Config{Endpoints: []string{f.coordinator.URL}, Ring: name})
 	f.rage(counters.Served, passing, lasting)
 	counters.Check()
 }
@@ -31,7 +31,7 @@ func TestACountStartsAgainOnlyWhenItsKeyMoves(t *testing.T) {
 	f := newFleet(t, counterProgram, time.Minute, change.Settings{Handoff: ring.Exclusive})
 	f.run(change.Batch{Join: f.fresh(2)})
 	f.nodes["n1"].Expect("acquired") // until then, it may not have heard that the ring has members
-	client, last := history.KeepAlive(t), make([]history.Number, 40)
+	client, last := lineartest.KeepAlive(t), make([]lineartest.Number, 40)
 	round := func() (moved int) {
 		t.Helper()
 		for i, was := range last {
@@ -40,7 +40,7 @@ func TestACountStartsAgainOnlyWhenItsKeyMoves(t *testing.T) {
 			body, err := io.ReadAll(reply.Body)
 			require.NoError(t, errors.Join(err, reply.Body.Close(), json.Unmarshal(body, &last[i])), "%s", body)
 			if is := last[i]; is.Node == was.Node {
-				require.Equal(t, history.Number{Fence: was.Fence, Count: was.Count + 1, Node: was.Node, Time: is.Time}, is)
+				require.Equal(t, lineartest.Number{Fence: was.Fence, Count: was.Count + 1, Node: was.Node, Time: is.Time}, is)
 			} else {
 				moved++
 				require.Equal(t, 1, is.Count)

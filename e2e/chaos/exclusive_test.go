@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
@@ -15,7 +15,7 @@ func TestAnExclusiveStoreIsLinearizableUnderFaults(t *testing.T) {
 	t.Parallel()
 	f := newStormFleet(t, kvProgram, change.Settings{Handoff: ring.Exclusive})
 	w := f.traffic(f.client, "", time.Second)
-	registers := history.StartRegisters(t, f.store(f.client), f.store(f.laggard()))
+	registers := lineartest.StartRegisters(t, f.store(f.client), f.store(f.laggard()))
 	f.rage(func() { f.written(w) }, passing)
 	registers.Check()
 	f.audit(w)

@@ -12,7 +12,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/e2e/etcdtest"
-	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -53,7 +53,7 @@ func TestAnOwnerThatIsStrandedWithTheLeaderStopsInTime(t *testing.T) {
 	stranded, others := c.urls(leader)[0], c.urls(leader)[1:]
 	c.join(c.start("stranded", stranded), c.start("n1", c.urls(0)...), c.start("n2", c.urls(1)...), c.start("n3", c.urls(2)...))
 	config := client.Config{Endpoints: others, Ring: name}
-	traffic, watcher := history.StartCounters(t, config), ringtest.Dial(t, config)
+	traffic, watcher := lineartest.StartCounters(t, config), ringtest.Dial(t, config)
 	traffic.Served()
 
 	undo := faults["cut off"](t, c.coordinators[leader])

@@ -17,7 +17,7 @@ import (
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/e2e/etcdtest"
-	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/examples/workload"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -82,7 +82,7 @@ func (o *owners) count() (held, regained int) {
 type exclusiveFleet struct {
 	*fleet
 	owners *owners
-	hot    history.Registers
+	hot    lineartest.Registers
 	cold   *workload.Workload
 }
 
@@ -90,7 +90,7 @@ func startExclusiveFleet(c *cluster) *exclusiveFleet {
 	t := c.t
 	f := &exclusiveFleet{owners: &owners{t: t, last: map[int]tenure{}}}
 	f.fleet = newFleet(t, c.urls, change.Settings{Handoff: ring.Exclusive}, f.owners.follow)
-	f.hot = history.StartRegisters(t, f.kv)
+	f.hot = lineartest.StartRegisters(t, f.kv)
 	f.cold = workload.Start(t.Context(), f.kv, workload.Config{Pause: 50 * time.Millisecond, Timeout: time.Second})
 	t.Cleanup(f.cold.Stop)
 	f.served()

@@ -15,7 +15,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/e2e/etcdtest"
-	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
 )
@@ -37,14 +37,14 @@ func startProbe(t *testing.T, c *client.Client, id string) *probe {
 	for owner, _ := c.Owner("0"); owner.ID != id; owner, _ = c.Owner(strconv.Itoa(key)) {
 		key++
 	}
-	p, http := &probe{answered: time.Now()}, history.KeepAlive(t)
+	p, http := &probe{answered: time.Now()}, lineartest.KeepAlive(t)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
 		for pace := time.Tick(20 * time.Millisecond); t.Context().Err() == nil; <-pace {
 			r := c.Ring()
 			owner, _ := r.Owner(strconv.Itoa(key))
-			if n, err := history.Count(t.Context(), http, guard.NewTicket(r, owner, strconv.Itoa(key), guard.Write)); err == nil {
+			if n, err := lineartest.Count(t.Context(), http, guard.NewTicket(r, owner, strconv.Itoa(key), guard.Write)); err == nil {
 				p.mu.Lock()
 				p.gap, p.lapsed = max(p.gap, time.Since(p.answered)), p.lapsed || n.Fence != p.fence
 				p.answered, p.fence = time.Now(), n.Fence

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client"
-	"github.com/ringward/ringward/e2e/history"
+	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/examples/workload"
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ringtest"
@@ -118,7 +118,7 @@ func TestAKeyHasOneOwnerAmongStatelessNodesOfBothVersions(t *testing.T) {
 		s.spawn("", v.counter, "--id", id, "--listen", addrtest.Loopback()).Expect("acquired")
 	}
 	join(s.released, "a")
-	counters := history.StartCounters(t, client.Config{Endpoints: []string{s.url()}, Ring: "counter"})
+	counters := lineartest.StartCounters(t, client.Config{Endpoints: []string{s.url()}, Ring: "counter"})
 	for _, step := range []func(){
 		func() { join(s.today, "b") },
 		func() { join(s.released, "c") },

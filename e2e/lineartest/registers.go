@@ -1,4 +1,4 @@
-package history
+package lineartest
 
 import (
 	"cmp"
@@ -28,11 +28,11 @@ var register = porcupine.Model{
 }
 
 // Registers is traffic on a few keys of a store.
-type Registers struct{ *history }
+type Registers struct{ *recorder }
 
 // StartRegisters reads and writes through each of a store's clients.
 func StartRegisters(t *testing.T, clients ...workload.Store) Registers {
-	h := newHistory(t)
+	h := newRecorder(t)
 	var serial atomic.Int64
 	for _, store := range clients {
 		h.every(25*time.Millisecond, func(ctx context.Context, key string) {

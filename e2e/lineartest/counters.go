@@ -1,4 +1,4 @@
-package history
+package lineartest
 
 import (
 	"cmp"
@@ -74,7 +74,7 @@ var counter = porcupine.Model{
 
 // Counters is traffic on a few keys of the counter example.
 type Counters struct {
-	*history
+	*recorder
 	answers atomic.Int64
 }
 
@@ -84,7 +84,7 @@ func StartCounters(t *testing.T, config client.Config) *Counters {
 	var recent [16]atomic.Pointer[ring.Ring]
 	config.Observe = func(r *ring.Ring) { recent[r.Epoch()%16].Store(r) }
 	newest, client := ringtest.Dial(t, config), KeepAlive(t)
-	h := &Counters{history: newHistory(t)}
+	h := &Counters{recorder: newRecorder(t)}
 	h.every(5*time.Millisecond, func(ctx context.Context, key string) {
 		r := cmp.Or(recent[rand.N(16)].Load(), newest.Ring())
 		if rand.N(2) == 0 {

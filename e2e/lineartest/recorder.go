@@ -1,7 +1,7 @@
-// Package history sends requests to the examples on an exclusive ring, records
+// Package lineartest sends requests to the examples on an exclusive ring, records
 // what the callers saw, and checks that it is linearizable. It is for tests, and
 // causes no fault itself.
-package history
+package lineartest
 
 import (
 	"context"
@@ -25,8 +25,8 @@ const (
 	never = math.MaxInt64
 )
 
-// history is what callers saw, by key. Each key is checked on its own.
-type history struct {
+// recorder keeps what callers saw, by key. Each key is checked on its own.
+type recorder struct {
 	t       *testing.T
 	began   time.Time
 	running context.Context
@@ -37,16 +37,16 @@ type history struct {
 	byKey map[string][]porcupine.Operation
 }
 
-func newHistory(t *testing.T) *history {
-	h := &history{t: t, began: time.Now(), byKey: map[string][]porcupine.Operation{}}
+func newRecorder(t *testing.T) *recorder {
+	h := &recorder{t: t, began: time.Now(), byKey: map[string][]porcupine.Operation{}}
 	h.running, h.end = context.WithCancel(t.Context())
 	t.Cleanup(h.stop)
 	return h
 }
 
-func (h *history) now() int64 { return int64(time.Since(h.began)) }
+func (h *recorder) now() int64 { return int64(time.Since(h.began)) }
 
-func (h *history) add(key string, op porcupine.Operation) {
+func (h *recorder) add(key string, op porcupine.Operation) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.byKey[key] = append(h.byKey[key], op)
@@ -54,7 +54,7 @@ func (h *history) add(key string, op porcupine.Operation) {
 
 // every starts a request at each tick, whether or not the last has ended, so that
 // a node that is paused wakes to requests of every age.
-func (h *history) every(tick time.Duration, request func(ctx context.Context, key string)) {
+func (h *recorder) every(tick time.Duration, request func(ctx context.Context, key string)) {
 	h.callers.Go(func() {
 		for ticks := time.Tick(tick); ; {
 			select {
@@ -71,14 +71,14 @@ func (h *history) every(tick time.Duration, request func(ctx context.Context, ke
 	})
 }
 
-func (h *history) stop() {
+func (h *recorder) stop() {
 	h.end()
 	h.callers.Wait()
 }
 
 // check requires that each key's history is linearizable, once prepare has dealt
 // with the requests that got no answer, and that it no longer is once spoiled.
-func (h *history) check(model porcupine.Model, prepare func([]porcupine.Operation) []porcupine.Operation, spoil func([]porcupine.Operation) bool) {
+func (h *recorder) check(model porcupine.Model, prepare func([]porcupine.Operation) []porcupine.Operation, spoil func([]porcupine.Operation) bool) {
 	t := h.t
 	h.stop()
 	total, spoiled := 0, 0
