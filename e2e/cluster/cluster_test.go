@@ -18,6 +18,7 @@ import (
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/e2e/processtest"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ringtest"
 )
 
@@ -33,29 +34,37 @@ type coordinator struct {
 	admin *admin.Client
 }
 
-// cluster is three coordinators under a prefix of their own.
+// cluster is coordinators under an etcd prefix of their own.
 type cluster struct {
 	t            *testing.T
 	coordinators []*coordinator
 }
 
+// startCluster starts three coordinators.
 func startCluster(t *testing.T, etcd []*etcdtest.Member) *cluster {
 	for _, m := range etcd {
 		m.Expect("ready to serve client requests")
 	}
 	c := &cluster{t: t}
 	for range 3 {
-		k := new(coordinator)
+		var links []*etcdtest.Link
 		var urls []string
 		for _, m := range etcd {
 			link := etcdtest.NewLink(t, m.Addr)
-			k.links, urls = append(k.links, link), append(urls, link.URL)
+			links = append(links, link)
+			urls = append(urls, link.URL)
 		}
-		k.Coordinator = processtest.Serve(t, "--etcd", strings.Join(urls, ","), "--etcd-prefix", t.Name())
-		k.admin = ringtest.Admin(t, k.URL)
-		c.coordinators = append(c.coordinators, k)
+		c.addCoordinator(urls...).links = links
 	}
 	return c
+}
+
+// addCoordinator starts a coordinator that reaches etcd at these URLs.
+func (c *cluster) addCoordinator(etcdURLs ...string) *coordinator {
+	process := processtest.Serve(c.t, "--etcd", strings.Join(etcdURLs, ","), "--etcd-prefix", c.t.Name())
+	k := &coordinator{Coordinator: process, admin: ringtest.Admin(c.t, process.URL)}
+	c.coordinators = append(c.coordinators, k)
+	return k
 }
 
 // urls returns the coordinators' URLs, starting with the nth.
@@ -95,25 +104,49 @@ func (k *coordinator) get(path string) (status int, health wire.Health) {
 
 func (k *coordinator) awaitReady(t *testing.T, want int) {
 	t.Helper()
-	eventually(t, "/readyz to be "+http.StatusText(want), func() bool { status, _ := k.get("/readyz"); return status == want })
+	eventually(t, "/readyz to be "+http.StatusText(want), func() bool {
+		status, _ := k.get("/readyz")
+		return status == want
+	})
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(ringtest.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	deadline := time.Now().Add(ringtest.Patience)
+	for !holds() {
 		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 
-// retry makes a call until it succeeds, giving each attempt a few seconds.
+// retry makes a call until it succeeds. The first attempt is short, to get past a
+// paused coordinator. Each that times out gives the next longer, so that a call
+// that is merely slow can end.
 func retry[T any](t *testing.T, call func(context.Context) (T, error)) T {
 	t.Helper()
-	for deadline := time.Now().Add(ringtest.Patience); ; time.Sleep(50 * time.Millisecond) {
-		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	deadline := time.Now().Add(ringtest.Patience)
+	limit := 2 * time.Second
+	for {
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
 		value, err := call(ctx)
-		if cancel(); err == nil || time.Now().After(deadline) {
+		if ctx.Err() != nil {
+			limit += time.Second
+		}
+		cancel()
+		if err == nil || time.Now().After(deadline) {
 			require.NoError(t, err)
 			return value
 		}
+		time.Sleep(50 * time.Millisecond)
 	}
 }
+
+// run runs the ringward command, requires an exit status, and returns what it printed.
+func run(t *testing.T, status int, args ...string) string {
+	t.Helper()
+	p := processtest.Spawn(t, processtest.Ringward(t), args...)
+	require.Equal(t, status, p.Wait())
+	return p.Output()
+}
+
+func duration(d time.Duration) *ring.Duration { return new(ring.Duration(d)) }

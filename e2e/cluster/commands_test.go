@@ -20,8 +20,10 @@ import (
 
 func TestBackupAndRestoreCommands(t *testing.T) {
 	t.Parallel()
-	server, dir := processtest.Serve(t), t.TempDir()
-	a, file := ringtest.Admin(t, server.URL), filepath.Join(dir, "backup")
+	server := processtest.Serve(t)
+	a := ringtest.Admin(t, server.URL)
+	dir := t.TempDir()
+	file := filepath.Join(dir, "backup")
 	ringtest.Create(t, a, name, ringtest.Timed(0), "n1")
 	require.NoError(t, os.WriteFile(file, []byte("last week's"), 0o644))
 	require.Contains(t, run(t, 0, "backup", file, "--server", server.URL), "saved 1 ring")
@@ -57,7 +59,8 @@ func TestBackupAndRestoreCommands(t *testing.T) {
 
 func TestRestoreUnderRunningNodes(t *testing.T) {
 	t.Parallel()
-	server, dir := processtest.Serve(t), t.TempDir()
+	server := processtest.Serve(t)
+	dir := t.TempDir()
 	f := startFleet(t, func(int) []string { return []string{server.URL} }, 1)
 	backup, kept := filepath.Join(dir, "backup"), filepath.Join(dir, "kept.json")
 	run(t, 0, "backup", backup, "--server", server.URL)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -48,12 +47,13 @@ func (c counters) join(members ...change.Member) change.Status {
 // the leader that fails. The next leader evicts it, and only its own clock tells it to stop.
 func TestAnOwnerThatIsStrandedWithTheLeaderStopsInTime(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, etcdtest.Start(t, 3)).counters(change.Tuning{LeaseTTL: duration(3 * time.Second), EvictAfter: duration(time.Second)})
+	c := startCluster(t, etcdtest.Start(t, 3)).counters(change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)})
 	leader := c.leader()
 	stranded, others := c.urls(leader)[0], c.urls(leader)[1:]
 	c.join(c.start("stranded", stranded), c.start("n1", c.urls(0)...), c.start("n2", c.urls(1)...), c.start("n3", c.urls(2)...))
 	config := client.Config{Endpoints: others, Ring: name}
-	traffic, watcher := lineartest.StartCounters(t, config), ringtest.Dial(t, config)
+	traffic := lineartest.StartCounters(t, config)
+	watcher := ringtest.Dial(t, config)
 	traffic.Served()
 
 	undo := faults["cut off"](t, c.coordinators[leader])

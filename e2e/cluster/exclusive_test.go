@@ -29,10 +29,13 @@ type owners struct {
 	t    *testing.T
 	mu   sync.Mutex
 	last map[int]tenure
-	// regained counts the partitions that a node took up again under another lease.
-	regained int
+	// regains counts the partitions that a node took up again under another lease.
+	regains int
 }
 
+func newOwners(t *testing.T) *owners { return &owners{t: t, last: map[int]tenure{}} }
+
+// tenure is one node's ownership of a partition, under one fence.
 type tenure struct {
 	node  string
 	fence guard.Fence
@@ -51,9 +54,9 @@ func (o *owners) follow(config *node.Config) {
 			assert.False(o.t, was.held, "two owners: %s takes partition %d from %s", id, is.Partition, was.node)
 			assert.Positive(o.t, is.Fence.Compare(was.fence), "the fence of partition %d: %v, then %v", is.Partition, was.fence, is.Fence)
 			if was.node == id {
-				o.regained++
+				o.regains++
 			}
-			o.last[is.Partition] = tenure{id, is.Fence, true}
+			o.last[is.Partition] = tenure{node: id, fence: is.Fence, held: true}
 		}
 		return nil
 	}
@@ -61,12 +64,13 @@ func (o *owners) follow(config *node.Config) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		for _, was := range lost {
-			o.last[was.Partition] = tenure{id, was.Fence, false}
+			o.last[was.Partition] = tenure{node: id, fence: was.Fence}
 		}
 	}
 }
 
-func (o *owners) count() (held, regained int) {
+// held returns how many partitions have an owner.
+func (o *owners) held() (held int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, is := range o.last {
@@ -74,7 +78,13 @@ func (o *owners) count() (held, regained int) {
 			held++
 		}
 	}
-	return held, o.regained
+	return held
+}
+
+func (o *owners) regained() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.regains
 }
 
 // exclusiveFleet is the example store on an exclusive ring, under traffic on a few
@@ -88,10 +98,11 @@ type exclusiveFleet struct {
 
 func startExclusiveFleet(c *cluster) *exclusiveFleet {
 	t := c.t
-	f := &exclusiveFleet{owners: &owners{t: t, last: map[int]tenure{}}}
+	f := &exclusiveFleet{owners: newOwners(t)}
 	f.fleet = newFleet(t, c.urls, change.Settings{Handoff: ring.Exclusive}, f.owners.follow)
 	f.hot = lineartest.StartRegisters(t, f.kv)
-	f.cold = workload.Start(t.Context(), f.kv, workload.Config{Pause: 50 * time.Millisecond, Timeout: time.Second})
+	// The timeout frees a worker whose key has no owner, yet lets a slow write succeed.
+	f.cold = workload.Start(t.Context(), f.kv, workload.Config{Pause: 50 * time.Millisecond, Timeout: leaseTTL})
 	t.Cleanup(f.cold.Stop)
 	f.served()
 	return f
@@ -99,7 +110,7 @@ func startExclusiveFleet(c *cluster) *exclusiveFleet {
 
 // served waits until every partition has an owner, and more writes are acknowledged.
 func (f *exclusiveFleet) served() {
-	eventually(f.t, "every partition to be owned", func() bool { held, _ := f.owners.count(); return held == f.client.Ring().Settings().Partitions })
+	eventually(f.t, "every partition to be owned", func() bool { return f.owners.held() == f.client.Ring().Settings().Partitions })
 	want := f.cold.Stats().Writes + 10
 	eventually(f.t, "writes", func() bool { return f.cold.Stats().Writes >= want })
 }
@@ -118,8 +129,7 @@ func TestLeaderFailsInEachPhaseOfAnExclusiveRing(t *testing.T) {
 	eachFault(t, func(c *cluster, strike fault) {
 		f := startExclusiveFleet(c)
 		c.strikeEachPhase(f.fleet, strike)
-		_, regained := f.owners.count()
-		assert.Zero(c.t, regained, "losing one coordinator cost a node its lease")
+		assert.Zero(c.t, f.owners.regained(), "losing one coordinator cost a node its lease")
 		f.audit(0)
 	})
 }
@@ -139,10 +149,10 @@ func TestEtcdFailsUnderAnExclusiveRing(t *testing.T) {
 	for _, k := range c.coordinators {
 		k.awaitReady(t, http.StatusServiceUnavailable)
 	}
-	f.hold("")
-	eventually(t, "every owner to stop", func() bool { held, _ := f.owners.count(); return held == 0 })
+	f.letReportsThrough()
+	eventually(t, "every owner to stop", func() bool { return f.owners.held() == 0 })
 	t.Logf("the last owner stopped %.1f s after the quorum was lost", time.Since(lost).Seconds())
-	time.Sleep(time.Until(lost.Add(*outage))) // the length of the outage is the test's input
+	time.Sleep(time.Until(lost.Add(*outage))) // the outage is the fault
 	r := f.client.Ring()
 	var asking sync.WaitGroup // a node that has yet to hear of the epoch holds each request for a while
 	for key := range keys {
@@ -158,8 +168,7 @@ func TestEtcdFailsUnderAnExclusiveRing(t *testing.T) {
 	back := time.Now()
 	f.served()
 	t.Logf("every key was served %.1f s after etcd's members came back", time.Since(back).Seconds())
-	_, regained := f.owners.count()
-	require.Positive(t, regained)
+	require.Positive(t, f.owners.regained())
 
 	// Until cutover, the end of the incoming node's lease may abort its join.
 	status = retry(t, func(ctx context.Context) (change.Status, error) { return f.admin.Await(ctx, name, status) })

@@ -81,7 +81,7 @@ func (c *cluster) strikeEachPhase(f *fleet, strike fault) {
 		leader := c.leader()
 		undo := strike(t, c.coordinators[leader])
 		struck := time.Now()
-		f.hold("")
+		f.letReportsThrough()
 
 		// The first coordinator that this client tries is the one that failed.
 		a := ringtest.Admin(t, c.urls(leader)...)
@@ -119,9 +119,11 @@ func TestEtcdFails(t *testing.T) {
 	for _, k := range c.coordinators {
 		eventually(t, "the member to be left out", func() bool {
 			for range 6 { // two rounds of the members
+				// A call that went to the paused member would take longer than this.
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 				_, err := k.admin.Ring(ctx, name)
-				if cancel(); err != nil {
+				cancel()
+				if err != nil {
 					return false
 				}
 			}
@@ -130,14 +132,15 @@ func TestEtcdFails(t *testing.T) {
 	}
 
 	etcd[1].Kill()
-	lost, writes := time.Now(), f.acknowledged.Load()
+	lost := time.Now()
+	writes := f.acknowledged.Load()
 	for _, k := range c.coordinators {
 		k.awaitReady(t, http.StatusServiceUnavailable)
 	}
 	_, err := f.admin.Submit(t.Context(), name, ringtest.Join("refused"), 0)
 	require.Equal(t, http.StatusServiceUnavailable, admin.StatusOf(err))
-	f.hold("")
-	time.Sleep(time.Until(lost.Add(*outage))) // the length of the outage is the test's input
+	f.letReportsThrough()
+	time.Sleep(time.Until(lost.Add(*outage))) // the outage is the fault
 	late := f.acknowledged.Load()
 	eventually(t, "writes to go on without etcd", func() bool { return f.acknowledged.Load() > late })
 	t.Logf("%d writes were acknowledged in %s without a quorum", f.acknowledged.Load()-writes, time.Since(lost).Round(time.Second))

@@ -27,7 +27,8 @@ func requireKept(t *testing.T, want *ring.Ring, file string) {
 // One client runs through the restore, and the other starts from its file after it.
 func TestARestoreLeavesClientsTheRingThatItDisplaced(t *testing.T) {
 	t.Parallel()
-	server, dir := processtest.Serve(t), t.TempDir()
+	server := processtest.Serve(t)
+	dir := t.TempDir()
 	f := newFleet(t, func(int) []string { return []string{server.URL} }, change.Settings{}, nil)
 	backup := filepath.Join(dir, "backup")
 	run(t, 0, "backup", backup, "--server", server.URL)

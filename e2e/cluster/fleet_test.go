@@ -36,8 +36,8 @@ const (
 	keys     = 64
 )
 
-// fleet is the example store, on a ring that evicts at the first excuse. Its nodes
-// run in the test's process, so that their reports can be kept back.
+// fleet is the example store, on a ring that evicts a node soon after its lease
+// ends. Its nodes run in the test's process, so that their reports can be kept back.
 type fleet struct {
 	t      *testing.T
 	urls   func(first int) []string
@@ -63,8 +63,9 @@ type fleet struct {
 // newFleet returns three members without traffic.
 func newFleet(t *testing.T, urls func(first int) []string, settings change.Settings, adjust func(*node.Config)) *fleet {
 	f := &fleet{t: t, urls: urls, adjust: adjust, admin: ringtest.Admin(t, urls(0)...), seen: map[uint64]identity{}}
-	f.hold("")
-	settings.Partitions, settings.Tuning = 32, change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)}
+	f.letReportsThrough()
+	settings.Partitions = 32
+	settings.Tuning = change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)}
 	retry(t, func(ctx context.Context) (wire.Ring, error) { return f.admin.PutRing(ctx, name, settings) })
 	for i := range urls(0) {
 		f.client = ringtest.Dial(t, client.Config{Endpoints: urls(i), Ring: name, Observe: f.observe})
@@ -102,7 +103,8 @@ func (f *fleet) join(count int) change.Status {
 	f.t.Helper()
 	var batch change.Batch
 	for range count {
-		id, dir := fmt.Sprint("n", len(f.dirs)+1), f.t.TempDir()
+		id := fmt.Sprint("n", len(f.dirs)+1)
+		dir := f.t.TempDir()
 		config := node.Config{
 			Endpoints: f.urls(len(f.dirs)), Ring: name, ID: id, Dir: dir, AwaitJoin: true,
 			HTTPClient: &http.Client{Transport: f}, Logger: slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
@@ -113,7 +115,8 @@ func (f *fleet) join(count int) change.Status {
 		n, err := kv.Start(ringtest.Context(f.t), "127.0.0.1:0", config)
 		require.NoError(f.t, err)
 		f.t.Cleanup(func() { _ = n.Close() })
-		f.dirs, batch.Join = append(f.dirs, dir), append(batch.Join, change.Member{ID: id, Fields: change.Fields{Addr: n.Addr}})
+		f.dirs = append(f.dirs, dir)
+		batch.Join = append(batch.Join, change.Member{ID: id, Fields: change.Fields{Addr: n.Addr}})
 	}
 	f.joins++
 	return retry(f.t, func(ctx context.Context) (change.Status, error) { return f.admin.Submit(ctx, name, batch, 0) })
@@ -122,7 +125,7 @@ func (f *fleet) join(count int) change.Status {
 // joinUntil adds a node, and returns its change and the epoch once that is held in a phase.
 func (f *fleet) joinUntil(phase ring.Phase) (change.Status, uint64) {
 	f.t.Helper()
-	f.hold(phase)
+	f.held.Store(phase)
 	status := f.join(1)
 	r := ringtest.Until(f.t, f.client, string(phase), func(r *ring.Ring) bool {
 		n, _ := r.Node(fmt.Sprint("n", len(f.dirs)))
@@ -131,23 +134,30 @@ func (f *fleet) joinUntil(phase ring.Phase) (change.Status, uint64) {
 	return status, r.Epoch()
 }
 
-func (f *fleet) hold(phase ring.Phase) { f.held.Store(phase) }
+// letReportsThrough lets the transition that joinUntil holds go on.
+func (f *fleet) letReportsThrough() { f.held.Store(ring.Phase("")) }
 
 // RoundTrip empties the nodes' reports while the ring is in the phase that is held.
 func (f *fleet) RoundTrip(r *http.Request) (*http.Response, error) {
-	if phase := f.held.Load().(ring.Phase); phase != "" && r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/lease/") {
-		var report lease.Report
-		body, _ := io.ReadAll(r.Body)
-		_ = json.Unmarshal(body, &report)
-		if err := f.client.WaitFor(r.Context(), max(report.Ack, report.Copied)); err != nil {
-			return nil, err
-		}
-		if f.client.Ring().Phase() == phase {
-			body = []byte("{}")
-		}
-		r = r.Clone(r.Context())
-		r.Body, r.ContentLength, r.GetBody = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+	held := f.held.Load().(ring.Phase)
+	isRenewal := r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/lease/")
+	if held == "" || !isRenewal {
+		return http.DefaultTransport.RoundTrip(r)
 	}
+	var report lease.Report
+	body, _ := io.ReadAll(r.Body)
+	_ = json.Unmarshal(body, &report)
+	// The node may have heard of the held phase before the test's own client has.
+	if err := f.client.WaitFor(r.Context(), max(report.Ack, report.Copied)); err != nil {
+		return nil, err
+	}
+	if f.client.Ring().Phase() == held {
+		body = []byte("{}")
+	}
+	r = r.Clone(r.Context())
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.ContentLength = int64(len(body))
+	r.GetBody = nil
 	return http.DefaultTransport.RoundTrip(r)
 }
 
@@ -164,10 +174,12 @@ func (f *fleet) startTraffic() {
 	var running sync.WaitGroup
 	stop := make(chan struct{})
 	running.Go(func() {
-		for key, pace := 0, time.Tick(20*time.Millisecond); f.check(key); key = (key + 1) % keys {
+		pace := time.Tick(20 * time.Millisecond)
+		for key := 0; f.check(key); key = (key + 1) % keys {
 			ctx, cancel := context.WithTimeout(context.Background(), ringtest.Patience)
 			err := f.kv.Put(ctx, strconv.Itoa(key), []byte(strconv.Itoa(f.written[key]+1)))
-			if cancel(); !assert.NoError(f.t, err) {
+			cancel()
+			if !assert.NoError(f.t, err) {
 				return
 			}
 			f.written[key]++
@@ -179,10 +191,14 @@ func (f *fleet) startTraffic() {
 			}
 		}
 	})
-	f.stopTraffic = sync.OnceFunc(func() { close(stop); running.Wait() })
+	f.stopTraffic = sync.OnceFunc(func() {
+		close(stop)
+		running.Wait()
+	})
 	f.t.Cleanup(f.stopTraffic)
 }
 
+// check reads a key, and fails the test unless it has the value that was last written.
 func (f *fleet) check(key int) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), ringtest.Patience)
 	defer cancel()
@@ -203,8 +219,8 @@ func (f *fleet) audit() {
 	f.auditEpochs(0)
 }
 
-// auditEpochs requires history to be what the clients saw, and nothing to have
-// moved but by the test's own joins, of which so many were aborted.
+// auditEpochs requires that the stored epochs are those that the clients saw, that
+// only the test's own joins moved anything, and that exactly so many were aborted.
 func (f *fleet) auditEpochs(aborts int) {
 	history := retry(f.t, func(ctx context.Context) (wire.Epochs, error) {
 		return f.admin.Epochs(ctx, name, change.Filter{Limit: wire.MaxPage})

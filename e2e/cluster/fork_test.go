@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -29,37 +28,44 @@ func identify(r *ring.Ring) identity { return identity{r.Checksum(), r.Time().Un
 // that was already on its way shows that etcd refuses it.
 func TestACommitThatArrivesAfterItsLeaderWasDeposedForksNoEpoch(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, []*etcdtest.Member{etcdtest.Lone(t)})
-	leader := c.leader()
-	k, others := c.coordinators[leader], c.urls(leader)[1:]
-	a := ringtest.Admin(t, others...)
-	ringtest.Create(t, a, name, ringtest.Timed(0), "n1")
-	seen := make(chan *ring.Ring, 100)
-	watcher := ringtest.Dial(t, client.Config{Endpoints: others, Ring: name, Observe: func(r *ring.Ring) { seen <- r }})
+	etcd := etcdtest.Lone(t)
+	trap := etcdtest.NewTrap(etcd)
+	c := &cluster{t: t}
+	deposed := c.addCoordinator(trap.URL)
+	ringtest.Create(t, deposed.admin, name, ringtest.Timed(0), "n1")
 
-	// The leader hears of the join, and is paused before it can call its commit off.
-	// From outside, the commit cannot be seen until it lands, so each step is given a while.
-	const aWhile = 500 * time.Millisecond
-	k.links[0].Delay()
-	status, err := a.Submit(t.Context(), name, ringtest.Join("n2"), 0)
+	// The leader sends the first epoch of a join, and is paused until its leadership ends.
+	trap.Hold(t.Name() + "/log/" + name + "/")
+	status, err := deposed.admin.Submit(t.Context(), name, ringtest.Join("n2"), 0)
 	require.NoError(t, err)
-	time.Sleep(aWhile)
-	k.Signal(syscall.SIGSTOP)
-	status, err = a.Await(ringtest.Context(t), name, status)
+	commit := trap.AwaitHeld()
+	deposed.Signal(syscall.SIGSTOP)
+	stored := etcd.Client()
+	eventually(t, "the leadership to end", func() bool {
+		found, err := stored.Get(t.Context(), t.Name()+"/leader")
+		return err == nil && found.Count == 0
+	})
+	// The ring has not changed, so only the check of the leadership can refuse this.
+	require.False(t, trap.Deliver(commit), "etcd applied the commit of a deposed leader")
+
+	successor := c.addCoordinator(etcd.URL)
+	seen := make(chan *ring.Ring, 100)
+	watcher := ringtest.Dial(t, client.Config{Endpoints: []string{successor.URL}, Ring: name, Observe: func(r *ring.Ring) { seen <- r }})
+	status, err = successor.admin.Await(ringtest.Context(t), name, status)
 	require.NoError(t, err)
 	require.NoError(t, watcher.WaitFor(ringtest.Context(t), status.Epoch))
 	require.NoError(t, watcher.Close())
-	k.links[0].Mend()
-	time.Sleep(aWhile)
-	k.Signal(syscall.SIGCONT)
-	k.awaitReady(t, http.StatusOK)
-
-	c.requireAtLeast(status.Epoch)
 	close(seen)
-	for was := range seen {
-		is := retry(t, func(ctx context.Context) (*ring.Ring, error) {
-			return a.Snapshot(ctx, name, admin.When{Epoch: was.Epoch()})
+	require.False(t, trap.Deliver(commit), "etcd applied the commit over the successor's")
+
+	trap.Open()
+	deposed.Signal(syscall.SIGCONT)
+	deposed.awaitReady(t, http.StatusOK)
+	c.requireAtLeast(status.Epoch)
+	for watched := range seen {
+		kept := retry(t, func(ctx context.Context) (*ring.Ring, error) {
+			return deposed.admin.Snapshot(ctx, name, admin.When{Epoch: watched.Epoch()})
 		})
-		require.Equal(t, identify(was), identify(is), "epoch %d forked", was.Epoch())
+		require.Equal(t, identify(watched), identify(kept), "epoch %d forked", watched.Epoch())
 	}
 }

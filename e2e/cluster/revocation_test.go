@@ -22,7 +22,6 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/e2e/etcdtest"
-	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -39,22 +38,19 @@ func TestPausedEtcdLeaderMakesNoSecondOwner(t *testing.T) {
 			t.Parallel()
 			etcd := etcdtest.Start(t, 3)
 			f := startRivalFleet(t, etcd)
-			var leader int
-			eventually(t, "a leader of etcd", func() bool {
-				leader = (leader + 1) % len(etcd)
-				leads, _ := etcd[leader].Leads(t.Context())
-				return leads
-			})
-
+			leader := etcdLeader(t, etcd)
 			f.watchRevocations(etcd[(leader+1)%len(etcd)])
 
-			const pause = 8 * time.Second // the test's input, and longer than a lease
+			// The pause is the fault, and outlasts a lease. The rivals start in its
+			// last second, so that they are asking when the leader goes on.
 			etcd[leader].Signal(syscall.SIGSTOP)
-			time.Sleep(pause - time.Second)
+			time.Sleep(rivalTTL)
 			f.startRivals()
 			time.Sleep(time.Second)
 			etcd[leader].Signal(syscall.SIGCONT)
+
 			// etcd revokes 16 leases at a time, and the first 16 may wait 7 s in vain.
+			// A round in which it revokes none must pass as well.
 			select {
 			case <-f.revoked:
 			case <-time.After(9 * time.Second):
@@ -83,7 +79,7 @@ func TestRevokedLeasesMakeNoSecondOwner(t *testing.T) {
 	}
 	revoking.Wait()
 	f.awaitRivals()
-	require.Positive(t, f.early.Load())
+	eventually(t, "the watch to show an early revocation", func() bool { return f.early.Load() > 0 })
 }
 
 // rivalFleet is an exclusive ring on which each holder of a lease can be cut off
@@ -115,7 +111,7 @@ const (
 func startRivalFleet(t *testing.T, etcd []*etcdtest.Member) *rivalFleet {
 	f := &rivalFleet{
 		cluster: &cluster{t: t}, ids: ringtest.IDs(24), revoked: make(chan struct{}),
-		owners: &owners{t: t, last: map[int]tenure{}}, renewed: map[string]time.Time{},
+		owners: newOwners(t), renewed: map[string]time.Time{},
 	}
 	var members []string
 	for _, m := range etcd {
@@ -123,7 +119,7 @@ func startRivalFleet(t *testing.T, etcd []*etcdtest.Member) *rivalFleet {
 		members = append(members, m.URL)
 	}
 	for range 2 {
-		f.coordinators = append(f.coordinators, &coordinator{Coordinator: processtest.Serve(t, "--etcd", strings.Join(members, ","), "--etcd-prefix", t.Name())})
+		f.addCoordinator(members...)
 	}
 	a := ringtest.Admin(t, f.urls(0)...)
 	settings := change.Settings{Handoff: ring.Exclusive, Partitions: rivalPartitions, Tuning: change.Tuning{LeaseTTL: duration(rivalTTL)}}
@@ -135,8 +131,10 @@ func startRivalFleet(t *testing.T, etcd []*etcdtest.Member) *rivalFleet {
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = n.Close() })
 	}
-	retry(t, func(ctx context.Context) (change.Status, error) { return a.Submit(ctx, name, ringtest.Join(f.ids...), 0) })
-	eventually(t, "every partition to be owned", func() bool { held, _ := f.owners.count(); return held == rivalPartitions })
+	retry(t, func(ctx context.Context) (change.Status, error) {
+		return a.Submit(ctx, name, ringtest.Join(f.ids...), 0)
+	})
+	eventually(t, "every partition to be owned", func() bool { return f.owners.held() == rivalPartitions })
 	return f
 }
 
@@ -182,7 +180,8 @@ func (f *rivalFleet) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errors.New("cut off")
 	}
 	nodePath, _, aboutLease := strings.Cut(r.URL.Path, "/lease/")
-	id, sent := path.Base(nodePath), time.Now()
+	id := path.Base(nodePath)
+	sent := time.Now()
 	if aboutLease && r.Method == http.MethodDelete {
 		f.noteRenewal(id, time.Time{})
 	}
@@ -217,7 +216,11 @@ func (f *rivalFleet) watchRevocations(witness *etcdtest.Member) {
 	watching.Go(func() {
 		for reply := range events {
 			for _, event := range reply.Events {
-				if f.renewedWithinTTL(path.Base(string(event.Kv.Key))) && f.early.Add(1) == 1 {
+				if !f.renewedWithinTTL(path.Base(string(event.Kv.Key))) {
+					continue
+				}
+				isFirst := f.early.Add(1) == 1
+				if isFirst {
 					f.cut.Store(true)
 					close(f.revoked)
 				}

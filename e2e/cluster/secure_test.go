@@ -14,7 +14,6 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,7 +26,6 @@ import (
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringtest"
@@ -35,7 +33,10 @@ import (
 
 func TestEtcdWithTLSAndUsers(t *testing.T) {
 	t.Parallel()
-	ctx, dir, addr, metrics := ringtest.Context(t), t.TempDir(), addrtest.Free(t), "http://"+addrtest.Free(t)
+	ctx := t.Context() // with no deadline, since the test may have to wait for a build
+	dir := t.TempDir()
+	addr := addrtest.Free(t)
+	metrics := "http://" + addrtest.Free(t)
 	pair, err := transport.SelfCert(zap.NewNop(), dir, []string{addr}, 1, x509.ExtKeyUsageClientAuth)
 	require.NoError(t, err)
 	url := "https://" + addr
@@ -48,16 +49,14 @@ func TestEtcdWithTLSAndUsers(t *testing.T) {
 	roots := x509.NewCertPool()
 	roots.AddCert(own.Leaf)
 	root := m.Client(func(c *clientv3.Config) {
-		c.Endpoints, c.TLS = []string{url}, &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{own}}
+		c.Endpoints = []string{url}
+		c.TLS = &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{own}}
 	})
-	require.NoError(t, errors.Join(
-		failure(root.UserAdd(ctx, "root", "root's")), failure(root.RoleAdd(ctx, "root")), failure(root.UserGrantRole(ctx, "root", "root")),
-		failure(root.UserAdd(ctx, "ringward", "open sesame")), failure(root.RoleAdd(ctx, "ringward")), failure(root.UserGrantRole(ctx, "ringward", "ringward")),
-		failure(root.RoleGrantPermission(ctx, "ringward", "/ringward/", clientv3.GetPrefixRangeEnd("/ringward/"), clientv3.PermissionType(clientv3.PermReadWrite))),
-		failure(root.AuthEnable(ctx))))
+	enableUsers(t, root)
 	right, wrong := filepath.Join(dir, "right"), filepath.Join(dir, "wrong")
 	require.NoError(t, errors.Join(os.WriteFile(right, []byte("open sesame\n"), 0o600), os.WriteFile(wrong, []byte("barley"), 0o600)))
-	trust, identity := []string{"--etcd-ca-file", pair.CertFile}, []string{"--etcd-cert", pair.CertFile, "--etcd-key", pair.KeyFile}
+	trust := []string{"--etcd-ca-file", pair.CertFile}
+	identity := []string{"--etcd-cert", pair.CertFile, "--etcd-key", pair.KeyFile}
 	user := []string{"--etcd", url, "--etcd-user", "ringward", "--etcd-password-file"}
 	flags := slices.Concat(trust, identity, user, []string{right})
 
@@ -74,7 +73,7 @@ func TestEtcdWithTLSAndUsers(t *testing.T) {
 	server := processtest.Serve(t, flags...)
 	a := ringtest.Admin(t, server.URL)
 	ringtest.Create(t, a, "timed", ringtest.Timed(0), "n1", "n2")
-	ringtest.Create(t, a, "leased", change.Settings{Tuning: change.Tuning{LeaseTTL: duration(ringtest.Patience)}})
+	ringtest.Create(t, a, "leased", change.Settings{Tuning: change.Tuning{LeaseTTL: duration(5 * ringtest.Patience)}})
 	held, err := a.Grant(ctx, "leased", "n1", lease.Claim{Stateless: true}, 0)
 	require.NoError(t, err)
 	var exits sync.WaitGroup
@@ -112,8 +111,25 @@ func TestEtcdWithTLSAndUsers(t *testing.T) {
 	require.Len(t, r.Nodes, 3)
 }
 
-func failure[T any](_ T, err error) error { return err }
+// enableUsers adds the user ringward, who may use only the default prefix.
+func enableUsers(t *testing.T, root *clientv3.Client) {
+	ctx := ringtest.Context(t)
+	for user, password := range map[string]string{"root": "root's", "ringward": "open sesame"} {
+		_, err := root.UserAdd(ctx, user, password)
+		require.NoError(t, err)
+		_, err = root.RoleAdd(ctx, user)
+		require.NoError(t, err)
+		_, err = root.UserGrantRole(ctx, user, user)
+		require.NoError(t, err)
+	}
+	const prefix = "/ringward/"
+	_, err := root.RoleGrantPermission(ctx, "ringward", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite))
+	require.NoError(t, err)
+	_, err = root.AuthEnable(ctx)
+	require.NoError(t, err)
+}
 
+// logins returns how many logins etcd has counted.
 func logins(t *testing.T, metrics string) int {
 	reply, err := http.Get(metrics + "/metrics")
 	require.NoError(t, err)
@@ -126,13 +142,3 @@ func logins(t *testing.T, metrics string) int {
 	require.NoError(t, err)
 	return count
 }
-
-// run runs the ringward command, requires an exit status, and returns what it printed.
-func run(t *testing.T, status int, args ...string) string {
-	t.Helper()
-	p := processtest.Spawn(t, processtest.Ringward(t), args...)
-	require.Equal(t, status, p.Wait())
-	return p.Output()
-}
-
-func duration(d time.Duration) *ring.Duration { return new(ring.Duration(d)) }

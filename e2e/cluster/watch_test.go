@@ -1,15 +1,21 @@
 package cluster
 
 import (
-	"context"
+	"io"
+	"net/http"
 	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client"
+	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/examples/kv"
 	"github.com/ringward/ringward/ring"
@@ -17,28 +23,74 @@ import (
 	"github.com/ringward/ringward/ringtest"
 )
 
-// Silence alone would move a watch 12 s after the last thing that it heard, which
-// here is an epoch just before the pause.
+// neverSilent is a transport that goes on sending keep-alives in the watches of a
+// coordinator after its pause. A node that waited for silence to leave that
+// coordinator would wait for ever, so a test need not time it.
+type neverSilent struct {
+	coordinatorURL string
+	paused         atomic.Bool
+	// firstGrant is the URL of the first request for a lease by the node n4.
+	firstGrant atomic.Pointer[string]
+	streams    sync.WaitGroup
+}
+
+func (n *neverSilent) RoundTrip(r *http.Request) (*http.Response, error) {
+	url := r.URL.String()
+	if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/n4/lease") {
+		n.firstGrant.CompareAndSwap(nil, &url)
+	}
+	reply, err := http.DefaultTransport.RoundTrip(r)
+	if err == nil && strings.HasPrefix(url, n.coordinatorURL+"/") && strings.HasSuffix(r.URL.Path, "/watch") {
+		reply.Body = n.withKeepAlives(reply.Body)
+	}
+	return reply, err
+}
+
+// withKeepAlives relies on the watch's context to end the stream, and with it the goroutines.
+func (n *neverSilent) withKeepAlives(stream io.ReadCloser) io.ReadCloser {
+	reader, writer := io.Pipe()
+	ended := make(chan struct{})
+	n.streams.Go(func() {
+		defer close(ended)
+		defer stream.Close()
+		_, err := io.Copy(writer, stream)
+		writer.CloseWithError(err)
+	})
+	n.streams.Go(func() {
+		for {
+			select {
+			case <-ended:
+				return
+			case <-time.After(wire.KeepAlive):
+			}
+			if n.paused.Load() {
+				_, _ = io.WriteString(writer, ":\n")
+			}
+		}
+	})
+	return reader
+}
+
 func TestANodeThatWatchesAPausedCoordinatorHoldsUpNoTransition(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, []*etcdtest.Member{etcdtest.Lone(t)}).counters(change.Tuning{})
-	paused := (c.leader() + 1) % 3
-	c.admin = ringtest.Admin(t, c.urls(paused)[1:]...)
-	first, second := c.start("n1", c.urls(paused)...), c.start("n2", c.urls(paused)...)
-	before := c.join(first)
-	c.requireAtLeast(before.Epoch)
+	c := startCluster(t, []*etcdtest.Member{etcdtest.Lone(t)})
+	follower := (c.leader() + 1) % 3
+	paused := c.coordinators[follower]
+	pausedFirst := c.urls(follower)
+	transport := &neverSilent{coordinatorURL: paused.URL}
+	t.Cleanup(transport.streams.Wait)
+	f := newFleet(t, func(int) []string { return pausedFirst[1:] }, change.Settings{}, func(config *node.Config) {
+		config.Endpoints = pausedFirst
+		config.HTTPClient = &http.Client{Transport: transport}
+	})
 
-	c.coordinators[paused].Signal(syscall.SIGSTOP)
-	struck := time.Now()
-	done := c.join(second)
-	t.Logf("the join was done %.1f s after the pause", done.Ended.Sub(struck).Seconds())
-	require.Less(t, done.Ended.Sub(before.Ended), 10*time.Second, "the nodes waited for silence to move their watches")
+	paused.Signal(syscall.SIGSTOP)
+	transport.paused.Store(true)
+	f.await(f.admin, f.join(1))
 
-	// Nor does a node that starts now wait for the coordinator that it tries first.
-	began := time.Now()
-	c.start("n3", c.urls(paused)...)
-	t.Logf("a node started in %.1f s", time.Since(began).Seconds())
-	require.Less(t, time.Since(began), 10*time.Second)
+	// Nor does a node or a client that starts now wait for the coordinator that it tries first.
+	require.NotContains(t, *transport.firstGrant.Load(), paused.URL+"/")
+	ringtest.Dial(t, client.Config{Endpoints: pausedFirst, Ring: name, Silence: time.Hour})
 }
 
 // Such a caller holds no lease, so only a node's refusal can tell it of a newer epoch.
@@ -58,13 +110,10 @@ func TestACallerThatWatchesAPausedCoordinatorFollowsRefusals(t *testing.T) {
 
 			c.coordinators[paused].Signal(syscall.SIGSTOP)
 			done := f.await(f.admin, f.join(1))
-			began := time.Now()
-			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-			defer cancel()
+			ctx := ringtest.Context(t)
 			for key := range keys {
 				require.NoError(t, store.Put(ctx, strconv.Itoa(key), nil))
 			}
-			t.Logf("the writes took %.1f s", time.Since(began).Seconds())
 			require.GreaterOrEqual(t, caller.Ring().Epoch(), done.Epoch)
 		})
 	}

@@ -56,13 +56,16 @@ func Start(t testing.TB, size int, flags ...string) []*Member {
 	var members []*Member
 	var peers []string
 	for i := range size {
-		m, name, peer := &Member{t: t, Addr: addrtest.Free(t)}, fmt.Sprint("m", i), "http://"+addrtest.Free(t)
+		name := fmt.Sprint("m", i)
+		peer := "http://" + addrtest.Free(t)
+		m := &Member{t: t, Addr: addrtest.Free(t)}
 		m.URL = scheme + m.Addr
 		m.args = append([]string{
 			"--name", name, "--data-dir", t.TempDir(), "--listen-client-urls", m.URL, "--advertise-client-urls", m.URL,
 			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
 		}, flags...)
-		members, peers = append(members, m), append(peers, name+"="+peer)
+		members = append(members, m)
+		peers = append(peers, name+"="+peer)
 	}
 	for _, m := range members {
 		m.args = append(m.args, "--initial-cluster", strings.Join(peers, ","))

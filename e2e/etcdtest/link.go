@@ -47,13 +47,7 @@ func (l *Link) Silence() {
 	}
 }
 
-// Delay keeps back what is sent to the address until Mend, and lets replies through.
-func (l *Link) Delay() {
-	_, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "latency", "stream": "upstream", "attributes": {"latency": 3600000}}`))
-	require.NoError(l.t, err)
-}
-
-// Mend undoes Break, Silence or Delay.
+// Mend undoes Break or Silence.
 func (l *Link) Mend() {
 	l.proxy.Toxics.ResetToxics(context.Background())
 	if l.broken {
