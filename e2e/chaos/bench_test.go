@@ -36,7 +36,7 @@ func report(b *testing.B, times []time.Duration) {
 // shuttle returns batches that take the tenth node out and put it back, in turn.
 // They are far enough apart that the coordinator takes them for no burst.
 func shuttle(f *fleet) (next func() change.Batch) {
-	members := f.fresh(10)
+	members := f.startNew(10)
 	f.run(change.Batch{Join: members})
 	return func() change.Batch {
 		time.Sleep(200 * time.Millisecond)
@@ -47,6 +47,15 @@ func shuttle(f *fleet) (next func() change.Batch) {
 	}
 }
 
+func randomKeyOf(f *fleet, id string) string {
+	for {
+		key := strconv.Itoa(rand.Int())
+		if owner, _ := f.client.Owner(key); owner.ID == id {
+			return key
+		}
+	}
+}
+
 // BenchmarkHandoff is the time from asking for a join or a leave until a client has
 // the stable epoch, on ten empty nodes of the store.
 func BenchmarkHandoff(b *testing.B) {
@@ -54,8 +63,10 @@ func BenchmarkHandoff(b *testing.B) {
 		b.Run(fmt.Sprint("replicas=", replicas), func(b *testing.B) {
 			f := newFleet(b, kvProgram, defaultTTL, change.Settings{Replicas: replicas})
 			var times []time.Duration
-			for next := shuttle(f); b.Loop(); {
-				batch, began := next(), time.Now()
+			next := shuttle(f)
+			for b.Loop() {
+				batch := next()
+				began := time.Now()
 				f.run(batch)
 				times = append(times, time.Since(began))
 			}
@@ -80,10 +91,9 @@ func BenchmarkExclusiveGap(b *testing.B) {
 	var times []time.Duration
 	for b.Loop() {
 		// Only for a leave is it known beforehand which keys will move.
-		batch, key, ctx := next(), "", ringtest.Context(b)
-		for owner := (ring.Owner{}); owner.ID != "n10"; owner, _ = f.client.Owner(key) {
-			key = strconv.Itoa(rand.Int())
-		}
+		batch := next()
+		key := randomKeyOf(f, "n10")
+		ctx := ringtest.Context(b)
 		last, err := ask(ctx, key)
 		require.NoError(b, err)
 		gap := make(chan error, 1)
@@ -109,7 +119,7 @@ func BenchmarkExclusiveGap(b *testing.B) {
 // client sees the node as down.
 func BenchmarkDown(b *testing.B) {
 	f := newFleet(b, kvProgram, defaultTTL, change.Settings{Replicas: 3})
-	f.run(change.Batch{Join: f.fresh(3)})
+	f.run(change.Batch{Join: f.startNew(3)})
 	var times []time.Duration
 	for b.Loop() {
 		time.Sleep(rand.N(defaultTTL / 4))

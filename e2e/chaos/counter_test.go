@@ -22,16 +22,18 @@ func TestAKeyHasOneOwnerAtATimeUnderFaults(t *testing.T) {
 	t.Parallel()
 	f := newStormFleet(t, counterProgram, change.Settings{Handoff: ring.Exclusive})
 	counters := lineartest.StartCounters(t, client.Config{Endpoints: []string{f.coordinator.URL}, Ring: name})
-	f.rage(counters.Served, passing, lasting)
+	f.runStorm(counters.Served, transientFaults, permanentFaults)
 	counters.Check()
 }
 
 func TestACountStartsAgainOnlyWhenItsKeyMoves(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, counterProgram, time.Minute, change.Settings{Handoff: ring.Exclusive})
-	f.run(change.Batch{Join: f.fresh(2)})
+	f.run(change.Batch{Join: f.startNew(2)})
 	f.nodes["n1"].Expect("acquired") // until then, it may not have heard that the ring has members
-	client, last := lineartest.KeepAlive(t), make([]lineartest.Number, 40)
+	client := lineartest.KeepAlive(t)
+	last := make([]lineartest.Number, 40)
+	// round counts each key once, and returns how many have a new owner.
 	round := func() (moved int) {
 		t.Helper()
 		for i, was := range last {
@@ -51,7 +53,7 @@ func TestACountStartsAgainOnlyWhenItsKeyMoves(t *testing.T) {
 	}
 	round()
 	require.Zero(t, round())
-	f.run(change.Batch{Join: f.fresh(1)})
+	f.run(change.Batch{Join: f.startNew(1)})
 	moved := round()
 	require.True(t, 0 < moved && moved < len(last), moved)
 	f.run(change.Batch{Leave: []string{"n3"}})

@@ -14,9 +14,9 @@ import (
 func TestAnExclusiveStoreIsLinearizableUnderFaults(t *testing.T) {
 	t.Parallel()
 	f := newStormFleet(t, kvProgram, change.Settings{Handoff: ring.Exclusive})
-	w := f.traffic(f.client, "", time.Second)
+	w := f.traffic(f.client, "", stormTTL)
 	registers := lineartest.StartRegisters(t, f.store(f.client), f.store(f.laggard()))
-	f.rage(func() { f.written(w) }, passing)
+	f.runStorm(func() { f.awaitWrites(w) }, transientFaults)
 	registers.Check()
 	f.audit(w)
 }

@@ -60,7 +60,8 @@ type member struct {
 
 func newFleet(t testing.TB, program string, ttl time.Duration, settings change.Settings) *fleet {
 	f := &fleet{t: t, program: program, dir: t.TempDir(), coordinator: processtest.Serve(t), nodes: map[string]*member{}}
-	f.admin, settings.LeaseTTL = ringtest.Admin(t, f.coordinator.URL), new(ring.Duration(ttl))
+	f.admin = ringtest.Admin(t, f.coordinator.URL)
+	settings.LeaseTTL = new(ring.Duration(ttl))
 	ringtest.Create(t, f.admin, name, settings)
 	f.client = f.dial(nil)
 	return f
@@ -70,7 +71,7 @@ func (f *fleet) dial(observe func(*ring.Ring)) *client.Client {
 	return ringtest.Dial(f.t, client.Config{Endpoints: []string{f.coordinator.URL}, Ring: name, Observe: observe})
 }
 
-// laggard returns a client that hears of each epoch late.
+// laggard returns a client whose fault is that it hears of each epoch half a second late.
 func (f *fleet) laggard() *client.Client {
 	return f.dial(func(r *ring.Ring) { time.Sleep(time.Until(r.Time().Add(500 * time.Millisecond))) })
 }
@@ -82,7 +83,7 @@ func (f *fleet) store(c *client.Client) *kv.Client {
 	return store
 }
 
-// traffic starts a workload on keys of its own.
+// traffic starts a workload on keys of its own. A timeout of zero is the workload's default.
 func (f *fleet) traffic(c *client.Client, prefix string, timeout time.Duration) *workload.Workload {
 	w := workload.Start(f.t.Context(), f.store(c), workload.Config{Key: skewed(prefix), Workers: 8, Pause: 40 * time.Millisecond, Timeout: timeout})
 	f.t.Cleanup(w.Stop)
@@ -99,8 +100,8 @@ func (f *fleet) audit(w *workload.Workload) workload.Stats {
 	return stats
 }
 
-// written waits for some more writes to be acknowledged.
-func (f *fleet) written(w *workload.Workload) {
+// awaitWrites waits for some more writes to be acknowledged.
+func (f *fleet) awaitWrites(w *workload.Workload) {
 	f.t.Helper()
 	want := w.Stats().Writes + 20
 	require.Eventually(f.t, func() bool { return w.Stats().Writes >= want }, ringtest.Patience, 5*time.Millisecond)
@@ -131,8 +132,8 @@ func (f *fleet) start(id string) change.Member {
 
 func (f *fleet) disk(id string) string { return filepath.Join(f.dir, id) }
 
-// fresh starts nodes with ids that have not been used.
-func (f *fleet) fresh(count int) (members []change.Member) {
+// startNew starts nodes with ids that have not been used.
+func (f *fleet) startNew(count int) (members []change.Member) {
 	for range count {
 		members = append(members, f.start(fmt.Sprintf("n%d", len(f.nodes)+1)))
 	}
@@ -142,7 +143,8 @@ func (f *fleet) fresh(count int) (members []change.Member) {
 // run asks for a change until it is done, and returns how often it was aborted.
 func (f *fleet) run(batch change.Batch) (aborts int) {
 	f.t.Helper()
-	for ctx := ringtest.Context(f.t); ; aborts++ {
+	ctx := ringtest.Context(f.t)
+	for ; ; aborts++ {
 		status, err := f.admin.Run(ctx, name, batch)
 		if status.State != change.Aborted {
 			require.NoError(f.t, err, "%s, waiting on %v", batch.Summary(), status.WaitingOn)
@@ -154,12 +156,17 @@ func (f *fleet) run(batch change.Batch) (aborts int) {
 
 func (f *fleet) untilDown(id string) {
 	f.t.Helper()
-	ringtest.Until(f.t, f.client, id+" to be down", func(r *ring.Ring) bool { n, _ := r.Node(id); return !n.Up })
+	ringtest.Until(f.t, f.client, id+" to be down", func(r *ring.Ring) bool { return !isUp(r, id) })
 }
 
 func (f *fleet) untilUp(id string) {
 	f.t.Helper()
-	ringtest.Until(f.t, f.client, id+" to be up", func(r *ring.Ring) bool { n, _ := r.Node(id); return n.Up })
+	ringtest.Until(f.t, f.client, id+" to be up", func(r *ring.Ring) bool { return isUp(r, id) })
+}
+
+func isUp(r *ring.Ring, id string) bool {
+	n, _ := r.Node(id)
+	return n.Up
 }
 
 // skewed chooses among a few hot keys, where a stale read would show, and many

@@ -7,7 +7,6 @@ import (
 	"flag"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"syscall"
 	"testing"
@@ -16,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/e2e/etcdtest"
-	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -27,14 +25,16 @@ var (
 	seed    = flag.Uint64("seed", 1, "chooses the changes and the faults, but cannot fix their timing")
 )
 
-const stormTTL = 2 * time.Second
+// stormTTL is short, since many faults last until a lease ends. Any shorter, and
+// healthy nodes lose their leases on a busy machine.
+const stormTTL = 3 * time.Second
 
 // newStormFleet returns five members, each of which can be cut off.
 func newStormFleet(t *testing.T, program string, settings change.Settings) *fleet {
 	settings.Partitions = 256
 	f := newFleet(t, program, stormTTL, settings)
 	f.links = map[string]*etcdtest.Link{}
-	f.run(change.Batch{Join: f.fresh(5)})
+	f.run(change.Batch{Join: f.startNew(5)})
 	return f
 }
 
@@ -42,82 +42,36 @@ func newStormFleet(t *testing.T, program string, settings change.Settings) *flee
 // phase. It keeps about five nodes.
 type storm struct {
 	*fleet
-	served func()
-	random *rand.Rand
+	// awaitServed waits for some requests to succeed.
+	awaitServed func()
+	random      *rand.Rand
+	// batch and status are those of the change in hand.
 	batch  change.Batch
 	status change.Status
-	left   []string
-	done   int
-	aborts int
+	// left is the nodes that are no longer members.
+	left         []string
+	done, aborts int
 }
 
-type fault func(*storm)
-
-// The faults that any ring must survive.
-var passing = map[string]fault{
-	"kill a node":           func(s *storm) { id := s.anyNode(); s.nodes[id].Kill(); s.start(id) },
-	"pause a node":          func(s *storm) { s.pause(s.nodes[s.anyNode()].Process, s.aWhile) },
-	"outpause a lease":      func(s *storm) { id := s.bystander(); s.pause(s.nodes[id].Process, func() { s.untilDown(id) }) },
-	"kill the coordinator":  func(s *storm) { s.coordinator.Restart() },
-	"pause the coordinator": func(s *storm) { s.pause(s.coordinator.Process, s.aWhile) },
-	"cut a node off":        func(s *storm) { id := s.bystander(); s.cut(id, func() { s.untilDown(id) }) },
-	"kill both": func(s *storm) {
-		id := s.anyNode()
-		s.nodes[id].Kill()
-		s.coordinator.Restart()
-		s.start(id)
-	},
-	"abort": func(s *storm) { _, _ = s.admin.Abort(ringtest.Context(s.t), name, s.status.ID) }, // refused from cutover on
-}
-
-// The faults that take a node's data with them, and so need replicas, or no data.
-var lasting = map[string]fault{
-	"kill a node for good": func(s *storm) { id := s.bystander(); s.nodes[id].Kill(); s.evict(id) },
-	// It wakes up believing that it owns what others now do.
-	"remove a paused node": func(s *storm) {
-		id := s.bystander()
-		s.pause(s.nodes[id].Process, func() { s.evict(id); s.served() })
-	},
-	// It runs all along, and only its own clock tells it to stop.
-	"remove a node that is cut off": func(s *storm) {
-		id := s.bystander()
-		s.cut(id, func() { s.evict(id); s.served(); s.served() })
-	},
-}
-
-var wiping = map[string]fault{
-	"wipe a disk": func(s *storm) {
-		id := s.bystander()
-		before, _ := s.client.Ring().Node(id)
-		s.nodes[id].Kill()
-		require.NoError(s.t, os.RemoveAll(s.disk(id)))
-		s.start(id)
-		ringtest.Until(s.t, s.client, id+" to be rebuilt", func(r *ring.Ring) bool {
-			n, _ := r.Node(id)
-			return n.Up && n.Storage != before.Storage && n.State == ring.Active && r.Phase() == ring.Stable
-		})
-	},
-}
-
-// rage returns once the changes are made, and every member runs. Before each change
-// it calls served, which waits for some requests to succeed.
-func (f *fleet) rage(served func(), kinds ...map[string]fault) {
+// runStorm returns once the changes are made, and every member runs.
+func (f *fleet) runStorm(awaitServed func(), kinds ...map[string]fault) {
 	faults := map[string]fault{}
 	for _, kind := range kinds {
 		maps.Copy(faults, kind)
 	}
-	s := &storm{fleet: f, served: served, random: rand.New(rand.NewPCG(*seed, 0))}
-	struck, phases := map[string]int{}, map[ring.Phase]int{}
+	s := &storm{fleet: f, awaitServed: awaitServed, random: rand.New(rand.NewPCG(*seed, 0))}
+	struck := map[string]int{}
+	phases := map[ring.Phase]int{}
 	for s.done < *changes || len(struck) < len(faults) {
-		if deadline, has := f.t.(*testing.T).Deadline(); has && s.done > 0 && time.Until(deadline) < 3*time.Minute {
+		if s.done > 0 && s.timeIsNearlyUp() {
 			f.t.Error("stopping early, to check what there is before -timeout ends the test")
 			break
 		}
 		deck := slices.Sorted(maps.Keys(faults))
 		s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		for _, fault := range deck {
-			served()
-			s.choose()
+			awaitServed()
+			s.chooseChange()
 			phase := s.submit(pick(s, []ring.Phase{ring.Announce, ring.Announce, ring.Transfer, ring.Transfer, ring.Cutover}))
 			f.t.Logf("epoch %d: %s, and in %s: %s", f.client.Ring().Epoch(), s.batch.Summary(), phase, fault)
 			faults[fault](s)
@@ -127,6 +81,11 @@ func (f *fleet) rage(served func(), kinds ...map[string]fault) {
 		}
 	}
 	f.t.Logf("%d membership changes done and %d aborted, in %d epochs; faults %v, in phases %v", s.done, s.aborts, f.client.Ring().Epoch(), struck, phases)
+}
+
+func (s *storm) timeIsNearlyUp() bool {
+	deadline, has := s.t.(*testing.T).Deadline()
+	return has && time.Until(deadline) < 3*time.Minute
 }
 
 func pick[T any](s *storm, from []T) T { return from[s.random.IntN(len(from))] }
@@ -146,58 +105,46 @@ func (s *storm) bystander() string {
 	return pick(s, slices.DeleteFunc(s.members(), func(id string) bool { return slices.Contains(s.batch.Nodes(), id) }))
 }
 
-// aWhile is how long a fault lasts: at times, longer than a lease.
-func (s *storm) aWhile() { time.Sleep(time.Duration(s.random.Int64N(int64(stormTTL * 3 / 2)))) }
-
-func (s *storm) pause(p *processtest.Process, during func()) {
-	p.Signal(syscall.SIGSTOP)
-	defer p.Signal(syscall.SIGCONT)
-	during()
-}
-
-// cut keeps a node from the coordinator, but not from callers or other nodes.
-func (s *storm) cut(id string, during func()) {
-	s.links[id].Silence()
-	defer s.links[id].Mend()
-	during()
-}
-
-func (s *storm) evict(id string) {
-	s.untilDown(id)
-	s.aborts += s.run(change.Batch{Leave: []string{id}})
-	s.done++
-}
-
-func (s *storm) choose() {
+func (s *storm) chooseChange() {
 	members := s.members()
-	switch dice := s.random.IntN(3); {
-	case len(members) < 5 || dice == 0 && len(members) < 6:
-		s.batch = change.Batch{Join: s.fresh(1)}
+	dice := s.random.IntN(3)
+	switch {
+	case len(members) < 5, len(members) == 5 && dice == 0:
+		s.batch = change.Batch{Join: s.startNew(1)}
 	case dice == 1:
-		s.batch = change.Batch{Replace: []change.Replacement{{Old: pick(s, members), New: s.fresh(1)[0]}}}
+		s.batch = change.Batch{Replace: []change.Replacement{{Old: pick(s, members), New: s.startNew(1)[0]}}}
 	default:
 		s.batch = change.Batch{Leave: []string{pick(s, members)}}
 	}
 }
 
-// submit returns the phase that the ring is in once it has reached or passed one.
+func sameMembers(a, b *ring.Ring) bool {
+	return slices.EqualFunc(a.Nodes(), b.Nodes(), func(x, y ring.Node) bool { return x.ID == y.ID })
+}
+
+// submit asks for the change, and waits until it has reached or passed a phase. It
+// returns the phase that the ring is then in.
 func (s *storm) submit(phase ring.Phase) ring.Phase {
 	ctx, cancel := context.WithCancel(ringtest.Context(s.t))
 	defer cancel()
 	reached := make(chan ring.Phase, 1)
-	epochs, before := s.client.Watch(ctx), s.client.Ring()
+	epochs := s.client.Watch(ctx)
+	before := s.client.Ring()
 	go func() {
 		defer close(reached)
-		moved := false
+		begun := false
 		for r := range epochs {
-			moved = moved || r.Phase() != ring.Stable || !slices.EqualFunc(r.Nodes(), before.Nodes(), func(a, b ring.Node) bool { return a.ID == b.ID })
-			if moved && (r.Phase() == phase || r.Phase() == ring.Cutover || r.Phase() == ring.Stable) {
+			begun = begun || r.Phase() != ring.Stable || !sameMembers(r, before)
+			atOrPastPhase := r.Phase() == phase || r.Phase() == ring.Cutover || r.Phase() == ring.Stable
+			if begun && atOrPastPhase {
 				reached <- r.Phase()
 				return
 			}
 		}
 	}()
-	if phase == ring.Announce { // too brief to hit, unless a node holds it up
+	if phase == ring.Announce {
+		// Announce is too brief to strike unless a paused node holds it up. The pause
+		// is a fault of its own, and goes on into the start of the one that follows.
 		held := s.nodes[s.batch.Nodes()[0]]
 		held.Signal(syscall.SIGSTOP)
 		defer func() { time.AfterFunc(50*time.Millisecond, func() { held.Signal(syscall.SIGCONT) }) }()
@@ -220,7 +167,8 @@ func (s *storm) finish() {
 	status, err := s.admin.Await(ctx, name, s.status)
 	require.NoError(s.t, err, "%s, waiting on %v", s.batch.Summary(), status.WaitingOn)
 	require.NotEqual(s.t, change.Failed, status.State, status.Error)
-	if require.NoError(s.t, s.client.WaitFor(ctx, status.Epoch)); status.State == change.Aborted {
+	require.NoError(s.t, s.client.WaitFor(ctx, status.Epoch))
+	if status.State == change.Aborted {
 		s.aborts += 1 + s.run(s.batch)
 	}
 	s.done++

@@ -50,6 +50,7 @@ func KeepAlive(t testing.TB) *http.Client {
 	return client
 }
 
+// tenure is one node's ownership of a key, under one fence.
 type tenure struct {
 	fence          guard.Fence
 	node           string
@@ -63,12 +64,17 @@ type tenure struct {
 var counter = porcupine.Model{
 	Init: func() any { return tenure{} },
 	Step: func(state, input, output any) (bool, any) {
-		t, n := state.(tenure), output.(Number)
-		if n.Fence.Compare(t.fence) > 0 {
-			t = tenure{fence: n.Fence, node: n.Node}
+		was := state.(tenure)
+		n := output.(Number)
+		if n.Fence.Compare(was.fence) > 0 {
+			was = tenure{fence: n.Fence, node: n.Node}
 		}
-		next := tenure{t.fence, t.node, n.Count, t.skipped + n.Count - t.count - 1}
-		return n.Fence == t.fence && n.Node == t.node && n.Count > t.count && next.skipped <= input.(int), next
+		next := was
+		next.count = n.Count
+		next.skipped += n.Count - was.count - 1
+		sameOwner := n.Fence == was.fence && n.Node == was.node
+		skipsAreExplained := next.skipped <= input.(int)
+		return sameOwner && n.Count > was.count && skipsAreExplained, next
 	},
 }
 
@@ -79,11 +85,12 @@ type Counters struct {
 }
 
 // StartCounters follows a ring, and sends half of its requests by an old epoch. In
-// cutover, any goes to either node.
+// cutover, a request goes to the old or the new owner at random.
 func StartCounters(t *testing.T, config client.Config) *Counters {
 	var recent [16]atomic.Pointer[ring.Ring]
 	config.Observe = func(r *ring.Ring) { recent[r.Epoch()%16].Store(r) }
-	newest, client := ringtest.Dial(t, config), KeepAlive(t)
+	newest := ringtest.Dial(t, config)
+	client := KeepAlive(t)
 	h := &Counters{recorder: newRecorder(t)}
 	h.every(5*time.Millisecond, func(ctx context.Context, key string) {
 		r := cmp.Or(recent[rand.N(16)].Load(), newest.Ring())
@@ -99,8 +106,10 @@ func StartCounters(t *testing.T, config client.Config) *Counters {
 		n, err := Count(ctx, client, ticket)
 		if _, refused := errors.AsType[*guard.Refusal](err); refused {
 			return
-		} else if err == nil {
-			op.Output, op.Return = n, h.now()
+		}
+		if err == nil {
+			op.Output = n
+			op.Return = h.now()
 			h.answers.Add(1)
 		}
 		h.add(key, op)
@@ -134,7 +143,9 @@ func (h *Counters) Check() {
 			if was.Node != is.Node {
 				handovers++
 			}
-			require.True(t, is.Fence.Compare(was.Fence) > 0 || is.Fence == was.Fence && is.Node == was.Node, "key %s: %+v, then %+v", key, was, is)
+			fenceRose := is.Fence.Compare(was.Fence) > 0
+			sameOwner := is.Fence == was.Fence && is.Node == was.Node
+			require.True(t, fenceRose || sameOwner, "key %s: %+v, then %+v", key, was, is)
 		}
 	}
 	require.Positive(t, handovers)
@@ -150,7 +161,9 @@ func countUnanswered(ops []porcupine.Operation) (answered []porcupine.Operation)
 		if n, ok := op.Output.(Number); ok {
 			unanswered := 0
 			for _, other := range lost {
-				if ticket := other.Input.(guard.Ticket); other.Call < op.Return && ticket.Node == n.Node && ticket.Version >= n.Fence.Version {
+				ticket := other.Input.(guard.Ticket)
+				sentToThisOwner := ticket.Node == n.Node && ticket.Version >= n.Fence.Version
+				if sentToThisOwner && other.Call < op.Return {
 					unanswered++
 				}
 			}
@@ -161,9 +174,11 @@ func countUnanswered(ops []porcupine.Operation) (answered []porcupine.Operation)
 	return answered
 }
 
+// repeatNumber gives the second request the answer of the first.
 func repeatNumber(ops []porcupine.Operation) bool {
-	if len(ops) > 1 {
-		ops[1].Output = ops[0].Output
+	if len(ops) < 2 {
+		return false
 	}
-	return len(ops) > 1
+	ops[1].Output = ops[0].Output
+	return true
 }

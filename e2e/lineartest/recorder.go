@@ -56,7 +56,8 @@ func (h *recorder) add(key string, op porcupine.Operation) {
 // a node that is paused wakes to requests of every age.
 func (h *recorder) every(tick time.Duration, request func(ctx context.Context, key string)) {
 	h.callers.Go(func() {
-		for ticks := time.Tick(tick); ; {
+		ticks := time.Tick(tick)
+		for {
 			select {
 			case <-h.running.Done():
 				return
@@ -76,8 +77,10 @@ func (h *recorder) stop() {
 	h.callers.Wait()
 }
 
-// check requires that each key's history is linearizable, once prepare has dealt
-// with the requests that got no answer, and that it no longer is once spoiled.
+// check requires that each key's operations are linearizable, once prepare has
+// dealt with the requests that got no answer. To show that the model can fail, it
+// then has spoil falsify one answer, and requires that they no longer are. spoil
+// returns false if there are too few operations for that.
 func (h *recorder) check(model porcupine.Model, prepare func([]porcupine.Operation) []porcupine.Operation, spoil func([]porcupine.Operation) bool) {
 	t := h.t
 	h.stop()
@@ -85,7 +88,8 @@ func (h *recorder) check(model porcupine.Model, prepare func([]porcupine.Operati
 	for _, key := range slices.Sorted(maps.Keys(h.byKey)) {
 		ops := prepare(h.byKey[key])
 		require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(model, ops, 5*time.Minute), "key %s: %v", key, ops)
-		if total += len(ops); spoil(ops) {
+		total += len(ops)
+		if spoil(ops) {
 			spoiled++
 			require.Equal(t, porcupine.Illegal, porcupine.CheckOperationsTimeout(model, ops, 5*time.Minute), "key %s passes when spoiled", key)
 		}

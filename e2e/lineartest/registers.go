@@ -39,12 +39,16 @@ func StartRegisters(t *testing.T, clients ...workload.Store) Registers {
 			op := porcupine.Operation{Call: h.now(), Return: never}
 			if rand.N(2) == 0 {
 				value := strconv.FormatInt(serial.Add(1), 10)
-				if op.Input = value; store.Put(ctx, key, []byte(value)) == nil {
+				op.Input = value
+				if err := store.Put(ctx, key, []byte(value)); err == nil {
 					op.Return = h.now()
 				}
-				h.add(key, op)
-			} else if value, _, err := store.Get(ctx, key); err == nil {
-				op.Output, op.Return = string(value), h.now()
+				h.add(key, op) // a write that failed may have been applied all the same
+				return
+			}
+			if value, _, err := store.Get(ctx, key); err == nil {
+				op.Output = string(value)
+				op.Return = h.now()
 				h.add(key, op)
 			}
 		})

@@ -30,7 +30,8 @@ var programs struct {
 // Main is the TestMain of a package that calls Build.
 func Main(m *testing.M) {
 	var err error
-	if programs.dir, err = os.MkdirTemp("", "ringward-programs"); err != nil {
+	programs.dir, err = os.MkdirTemp("", "ringward-programs")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -64,21 +65,24 @@ type Process struct {
 
 	mu     sync.Mutex
 	output bytes.Buffer
-	wrote  chan struct{}
+	// wrote is closed and replaced with each write.
+	wrote chan struct{}
 }
 
 // Spawn starts a program.
 func Spawn(t testing.TB, program string, args ...string) *Process {
 	t.Helper()
 	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{}), wrote: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = p, p
+	p.cmd.Stdout = p
+	p.cmd.Stderr = p
 	require.NoError(t, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait()
 		close(p.exited)
 	}()
 	t.Cleanup(func() {
-		if p.Kill(); t.Failed() {
+		p.Kill()
+		if t.Failed() {
 			out := p.Output()
 			t.Logf("%s said:\n%s", p.cmd, out[max(0, len(out)-6000):])
 		}
@@ -86,6 +90,7 @@ func Spawn(t testing.TB, program string, args ...string) *Process {
 	return p
 }
 
+// Write takes the program's output.
 func (p *Process) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -104,21 +109,24 @@ func (p *Process) Output() string {
 // Expect waits for the output to match, and returns the match and its groups.
 func (p *Process) Expect(pattern string) []string {
 	p.t.Helper()
-	re, timeout := regexp.MustCompile(pattern), time.After(ringtest.Patience)
-	for over := false; ; {
+	re := regexp.MustCompile(pattern)
+	timeout := time.After(ringtest.Patience)
+	lastLook := false
+	for {
 		p.mu.Lock()
-		match, wrote := re.FindStringSubmatch(p.output.String()), p.wrote
+		match := re.FindStringSubmatch(p.output.String())
+		wrote := p.wrote
 		p.mu.Unlock()
 		if match != nil {
 			return match
 		}
-		require.False(p.t, over, "%s never said %s", p.cmd, pattern)
+		require.False(p.t, lastLook, "%s never said %s", p.cmd, pattern)
 		select {
 		case <-wrote:
 		case <-p.exited:
-			over = true
+			lastLook = true
 		case <-timeout:
-			over = true
+			lastLook = true
 		}
 	}
 }
