@@ -13,13 +13,13 @@ import (
 // caller runs the real operations against a ring that may be stale.
 type caller struct {
 	*world
-	ring       *ring.Ring
-	blindUntil time.Duration
-	writer     uint64
+	ring          *ring.Ring
+	noEpochsUntil time.Duration
+	writer        uint64
 }
 
 func (c *caller) watch(r *ring.Ring) {
-	c.after(max(0, c.blindUntil-c.now)+c.delay(c.staleWatch), nil, func() {
+	c.after(max(0, c.noEpochsUntil-c.now)+c.delay(c.staleWatch), nil, func() {
 		if r.Epoch() > c.ring.Epoch() {
 			c.ring = r
 		}
@@ -28,7 +28,8 @@ func (c *caller) watch(r *ring.Ring) {
 
 // operate starts a read or a write, and checks its result.
 func (c *caller) operate(k *key, op guard.Op, then func(error)) {
-	floor, value := k.floor, 0
+	floor := k.floor
+	value := 0 // a write's value is its number, from one
 	if op == guard.Write {
 		c.stamps = append(c.stamps, guard.Stamp{})
 		value = len(c.stamps)
@@ -38,8 +39,8 @@ func (c *caller) operate(k *key, op guard.Op, then func(error)) {
 			c.log("caller %d: %s %s = %d, %v", c.writer, op, k, r.value, err)
 		}
 		if err == nil {
-			c.answered(k, op, floor, r)
-		} else if c.calm && !errors.Is(err, operation.ErrNoMembers) && !errors.Is(err, lease.ErrTooFewOwners) {
+			c.checkAnswer(k, op, floor, r)
+		} else if c.plannedOnly && !lacksMembers(err) {
 			c.fail("failed request: a %s of key %s during planned changes: %v", op, k, err)
 		}
 		then(err)
@@ -51,6 +52,12 @@ func (c *caller) operate(k *key, op guard.Op, then func(error)) {
 	}
 }
 
+// lacksMembers reports whether a request failed because the ring is too small for it.
+func lacksMembers(err error) bool {
+	return errors.Is(err, operation.ErrNoMembers) || errors.Is(err, lease.ErrTooFewOwners)
+}
+
+// toOwner asks the owner on an exclusive ring, and asks again while that is safe.
 func (c *caller) toOwner(k *key, op guard.Op, value int, until, pause time.Duration, done func(record, error)) {
 	answer := func(r record, err error) {
 		if operation.Redo(op, err) && c.now < until {
@@ -59,13 +66,15 @@ func (c *caller) toOwner(k *key, op guard.Op, value int, until, pause time.Durat
 			done(r, err)
 		}
 	}
-	if ticket, err := operation.ToOwner(c.ring, k.name, op); err != nil {
+	ticket, err := operation.ToOwner(c.ring, k.name, op)
+	if err != nil {
 		answer(record{}, err)
-	} else {
-		c.request(nil, ticket, k, record{value: value}, answer)
+		return
 	}
+	c.request(nil, ticket, k, record{value: value}, answer)
 }
 
+// toQuorum asks the owners on a shared ring, and routes again until enough have answered.
 func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, error)) {
 	q := operation.NewRead[int](k.name)
 	if op == guard.Write {
@@ -78,7 +87,7 @@ func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, erro
 	send = func(sends []operation.Send[int]) {
 		for _, s := range sends {
 			if s.Op == guard.Write {
-				c.stamped(record{s.Value, s.Stamp})
+				c.checkStamp(record{s.Value, s.Stamp})
 			}
 			c.request(nil, s.Ticket, k, record{s.Value, s.Stamp}, func(r record, err error) {
 				if err == nil && s.Op == guard.Write {
@@ -89,20 +98,25 @@ func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, erro
 		}
 		if q.Done && !ended {
 			ended = true
-			if replicas := routedBy.Settings().Replicas; op == guard.Write && q.Err == nil && 2*len(stored) <= replicas {
+			replicas := routedBy.Settings().Replicas
+			acknowledged := op == guard.Write && q.Err == nil
+			onMajority := 2*len(stored) > replicas
+			if acknowledged && !onMajority {
 				c.fail("too few copies: write %d of key %s is acknowledged on %d of %d replicas", value, k, len(stored), replicas)
 			}
 			done(record{q.Value, q.Stamp}, q.Err)
 		}
 	}
-	until, pause := c.now+timeout, 10*ms
+	until := c.now + timeout
+	pause := 10 * ms
 	var route func()
 	route = func() {
 		if c.now >= until && !q.Done {
 			q.GiveUp(guard.ErrUnknown)
 		}
 		routedBy = c.ring
-		if send(q.Route(c.ring)); !q.Done {
+		send(q.Route(c.ring))
+		if !q.Done {
 			pause *= 2
 			c.after(pause, nil, route)
 		}

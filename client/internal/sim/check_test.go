@@ -22,7 +22,8 @@ type key struct {
 	// exempt says that an operator has accepted the loss of the key's data.
 	exempt bool
 
-	// fence is that of the last acquisition, which owner has not yet released.
+	// fence and lease are those of the last acquisition. owner is nil once it has
+	// released the key.
 	fence guard.Fence
 	owner *process
 	lease *handoff.Lease
@@ -50,17 +51,18 @@ func (w *world) describe(r *ring.Ring) string {
 	return strings.Join(parts, " ")
 }
 
-// stamped checks that a write has one stamp, and a stamp one write.
-func (w *world) stamped(r record) {
-	if have := &w.stamps[r.value-1]; have.IsZero() {
+// checkStamp checks that a write has one stamp, and a stamp one write.
+func (w *world) checkStamp(r record) {
+	have := &w.stamps[r.value-1]
+	if have.IsZero() {
 		*have = r.stamp
 	} else if *have != r.stamp {
 		w.fail("repeated write: write %d was sent with two stamps", r.value)
 	}
 }
 
-// answered checks an operation against what was known when it began.
-func (w *world) answered(k *key, op guard.Op, floor, r record) {
+// checkAnswer checks an operation against what was known when it began.
+func (w *world) checkAnswer(k *key, op guard.Op, floor, r record) {
 	if op == guard.Read {
 		w.stats.reads++
 	} else {
@@ -73,7 +75,7 @@ func (w *world) answered(k *key, op guard.Op, floor, r record) {
 		w.fail("stale read: key %s gave write %d after write %d", k, r.value, floor.value)
 	case op == guard.Write && !r.stamp.After(floor.stamp):
 		w.fail("lost write: write %d to key %s is outranked by the earlier write %d", r.value, k, floor.value)
-	case r.value != 0 && w.stamps[r.value-1] != r.stamp || r.value != k.floor.value && r.stamp == k.floor.stamp:
+	case w.hasWrongStamp(k, r):
 		w.fail("wrong stamp: write %d of key %s", r.value, k)
 	}
 	// On an exclusive ring, what has been read stays too.
@@ -81,6 +83,21 @@ func (w *world) answered(k *key, op guard.Op, floor, r record) {
 		k.floor = r
 		w.checkReplicas()
 	}
+}
+
+// hasWrongStamp reports whether a record has a stamp that its write was not sent
+// with, or that of another write.
+func (w *world) hasWrongStamp(k *key, r record) bool {
+	notItsOwn := r.value != 0 && w.stamps[r.value-1] != r.stamp
+	anothers := r.value != k.floor.value && r.stamp == k.floor.stamp
+	return notItsOwn || anothers
+}
+
+// lacksFloor reports whether a disk still exists, and is without a key's floor.
+func (w *world) lacksFloor(storage string, k *key) bool {
+	return slices.ContainsFunc(w.disks, func(d *disk) bool {
+		return d.storage == storage && !d.destroyed && k.floor.stamp.After(d.records[k.index].stamp)
+	})
 }
 
 // checkReplicas looks for a majority that could answer a read with too little,
@@ -92,12 +109,11 @@ func (w *world) checkReplicas() {
 			continue
 		}
 		rg := r.RangeOf(k.hash)
-		readers, lacking := rg.Readers(r.Phase()), 0
+		readers := rg.Readers(r.Phase())
+		lacking := 0
 		for _, id := range readers {
 			member, _ := r.Node(id)
-			if lease.RoleOf(r, member, rg).Read && slices.ContainsFunc(w.disks, func(d *disk) bool {
-				return d.storage == member.Storage && !d.destroyed && k.floor.stamp.After(d.records[k.index].stamp)
-			}) {
+			if lease.RoleOf(r, member, rg).Read && w.lacksFloor(member.Storage, k) {
 				lacking++
 			}
 		}
@@ -107,9 +123,9 @@ func (w *world) checkReplicas() {
 	}
 }
 
-// committed exempts the keys that a forced step puts at risk as its plan said,
+// checkCommit exempts the keys that a forced step puts at risk as its plan said,
 // and checks the rest.
-func (w *world) committed(before *transition.State, step *transition.Step) {
+func (w *world) checkCommit(before *transition.State, step *transition.Step) {
 	w.stats.epochs++
 	if step.Entry.Aborted != "" {
 		w.stats.aborts++
@@ -132,16 +148,24 @@ func (w *world) committed(before *transition.State, step *transition.Step) {
 // atRisk reports whether a key moves while too few of its owners are up.
 func atRisk(r *ring.Ring, k *key) bool {
 	rg := r.RangeOf(k.hash)
-	up := func(ids []string, old bool) (count int) {
-		for _, id := range ids {
-			if n, _ := r.Node(id); n.Up && !n.Waived && (!old || lease.Holds(n, rg)) {
-				count++
-			}
-		}
-		return count
+	if !rg.Moving {
+		return false
 	}
-	return rg.Moving && (up(rg.Owners, true) < lease.FewestWithAllWrites(len(rg.Owners)) ||
-		len(rg.Next) != len(rg.Owners) && up(rg.Next, false) < lease.Majority(len(rg.Next)))
+	oldUp, newUp := 0, 0
+	for _, id := range rg.Owners {
+		if n, _ := r.Node(id); n.Up && !n.Waived && lease.Holds(n, rg) {
+			oldUp++
+		}
+	}
+	for _, id := range rg.Next {
+		if n, _ := r.Node(id); n.Up && !n.Waived {
+			newUp++
+		}
+	}
+	tooFewOld := oldUp < lease.FewestWithAllWrites(len(rg.Owners))
+	replicasChange := len(rg.Next) != len(rg.Owners)
+	tooFewNew := replicasChange && newUp < lease.Majority(len(rg.Next))
+	return tooFewOld || tooFewNew
 }
 
 // checkReport checks that what a barrier will count is true of the lease's holder.
@@ -151,13 +175,15 @@ func (w *world) checkReport(id string, l lease.Lease) {
 	}
 }
 
-// starting checks a job as the core hands it out.
-func (p *process) starting(j *handoff.Job) {
+// checkJobStart checks a job as the core hands it out.
+func (p *process) checkJobStart(j *handoff.Job) {
 	r := p.core.Ring()
 	for _, k := range p.keysIn(j.Spans) {
-		switch rg := r.RangeOf(k.hash); j.Kind {
+		rg := r.RangeOf(k.hash)
+		switch j.Kind {
 		case handoff.Acquire:
-			p.acquiring(k, j.Owned[slices.IndexFunc(j.Owned, func(o handoff.Ownership) bool { return o.Contains(k.hash) })].Fence)
+			i := slices.IndexFunc(j.Owned, func(o handoff.Ownership) bool { return o.Contains(k.hash) })
+			p.checkAcquire(k, j.Owned[i].Fence)
 		case handoff.Clear, handoff.Copy:
 			if !p.stateless && p.disk.Epoch < rg.Version {
 				p.fail("unrecorded move: %s starts a %s under version %d, and its disk says %d", p.addr, j.Kind, rg.Version, p.disk.Epoch)
@@ -169,43 +195,55 @@ func (p *process) starting(j *handoff.Job) {
 					aware++
 				}
 			}
-			if p.disk.records[k.index].value != 0 && (rg.Moving || aware < lease.Majority(len(rg.Owners))) {
+			moveIsKnown := !rg.Moving && aware >= lease.Majority(len(rg.Owners))
+			if p.disk.holds(k) && !moveIsKnown {
 				p.fail("early drop: %s drops key %s before a majority of %v knows that it has it", p.addr, k, rg.Final())
 			}
 		}
 	}
 }
 
-func (p *process) acquiring(k *key, fence guard.Fence) {
+// checkAcquire checks that a key has no other owner, and that its fence rises.
+func (p *process) checkAcquire(k *key, fence guard.Fence) {
 	p.stats.acquired++
 	if other := k.owner; other != nil && !other.dead {
 		// Once its lease has expired, an owner may be slow to release, and if it is
 		// paused it may not even know.
-		leased, paused := p.now < p.coordinator.expiries[number(k.lease)], other.pausedUntil+ms >= p.now
+		leased := p.now < p.coordinator.expiries[leaseNumber(k.lease)]
+		paused := other.pausedUntil+ms >= p.now
 		owns := other.core.Owns(handoff.Ownership{Span: ring.Span{First: k.hash, Last: k.hash}, Fence: k.fence})
-		if other == p || leased || owns && !paused {
+		stillServes := owns && !paused
+		if other == p || leased || stillServes {
 			p.fail("two owners: %s acquires key %s, which %s has not released", p.addr, k, other.addr)
 		}
 	}
-	if order := fence.Compare(k.fence); order < 0 || order == 0 && !k.retry {
+	rose := fence.Compare(k.fence) > 0
+	retried := fence.Compare(k.fence) == 0 && k.retry
+	if !rose && !retried {
 		p.fail("fence did not rise: %s acquires key %s with %s after %s", p.addr, k, fence, k.fence)
 	}
 	_, k.lease = p.core.Call()
-	k.fence, k.owner, k.retry = fence, p, false
+	k.fence = fence
+	k.owner = p
+	k.retry = false
 }
 
-func (p *process) ending(j *handoff.Job, err error) {
-	if failed := j.Kind == handoff.Acquire && err != nil; failed || j.Kind == handoff.Release {
-		for _, k := range p.keysIn(j.Spans) {
-			if k.owner == p {
-				k.owner, k.retry = nil, failed
-			}
+// noteJobEnd notes which keys a job has left without an owner.
+func (p *process) noteJobEnd(j *handoff.Job, err error) {
+	failedToAcquire := j.Kind == handoff.Acquire && err != nil
+	if !failedToAcquire && j.Kind != handoff.Release {
+		return
+	}
+	for _, k := range p.keysIn(j.Spans) {
+		if k.owner == p {
+			k.owner = nil
+			k.retry = failedToAcquire
 		}
 	}
 }
 
-// serving checks an exclusive owner as it admits or answers a request.
-func (p *process) serving(k *key, fence guard.Fence) {
+// checkServing checks an exclusive owner as it admits or answers a request.
+func (p *process) checkServing(k *key, fence guard.Fence) {
 	if k.owner != p || k.fence != fence {
 		p.fail("two owners: %s serves key %s with fence %s, after an acquisition with %s", p.addr, k, fence, k.fence)
 	}
@@ -218,7 +256,7 @@ func (w *world) leftovers() string {
 			continue
 		}
 		for _, k := range w.keys {
-			if p.disk.records[k.index].value != 0 && !slices.Contains(w.ring().RangeOf(k.hash).Owners, p.machine.id) {
+			if p.disk.holds(k) && !slices.Contains(w.ring().RangeOf(k.hash).Owners, p.machine.id) {
 				return fmt.Sprintf("leftover: %s still holds key %s", p.addr, k)
 			}
 		}

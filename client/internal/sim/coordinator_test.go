@@ -28,11 +28,16 @@ type coordinator struct {
 	// lone says that no other coordinator answers renewals.
 	lone bool
 
-	machine            *transition.Machine
-	steady, awayUntil  time.Duration
-	deciding, outdated bool
-	alarm              time.Time
+	// machine is replaced with each new leader.
+	machine *transition.Machine
+	// leadsSince is when the leader took over, and awayUntil when an outage ends.
+	leadsSince, awayUntil time.Duration
+	// deciding says that a step is on its way to being committed.
+	deciding bool
+	// alarm is when the leader has last arranged to be woken.
+	alarm time.Time
 
+	// unsettled caches the state's Unsettled, for the revision unsettledAt.
 	unsettled   ring.Spans
 	unsettledAt int64
 }
@@ -45,8 +50,14 @@ func newCoordinator(w *world) *coordinator {
 	state := transition.NewState(r)
 	state.Leases = map[string]lease.Lease{}
 	return &coordinator{
-		world: w, state: state, history: []*ring.Ring{r}, revision: 1, expiries: map[int64]time.Duration{}, machine: &transition.Machine{},
-		timers: map[string]*timer{}, lone: w.chance(650),
+		world:    w,
+		state:    state,
+		history:  []*ring.Ring{r},
+		revision: 1,
+		expiries: map[int64]time.Duration{},
+		timers:   map[string]*timer{},
+		lone:     w.chance(650),
+		machine:  &transition.Machine{},
 	}
 }
 
@@ -61,9 +72,11 @@ func (c *coordinator) write(alter func(*transition.State)) {
 	c.wake()
 }
 
+// setLease stores a node's lease, or deletes it if l is nil.
 func (c *coordinator) setLease(id string, l *lease.Lease) {
 	c.write(func(s *transition.State) {
-		if s.Leases = maps.Clone(s.Leases); l == nil {
+		s.Leases = maps.Clone(s.Leases)
+		if l == nil {
 			delete(s.Leases, id)
 		} else {
 			s.Leases[id] = *l
@@ -74,11 +87,10 @@ func (c *coordinator) setLease(id string, l *lease.Lease) {
 // wake has the leader decide on the state as it is now, and commit a while
 // later. Leases and reports may change in between, as they can in etcd.
 func (c *coordinator) wake() {
-	if c.outdated = true; c.deciding || c.away() {
+	if c.deciding || c.away() {
 		return
 	}
-	c.outdated = false
-	step, err := c.machine.Next(c.state, transition.Clock{Now: origin.Add(c.now), Steady: origin.Add(c.steady)})
+	step, err := c.machine.Next(c.state, transition.Clock{Now: origin.Add(c.now), Steady: origin.Add(c.leadsSince)})
 	if err != nil {
 		c.fail("the state machine failed: %v", err)
 	}
@@ -86,7 +98,8 @@ func (c *coordinator) wake() {
 		c.deciding = true
 		leader := c.machine
 		c.after(c.delay(c.slowLeader), nil, func() {
-			if c.deciding = false; leader == c.machine {
+			c.deciding = false
+			if leader == c.machine {
 				c.commit(step)
 			} else {
 				c.wake()
@@ -114,14 +127,14 @@ func (c *coordinator) commit(step *transition.Step) {
 		if c.trace != nil {
 			c.log("EPOCH %d %s: %s %s", r.Epoch(), r.Phase(), step.Entry.Summary, c.describe(r))
 		}
-		c.committed(before, step)
+		c.checkCommit(before, step)
 		c.publish(r)
 		// Requests matter most around a change of phase.
 		for range pick(c.world, 0, 1, 2) {
 			c.after(c.upTo(pick(c.world, 10*ms, 25*ms)), nil, c.traffic)
 		}
-		if c.chance(c.ambush) && r.Phase() != ring.Stable {
-			c.after(c.upTo(pick(c.world, 12*ms, 40*ms)), nil, c.strike)
+		if c.chance(c.faultAfterEpoch) && r.Phase() != ring.Stable {
+			c.after(c.upTo(pick(c.world, 12*ms, 40*ms)), nil, c.causeFault)
 		}
 	}
 	c.write(func(*transition.State) {})
@@ -156,18 +169,22 @@ func (c *coordinator) abort(i int) {
 	})
 }
 
-// outage replaces the leader. Leases lapse meanwhile if etcd stays up, and
-// start afresh if it was down too.
-func (c *coordinator) outage(d time.Duration, withEtcd bool) {
+// outage replaces the leader after a while. Leases lapse meanwhile, since etcd stays up.
+func (c *coordinator) outage(d time.Duration) {
 	c.log("coordinator away for %s", d)
 	c.awayUntil = max(c.awayUntil, c.now+d)
-	c.machine, c.steady, c.alarm = &transition.Machine{}, c.awayUntil, time.Time{}
-	if withEtcd {
-		for _, l := range c.state.Leases {
-			c.expiries[l.ID] = c.awayUntil + ttl
-		}
-	}
+	c.machine = &transition.Machine{}
+	c.leadsSince = c.awayUntil
+	c.alarm = time.Time{}
 	c.after(d, nil, c.wake)
+}
+
+// outageWithEtcd is an outage after which etcd gives every lease its whole time again.
+func (c *coordinator) outageWithEtcd(d time.Duration) {
+	c.outage(d)
+	for _, l := range c.state.Leases {
+		c.expiries[l.ID] = c.awayUntil + ttl
+	}
 }
 
 // grant returns nil while an earlier lease lasts.
@@ -214,11 +231,13 @@ func (c *coordinator) renew(id string, leaseID int64, report lease.Report) (leas
 
 func (c *coordinator) reply(id string, l lease.Lease, seen string) *wire.Lease {
 	reply := &wire.Lease{ID: strconv.FormatInt(l.ID, 10), TTL: l.TTL, Revision: l.Revision, Tag: strconv.FormatInt(c.revision, 10)}
-	if reply.Unchanged = seen == reply.Tag; reply.Unchanged {
+	if seen == reply.Tag {
+		reply.Unchanged = true
 		return reply
 	}
 	if c.unsettledAt != c.revision {
-		c.unsettled, c.unsettledAt = c.state.Unsettled(), c.revision
+		c.unsettled = c.state.Unsettled()
+		c.unsettledAt = c.revision
 	}
 	reply.Duties = c.state.Duties(id, l.Claim, c.unsettled)
 	return reply

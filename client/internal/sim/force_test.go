@@ -32,21 +32,11 @@ func (w *world) force(batch change.Batch) {
 		w.planned[uint64(c.revision)] = atRisk
 		c.submit(batch, "operator")
 	}
-	if w.stormy && w.chance(400) {
+	if w.disturbing && w.chance(400) {
 		batch.AcceptLoss = atRisk
 		w.after(w.upTo(pick(w, 30*ms, ttl)), nil, submit)
 	} else {
 		submit()
-	}
-}
-
-// remove has an operator remove a node.
-func (w *world) remove(id string, force bool) {
-	batch := change.Batch{Leave: []string{id}}
-	if force {
-		w.force(batch)
-	} else {
-		w.coordinator.submit(batch, "operator")
 	}
 }
 

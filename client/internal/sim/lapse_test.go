@@ -49,7 +49,8 @@ func (c *coordinator) drop(t *timer) {
 		return
 	}
 	c.log("etcd drops lease %d of %s", t.lease, t.node)
-	t.dropped, t.noticed = true, c.now
+	t.dropped = true
+	t.noticed = c.now
 	l := c.state.Leases[t.node]
 	l.Lapsed = true
 	c.setLease(t.node, &l)
@@ -62,9 +63,9 @@ func (c *coordinator) endWhenDue(t *timer) {
 		return
 	}
 	// A coordinator that has started since the lapse knows only that it has happened.
-	lapse := transition.Lapse{Noticed: origin.Add(max(t.noticed, c.steady))}
-	if c.lone && t.noticed >= c.steady {
-		lapse.Renewed = origin.Add(max(t.renewed, c.steady))
+	lapse := transition.Lapse{Noticed: origin.Add(max(t.noticed, c.leadsSince))}
+	if c.lone && t.noticed >= c.leadsSince {
+		lapse.Renewed = origin.Add(max(t.renewed, c.leadsSince))
 	}
 	end := lapse.End(c.state.Leases[t.node])
 	if end.After(origin.Add(c.now)) || c.away() {

@@ -13,6 +13,10 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 )
 
+// maxKeys is the most keys that a schedule has.
+const maxKeys = 4
+
+// record is a stored write. Its value is the write's number, or zero if there is none.
 type record struct {
 	value int
 	stamp guard.Stamp
@@ -21,11 +25,13 @@ type record struct {
 type disk struct {
 	storage string
 	handoff.Disk
-	records   [4]record // by key
+	records   [maxKeys]record // by key
 	destroyed bool
 	// acknowledged is the highest epoch that a process on this disk has reported.
 	acknowledged uint64
 }
+
+func (d *disk) holds(k *key) bool { return d.records[k.index].value != 0 }
 
 func (d *disk) merge(k *key, r record) {
 	if r.stamp.After(d.records[k.index].stamp) {
@@ -53,18 +59,23 @@ type process struct {
 	// Its clock runs at its own rate, in thousandths.
 	born, rate time.Duration
 
-	dead, closing                     bool
-	pausedUntil, cutUntil, blindUntil time.Duration
+	dead, closing bool
+	// Until these times it does nothing, cannot reach the coordinator, and hears of no epoch.
+	pausedUntil, cutUntil, noEpochsUntil time.Duration
 
-	alarm     time.Duration
-	calling   bool
-	calls     int
-	seen      string
-	reported  lease.Report
+	// alarm is when, by its own clock, it has arranged to step again.
+	alarm time.Duration
+	// calling says that a call about the lease is under way, and calls counts those that have ended.
+	calling bool
+	calls   int
+	// seen is the tag of the last duties that it was given.
+	seen     string
+	reported lease.Report
+	// held has an attempt for each request that waits. It returns true once the wait is over.
 	held      []func() bool
 	cancelled []*handoff.Job
 	// exported is, by key, the version of the last copy that it gave.
-	exported [4]uint64
+	exported [maxKeys]uint64
 }
 
 func (w *world) newDisk() *disk {
@@ -84,11 +95,14 @@ func (w *world) start(m *machine) {
 		claim = lease.Claim{UID: "uid", Stateless: true}
 	}
 	p.core = handoff.New(handoff.Config{ID: m.id, Claim: claim, Disk: m.disk.Disk, Copies: pick(w, 1, 4), Clock: p.clock, Drained: func() {}})
-	m.process, w.processes = p, append(w.processes, p)
+	m.process = p
+	w.processes = append(w.processes, p)
 	// The first ring may come from a file, or from a coordinator that lags.
 	history := w.coordinator.history
-	if p.core.Offer(history[max(0, len(history)-pick(w, 1, 1, 2, 4, 8))]); w.chance(w.staleWatch) {
-		p.blindUntil = w.now + w.upTo(ttl+ttl/2)
+	fromEnd := pick(w, 1, 1, 2, 4, 8)
+	p.core.Offer(history[max(0, len(history)-fromEnd)])
+	if w.chance(w.staleWatch) {
+		p.noEpochsUntil = w.now + w.upTo(ttl+ttl/2)
 	}
 	p.watch(w.ring())
 	p.step()
@@ -103,7 +117,7 @@ func (p *process) kill() {
 }
 
 func (p *process) watch(r *ring.Ring) {
-	p.after(max(0, p.blindUntil-p.now)+p.delay(p.staleWatch/2), p, func() {
+	p.after(max(0, p.noEpochsUntil-p.now)+p.delay(p.staleWatch/2), p, func() {
 		p.core.Offer(r)
 		p.step()
 	})
@@ -126,30 +140,40 @@ func (p *process) step() {
 	if len(p.held) > 0 {
 		p.held = slices.DeleteFunc(p.held, func(try func() bool) bool { return try() })
 	}
-	if at := p.core.Wake(); at != 0 && (p.alarm <= p.clock() || at < p.alarm) {
-		p.alarm = at
-		p.after((at-p.clock())*1000/p.rate+time.Microsecond, p, p.step)
-	}
+	p.setAlarm(p.core.Wake())
 	call, l := p.core.Call()
 	report := p.core.Report()
+	report.Progress = 0 // progress alone can wait for the next renewal
 	p.machine.enforced = max(p.machine.enforced, report.Ack)
 	p.disk.acknowledged = max(p.disk.acknowledged, report.Ack)
-	if call == handoff.Exit {
-		if p.kill(); p.closing {
+	switch {
+	case call == handoff.Exit:
+		p.kill()
+		if p.closing {
 			p.after(p.delay(300), nil, func() { p.start(p.machine) })
 		}
-	} else if !p.calling && call != handoff.NoCall {
+	case !p.calling && call != handoff.NoCall:
 		p.keepLease(call, l)
-	} else if report.Progress = 0; call == handoff.Renew && report != p.reported {
+	case call == handoff.Renew && report != p.reported:
 		p.reported = report
-		p.renew(l, false, func() {})
+		p.renew(l, reportOnly, func() {})
 	}
+}
+
+// setAlarm has the process step at a time by its own clock, unless it will do so sooner.
+func (p *process) setAlarm(at time.Duration) {
+	ringsInTime := p.clock() < p.alarm && p.alarm <= at
+	if at == 0 || ringsInTime {
+		return
+	}
+	p.alarm = at
+	p.after((at-p.clock())*1000/p.rate+time.Microsecond, p, p.step)
 }
 
 // ask carries a request to the coordinator, unless one of them is cut off.
 func (p *process) ask(handle func(*coordinator)) {
 	if p.now >= p.cutUntil {
-		p.resend(nil, func() {
+		p.sendAndMayRepeat(nil, func() {
 			if !p.coordinator.away() {
 				handle(p.coordinator)
 			}
@@ -163,55 +187,77 @@ func (p *process) keepLease(call handoff.Call, l *handoff.Lease) {
 	this := p.calls
 	next := func() {
 		if p.calls == this {
-			p.calls, p.calling = this+1, false
+			p.calls++
+			p.calling = false
 			p.step()
 		}
 	}
-	id, sent := p.machine.id, p.clock()
+	id := p.machine.id
+	sent := p.clock()
 	switch call {
 	case handoff.Grant:
 		claim := p.core.Claim()
 		p.ask(func(c *coordinator) {
-			if reply := c.grant(id, claim); reply != nil {
-				p.send(p, func() {
-					if p.calls == this {
-						p.core.Granted(sent, reply)
-						p.seen, p.reported = "", lease.Report{}
-						p.keepMembership()
-						next()
-					}
-				})
+			reply := c.grant(id, claim)
+			if reply == nil {
+				return
 			}
+			p.send(p, func() {
+				if p.calls != this {
+					return
+				}
+				p.core.Granted(sent, reply)
+				p.seen = ""
+				p.reported = lease.Report{}
+				p.keepMembership()
+				next()
+			})
 		})
 		p.after(ttl/4, p, next)
 	case handoff.GiveUp:
-		p.ask(func(c *coordinator) { c.release(id, number(l)) })
+		p.ask(func(c *coordinator) { c.release(id, leaseNumber(l)) })
 		p.after(p.delay(p.late), p, func() {
 			p.core.Ended(l)
 			next()
 		})
 	default:
-		p.renew(l, true, next)
+		p.renew(l, takeDuties, next)
 		p.after(ttl/3, p, next)
 	}
 }
 
-func number(l *handoff.Lease) int64 {
+func leaseNumber(l *handoff.Lease) int64 {
 	n, _ := strconv.ParseInt(l.ID, 10, 64)
 	return n
 }
 
-func (p *process) renew(l *handoff.Lease, heed bool, then func()) {
-	id, sent, report, seen := p.machine.id, p.clock(), p.core.Report(), p.seen
+// renewalKind says what a node wants of a renewal.
+type renewalKind int
+
+const (
+	// takeDuties has the coordinator hold its reply, which carries the node's duties.
+	takeDuties renewalKind = iota
+	// reportOnly is answered at once, and without duties.
+	reportOnly
+)
+
+func (p *process) renew(l *handoff.Lease, kind renewalKind, then func()) {
+	id := p.machine.id
+	sent := p.clock()
+	report := p.core.Report()
+	seen := p.seen
 	p.ask(func(c *coordinator) {
-		stored, lasts := c.renew(id, number(l), report)
+		stored, lasts := c.renew(id, leaseNumber(l), report)
 		answer := func(reply *wire.Lease) {
 			p.send(p, func() {
 				if reply == nil {
 					p.core.Ended(l)
-				} else if p.core.Renewed(l, sent, reply); heed {
-					p.seen = reply.Tag
-					p.keepMembership()
+				} else {
+					p.core.Renewed(l, sent, reply)
+					if kind == takeDuties {
+						p.seen = reply.Tag
+						p.keepMembership()
+					}
 				}
 				then()
 				p.step()
@@ -220,7 +266,7 @@ func (p *process) renew(l *handoff.Lease, heed bool, then func()) {
 		switch {
 		case !lasts:
 			answer(nil)
-		case !heed:
+		case kind == reportOnly:
 			answer(&wire.Lease{TTL: stored.TTL, Unchanged: true})
 		case c.state.Active != nil:
 			p.after(p.upTo(ttl/4), nil, func() { answer(c.reply(id, stored, seen)) })
@@ -230,6 +276,7 @@ func (p *process) renew(l *handoff.Lease, heed bool, then func()) {
 	})
 }
 
+// keepMembership asks to join, or to have the ring show the node's new address.
 func (p *process) keepMembership() {
 	_, l := p.core.Call()
 	me := []change.Member{{ID: p.machine.id, Fields: change.Fields{Addr: p.addr}}}

@@ -48,7 +48,8 @@ func TestSchedules(t *testing.T) {
 		if broken != "" {
 			t.Fatalf("seed %d: %s\nreplay it: go test ./client/internal/sim -run Schedules -v -seed %[1]d", seed, broken)
 		}
-		if total.add(w.stats); (n+1)%10_000 == 0 {
+		total.add(w.stats)
+		if (n+1)%10_000 == 0 {
 			t.Logf("%d schedules passed", n+1)
 		}
 	}
@@ -66,11 +67,15 @@ func TestSchedules(t *testing.T) {
 }
 
 func (s *stats) add(other stats) {
-	*s = stats{
-		s.epochs + other.epochs, s.moves + other.moves, s.aborts + other.aborts, s.forced + other.forced,
-		s.reads + other.reads, s.writes + other.writes, s.acquired + other.acquired, s.exempt + other.exempt,
-		s.revoked + other.revoked,
-	}
+	s.epochs += other.epochs
+	s.moves += other.moves
+	s.aborts += other.aborts
+	s.forced += other.forced
+	s.reads += other.reads
+	s.writes += other.writes
+	s.acquired += other.acquired
+	s.exempt += other.exempt
+	s.revoked += other.revoked
 }
 
 func TestASeedReplaysExactly(t *testing.T) {

@@ -16,12 +16,12 @@ func (p *process) run(j *handoff.Job) {
 	if p.trace != nil {
 		p.log("%s starts %s %v", p.addr, j, p.keysIn(j.Spans))
 	}
-	p.starting(j)
+	p.checkJobStart(j)
 	if j.Kind == handoff.Copy && !p.stateless {
 		p.copy(j)
 		return
 	}
-	p.after(p.work(), p, func() {
+	p.after(p.workTime(), p, func() {
 		if j.Kind != handoff.Release && p.chance(p.failedWork) {
 			p.finish(j, errBroken)
 			return
@@ -43,12 +43,12 @@ func (p *process) finish(j *handoff.Job, err error) {
 	if p.trace != nil {
 		p.log("%s ends %s %v: %v", p.addr, j, p.keysIn(j.Spans), err)
 	}
-	p.ending(j, err)
+	p.noteJobEnd(j, err)
 	p.core.Finished(j, err)
 	p.step()
 }
 
-func (w *world) at(addr string) *process {
+func (w *world) processAt(addr string) *process {
 	for _, p := range w.processes {
 		if p.addr == addr {
 			return p
@@ -57,51 +57,58 @@ func (w *world) at(addr string) *process {
 	return nil
 }
 
-// hold tries to admit something until that is no longer worth waiting for.
+// hold calls try, which reports whether it has admitted a request, now and after
+// each step. It refuses the request once waiting cannot help, or has lasted too long.
 func (p *process) hold(try func() (handoff.Verdict, bool), refuse func(error)) {
-	until, over := p.now+patience, false
+	until := p.now + maxHold
+	over := false
 	attempt := func() bool {
-		if !over {
-			verdict, admitted := try()
-			if over = admitted || !verdict.Wait || p.now >= until; over && !admitted {
-				refuse(&verdict.Refusal)
-			}
+		if over {
+			return true
+		}
+		verdict, admitted := try()
+		over = admitted || !verdict.Wait || p.now >= until
+		if over && !admitted {
+			refuse(&verdict.Refusal)
 		}
 		return over
 	}
 	if !attempt() {
 		p.held = append(p.held, attempt)
-		p.after(patience, p, func() { attempt() })
+		p.after(maxHold, p, func() { attempt() })
 	}
 }
 
+// copy fetches a job's keys from its source. Only the first answer counts, and that may be the timeout.
 func (p *process) copy(j *handoff.Job) {
-	keys, answered := p.keysIn(j.Spans), false
-	answer := func(records [4]record, err error) {
+	keys := p.keysIn(j.Spans)
+	answered := false
+	answer := func(records [maxKeys]record, err error) {
 		if answered {
 			return
 		}
 		answered = true
-		p.after(p.work(), p, func() {
+		p.after(p.workTime(), p, func() {
 			for _, k := range keys {
 				p.disk.merge(k, records[k.index])
 			}
 			p.finish(j, err)
 		})
 	}
-	p.after(timeout/2, p, func() { answer([4]record{}, errBroken) })
-	source := p.at(j.Source.Addr)
+	p.after(timeout/2, p, func() { answer([maxKeys]record{}, errBroken) })
+	source := p.processAt(j.Source.Addr)
 	if source == nil {
-		p.send(p, func() { answer([4]record{}, errBroken) })
+		p.send(p, func() { answer([maxKeys]record{}, errBroken) })
 		return
 	}
 	ticket := guard.Ticket{UID: "uid", Node: j.Source.ID, Version: j.Version}
-	p.resend(source, func() {
+	p.sendAndMayRepeat(source, func() {
 		source.hold(func() (handoff.Verdict, bool) {
 			export, verdict := source.core.Export(&ticket, j.Spans)
 			if export != nil {
-				p.after(p.work(), source, func() {
-					records, err := source.disk.records, error(nil)
+				p.after(p.workTime(), source, func() {
+					records := source.disk.records
+					var err error
 					if slices.Contains(source.cancelled, export) {
 						err = errBroken
 					}
@@ -113,7 +120,7 @@ func (p *process) copy(j *handoff.Job) {
 				})
 			}
 			return verdict, export != nil
-		}, func(err error) { p.send(p, func() { answer([4]record{}, err) }) })
+		}, func(err error) { p.send(p, func() { answer([maxKeys]record{}, err) }) })
 	})
 }
 
@@ -126,12 +133,12 @@ func (w *world) request(from *process, ticket guard.Ticket, k *key, write record
 			answer(r, err)
 		}
 	}
-	to := w.at(ticket.Addr)
+	to := w.processAt(ticket.Addr)
 	if to == nil {
 		w.after(w.delay(0), from, func() { once(record{}, &guard.Refusal{Reason: "connection refused"}) })
 		return
 	}
-	if !w.calm {
+	if !w.plannedOnly {
 		w.after(timeout/2, from, func() { once(record{}, guard.ErrUnknown) })
 	}
 	deliver := func() {
@@ -141,10 +148,11 @@ func (w *world) request(from *process, ticket guard.Ticket, k *key, write record
 	if w.exclusive() && ticket.Op == guard.Write {
 		w.send(to, deliver)
 	} else {
-		w.resend(to, deliver)
+		w.sendAndMayRepeat(to, deliver)
 	}
 }
 
+// serve is a node's handler for a read or a write, behind the real gate.
 func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(record, error)) {
 	gate := &p.core.Gate
 	p.hold(func() (handoff.Verdict, bool) {
@@ -154,7 +162,7 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 		}
 		owns := p.exclusive() && ticket.Op != guard.Forward
 		if owns {
-			p.serving(k, served.Fence())
+			p.checkServing(k, served.Fence())
 		}
 		done := func(err error) {
 			result := write
@@ -172,7 +180,7 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 			if !gate.Finish(served) {
 				err = guard.ErrUnknown
 			} else if owns {
-				p.serving(k, served.Fence())
+				p.checkServing(k, served.Fence())
 			}
 			answer(result, err)
 			if !p.core.Settled() {
@@ -181,7 +189,7 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 		}
 		if owns && ticket.Op == guard.Write {
 			write.stamp = gate.Stamp(served)
-			p.stamped(write)
+			p.checkStamp(write)
 			p.forward(served, k, write, done)
 		} else {
 			p.after(p.delay(p.slowRequest), p, func() { done(nil) })
@@ -190,10 +198,14 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 	}, func(err error) { answer(record{}, err) })
 }
 
+// callerHangsUp decides whether a write is given up before it is forwarded.
+func (p *process) callerHangsUp() bool { return p.closing || p.chance(p.failedWork) }
+
+// forward has an exclusive owner pass a write on to the next owner, if there is one.
 func (p *process) forward(served *handoff.ServedSpan, k *key, write record, done func(error)) {
 	ticket, needed, last := p.core.Gate.Forward(served, k.name)
 	switch {
-	case !p.core.Gate.LeaseHolds(served) || needed && (p.closing || p.chance(p.failedWork)): // the caller may hang up
+	case !p.core.Gate.LeaseHolds(served), needed && p.callerHangsUp():
 		p.after(0, p, func() { done(guard.ErrUnknown) })
 	case !needed || p.stateless:
 		p.after(p.delay(p.slowRequest), p, func() { done(nil) })

@@ -17,21 +17,25 @@ import (
 const (
 	ms  = time.Millisecond
 	ttl = time.Second
-	// patience is how long a node holds a request, and timeout how long anyone
+	// maxHold is how long a node holds a request, and timeout how long anyone
 	// waits for an answer.
-	patience = 400 * ms
-	timeout  = 1500 * ms
+	maxHold = 400 * ms
+	timeout = 1500 * ms
 )
 
 // world is one schedule. Everything in it follows from the seed.
 type world struct {
 	*rand.Rand
-	weather
-	stormy bool
-	now    time.Duration
-	queue  []event
+	odds
+	// disturbing is true while changes, faults and traffic may start.
+	disturbing bool
+	now        time.Duration
+	// queue is a binary heap, with the earliest event first.
+	queue []event
+	// events counts all that were ever queued.
 	events uint64
-	trace  io.Writer
+	// trace, unless nil, gets a line for each thing that happens.
+	trace io.Writer
 
 	settings    ring.Settings
 	stateless   bool
@@ -47,15 +51,24 @@ type world struct {
 	stats   stats
 }
 
-// weather differs between schedules, since a fault that is always frequent hides
-// the bugs that need a quiet moment. Its fields are chances in a thousand.
-type weather struct {
-	lost, repeated, late, slowWork, failedWork, staleWatch, ambush int
-	slowRequest, slowLeader                                        int
-	// favourite is the fault that strikes most.
-	favourite fault
-	// calm schedules have planned changes only, and no request may fail.
-	calm bool
+// odds say how likely each fault is. They differ between schedules, since a fault
+// that is always frequent hides the bugs that need a quiet moment. The numbers are
+// chances in a thousand.
+type odds struct {
+	// lost, repeated and late befall a message.
+	lost, repeated, late int
+	// slowWork and failedWork befall a node's job.
+	slowWork, failedWork int
+	// staleWatch delays an epoch on its way to a node or caller.
+	staleWatch int
+	// faultAfterEpoch is a fault just after an epoch of a transition.
+	faultAfterEpoch int
+	// slowRequest delays a node's handler, and slowLeader a commit.
+	slowRequest, slowLeader int
+	// commonest is the fault that is caused most often.
+	commonest fault
+	// plannedOnly schedules have planned changes only, and no request may fail.
+	plannedOnly bool
 }
 
 type stats struct{ epochs, moves, aborts, forced, reads, writes, acquired, exempt, revoked int }
@@ -78,20 +91,32 @@ func (e *event) before(other *event) bool {
 
 func newWorld(seed uint64, trace io.Writer) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, queue: make([]event, 0, 128)}
-	if w.calm = w.IntN(10) == 0; !w.calm {
-		w.weather = weather{
-			lost: pick(w, 0, 10, 60, 150), repeated: pick(w, 0, 30), late: pick(w, 0, 15, 60), slowWork: pick(w, 0, 40, 200),
-			failedWork: pick(w, 0, 50), staleWatch: pick(w, 0, 100, 400), ambush: pick(w, 0, 100, 300, 600),
-			slowRequest: pick(w, 0, 40, 500), slowLeader: pick(w, 0, 60, 700), favourite: pick(w, faults...),
+	w.plannedOnly = w.IntN(10) == 0
+	if !w.plannedOnly {
+		w.odds = odds{
+			lost:            pick(w, 0, 10, 60, 150),
+			repeated:        pick(w, 0, 30),
+			late:            pick(w, 0, 15, 60),
+			slowWork:        pick(w, 0, 40, 200),
+			failedWork:      pick(w, 0, 50),
+			staleWatch:      pick(w, 0, 100, 400),
+			faultAfterEpoch: pick(w, 0, 100, 300, 600),
+			slowRequest:     pick(w, 0, 40, 500),
+			slowLeader:      pick(w, 0, 60, 700),
+			commonest:       pick(w, faults...),
 		}
 	}
 	s := ring.Defaults()
-	s.Partitions, s.LeaseTTL, s.PhaseTimeout = pick(w, 2, 4, 8), ring.Duration(ttl), ring.Duration(3*time.Second)
+	s.Partitions = pick(w, 2, 4, 8)
+	s.LeaseTTL = ring.Duration(ttl)
+	s.PhaseTimeout = ring.Duration(3 * time.Second)
 	if w.IntN(6) == 0 {
-		s.Placement, s.VNodes = ring.Tokens, 2
+		s.Placement = ring.Tokens
+		s.VNodes = 2
 	}
 	if w.IntN(5) < 2 {
-		s.Handoff, w.stateless = ring.Exclusive, w.IntN(3) == 0
+		s.Handoff = ring.Exclusive
+		w.stateless = w.IntN(3) == 0
 	} else {
 		s.Replicas = pick(w, 1, 2, 3, 3, 3, 4)
 	}
@@ -99,9 +124,9 @@ func newWorld(seed uint64, trace io.Writer) *world {
 		s.EvictAfter = ring.Duration(300 * ms)
 	}
 	w.settings = s
-	w.log("%s ring, %s, %d replicas, stateless %v, %+v", s.Handoff, s.Placement, s.Replicas, w.stateless, w.weather)
+	w.log("%s ring, %s, %d replicas, stateless %v, %+v", s.Handoff, s.Placement, s.Replicas, w.stateless, w.odds)
 	w.coordinator = newCoordinator(w)
-	for range pick(w, 2, 4) {
+	for range pick(w, 2, maxKeys) {
 		name := strconv.Itoa(w.IntN(1000)) + "/" + strconv.Itoa(len(w.keys))
 		w.keys = append(w.keys, &key{name: name, index: len(w.keys), hash: w.ring().Hash(name)})
 	}
@@ -117,15 +142,15 @@ func (w *world) chance(perThousand int) bool { return perThousand > 0 && w.IntN(
 
 func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.Int64N(int64(d))) + 1 }
 
-// delay is short, or at some chance as long as a phase or a lease.
-func (w *world) delay(long int) time.Duration {
-	if w.chance(long) {
+// delay is short, or by chance as long as a phase or a lease.
+func (w *world) delay(chanceOfLong int) time.Duration {
+	if w.chance(chanceOfLong) {
 		return w.upTo(pick(w, 30*ms, 200*ms, 2*ttl))
 	}
 	return w.upTo(4 * ms)
 }
 
-func (w *world) work() time.Duration { return w.delay(w.slowWork) }
+func (w *world) workTime() time.Duration { return w.delay(w.slowWork) }
 
 // send carries a message, which may be late or lost.
 func (w *world) send(to *process, deliver func()) {
@@ -134,27 +159,36 @@ func (w *world) send(to *process, deliver func()) {
 	}
 }
 
-// resend is send for a message that may also arrive twice.
-func (w *world) resend(to *process, deliver func()) {
-	if w.send(to, deliver); w.chance(w.repeated) {
+// sendAndMayRepeat is send for a message that may also arrive twice.
+func (w *world) sendAndMayRepeat(to *process, deliver func()) {
+	w.send(to, deliver)
+	if w.chance(w.repeated) {
 		w.after(w.delay(500), to, deliver)
 	}
 }
 
+// after queues an event.
 func (w *world) after(d time.Duration, on *process, run func()) {
 	w.events++
-	w.queue = append(w.queue, event{w.now + d, w.events, on, run})
-	for i := len(w.queue) - 1; i > 0 && w.queue[i].before(&w.queue[(i-1)/2]); i = (i - 1) / 2 {
-		w.queue[i], w.queue[(i-1)/2] = w.queue[(i-1)/2], w.queue[i]
+	w.queue = append(w.queue, event{at: w.now + d, order: w.events, on: on, run: run})
+	for i := len(w.queue) - 1; i > 0; {
+		parent := (i - 1) / 2
+		if !w.queue[i].before(&w.queue[parent]) {
+			break
+		}
+		w.queue[i], w.queue[parent] = w.queue[parent], w.queue[i]
+		i = parent
 	}
 }
 
 // pop is written out because container/heap would allocate for each event.
 func (w *world) pop() event {
-	first, last := w.queue[0], len(w.queue)-1
+	first := w.queue[0]
+	last := len(w.queue) - 1
 	w.queue[0] = w.queue[last]
 	w.queue = w.queue[:last]
-	for i, child := 0, 1; child < last; i, child = child, 2*child+1 {
+	for i := 0; 2*i+1 < last; {
+		child := 2*i + 1
 		if child+1 < last && w.queue[child+1].before(&w.queue[child]) {
 			child++
 		}
@@ -162,6 +196,7 @@ func (w *world) pop() event {
 			break
 		}
 		w.queue[i], w.queue[child] = w.queue[child], w.queue[i]
+		i = child
 	}
 	return first
 }
@@ -170,7 +205,8 @@ func (w *world) runFor(d time.Duration) {
 	end := w.now + d
 	for len(w.queue) > 0 && w.queue[0].at <= end {
 		e := w.pop()
-		switch w.now = e.at; {
+		w.now = e.at
+		switch {
 		case e.on == nil:
 			e.run()
 		case e.on.dead:
