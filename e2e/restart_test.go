@@ -24,7 +24,8 @@ import (
 // The test plays the nodes, so that it can hold each phase open for the kill.
 func TestKillInEachPhase(t *testing.T) {
 	t.Parallel()
-	server, ctx := processtest.Serve(t), ringtest.Context(t)
+	server := processtest.Serve(t)
+	ctx := t.Context() // with no deadline, since it lasts through every restart
 	a := ringtest.Admin(t, server.URL)
 	ringtest.Create(t, a, "r", change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}})
 	leases := map[string]string{}
@@ -59,7 +60,7 @@ func TestKillInEachPhase(t *testing.T) {
 			require.NoError(t, err)
 		}
 	}
-	join, err = a.Await(ctx, "r", join)
+	join, err = a.Await(ringtest.Context(t), "r", join)
 	require.NoError(t, err)
 	assert.Equal(t, change.Done, join.State)
 	assert.Equal(t, 0.5, c.Ring().Share("new"))
@@ -67,7 +68,8 @@ func TestKillInEachPhase(t *testing.T) {
 
 func TestKillUnderAStreamOfJoins(t *testing.T) {
 	t.Parallel()
-	server, ctx := processtest.Serve(t), ringtest.Context(t)
+	server := processtest.Serve(t)
+	ctx := t.Context() // with no deadline, since it lasts through every restart
 	a := ringtest.Admin(t, server.URL)
 	ringtest.Create(t, a, "r", ringtest.Timed(20*time.Millisecond), "seed")
 	var answered []change.Status
@@ -85,9 +87,13 @@ func TestKillUnderAStreamOfJoins(t *testing.T) {
 				}
 			})
 		}
-		go func() { senders.Wait(); close(acks) }()
+		go func() {
+			senders.Wait()
+			close(acks)
+		}()
 		for status := range acks {
-			if answered = append(answered, status); len(answered)%40 == 0 {
+			answered = append(answered, status)
+			if len(answered)%40 == 0 {
 				server.Kill()
 			}
 		}
@@ -95,7 +101,7 @@ func TestKillUnderAStreamOfJoins(t *testing.T) {
 	}
 	require.GreaterOrEqual(t, len(answered), 120)
 	for _, status := range answered {
-		ended, err := a.Await(ctx, "r", status)
+		ended, err := a.Await(ringtest.Context(t), "r", status)
 		require.NoError(t, err)
 		require.Equal(t, change.Done, ended.State)
 		require.Equal(t, status.Summary, ended.Summary)

@@ -40,6 +40,16 @@ type cluster struct {
 	coordinators []*coordinator
 }
 
+// startEtcd starts three members. They do not wait for the disk, on which other
+// tests' writes can stall them for longer than an election. That loses nothing
+// here, since only processes are killed. A measurement does wait for it.
+func startEtcd(t *testing.T) []*etcdtest.Member {
+	if *losses > 0 {
+		return etcdtest.Start(t, 3)
+	}
+	return etcdtest.Start(t, 3, "--unsafe-no-fsync")
+}
+
 // startCluster starts three coordinators.
 func startCluster(t *testing.T, etcd []*etcdtest.Member) *cluster {
 	for _, m := range etcd {

@@ -10,7 +10,6 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
@@ -47,7 +46,7 @@ func (c counters) join(members ...change.Member) change.Status {
 // the leader that fails. The next leader evicts it, and only its own clock tells it to stop.
 func TestAnOwnerThatIsStrandedWithTheLeaderStopsInTime(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, etcdtest.Start(t, 3)).counters(change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)})
+	c := startCluster(t, startEtcd(t)).counters(change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)})
 	leader := c.leader()
 	stranded, others := c.urls(leader)[0], c.urls(leader)[1:]
 	c.join(c.start("stranded", stranded), c.start("n1", c.urls(0)...), c.start("n2", c.urls(1)...), c.start("n3", c.urls(2)...))

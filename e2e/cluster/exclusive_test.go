@@ -16,7 +16,6 @@ import (
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/node"
-	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/examples/workload"
 	"github.com/ringward/ringward/ring"
@@ -138,7 +137,7 @@ var outagePhase = flag.String("outage-phase", string(ring.Cutover), "the `phase`
 
 func TestEtcdFailsUnderAnExclusiveRing(t *testing.T) {
 	t.Parallel()
-	etcd := etcdtest.Start(t, 3)
+	etcd := startEtcd(t)
 	c := startCluster(t, etcd)
 	f := startExclusiveFleet(c)
 	status, _ := f.joinUntil(ring.Phase(*outagePhase))

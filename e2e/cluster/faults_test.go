@@ -64,7 +64,7 @@ func TestLeaderFailsInEachPhase(t *testing.T) {
 
 // eachFault gives each fault coordinators of its own, on one etcd.
 func eachFault(t *testing.T, test func(*cluster, fault)) {
-	etcd := etcdtest.Start(t, 3)
+	etcd := startEtcd(t)
 	// These mostly wait, so they run together however few cores there are.
 	var all sync.WaitGroup
 	defer all.Wait()
@@ -109,7 +109,7 @@ func (c *cluster) requireAtLeast(epoch uint64) {
 
 func TestEtcdFails(t *testing.T) {
 	t.Parallel()
-	etcd := etcdtest.Start(t, 3)
+	etcd := startEtcd(t)
 	c := startCluster(t, etcd)
 	f := startFleet(t, c.urls, 3)
 

@@ -148,7 +148,7 @@ func (l loss) victim(c *cluster, etcd []*etcdtest.Member) *processtest.Process {
 // measure starts a node on each coordinator, and logs how long keys go unserved
 // after the loss. What is lost stays away.
 func (l loss) measure(t *testing.T) {
-	etcd := etcdtest.Start(t, 3)
+	etcd := startEtcd(t)
 	c := startCluster(t, etcd).counters(l.tuning)
 	c.join(c.start("n1", c.urls(0)...), c.start("n2", c.urls(1)...), c.start("n3", c.urls(2)...))
 	watcher := ringtest.Dial(t, client.Config{Endpoints: c.urls(0), Ring: name})

@@ -36,7 +36,7 @@ func TestPausedEtcdLeaderMakesNoSecondOwner(t *testing.T) {
 	for round := range *pauses {
 		t.Run(fmt.Sprint("round", round+1), func(t *testing.T) {
 			t.Parallel()
-			etcd := etcdtest.Start(t, 3)
+			etcd := startEtcd(t)
 			f := startRivalFleet(t, etcd)
 			leader := etcdLeader(t, etcd)
 			f.watchRevocations(etcd[(leader+1)%len(etcd)])
