@@ -15,11 +15,12 @@ func applying() {
 	s := serve()
 	defer s.stop()
 	header("A client applies a join", "nodes", "replicas", "ranges", "delta", "snapshot", "time")
-	for _, shape := range [][2]int{{10, 1}, {100, 1}, {100, 3}, {1000, 1}, {1000, 3}} {
-		nodes, replicas := shape[0], shape[1]
+	for _, shape := range []struct{ nodes, replicas int }{{10, 1}, {100, 1}, {100, 3}, {1000, 1}, {1000, 3}} {
+		nodes, replicas := shape.nodes, shape.replicas
 		name := fmt.Sprintf("r%d-%d", nodes, replicas)
 		s.timedRing(name, ring.Balanced, replicas, nodes)
-		before, w := must(s.Snapshot(ctx, name, admin.When{})), s.watch(name)
+		before := must(s.Snapshot(ctx, name, admin.When{}))
+		w := s.watch(name)
 		snapshot := len(w.event())
 		must(s.Run(ctx, name, joining(nodeID(nodes))))
 		event := w.event()

@@ -15,21 +15,25 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
+// history times questions about the past of a ring with many epochs.
 func history() {
 	const epochs = 10_000
 	s := serve()
 	defer s.stop()
 	s.timedRing("r", ring.Balanced, 3, 100)
 	began := time.Now()
-	for i, epoch := 100, must(s.Ring(ctx, "r")).Epoch; epoch < epochs; i++ {
+	newest := must(s.Ring(ctx, "r")).Epoch
+	for i := 100; newest < epochs; i++ {
 		batch := joining(nodeID(i))
-		batch.Leave, batch.IfEpoch = []string{nodeID(i - 100)}, epoch
+		batch.Leave = []string{nodeID(i - 100)}
+		batch.IfEpoch = newest
 		if i%2 == 0 { // or the new node would just take the old one's ranges
 			batch.Join[0].Weight = new(1.5)
 		}
-		epoch = must(s.Run(ctx, "r", batch)).Epoch
+		newest = must(s.Run(ctx, "r", batch)).Epoch
 	}
-	span, random := time.Since(began), rand.New(rand.NewPCG(1, 2))
+	span := time.Since(began)
+	random := rand.New(rand.NewPCG(1, 2))
 	epoch := func() int { return 2 + random.IntN(epochs-2) }
 
 	header(fmt.Sprintf("%d epochs of a ring with 100 nodes, 3 replicas and %d ranges", epochs, must(s.Snapshot(ctx, "r", admin.When{})).NumRanges()),

@@ -17,7 +17,8 @@ func makeKeys(count, length int) (k keys) {
 		for i := range key {
 			key[i] = byte('a' + random.IntN(26))
 		}
-		k.strings, k.bytes = append(k.strings, string(key)), append(k.bytes, key)
+		k.strings = append(k.strings, string(key))
+		k.bytes = append(k.bytes, key)
 	}
 	return k
 }
@@ -37,7 +38,9 @@ func entrants(s *server, nodes, owners int) []entrant {
 	list := []entrant{{name: "XXH64 alone", lookup: bareHash}}
 	for _, placement := range []ring.Placement{ring.Balanced, ring.Tokens, ring.Nginx, ring.Ketama} {
 		e := entrant{name: "Ringward " + string(placement), ours: true}
-		if name := fmt.Sprintf("%s-%d-%d", placement, nodes, owners); owners == 1 || placement == ring.Balanced || placement == ring.Tokens {
+		hasReplicas := placement == ring.Balanced || placement == ring.Tokens
+		if owners == 1 || hasReplicas {
+			name := fmt.Sprintf("%s-%d-%d", placement, nodes, owners)
 			s.timedRing(name, placement, owners, nodes)
 			c := s.dial(name)
 			check(c.Close()) // it keeps its ring
@@ -51,13 +54,15 @@ func entrants(s *server, nodes, owners int) []entrant {
 	return list
 }
 
-// nanos returns the wall time of a lookup over a spell of about 20 ms, with
+// nanos returns the wall time of a lookup over a window of about 20 ms, with
 // this many cores looking up at once.
 func nanos(lookup lookupAll, k keys, cores int) float64 {
 	const batch = 256
 	rates := make([]float64, cores)
 	each(cores, cores, func(core int) {
-		out, done, start := make([]string, batch), 0, time.Now()
+		out := make([]string, batch)
+		done := 0
+		start := time.Now()
 		for ; time.Since(start) < 20*time.Millisecond; done += batch {
 			at := done % len(k.strings)
 			lookup(keys{k.strings[at : at+batch], k.bytes[at : at+batch]}, out)
@@ -71,6 +76,7 @@ func nanos(lookup lookupAll, k keys, cores int) float64 {
 	return 1 / total
 }
 
+// lookups times a lookup in each contender's ring.
 func lookups() {
 	s := serve()
 	one, three := map[int][]entrant{}, map[int][]entrant{}
@@ -78,11 +84,17 @@ func lookups() {
 		one[nodes], three[nodes] = entrants(s, nodes, 1), entrants(s, nodes, 3)
 	}
 	s.stop()
-	short, long, cores := makeKeys(1<<16, 16), makeKeys(1<<13, 256), runtime.NumCPU()
-	lookupTable("One owner, ns a lookup", one, []setting{{"16 B", short, 1}, {"256 B", long, 1}, {"16 B, all cores", short, cores}})
-	lookupTable("Three owners, ns a lookup", three, []setting{{"16 B", short, 1}, {"256 B", long, 1}, {"16 B, all cores", short, cores}})
+	short := makeKeys(1<<16, 16)
+	settings := []setting{
+		{name: "16 B", keys: short, cores: 1},
+		{name: "256 B", keys: makeKeys(1<<13, 256), cores: 1},
+		{name: "16 B, all cores", keys: short, cores: runtime.NumCPU()},
+	}
+	lookupTable("One owner, ns a lookup", one, settings)
+	lookupTable("Three owners, ns a lookup", three, settings)
 }
 
+// setting is the keys to look up, and how many cores do so at once.
 type setting struct {
 	name  string
 	keys  keys
@@ -90,20 +102,23 @@ type setting struct {
 }
 
 func lookupTable(title string, rings map[int][]entrant, settings []setting) {
-	names, list := []string{""}, rings[fleetSizes[0]]
-	rows, lead := make([][]string, len(list)), []string{"**fastest peer / balanced**"}
+	const bareHashRow, balancedRow = 0, 1 // as entrants orders them
+	names := []string{""}
+	list := rings[fleetSizes[0]]
+	rows := make([][]string, len(list))
+	lead := []string{"**fastest peer / balanced**"}
 	for _, set := range settings {
 		for _, nodes := range fleetSizes {
 			names = append(names, fmt.Sprintf("%s, %d nodes", set.name, nodes))
-			best := race(rings[nodes], set)
+			best := bestTimes(rings[nodes], set)
 			fastestPeer := math.Inf(1)
 			for i, e := range list {
 				rows[i] = append(rows[i], fmt.Sprintf("%.1f", best[i]))
-				if i > 0 && !e.ours {
+				if i != bareHashRow && !e.ours {
 					fastestPeer = min(fastestPeer, best[i])
 				}
 			}
-			lead = append(lead, fmt.Sprintf("**%.1fx**", fastestPeer/best[1]))
+			lead = append(lead, fmt.Sprintf("**%.1fx**", fastestPeer/best[balancedRow]))
 		}
 	}
 	header(title, names...)
@@ -115,9 +130,9 @@ func lookupTable(title string, rings map[int][]entrant, settings []setting) {
 	row(lead...)
 }
 
-// race returns each entrant's best of several turns. They take turns so that a
+// bestTimes returns each entrant's best of several turns. They take turns so that a
 // noisy moment favours nobody.
-func race(list []entrant, set setting) []float64 {
+func bestTimes(list []entrant, set setting) []float64 {
 	best := make([]float64, len(list))
 	for i := range best {
 		best[i] = math.Inf(1)
@@ -136,7 +151,8 @@ func race(list []entrant, set setting) []float64 {
 // balance samples keys, so it shows a perfect ring as a little uneven.
 func balance() {
 	const nodes = 100
-	s, k := serve(), makeKeys(1<<22, 16)
+	k := makeKeys(1<<22, 16)
+	s := serve()
 	defer s.stop()
 	before, after := entrants(s, nodes, 1), entrants(s, nodes+1, 1)
 	header(fmt.Sprintf("%d nodes, %d keys", nodes, len(k.strings)), "", "busiest node / mean", "keys moved by a join / least possible")
@@ -144,10 +160,12 @@ func balance() {
 	for i, e := range before[1:] {
 		e.lookup(k, was)
 		after[i+1].lookup(k, is)
-		counts, busiest, moved := map[string]int{}, 0, 0
+		counts := map[string]int{}
+		busiest, moved := 0, 0
 		for j, owner := range was {
 			counts[owner]++
-			if busiest = max(busiest, counts[owner]); is[j] != owner {
+			busiest = max(busiest, counts[owner])
+			if is[j] != owner {
 				moved++
 			}
 		}

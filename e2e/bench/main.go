@@ -28,7 +28,7 @@ var sections = []section{
 
 func main() {
 	if role := os.Getenv(roleVariable); role != "" {
-		play(role)
+		serveAsPeer(role)
 		return
 	}
 	asked := os.Args[1:]

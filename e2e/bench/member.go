@@ -15,8 +15,8 @@ type members struct {
 	tasks sync.WaitGroup
 }
 
-// enlist gets the nodes leases, and has them acknowledge every epoch at once.
-func (s *server) enlist(name string, ids []string) *members {
+// startMembers gets the nodes leases, and has them acknowledge every epoch at once.
+func (s *server) startMembers(name string, ids []string) *members {
 	m := new(members)
 	var life context.Context
 	life, m.stop = context.WithCancel(ctx)
@@ -42,7 +42,7 @@ func (s *server) enlist(name string, ids []string) *members {
 	return m
 }
 
-func (m *members) dismiss() {
+func (m *members) close() {
 	m.stop()
 	m.tasks.Wait()
 }

@@ -47,7 +47,8 @@ func serve() *server { return serveIn(must(os.MkdirTemp(scratch, "data"))) }
 
 func serveIn(dir string) *server {
 	s := start(exec.Command(ringward(), "serve", "--listen", "127.0.0.1:0", "--data-dir", dir))
-	s.dir, s.Client = dir, must(admin.New(admin.Config{Endpoints: []string{s.url}}))
+	s.dir = dir
+	s.Client = must(admin.New(admin.Config{Endpoints: []string{s.url}}))
 	return s
 }
 
@@ -92,12 +93,15 @@ func (s *server) idle() float64 {
 	return (s.stat().CPUTime() - before) / window.Seconds()
 }
 
-func play(role string) {
+// serveAsPeer is this program when peerServer has started it.
+func serveAsPeer(role string) {
 	switch role {
 	case "etcd":
 		c := embed.NewConfig()
-		c.Dir, c.LogLevel = os.Args[1], "fatal"
-		c.ListenClientUrls, c.ListenPeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}, nil
+		c.Dir = os.Args[1]
+		c.LogLevel = "fatal"
+		c.ListenClientUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
+		c.ListenPeerUrls = nil
 		e := must(embed.StartEtcd(c))
 		<-e.Server.ReadyNotify()
 		fmt.Fprintf(os.Stderr, "serving http://%s\n", e.Clients[0].Addr())

@@ -15,9 +15,9 @@ import (
 
 const propagationRounds = 21
 
-// Changes come alone, as they do in production: each side gets the same rest
-// between them.
-func breathe() {
+// pauseBetweenRounds makes changes come alone, as they do in production. Ringward
+// and etcd get the same pause.
+func pauseBetweenRounds() {
 	runtime.GC()
 	time.Sleep(150 * time.Millisecond)
 }
@@ -31,9 +31,9 @@ func propagation() {
 	for _, size := range []int{1000, 5000} {
 		s := serve()
 		must(s.PutRing(ctx, "r", change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Hour))}}))
-		nodes := s.enlist("r", nodeIDs(101))
+		nodes := s.startMembers("r", nodeIDs(101))
 		s.grow("r", 100)
-		nodes.dismiss() // their leases last, and each join now stays in announce
+		nodes.close() // their leases last, and each join now stays in announce
 		w := s.watch("r")
 		whole = append([]byte(nil), w.event()...)
 		join := must(s.Submit(ctx, "r", joining(nodeID(100)), 0))
@@ -42,13 +42,13 @@ func propagation() {
 		w.close()
 
 		empty := s.memory()
-		watchers := s.gather("r", size)
+		watchers := s.connectWatchers("r", size)
 		ours := s.announce(watchers)
 		memory := (s.memory() - empty) / float64(size)
-		watchers.disperse()
+		watchers.close()
 		clients := s.clients(size)
 		answering := s.announce(clients)
-		clients.disperse()
+		clients.close()
 		s.stop()
 
 		same, theirs := etcdFanOut(size, delta)
@@ -58,19 +58,19 @@ func propagation() {
 	fmt.Printf("\nThe delta has %s and the whole ring %s.\n", kib(len(delta)), kib(len(whole)))
 }
 
-func (s *server) announce(c *crowd) time.Duration {
+func (s *server) announce(c *watcherGroup) time.Duration {
 	return median(propagationRounds, func() time.Duration {
 		var join change.Status
-		breathe()
-		took := c.after(1, func() { join = must(s.Submit(ctx, "r", joining(nodeID(100)), 0)) })
-		c.after(1, func() { must(s.Abort(ctx, "r", join.ID)) })
+		pauseBetweenRounds()
+		took := c.timeUntilReceived(1, func() { join = must(s.Submit(ctx, "r", joining(nodeID(100)), 0)) })
+		c.timeUntilReceived(1, func() { must(s.Abort(ctx, "r", join.ID)) })
 		return took
 	})
 }
 
-func (s *server) clients(size int) *crowd {
-	c := newCrowd(size)
-	c.after(1, func() {
+func (s *server) clients(size int) *watcherGroup {
+	c := newWatcherGroup(size)
+	c.timeUntilReceived(1, func() {
 		each(size, 16, func(i int) {
 			one := must(client.Dial(ctx, client.Config{Endpoints: []string{s.url}, Ring: "r", Observe: func(*ring.Ring) { c.received() }}))
 			c.closers[i] = func() { _ = one.Close() }
@@ -87,7 +87,9 @@ func etcdFanOut(size int, value []byte) (time.Duration, float64) {
 	connect := func() *clientv3.Client {
 		return must(clientv3.New(clientv3.Config{Endpoints: []string{s.url}, Logger: zap.NewNop()}))
 	}
-	writer, c, text := connect(), newCrowd(size), string(value)
+	c := newWatcherGroup(size)
+	text := string(value)
+	writer := connect()
 	defer writer.Close()
 	must(writer.Put(ctx, "ring", text))
 	empty := s.memory()
@@ -104,10 +106,10 @@ func etcdFanOut(size int, value []byte) (time.Duration, float64) {
 			}
 		})
 	})
-	defer c.disperse()
+	defer c.close()
 	took := median(propagationRounds, func() time.Duration {
-		breathe()
-		return c.after(1, func() { must(writer.Put(ctx, "ring", text)) })
+		pauseBetweenRounds()
+		return c.timeUntilReceived(1, func() { must(writer.Put(ctx, "ring", text)) })
 	})
 	return took, (s.memory() - empty) / float64(size)
 }

@@ -18,8 +18,10 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
+// rest times lookups through the HTTP API.
 func rest() {
-	s, empty := serve(), peerServer("gin")
+	s := serve()
+	empty := peerServer("gin")
 	defer s.stop()
 	defer empty.stop()
 	s.timedRing("r", ring.Balanced, 1, 100)
@@ -27,7 +29,8 @@ func rest() {
 
 	var ours, theirs []float64
 	for range 9 {
-		ours, theirs = append(ours, s.hammer(k)), append(theirs, empty.hammer(k))
+		ours = append(ours, s.lookupRate(k))
+		theirs = append(theirs, empty.lookupRate(k))
 	}
 	slices.Sort(ours)
 	slices.Sort(theirs)
@@ -47,18 +50,19 @@ func (s *server) fetch(method, path string, body []byte) {
 	res, err := http.DefaultClient.Do(must(http.NewRequest(method, s.url+"/v1/rings/"+path, bytes.NewReader(body))))
 	check(err)
 	defer res.Body.Close()
-	if must(io.Copy(io.Discard, res.Body)); res.StatusCode != http.StatusOK {
+	must(io.Copy(io.Discard, res.Body))
+	if res.StatusCode != http.StatusOK {
 		panic(path + ": " + res.Status)
 	}
 }
 
-// hammer returns requests a second. It speaks just enough HTTP, since net/http's
+// lookupRate returns requests a second. It speaks just enough HTTP, since net/http's
 // client would cost more than the server and hide the difference.
-func (s *server) hammer(k keys) float64 {
-	const spell = time.Second
+func (s *server) lookupRate(k keys) float64 {
+	const window = time.Second
 	host := strings.TrimPrefix(s.url, "http://")
 	var done atomic.Int64
-	end := time.Now().Add(spell)
+	end := time.Now().Add(window)
 	each(32, 32, func(i int) {
 		conn := must(net.Dial("tcp", host))
 		defer conn.Close()
@@ -81,5 +85,5 @@ func (s *server) hammer(k keys) float64 {
 			done.Add(1)
 		}
 	})
-	return float64(done.Load()) / spell.Seconds()
+	return float64(done.Load()) / window.Seconds()
 }

@@ -12,6 +12,7 @@ func mib(size float64) string { return fmt.Sprintf("%.0f MiB", size/(1<<20)) }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 
+// size measures one coordinator with a large ring, and with many small ones.
 func size() {
 	header("One coordinator, one shared ring with live leases", "nodes", "watchers", "all connect at once",
 		"a join, until every watcher has stable", "idle, of a core", "memory", "nodes that lost a lease")
@@ -29,19 +30,20 @@ func oneLargeRing(count, watchers int) {
 	s := serve()
 	defer s.stop()
 	must(s.PutRing(ctx, "r", change.Settings{}))
-	nodes := s.enlist("r", nodeIDs(count+joins))
-	defer nodes.dismiss()
+	nodes := s.startMembers("r", nodeIDs(count+joins))
+	defer nodes.close()
 	s.grow("r", count)
-	var c *crowd
-	connect := timed(func() { c = s.gather("r", watchers) })
-	defer c.disperse()
+	var c *watcherGroup
+	connect := timed(func() { c = s.connectWatchers("r", watchers) })
+	defer c.close()
 	next := count
 	join := median(joins, func() time.Duration {
-		breathe()
+		pauseBetweenRounds()
 		next++
-		return c.after(4, func() { must(s.Run(ctx, "r", joining(nodeID(next-1)))) })
+		return c.timeUntilReceived(4, func() { must(s.Run(ctx, "r", joining(nodeID(next-1)))) })
 	})
-	idle, down := s.idle(), 0
+	idle := s.idle()
+	down := 0
 	for _, n := range must(s.Ring(ctx, "r")).Nodes {
 		if !n.Up {
 			down++

@@ -27,13 +27,16 @@ func (s *server) watch(name string) *watcher {
 
 // event returns the next event's text, good until the next call, or nil at the end.
 func (w *watcher) event() []byte {
-	for w.text = w.text[:0]; ; {
+	w.text = w.text[:0]
+	for {
 		part, err := w.lines.ReadSlice('\n')
 		if err != nil && err != bufio.ErrBufferFull { //nolint:errorlint // bufio does not wrap
 			return nil
 		}
-		if w.text = append(w.text, part...); bytes.HasSuffix(w.text, []byte("\n\n")) {
-			if w.text[0] != ':' {
+		w.text = append(w.text, part...)
+		if bytes.HasSuffix(w.text, []byte("\n\n")) {
+			isKeepAlive := w.text[0] == ':'
+			if !isKeepAlive {
 				return w.text
 			}
 			w.text = w.text[:0]
@@ -43,8 +46,8 @@ func (w *watcher) event() []byte {
 
 func (w *watcher) close() { _ = w.body.Close() }
 
-// crowd counts the updates that many watchers have received.
-type crowd struct {
+// watcherGroup counts the updates that many watchers have received.
+type watcherGroup struct {
 	size    int
 	pending atomic.Int64
 	all     chan struct{}
@@ -52,20 +55,21 @@ type crowd struct {
 	tasks   sync.WaitGroup
 }
 
-func newCrowd(size int) *crowd {
-	return &crowd{size: size, all: make(chan struct{}, 1), closers: make([]func(), size)}
+func newWatcherGroup(size int) *watcherGroup {
+	return &watcherGroup{size: size, all: make(chan struct{}, 1), closers: make([]func(), size)}
 }
 
-func (c *crowd) received() {
+func (c *watcherGroup) received() {
 	if c.pending.Add(-1) == 0 {
 		c.all <- struct{}{}
 	}
 }
 
-// after returns the time from the start of cause until every watcher has received this many updates.
-func (c *crowd) after(updates int, cause func()) time.Duration {
+// timeUntilReceived returns the time from the start of cause until every watcher has received this many updates.
+func (c *watcherGroup) timeUntilReceived(updates int, cause func()) time.Duration {
 	c.pending.Store(int64(c.size * updates))
-	start, caused := time.Now(), make(chan struct{})
+	caused := make(chan struct{})
+	start := time.Now()
 	go func() {
 		defer close(caused)
 		cause()
@@ -76,18 +80,19 @@ func (c *crowd) after(updates int, cause func()) time.Duration {
 	return took
 }
 
-func (c *crowd) disperse() {
+func (c *watcherGroup) close() {
 	each(c.size, 16, func(i int) { c.closers[i]() })
 	c.tasks.Wait()
 }
 
-// gather connects watchers, and returns once each has its snapshot.
-func (s *server) gather(name string, size int) *crowd {
-	c := newCrowd(size)
+// connectWatchers connects watchers, and returns once each has its snapshot.
+func (s *server) connectWatchers(name string, size int) *watcherGroup {
+	c := newWatcherGroup(size)
 	each(size, 256, func(i int) {
 		w := s.watch(name)
 		w.event()
-		w.text, c.closers[i] = nil, w.close
+		w.text = nil // the snapshot's buffer is large
+		c.closers[i] = w.close
 		c.tasks.Go(func() {
 			for w.event() != nil {
 				c.received()

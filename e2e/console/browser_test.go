@@ -204,14 +204,15 @@ func (p *page) fill(selector, text string) {
 	p.press(text)
 }
 
-func (p *page) scheme(name string) {
+func (p *page) colorScheme(name string) {
 	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}},
 	})
 	require.NoError(p.t, err)
 }
 
-func (p *page) shoot(name string) {
+// screenshot does nothing without -shots.
+func (p *page) screenshot(name string) {
 	if *shots == "" {
 		return
 	}

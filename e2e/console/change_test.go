@@ -27,7 +27,7 @@ func TestPreviewRunAndAbort(t *testing.T) {
 	p.click("#run")
 	p.until(`document.activeElement.matches("[name=reason]:invalid")`)
 	p.press("for the sale")
-	p.shoot("plan")
+	p.screenshot("plan")
 	assert.Equal(t, "join a, b, c", latestChange(t, s.Admin, "cache").Summary, "a preview stores nothing")
 
 	p.excuse("409")
@@ -97,7 +97,7 @@ func TestForceAsksFirst(t *testing.T) {
 	p.click("#preview")
 	p.see("#plan", "Data at risk in", "50% of the keys", "First hash")
 	p.press("rack lost")
-	p.shoot("force")
+	p.screenshot("force")
 	p.click("#run")
 	p.until(`document.activeElement.matches("[name=consent]:invalid")`)
 	assert.NotContains(t, latestChange(t, f.Admin, "store").Summary, "leave")

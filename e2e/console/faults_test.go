@@ -8,8 +8,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 
@@ -17,9 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/api/wire"
-	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ring/lease"
-	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/ringtest"
 )
 
@@ -62,23 +58,11 @@ func TestTheBannerSaysThatTheStoreIsFull(t *testing.T) {
 func TestTheBannerNamesANodeThatIsAheadOfARestoredRing(t *testing.T) {
 	needBrowser(t)
 	f := startFleet(t, ringtest.IDs(3)...)
-	path := filepath.Join(t.TempDir(), "backup")
-	_, err := f.Admin.Backup(ringtest.Context(t), path)
-	require.NoError(t, err)
-	f.Stop()
-	file, err := os.Open(path)
-	require.NoError(t, err)
-	defer file.Close()
-	backup, err := ringstore.ReadBackup(file)
-	require.NoError(t, err)
-	restoration := coordinator.Restoration{Store: f.Config.Store, Backup: backup, Confirm: func() error { return nil }}
-	_, err = coordinator.Restore(ringtest.Context(t), restoration)
-	require.NoError(t, err)
-	f.Restart()
+	f.restore(f.backUp())
 
 	p := open(t, f.URL, "")
 	p.see("#verdict", "until every node is back")
-	_, err = f.Admin.Grant(ringtest.Context(t), "store", "n1", lease.Claim{Storage: "disk of n1", DiskEpoch: 7}, 0)
+	_, err := f.Admin.Grant(ringtest.Context(t), "store", "n1", lease.Claim{Storage: "disk of n1", DiskEpoch: 7}, 0)
 	require.NoError(t, err)
 	p.see("#verdict", "ranges moved after it, as n1 has seen", "--ring-file")
 	assert.NotContains(t, p.text("#verdict"), "until every node is back")

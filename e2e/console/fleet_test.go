@@ -1,15 +1,19 @@
 package console_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client/admin"
+	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/ringtest"
 )
 
@@ -25,7 +29,7 @@ type fleet struct {
 func startFleet(t *testing.T, ids ...string) *fleet {
 	f := &fleet{Server: ringtest.Start(t), t: t, leases: map[string]string{}}
 	ringtest.Create(t, f.Admin, "store", change.Settings{Replicas: 3, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(5 * time.Minute))}})
-	f.run(ids...)
+	f.grant(ids...)
 	batch := inZones(ringtest.Join(ids...))
 	batch.Reason = "first nodes"
 	ringtest.Run(t, f.Admin, "store", batch)
@@ -39,7 +43,8 @@ func inZones(batch change.Batch) change.Batch {
 	return batch
 }
 
-func (f *fleet) run(ids ...string) {
+// grant gets each node a lease.
+func (f *fleet) grant(ids ...string) {
 	for _, id := range ids {
 		granted, err := f.Admin.Grant(ringtest.Context(f.t), "store", id, lease.Claim{Storage: "disk of " + id}, 0)
 		require.NoError(f.t, err)
@@ -73,6 +78,30 @@ func (f *fleet) acknowledge(phase ring.Phase) (epoch uint64) {
 		f.report(id, lease.Report{Ack: epoch})
 	}
 	return epoch
+}
+
+// backUp returns the path of a new backup.
+func (f *fleet) backUp() string {
+	path := filepath.Join(f.t.TempDir(), "backup")
+	_, err := f.Admin.Backup(ringtest.Context(f.t), path)
+	require.NoError(f.t, err)
+	return path
+}
+
+// restore stops the coordinator, restores a backup and starts it again. It returns
+// the ring's new epoch.
+func (f *fleet) restore(path string) uint64 {
+	f.Stop()
+	file, err := os.Open(path)
+	require.NoError(f.t, err)
+	defer file.Close()
+	backup, err := ringstore.ReadBackup(file)
+	require.NoError(f.t, err)
+	restoration := coordinator.Restoration{Store: f.Config.Store, Backup: backup, Confirm: func() error { return nil }}
+	restored, err := coordinator.Restore(ringtest.Context(f.t), restoration)
+	require.NoError(f.t, err)
+	f.Restart()
+	return restored.Rings[0].Epoch()
 }
 
 func latestChange(t *testing.T, a *admin.Client, name string) change.Status {

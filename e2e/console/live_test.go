@@ -20,7 +20,7 @@ func TestPageFollowsTheServerWithoutAReload(t *testing.T) {
 	s := ringtest.Start(t)
 	p := open(t, s.URL, "")
 	p.see("#welcome", "No rings yet", "ringward ring create", s.URL)
-	p.shoot("empty")
+	p.screenshot("empty")
 
 	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0))
 	p.see("#board", "This ring has no nodes yet", "ringward join cache")
@@ -35,7 +35,7 @@ func TestPageFollowsTheServerWithoutAReload(t *testing.T) {
 	p.see("#contact", "Out of contact")
 	p.see("#outage", "What you see is from")
 	assert.Zero(t, p.count("[data-action=propose]"))
-	p.shoot("outage")
+	p.screenshot("outage")
 	s.Restart()
 	ringtest.Run(t, s.Admin, "cache", ringtest.Join("c"))
 	p.see("#nodes", "c c.test:80")
@@ -56,7 +56,7 @@ func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
 	f := startFleet(t, ringtest.IDs(6)...)
 	p := open(t, f.URL, "#ring=store&key=user:42")
 	p.see("#verdict", "Stable", "All 6 nodes are up")
-	p.shoot("stable")
+	p.screenshot("stable")
 
 	join := inZones(ringtest.Join("n7"))
 	join.Reason = "more room for the sale"
@@ -64,7 +64,7 @@ func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
 	require.NoError(t, err)
 	p.see("#verdict", "join n7", "holds no lease") // a pending change makes no epoch
 
-	f.run("n7")
+	f.grant("n7")
 	f.acknowledge(ring.Announce)
 	epoch := f.acknowledge(ring.Transfer)
 	f.report("n7", lease.Report{Ack: epoch, Progress: 30, Total: 120})
@@ -74,21 +74,21 @@ func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
 	p.see("#nodes", "joining 1 0% → 33.3% 33.3%")
 	assert.Equal(t, 1, p.count("#ring path.moving"))
 	assert.Equal(t, 1, p.count(`.waits rect.moving[width="25.0%"]`))
-	p.shoot("moving")
+	p.screenshot("moving")
 
 	f.stop("n2", "n3")
 	f.report("n7", lease.Report{Ack: epoch, Progress: 31, Total: 120, Error: "connection refused"})
 	p.see("#verdict", "Held up in transfer: join n7", "Node n2 is down", "2 nodes down: n2, n3")
 	p.see("#activity", "connection refused")
 	assert.Equal(t, 1, p.count("#ring path.down"))
-	p.scheme("dark")
+	p.colorScheme("dark")
 	assert.Equal(t, "rgb(14, 18, 24)", eval[string](p, "getComputedStyle(document.body).backgroundColor"))
-	p.shoot("stuck-dark")
+	p.screenshot("stuck-dark")
 
-	p.scheme("light")
+	p.colorScheme("light")
 	p.do(chromedp.EmulateViewport(360, 740))
 	assert.Equal(t, 360, eval[int](p, "document.documentElement.scrollWidth"), "a phone need not scroll sideways")
-	p.shoot("narrow")
+	p.screenshot("narrow")
 }
 
 func TestShortOfReplicas(t *testing.T) {
@@ -114,11 +114,11 @@ func TestLargeRingStaysLegible(t *testing.T) {
 	p.see("#nodes", "n777 n777.test:80 down", "extra1", "Show all 1,002 nodes")
 	assert.Less(t, eval[int](p, `document.querySelectorAll("*").length`), 1500)
 	assert.Less(t, eval[int](p, `Math.max(...performance.getEntriesByType("resource").map(r => r.decodedBodySize))`), 500_000)
-	p.shoot("large")
+	p.screenshot("large")
 
 	p.fill("#filter", "n512")
 	p.until(`document.querySelectorAll("#nodes tr[data-key]").length === 1`)
 	p.click("#nodes a.id")
 	p.until(`document.querySelector("#ring path.chosen")`)
-	p.shoot("large-chosen")
+	p.screenshot("large-chosen")
 }

@@ -29,7 +29,8 @@ func reportHot(t *testing.T, s *ringtest.Server, keys ...traffic.KeyRate) {
 	var reporting sync.WaitGroup
 	t.Cleanup(reporting.Wait)
 	reporting.Go(func() {
-		for tick := time.Tick(time.Second); t.Context().Err() == nil; {
+		tick := time.Tick(time.Second)
+		for t.Context().Err() == nil {
 			select {
 			case <-tick:
 				_, _ = s.Admin.ReportLoad(t.Context(), "cache", report)
@@ -60,5 +61,5 @@ func TestLoadAndHotKeys(t *testing.T) {
 
 	p.click(`#load a[href*="hash="]`)
 	p.see("#route", "Hash 12345678901234567890")
-	p.shoot("load")
+	p.screenshot("load")
 }

@@ -18,7 +18,8 @@ func TestTimelineShowsThePast(t *testing.T) {
 	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0))
 	first := ringtest.Run(t, s.Admin, "cache", ringtest.Join("old"))
 	swap := ringtest.Join("new")
-	swap.Leave, swap.Reason = []string{"old"}, "disk failing"
+	swap.Leave = []string{"old"}
+	swap.Reason = "disk failing"
 	swapped := ringtest.Run(t, s.Admin, "cache", swap)
 	last := swapped
 	for i := range 60 { // more than the first page
@@ -45,7 +46,7 @@ func TestTimelineShowsThePast(t *testing.T) {
 
 	p = open(t, s.URL, fmt.Sprintf("#ring=cache&epoch=%d", swapped.Epoch))
 	p.see("#activity", "join new; leave old", "by 127.", "disk failing", "100% of all replicas were copied")
-	p.shoot("past")
+	p.screenshot("past")
 
 	p.click(fmt.Sprintf(`#history a[aria-label="Epoch %d"]`, first.Epoch))
 	p.see("#headline", fmt.Sprintf("epoch %d,", first.Epoch))

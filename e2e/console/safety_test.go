@@ -20,7 +20,8 @@ import (
 
 func TestReaderCannotChangeAnything(t *testing.T) {
 	needBrowser(t)
-	file, tokens := filepath.Join(t.TempDir(), "credentials"), map[access.Role]string{}
+	file := filepath.Join(t.TempDir(), "credentials")
+	tokens := map[access.Role]string{}
 	for role, name := range map[access.Role]string{access.Reader: "rita", access.Operator: "omar"} {
 		credential, token, err := access.New(name, role, nil)
 		require.NoError(t, err)
@@ -37,7 +38,7 @@ func TestReaderCannotChangeAnything(t *testing.T) {
 	p.excuse("401", "403")
 	p.fill("#token", "wrong"+kb.Enter)
 	p.until(`document.querySelector("#sign-in-error").innerText`)
-	p.shoot("sign-in")
+	p.screenshot("sign-in")
 	assert.NotContains(t, p.text("body"), "cache")
 	p.fill("#token", tokens[access.Reader]+kb.Enter)
 	p.see("header", "rita · reader")
@@ -70,7 +71,13 @@ func TestReaderCannotChangeAnything(t *testing.T) {
 
 func TestMarkupStaysText(t *testing.T) {
 	needBrowser(t)
-	const id, addr, zone, reason, key = `<b>id</b>&amp;"#&x=/?`, `<i>addr</i>`, `</td><u>zone`, `<img src=why>`, `<s>key</s>&ring=+%`
+	const (
+		id     = `<b>id</b>&amp;"#&x=/?`
+		addr   = `<i>addr</i>`
+		zone   = `</td><u>zone`
+		reason = `<img src=why>`
+		key    = `<s>key</s>&ring=+%`
+	)
 	s := ringtest.Start(t)
 	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0))
 	join := ringtest.Join("plain")

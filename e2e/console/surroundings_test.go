@@ -8,8 +8,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,11 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
-	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/ringtest"
 )
 
@@ -48,7 +44,7 @@ func TestHeldUpMeansNoProgress(t *testing.T) {
 	p := open(t, proxy.URL+"/under/a/prefix", "")
 	p.see("#headline", "Cannot start: join n4")
 
-	f.run("n4")
+	f.grant("n4")
 	f.acknowledge(ring.Announce)
 	epoch := f.acknowledge(ring.Transfer)
 	p.see("#activity", "n4 has not finished copying")
@@ -61,27 +57,17 @@ func TestHeldUpMeansNoProgress(t *testing.T) {
 func TestRestoredRingIsHeldAndItsEpochsJump(t *testing.T) {
 	needBrowser(t)
 	f := startFleet(t, ringtest.IDs(3)...)
-	path := filepath.Join(t.TempDir(), "backup")
-	_, err := f.Admin.Backup(ringtest.Context(t), path)
-	require.NoError(t, err)
+	backup := f.backUp()
 	ringtest.Run(t, f.Admin, "store", change.Batch{Update: []change.Member{{ID: "n1", Fields: change.Fields{Addr: "new:80"}}}, Reason: "after the backup"})
 	p := open(t, f.URL, "")
 	p.see("#history", "after the backup")
 
 	p.excuse("net::ERR_", "503")
-	f.Stop()
-	file, err := os.Open(path)
-	require.NoError(t, err)
-	defer file.Close()
-	backup, err := ringstore.ReadBackup(file)
-	require.NoError(t, err)
-	restored, err := coordinator.Restore(ringtest.Context(t), coordinator.Restoration{Store: f.Config.Store, Backup: backup, Confirm: func() error { return nil }})
-	require.NoError(t, err)
-	f.Restart()
+	epoch := f.restore(backup)
 	p.see("#verdict", "The ring is held")
-	p.see("#history", fmt.Sprint(restored.Rings[0].Epoch()))
+	p.see("#history", fmt.Sprint(epoch))
 	assert.NotContains(t, p.text("#history"), "after the backup")
-	p.shoot("held")
+	p.screenshot("held")
 
 	p.fill("#slider", kb.ArrowLeft)
 	p.see("#headline", "In the past: epoch 2,")

@@ -79,7 +79,8 @@ func start(t testing.TB, addr, program string, args ...string) *Process {
 	})}
 	t.Cleanup(p.Stop)
 
-	for deadline := time.After(patience); ; {
+	deadline := time.After(patience)
+	for {
 		if conn, err := net.Dial(network(addr), addr); err == nil {
 			conn.Close()
 			return p

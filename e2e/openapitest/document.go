@@ -53,7 +53,8 @@ var (
 
 func documentOf(api http.Handler) (*document, error) {
 	compileOnce.Do(func() {
-		request, recorder := httptest.NewRequest(http.MethodGet, "http://127.0.0.1/openapi.json", http.NoBody), httptest.NewRecorder()
+		recorder := httptest.NewRecorder()
+		request := httptest.NewRequest(http.MethodGet, "http://127.0.0.1/openapi.json", http.NoBody)
 		request.RemoteAddr = "127.0.0.1:1"
 		api.ServeHTTP(recorder, request)
 		compiled, errCompile = compile(recorder.Body.Bytes())
@@ -77,7 +78,8 @@ func compile(text []byte) (*document, error) {
 	doc := new(document)
 	for path, methods := range parsed.Paths {
 		for method, op := range methods {
-			op.method, op.segments = strings.ToUpper(method), strings.Split(path, "/")
+			op.method = strings.ToUpper(method)
+			op.segments = strings.Split(path, "/")
 			doc.operations = append(doc.operations, op)
 			for status, response := range op.Responses {
 				for kind, m := range response.Content {

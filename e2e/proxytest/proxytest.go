@@ -30,7 +30,8 @@ var quiet = log.New(io.Discard, "", 0)
 func Start(t testing.TB, handler http.Handler) *Server {
 	s := &Server{Server: httptest.NewUnstartedServer(handler), ended: make(chan struct{})}
 	s.Listener = listener{s.Listener, s}
-	s.EnableHTTP2, s.Config.ErrorLog = true, quiet
+	s.EnableHTTP2 = true
+	s.Config.ErrorLog = quiet
 	s.StartTLS()
 	t.Cleanup(func() {
 		close(s.ended)
@@ -45,7 +46,8 @@ func Before(t testing.TB, target string) *Server {
 	parsed, err := url.Parse(target)
 	require.NoError(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(parsed)
-	proxy.ErrorLog, proxy.FlushInterval = quiet, -1
+	proxy.ErrorLog = quiet
+	proxy.FlushInterval = -1 // a watch's events must pass at once
 	return Start(t, proxy)
 }
 
