@@ -4,7 +4,6 @@ package chaos_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/ringward/ringward/e2e/lineartest"
 	"github.com/ringward/ringward/ring"
