@@ -53,17 +53,26 @@ func (h *recorder) add(key string, op porcupine.Operation) {
 }
 
 // every starts a request at each tick, whether or not the last has ended, so that
-// a node that is paused wakes to requests of every age.
+// a node that is paused wakes to requests of every age. It skips ticks while a third
+// of a timeout's worth are unanswered. One paused node of four holds fewer, so the
+// whole fleet is then slow, and more requests would keep it from recovering.
 func (h *recorder) every(tick time.Duration, request func(ctx context.Context, key string)) {
 	h.callers.Go(func() {
 		ticks := time.Tick(tick)
+		unanswered := make(chan struct{}, timeout/3/tick)
 		for {
 			select {
 			case <-h.running.Done():
 				return
 			case <-ticks:
 			}
+			select {
+			case unanswered <- struct{}{}:
+			default:
+				continue
+			}
 			h.callers.Go(func() {
+				defer func() { <-unanswered }()
 				ctx, cancel := context.WithTimeout(h.running, timeout)
 				defer cancel()
 				request(ctx, "hot-"+strconv.Itoa(rand.N(24)))
