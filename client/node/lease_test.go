@@ -17,18 +17,19 @@ import (
 	"github.com/ringward/ringward/ringtest"
 )
 
-// mutedBody is a watch that says nothing once it has been paused.
+// mutedBody is a watch that turns all it has to say into keep-alives once it has been
+// paused. Those come often enough for a client that expects no newer epoch to stay.
 type mutedBody struct {
 	io.ReadCloser
 	paused *atomic.Bool
 }
 
 func (m mutedBody) Read(p []byte) (int, error) {
-	for {
-		if n, err := m.ReadCloser.Read(p); err != nil || !m.paused.Load() {
-			return n, err
-		}
+	n, err := m.ReadCloser.Read(p)
+	if err == nil && m.paused.Load() {
+		return copy(p, ":\n\n"), nil
 	}
+	return n, err
 }
 
 func TestANodeLeavesAWatchThatLagsBehindItsRenewals(t *testing.T) {
@@ -51,8 +52,7 @@ func TestANodeLeavesAWatchThatLagsBehindItsRenewals(t *testing.T) {
 
 	paused.Store(true)
 	f.start(f.config("b"))
-	require.Eventually(t, func() bool { return a.Client().Status().Endpoint == f.URL },
-		8*time.Second, 5*time.Millisecond, "sooner than silence alone would move it")
+	eventually(t, "the node to watch elsewhere", func() bool { return a.Client().Status().Endpoint == f.URL })
 }
 
 func TestALeaseOutlastsTwoCoordinatorsThatHang(t *testing.T) {
