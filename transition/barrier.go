@@ -213,7 +213,9 @@ func (b *barrier) notNeededByANewAttempt() []string {
 }
 
 // waits says what each awaited node has yet to do, and what it has reported of that.
-func (b *barrier) waits() (waits []change.Wait) {
+// Stalled sources come first, since they are the cause and long lists are cut short.
+func (b *barrier) waits() []change.Wait {
+	waits := b.stalledSources()
 	for _, id := range b.nodes() {
 		l := b.s.Leases[id]
 		why := b.awaited[id] + b.progressText(l.Report)
@@ -224,6 +226,25 @@ func (b *barrier) waits() (waits []change.Wait) {
 			why += fmt.Sprintf("; etcd has dropped its lease, which ends within %s unless the node renews it", l.TTL)
 		}
 		waits = append(waits, waitFor(id, why))
+	}
+	return waits
+}
+
+// stalledSources names the members that the awaited nodes get no data from.
+func (b *barrier) stalledSources() (waits []change.Wait) {
+	if b.s.Ring.Phase() != ring.Transfer {
+		return nil
+	}
+	copiers := map[string][]string{} // by source
+	for _, id := range b.nodes() {
+		source := b.s.Leases[id].Report.Stalled
+		_, isMember := b.s.Ring.Node(source)
+		if isMember && b.participant(id).acknowledged {
+			copiers[source] = append(copiers[source], id)
+		}
+	}
+	for _, source := range slices.Sorted(maps.Keys(copiers)) {
+		waits = append(waits, waitFor(source, "has stalled: it sends no data to node "+change.Some(copiers[source])))
 	}
 	return waits
 }

@@ -31,6 +31,9 @@ func (s *State) CheckReport(report lease.Report) error {
 	if epoch := max(report.Ack, report.Copied); epoch > s.Ring.Epoch() {
 		return refusal.Invalid.Errorf("the report is for epoch %d, but the ring is at %d: report the epoch of the duties that were carried out", epoch, s.Ring.Epoch())
 	}
+	if err := ring.CheckText("stalled", report.Stalled, lease.MaxError); err != nil {
+		return refusal.Invalid.Wrap(err)
+	}
 	return refusal.Invalid.Wrap(ring.CheckText("error", report.Error, lease.MaxError))
 }
 

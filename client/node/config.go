@@ -49,6 +49,8 @@ type Config struct {
 	Stateless bool
 	Store     Store
 	// Copies is how many copies may run into this node at once. The default is 4.
+	// While sources send no data, as many again may run for each owner that a range
+	// can do without: twice as many in all, with three replicas.
 	Copies int
 	// MaxRecord is the most bytes that Request.Commit takes on an exclusive ring,
 	// and so that a node reads of a forwarded write. Give every node the same. The

@@ -28,13 +28,15 @@ func (n *Node) copyFromSource(ctx context.Context, j *handoff.Job) error {
 	silence := time.AfterFunc(maxHold+maxSilence, func() { cancel(errors.New("the source went silent")) })
 	defer silence.Stop()
 	ticket := guard.Ticket{UID: n.ringUID, Node: j.Source.ID, Addr: j.Source.Addr, Op: guard.Read, Version: j.Version}
+	j.AwaitSource(n.now())
 	body, err := n.postToPeer(requestCtx, ticket, copyPath, spans)
+	j.StopAwaitingSource()
 	if err != nil {
 		return err
 	}
 	defer body.Close()
 	silence.Stop()
-	stream := &streamReader{body: body, silence: silence, maxSilence: maxSilence, progress: &j.Progress}
+	stream := &streamReader{body: body, silence: silence, maxSilence: maxSilence, job: j, now: n.now}
 	if err := n.config.Store.Import(ctx, stream); err != nil {
 		return err
 	}

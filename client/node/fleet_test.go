@@ -51,6 +51,8 @@ type record struct {
 type memory struct {
 	mu      sync.Mutex
 	records map[string]record
+	// beforeExport, if set, runs before each Export writes its records.
+	beforeExport atomic.Pointer[exportHook]
 	// afterExport, if set, runs after each Export has written its records.
 	afterExport atomic.Pointer[func(context.Context) error]
 }
@@ -68,6 +70,11 @@ func (m *memory) get(key string) record {
 }
 
 func (m *memory) Export(ctx context.Context, spans ring.Spans, w io.Writer) error {
+	if hook := m.beforeExport.Load(); hook != nil {
+		if err := (*hook)(ctx, w); err != nil {
+			return err
+		}
+	}
 	for _, r := range m.all() {
 		if spans.Contains(r.Hash) {
 			if err := json.NewEncoder(w).Encode(r); err != nil {

@@ -195,6 +195,9 @@ func (n *Node) sendReports() {
 			sleep(n.open, pause.NextBackOff())
 			continue
 		}
+		if report.Stalled != "" && report.Stalled != lastReport.Stalled {
+			n.log.Warn("a source sends no data; asking another owner too, if there is one", "source", report.Stalled)
+		}
 		lastReport = report
 		lastLease = l
 		pause.Reset()

@@ -178,7 +178,7 @@ func TestACopyThatNeverEndsIsNamedAndAborted(t *testing.T) {
 	f.fill()
 	a.stallExports()
 	b := f.start(f.config("b"))
-	require.ErrorContains(t, b.Ready(f.ctx), "transfer made no progress for 3s: node b has not finished copying")
+	require.ErrorContains(t, b.Ready(f.ctx), "transfer made no progress for 3s: node a has stalled: it sends no data to node b; node b has not finished copying")
 	f.requireFilled()
 	a.store.afterExport.Store(nil)
 	f.join("c") // the export was cancelled, so a acknowledges again

@@ -9,8 +9,9 @@ import (
 	"io"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/ringward/ringward/client/internal/handoff"
 )
 
 // A copy travels as frames: a kind, a 32-bit length, and that many bytes. Only
@@ -53,6 +54,25 @@ func (s *streamWriter) Write(p []byte) (n int, err error) {
 	return len(p), nil
 }
 
+// exportBuffer gathers an export's small writes into frames. The keep-alives flush it,
+// or an export that finds few records would seem to have stalled.
+type exportBuffer struct {
+	mu     sync.Mutex
+	buffer *bufio.Writer
+}
+
+func (b *exportBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Write(p)
+}
+
+func (b *exportBuffer) flush() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Flush()
+}
+
 // sendStream answers with what export writes, and with an empty frame after each
 // keepAlive. When ctx ends it fails the connection, so that a copier that has
 // stopped reading cannot keep export running.
@@ -60,6 +80,7 @@ func sendStream(ctx context.Context, w http.ResponseWriter, keepAlive time.Durat
 	s := &streamWriter{w: w, control: http.NewResponseController(w)}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	_ = s.control.SetWriteDeadline(time.Time{}) // a copy may outlast the server's WriteTimeout
+	buffered := &exportBuffer{buffer: bufio.NewWriterSize(s, chunkSize)}
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	done := make(chan struct{})
@@ -76,15 +97,15 @@ func sendStream(ctx context.Context, w http.ResponseWriter, keepAlive time.Durat
 		for {
 			select {
 			case <-ticks:
+				_ = buffered.flush() // the buffer keeps an error for the last flush
 				_ = s.writeFrame(dataFrame, nil)
 			case <-done:
 				return
 			}
 		}
 	})
-	buffered := bufio.NewWriterSize(s, chunkSize)
 	// An export that was cancelled may have stopped early without saying so.
-	if err := errors.Join(export(buffered), buffered.Flush(), ctx.Err()); err != nil {
+	if err := errors.Join(export(buffered), buffered.flush(), ctx.Err()); err != nil {
 		_ = s.writeFrame(errorFrame, []byte(err.Error()))
 		return err
 	}
@@ -98,7 +119,10 @@ type streamReader struct {
 	// the source, so a slow Import is no silence.
 	silence    *time.Timer
 	maxSilence time.Duration
-	progress   *atomic.Uint64
+	// job is told of the data that comes, and of the waits for it. Empty frames are
+	// no data. now is the core's clock.
+	job *handoff.Job
+	now func() time.Duration
 	// left is how many bytes of the present data frame are unread.
 	left int
 	err  error
@@ -106,6 +130,8 @@ type streamReader struct {
 
 func (s *streamReader) Read(p []byte) (n int, err error) {
 	defer s.silence.Stop()
+	s.job.AwaitSource(s.now())
+	defer s.job.StopAwaitingSource()
 	for s.left == 0 && s.err == nil {
 		s.silence.Reset(s.maxSilence)
 		s.err = s.nextFrame()
@@ -119,7 +145,7 @@ func (s *streamReader) Read(p []byte) (n int, err error) {
 	if err != nil && s.left > 0 {
 		s.err = cutShort(err)
 	}
-	s.progress.Add(uint64(n))
+	s.job.Progress.Add(uint64(n))
 	return n, s.err
 }
 

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"io"
 	"net/http/httptest"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client/internal/handoff"
 )
 
 func streamOf(ctx context.Context, data []byte, failure error) []byte {
@@ -23,7 +24,10 @@ func streamOf(ctx context.Context, data []byte, failure error) []byte {
 }
 
 func reader(stream []byte) *streamReader {
-	return &streamReader{body: bytes.NewReader(stream), silence: time.NewTimer(time.Hour), maxSilence: time.Hour, progress: new(atomic.Uint64)}
+	return &streamReader{
+		body: bytes.NewReader(stream), silence: time.NewTimer(time.Hour), maxSilence: time.Hour,
+		job: &handoff.Job{}, now: func() time.Duration { return 0 },
+	}
 }
 
 func TestOnlyAWholeCopyIsComplete(t *testing.T) {
@@ -33,7 +37,7 @@ func TestOnlyAWholeCopyIsComplete(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, large, got)
 	require.NoError(t, whole.checkComplete())
-	require.EqualValues(t, len(large), whole.progress.Load())
+	require.EqualValues(t, len(large), whole.job.Progress.Load())
 
 	stream := streamOf(t.Context(), []byte("record"), nil)
 	require.ErrorContains(t, reader(stream).checkComplete(), "before it had read the whole copy")

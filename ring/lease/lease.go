@@ -23,6 +23,7 @@ type Report struct {
 	Progress uint64 `json:"progress,omitempty" doc:"Any count that rises while the node works. A phase times out only while no count rises."`
 	Total    uint64 `json:"total,omitempty" doc:"What progress will reach, if known."`
 	Error    string `json:"error,omitempty" doc:"What the node is retrying after; shown in waiting_on."`
+	Stalled  string `json:"stalled,omitempty" doc:"The id of a source that sends no data for a copy which the node still needs; named in waiting_on."`
 }
 
 // Lease is a node's right to take part, until it expires or is released.

@@ -2,18 +2,25 @@ package handoff
 
 import (
 	"slices"
-	"time"
 
 	"github.com/ringward/ringward/ring/lease"
 )
 
-// batchSize is the most ranges in one copy, and so the most that a failure costs.
-const batchSize = 512
+const (
+	// batchSize is the most ranges in one copy, and so the most that a failure costs.
+	batchSize = 512
+	// forgivenInterruptions is how often a range's copy may fail part way and keep its
+	// progress, for each source that the range needs.
+	forgivenInterruptions = 3
+)
 
 type copyState struct {
 	// copyVersion is the transfer version that asks for copies, or zero.
 	copyVersion uint64
 	incoming    []incomingRange
+	// hasStalled are the sources that have stalled in this phase, and have completed
+	// no copy since.
+	hasStalled map[string]bool
 }
 
 // incomingRange is a range that the node must copy from Need of its Sources.
@@ -21,18 +28,28 @@ type incomingRange struct {
 	lease.Copy
 	// copiedFrom are the sources whose copy is complete.
 	copiedFrom []string
-	// copyingFrom are those whose copy is running.
-	copyingFrom []string
+	// running are the copies that have not ended.
+	running []*Job
+	// interruptions counts the copies that failed part way, and were forgiven.
+	interruptions int
 }
 
 func (r *incomingRange) incomplete() bool { return len(r.copiedFrom) < r.Need }
 
+// needsAnotherSource does not count on a copy that has stalled.
 func (r *incomingRange) needsAnotherSource() bool {
-	return len(r.copiedFrom)+len(r.copyingFrom) < r.Need
+	expected := len(r.copiedFrom)
+	for _, j := range r.running {
+		if !j.stalled {
+			expected++
+		}
+	}
+	return expected < r.Need
 }
 
 func (r *incomingRange) uses(source string) bool {
-	return slices.Contains(r.copiedFrom, source) || slices.Contains(r.copyingFrom, source)
+	fromSource := func(j *Job) bool { return j.Source.ID == source }
+	return slices.Contains(r.copiedFrom, source) || slices.ContainsFunc(r.running, fromSource)
 }
 
 // planCopies takes the ranges to copy from the duties.
@@ -44,6 +61,7 @@ func (c *Core) planCopies() {
 	if version != c.copyVersion {
 		c.copyVersion = version
 		c.incoming = make([]incomingRange, len(c.duties.Copy))
+		c.hasStalled = map[string]bool{}
 		c.progress = 0
 		c.forgetRetries(Copy)
 	}
@@ -62,17 +80,19 @@ func (c *Core) allCopied() bool {
 	return c.copyVersion != 0 && !slices.ContainsFunc(c.incoming, func(r incomingRange) bool { return r.incomplete() })
 }
 
+// doneCopying also waits for the copies that were cancelled as redundant, so that no
+// Import still runs when the phase ends.
+func (c *Core) doneCopying() bool {
+	ofThisPhase := func(j *Job) bool { return j.Kind == Copy && j.Version == c.copyVersion }
+	return !slices.ContainsFunc(c.jobs, ofThisPhase) && c.allCopied()
+}
+
 // startCopies gathers the ranges that need a source into jobs, each for one source.
 func (c *Core) startCopies() {
 	if c.copyVersion == 0 {
 		return
 	}
-	freeSlots := c.maxCopies
-	for _, j := range c.jobs {
-		if j.Kind == Copy {
-			freeSlots--
-		}
-	}
+	slots := c.copySlots()
 	// Copies and exports only merge and read, so they may share a range.
 	busy := c.busySpans(func(j *Job) bool { return !j.obsolete && (j.Kind == Copy || j.Kind == Export) })
 	// The driver gets these jobs only when Next returns, so ranges can still be added.
@@ -86,51 +106,131 @@ func (c *Core) startCopies() {
 			}
 			j := jobBySource[source.ID]
 			if j == nil || len(j.ranges) == batchSize {
-				if freeSlots <= 0 {
+				if !slots.freeFor(source.ID, r) {
 					break
 				}
-				freeSlots--
 				j = &Job{Kind: Copy, Version: r.Version, Source: source}
+				slots.take(j)
 				jobBySource[source.ID] = j
 				c.start(j)
 			}
 			j.Spans = j.Spans.Add(r.Span)
 			j.ranges = append(j.ranges, r)
-			r.copyingFrom = append(r.copyingFrom, source.ID)
+			r.running = append(r.running, j)
 		}
 	}
 }
 
-// pickSource returns the unused source with the fewest failures in a row, and of
-// equals the first. The duties list a source that is down last, since it may
-// still answer.
+// copySlots counts the running copies against the limit on them.
+type copySlots struct {
+	limit           int
+	all, notStalled int
+	bySource        map[string]int
+}
+
+func (c *Core) copySlots() *copySlots {
+	slots := &copySlots{limit: c.maxCopies, bySource: map[string]int{}}
+	for _, j := range c.jobs {
+		if j.Kind == Copy {
+			slots.take(j)
+		}
+	}
+	return slots
+}
+
+func (s *copySlots) take(j *Job) {
+	s.all++
+	s.bySource[j.Source.ID]++
+	if !j.stalled {
+		s.notStalled++
+	}
+}
+
+// freeFor reports whether another copy may start. A stalled copy gives up its slot, or
+// a source that hangs could keep the node from asking any other. But sources that are
+// only slow will all send in the end. So the slots that are given up are limited to
+// what the sources which the range can do without could fill.
+func (s *copySlots) freeFor(source string, r *incomingRange) bool {
+	spareSources := max(len(r.Sources)-r.Need, 0)
+	return s.notStalled < s.limit && s.bySource[source] < s.limit && s.all < s.limit*(1+spareSources)
+}
+
+// pickSource returns the most reliable unused source, and of equals the first. The
+// duties list a source that is down last, since it may still answer.
 func (c *Core) pickSource(r *incomingRange) (best lease.Peer, found bool) {
-	var shortestPause time.Duration
 	for _, source := range r.Sources {
 		if r.uses(source.ID) || c.paused(Copy, source.ID) {
 			continue
 		}
-		var pause time.Duration
-		if failed := c.retryOf(Copy, source.ID); failed != nil {
-			pause = failed.pause
-		}
-		if !found || pause < shortestPause {
+		if !found || c.moreReliable(source.ID, best.ID) {
 			best = source
-			shortestPause = pause
 			found = true
 		}
 	}
 	return best, found
 }
 
+// moreReliable prefers a source that has not stalled, and then the one with fewer
+// failures in a row.
+func (c *Core) moreReliable(source, other string) bool {
+	if c.hasStalled[source] != c.hasStalled[other] {
+		return c.hasStalled[other]
+	}
+	return c.lastPause(Copy, source) < c.lastPause(Copy, other)
+}
+
 func (c *Core) copyEnded(j *Job, err error) {
 	for _, r := range j.ranges {
-		r.copyingFrom = slices.DeleteFunc(r.copyingFrom, func(id string) bool { return id == j.Source.ID })
-		if err == nil {
-			r.copiedFrom = append(r.copiedFrom, j.Source.ID)
-		}
+		r.running = slices.DeleteFunc(r.running, func(other *Job) bool { return other == j })
+	}
+	switch {
+	case j.obsolete:
+	case err == nil:
+		c.copySucceeded(j)
+	default:
+		c.copyFailed(j)
 	}
 	if c.allCopied() {
 		c.forgetRetries(Copy)
+	}
+}
+
+func (c *Core) copySucceeded(j *Job) {
+	for _, r := range j.ranges {
+		r.copiedFrom = append(r.copiedFrom, j.Source.ID)
+	}
+	delete(c.hasStalled, j.Source.ID)
+	for _, other := range c.jobs {
+		if other.isRedundantCopy() {
+			c.progress += other.Progress.Load() // the count must not fall, since nothing has failed
+			c.cancel(other)
+		}
+	}
+}
+
+// isRedundantCopy reports whether other sources have completed all of a copy's ranges.
+func (j *Job) isRedundantCopy() bool {
+	return j.Kind == Copy && !j.obsolete && !slices.ContainsFunc(j.ranges, (*incomingRange).incomplete)
+}
+
+// copyFailed decides whether what a failed copy had done stays in the count of
+// progress. The coordinator takes only a new high for progress. If the count falls
+// back after an hour, the next attempt shows none for an hour, and the phase times
+// out while data flows. If it never falls back, a copy that always fails half way
+// never times out. So it stays for the first few failures.
+func (c *Core) copyFailed(j *Job) {
+	done := j.Progress.Load()
+	if done == 0 {
+		return
+	}
+	forgiven := false
+	for _, r := range j.ranges {
+		if r.interruptions < forgivenInterruptions*r.Need {
+			r.interruptions++
+			forgiven = true
+		}
+	}
+	if forgiven {
+		c.progress += done
 	}
 }

@@ -18,7 +18,7 @@ type Config struct {
 	ID    string
 	Claim lease.Claim
 	Disk  Disk
-	// Copies is how many copies may run at once.
+	// Copies is how many copies may run at once, apart from some that have stalled.
 	Copies int
 	// Clock is monotonic. The goroutines that use the Gate call it too.
 	Clock func() time.Duration
@@ -118,7 +118,8 @@ func (c *Core) followDuties() {
 	}
 	someDrained := c.forgetDrained()
 	someRetryDue := c.endElapsedPauses()
-	if c.mayStartJobs || someDrained || someRetryDue {
+	stallsChanged := c.markStalledCopies()
+	if c.mayStartJobs || someDrained || someRetryDue || stallsChanged {
 		c.mayStartJobs = false
 		c.startJobs()
 	}
@@ -138,6 +139,9 @@ func (c *Core) Wake() time.Duration {
 	}
 	for _, r := range c.retries {
 		consider(r.at)
+	}
+	for _, j := range c.jobs {
+		consider(c.nextStallCheck(j))
 	}
 	return earliest
 }

@@ -34,8 +34,13 @@ type Job struct {
 	// Progress is for the driver to raise while the job runs.
 	Progress atomic.Uint64
 
-	// obsolete says that the job has been cancelled.
-	obsolete bool
+	// silentSince is since when a Copy has waited for its source's data, or zero.
+	silentSince atomic.Int64
+	// stalled says that it has waited for longer than the stall limit.
+	stalled bool
+	// obsolete says that the job has been cancelled, and cancelledAt when.
+	obsolete    bool
+	cancelledAt time.Duration
 	// ring and duties are what to adopt after a Persist.
 	ring   *ring.Ring
 	duties lease.Duties
@@ -68,14 +73,20 @@ type scheduler struct {
 	// toStart and toCancel are what Next returns next.
 	toStart, toCancel []*Job
 	retries           []retry
-	// progress is that of the jobs that succeeded. What a failed job had done is
-	// taken back, so a copy that always fails halfway lets the phase time out.
+	// progress is that of the jobs that have ended. What a failed job had done is
+	// taken back, except as copyFailed allows.
 	progress uint64
 }
 
 func (s *scheduler) start(j *Job) {
 	s.jobs = append(s.jobs, j)
 	s.toStart = append(s.toStart, j)
+}
+
+func (s *scheduler) cancel(j *Job) {
+	j.obsolete = true
+	j.cancelledAt = s.now
+	s.toCancel = append(s.toCancel, j)
 }
 
 func (s *scheduler) running(kind Kind) bool {
@@ -147,8 +158,7 @@ func (c *Core) cancelObsolete() {
 		if j.obsolete || c.stillWanted(j) {
 			continue
 		}
-		j.obsolete = true
-		c.toCancel = append(c.toCancel, j)
+		c.cancel(j)
 		if j.Kind == Acquire {
 			c.Losses++
 		}

@@ -14,13 +14,24 @@ func (c *Core) Settled() bool {
 	return len(c.draining) == 0 && len(c.toRelease) == 0 && !slices.ContainsFunc(c.jobs, (*Job).actsAsFormerOwner)
 }
 
+// mayAcknowledge is Settled, except that a shared ring does not wait for a cancelled
+// Export. That only reads, its copy can never count as complete, and busySpans keeps
+// deletes away from it. To wait would let a store that hangs hold up cutover, which
+// cannot be aborted, after the other owners have given their copies.
+func (c *Core) mayAcknowledge() bool {
+	if c.exclusive() {
+		return c.Settled()
+	}
+	return len(c.draining) == 0 // nothing is acquired or released on a shared ring
+}
+
 // acknowledge puts the enforced epoch in the report, once the coordinator may rely on it.
 func (c *Core) acknowledge() {
-	if !c.Settled() || len(c.toClear) > 0 || c.stopping {
+	if !c.mayAcknowledge() || len(c.toClear) > 0 || c.stopping {
 		return
 	}
 	c.report.Ack = c.ring.Epoch()
-	if c.allCopied() {
+	if c.doneCopying() {
 		c.report.Copied = c.ring.Epoch()
 	}
 }
@@ -34,7 +45,10 @@ func (c *Core) Report() lease.Report {
 			report.Progress += j.Progress.Load()
 		}
 	}
-	if len(c.retries) > 0 {
+	report.Stalled = c.stalledSource()
+	if i := slices.IndexFunc(c.jobs, c.ignoresCancellation); i >= 0 {
+		report.Error = printable("its " + c.jobs[i].String() + " was cancelled, and has not returned: restart the node if that lasts")
+	} else if len(c.retries) > 0 {
 		report.Error = c.retries[0].why
 	}
 	return report

@@ -35,6 +35,14 @@ func (s *scheduler) retryOf(kind Kind, source string) *retry {
 	return nil
 }
 
+// lastPause grows with the failures in a row of such jobs, and is zero without any.
+func (s *scheduler) lastPause(kind Kind, source string) time.Duration {
+	if r := s.retryOf(kind, source); r != nil {
+		return r.pause
+	}
+	return 0
+}
+
 // paused reports whether such a job must not start yet.
 func (s *scheduler) paused(kind Kind, source string) bool {
 	r := s.retryOf(kind, source)

@@ -1,0 +1,77 @@
+package handoff
+
+import "time"
+
+// A copy stalls when its source sends no data, whatever else it sends. That source may
+// hang, or may be scanning a large store, and nothing tells the two apart. So a stalled
+// copy goes on, another owner is asked as well, and the first to finish counts.
+
+// shortestStallLimit keeps a tiny phase_timeout from waking the node all the time.
+const shortestStallLimit = 100 * time.Millisecond
+
+// stallLimit is how long a source may send no data, and a cancelled job may go on,
+// before it is named. It leaves most of phase_timeout for asking another owner.
+func (c *Core) stallLimit() time.Duration {
+	settings := c.ring.Settings()
+	return max(time.Duration(min(settings.LeaseTTL, settings.PhaseTimeout/4)), shortestStallLimit)
+}
+
+// AwaitSource says that a Copy waits for its source's data, from now on the core's
+// clock. Like StopAwaitingSource, it may be called by the goroutine that runs the job.
+func (j *Job) AwaitSource(now time.Duration) { j.silentSince.Store(int64(max(now, 1))) }
+
+// StopAwaitingSource says that the source has answered. The time that the node's own
+// store takes from here on is not held against the source.
+func (j *Job) StopAwaitingSource() { j.silentSince.Store(0) }
+
+// stallsAt returns when a copy stalls unless data comes first, or zero if it waits for none.
+func (c *Core) stallsAt(j *Job) time.Duration {
+	since := time.Duration(j.silentSince.Load())
+	if since == 0 || j.obsolete {
+		return 0
+	}
+	return since + c.stallLimit()
+}
+
+// markStalledCopies reports whether any copy has stalled or resumed since the last call.
+func (c *Core) markStalledCopies() (changed bool) {
+	for _, j := range c.jobs {
+		at := c.stallsAt(j)
+		stalled := at != 0 && at <= c.now
+		changed = changed || stalled != j.stalled
+		j.stalled = stalled
+		if stalled {
+			c.hasStalled[j.Source.ID] = true
+		}
+	}
+	return changed
+}
+
+// nextStallCheck returns when to look at a job again, or zero for never.
+func (c *Core) nextStallCheck(j *Job) time.Duration {
+	if j.obsolete {
+		return j.cancelledAt + c.stallLimit()
+	}
+	if j.Kind != Copy {
+		return 0
+	}
+	if at := c.stallsAt(j); at > c.now {
+		return at
+	}
+	return c.now + c.stallLimit() // the driver does not call Next when data starts or stops
+}
+
+// stalledSource returns the source of the oldest stalled copy, if there is one. It
+// leaves out a source that is down, which the coordinator knows about.
+func (c *Core) stalledSource() string {
+	for _, j := range c.jobs {
+		if j.stalled && j.Source.Up {
+			return j.Source.ID
+		}
+	}
+	return ""
+}
+
+func (c *Core) ignoresCancellation(j *Job) bool {
+	return j.obsolete && c.now >= j.cancelledAt+c.stallLimit()
+}
