@@ -27,7 +27,7 @@ type barrier struct {
 // the lease that it holds now.
 type participant struct {
 	ring.Node
-	serving, acknowledged, copied bool
+	serving, acknowledged, copied, blocked bool
 }
 
 func (s *State) barrier() *barrier {
@@ -72,6 +72,7 @@ func (b *barrier) participant(id string) *participant {
 			serving:      serving,
 			acknowledged: l.Report.Ack >= b.s.Active.Entered,
 			copied:       l.Report.Copied >= b.s.Active.Entered,
+			blocked:      l.Report.Blocked >= b.s.Active.Entered,
 		}
 		b.participants[id] = p
 	}

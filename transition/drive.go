@@ -47,6 +47,9 @@ func (m *Machine) abortIfStuck(s *State, b *barrier) (*Step, error) {
 	if lost := slices.Sorted(maps.Keys(b.lost)); len(lost) > 0 {
 		return s.abort(s.runningThatName(lost), "node "+change.Some(lost)+" lost its lease before it had finished copying", now)
 	}
+	if ids := b.blockedNodes(); len(ids) > 0 {
+		return s.abortForBlocked(ids, now)
+	}
 	if id, removal := s.removalOfAwaitedNode(b); removal != 0 {
 		why := fmt.Sprintf("node %s held the transition up, and change %d removes it", id, removal)
 		return s.abort(s.runningThatName([]string{id}), why, now)
@@ -60,10 +63,7 @@ func (m *Machine) abortIfStuck(s *State, b *barrier) (*Step, error) {
 	if !m.reached(m.countFrom(m.progress.last).Add(time.Duration(timeout))) {
 		return nil, nil
 	}
-	blamed := s.runningThatName(b.nodes())
-	if len(blamed) == 0 {
-		blamed = s.running()
-	}
+	blamed := s.runningToBlame(b.nodes())
 	const mostReasons = 3
 	var reasons []string
 	waits := b.waits()

@@ -71,11 +71,17 @@ func (n *Node) serveForward(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if err == nil && n.config.Store != nil {
-		err = n.config.Store.Import(r.Context(), bytes.NewReader(record))
+		err = n.importForwarded(r.Context(), record)
 	}
 	if err != nil {
 		guard.WriteError(w, err)
 	}
+}
+
+func (n *Node) importForwarded(ctx context.Context, record []byte) (err error) {
+	n.core.Forwards.Begin()
+	defer func() { n.core.Forwards.End(err) }() // also if the store panics
+	return n.config.Store.Import(ctx, bytes.NewReader(record))
 }
 
 // readBody reads nothing of a body that says it is over the limit.

@@ -24,6 +24,7 @@ type Report struct {
 	Total    uint64 `json:"total,omitempty" doc:"What progress will reach, if known."`
 	Error    string `json:"error,omitempty" doc:"What the node is retrying after; shown in waiting_on."`
 	Stalled  string `json:"stalled,omitempty" doc:"The id of a source that sends no data for a copy which the node still needs; named in waiting_on."`
+	Blocked  uint64 `json:"blocked,omitempty" doc:"The version of the incoming ranges, if forwarded writes have waited for lease_ttl while the node's store did nothing. The transition is then aborted."`
 }
 
 // Lease is a node's right to take part, until it expires or is released.

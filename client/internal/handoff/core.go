@@ -27,9 +27,10 @@ type Config struct {
 	Drained func()
 }
 
-// Core is one node's state. It is not safe for concurrent use.
+// Core is one node's state. Only its Gate and Forwards are safe for concurrent use.
 type Core struct {
-	Gate Gate
+	Gate     Gate
+	Forwards Forwards
 
 	claim     lease.Claim
 	disk      Disk
@@ -52,6 +53,8 @@ type Core struct {
 	mayStartJobs bool
 	// report has the epochs that the node has acknowledged and copied.
 	report lease.Report
+	// storeWatch finds out whether the store blocks forwarded writes.
+	storeWatch storeWatch
 
 	leaseState
 	joinState
@@ -123,6 +126,7 @@ func (c *Core) followDuties() {
 		c.mayStartJobs = false
 		c.startJobs()
 	}
+	c.checkStore()
 	c.acknowledge()
 }
 
@@ -143,6 +147,7 @@ func (c *Core) Wake() time.Duration {
 	for _, j := range c.jobs {
 		consider(c.nextStallCheck(j))
 	}
+	consider(c.nextStoreCheck())
 	return earliest
 }
 

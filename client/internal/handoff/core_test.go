@@ -22,11 +22,12 @@ import (
 type driver struct {
 	*testing.T
 	*Core
-	time time.Duration
+	time     time.Duration
+	settings ring.Settings
 }
 
 func newDriver(t *testing.T, disk Disk) *driver {
-	d := &driver{T: t, time: time.Second}
+	d := &driver{T: t, time: time.Second, settings: ring.Defaults()}
 	d.Core = New(Config{
 		ID: "a", Claim: lease.Claim{Storage: "disk", DiskEpoch: disk.Epoch}, Disk: disk, Copies: 2,
 		Clock: func() time.Duration { return d.time }, Drained: func() {},
@@ -39,7 +40,7 @@ func newDriver(t *testing.T, disk Disk) *driver {
 func (d *driver) offer(epoch ring.Delta) []*Job {
 	epoch.Name = "test"
 	epoch.UID = "uid"
-	epoch.Settings = new(ring.Defaults())
+	epoch.Settings = new(d.settings)
 	for _, id := range []string{"a", "b", "c", "d"} {
 		epoch.Nodes = append(epoch.Nodes, ring.Node{ID: id, Addr: id, Weight: 1, State: ring.Active, Up: true, Storage: "disk"})
 	}

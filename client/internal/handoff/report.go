@@ -39,12 +39,8 @@ func (c *Core) acknowledge() {
 // Report returns what to say with the next renewal.
 func (c *Core) Report() lease.Report {
 	report := c.report
-	report.Progress = c.progress
-	for _, j := range c.jobs {
-		if j.countsAsProgress() {
-			report.Progress += j.Progress.Load()
-		}
-	}
+	report.Progress = c.totalProgress()
+	report.Blocked = c.blockedVersion()
 	report.Stalled = c.stalledSource()
 	if i := slices.IndexFunc(c.jobs, c.ignoresCancellation); i >= 0 {
 		report.Error = printable("its " + c.jobs[i].String() + " was cancelled, and has not returned: restart the node if that lasts")
@@ -52,6 +48,16 @@ func (c *Core) Report() lease.Report {
 		report.Error = c.retries[0].why
 	}
 	return report
+}
+
+func (s *scheduler) totalProgress() uint64 {
+	total := s.progress
+	for _, j := range s.jobs {
+		if j.countsAsProgress() {
+			total += j.Progress.Load()
+		}
+	}
+	return total
 }
 
 // printable makes any text fit a report, which would otherwise be refused and
