@@ -103,6 +103,10 @@ func (r subject) plan(i int) request {
 
 func (r subject) diff(i int) request { return get("%s/diff?from=%d&to=%d", r.path, r.first, r.past(i)) }
 
+func (r subject) watch() request {
+	return request{method: http.MethodGet, path: r.path + "/watch", endless: true}
+}
+
 // faultyBody has as many values as a body may, and two faults in each.
 var faultyBody = `{"replace":[` + strings.Repeat("{},", 159_000) + `{}]}`
 
@@ -121,10 +125,11 @@ var kinds = []struct {
 	{"lookup", func(r subject, i int) request { return get("%s/lookup?key=k&epoch=%d", r.path, r.past(i)) }},
 	{"ranges", func(r subject, i int) request { return get("%s/ranges?epoch=%d", r.path, r.past(i)) }},
 	{"snapshot", func(r subject, i int) request { return get("%s/snapshot?epoch=%d", r.path, r.past(i)) }},
+	{"watch", func(r subject, _ int) request { return r.watch() }},
 	{"tenures", func(r subject, i int) request { return get("%s/tenures?key=%d", r.path, i) }},
 	{"backup", func(subject, int) request { return get("backup") }},
 	{"body", func(r subject, i int) request {
-		return request{http.MethodPost, r.path + "/changes", []string{faultyBody, longBody}[i%2], http.StatusUnprocessableEntity}
+		return request{method: http.MethodPost, path: r.path + "/changes", body: []string{faultyBody, longBody}[i%2], status: http.StatusUnprocessableEntity}
 	}},
 }
 
@@ -210,9 +215,6 @@ func TestMostRangesMoveWhileRequestsFillTheQueue(t *testing.T) {
 				assert.NoError(t, err)
 			})
 			defer moving.Wait()
-			if *full {
-				s.mostMiB = 2048 // two such epochs and a diff do not fit in 1 GiB
-			}
 			s.storm(t, r.diff)
 			moving.Wait()
 			t.Logf("peak %d MiB once all have moved", s.peakMiB())

@@ -3,7 +3,9 @@
 package overload
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -23,6 +25,7 @@ import (
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ring"
@@ -35,7 +38,7 @@ var (
 	program = flag.String("program", "", "the ringward `binary` to test, instead of one built from this tree")
 )
 
-func TestMain(m *testing.M) { processtest.Main(m) }
+func TestMain(m *testing.M) { etcdtest.Main(m) }
 
 // killAbove spares the machine a coordinator that has no bound.
 const killAbove = 2048
@@ -53,7 +56,11 @@ type site struct {
 	releases atomic.Int32
 }
 
-func open(t *testing.T) *site {
+func open(t *testing.T) *site { return openWith(t, "--data-dir="+t.TempDir()) }
+
+func openExternal(t *testing.T) *site { return openWith(t, "--etcd="+etcdtest.Lone(t).URL) }
+
+func openWith(t *testing.T, storeFlag string) *site {
 	if _, err := os.Stat("/proc/self/status"); err != nil {
 		t.Skip("a process's peak memory is read from /proc")
 	}
@@ -65,7 +72,7 @@ func open(t *testing.T) *site {
 	if *full {
 		s.mostMiB = 1024
 	}
-	s.process = processtest.Spawn(t, binary, "serve", "--listen", addrtest.Loopback(), "--data-dir", t.TempDir())
+	s.process = processtest.Spawn(t, binary, "serve", "--listen", addrtest.Loopback(), storeFlag)
 	s.url = s.process.Expect(`serving url=(\S+) `)[1]
 	s.admin = ringtest.Admin(t, s.url)
 
@@ -118,6 +125,8 @@ type request struct {
 	method, path, body string
 	// status is what it is answered once it has had its turn; 200 if zero.
 	status int
+	// endless is for a stream, which counts as served with its first event.
+	endless bool
 }
 
 // tally counts how requests ended.
@@ -141,7 +150,11 @@ func (s *site) send(ctx context.Context, t *testing.T, r request, count *tally) 
 	}
 	defer reply.Body.Close()
 	beginning, _ := io.ReadAll(io.LimitReader(reply.Body, 300))
-	_, err = io.Copy(io.Discard, reply.Body)
+	if r.endless {
+		err = skipEvent(reply.Body)
+	} else {
+		_, err = io.Copy(io.Discard, reply.Body)
+	}
 	switch {
 	case err != nil:
 		count.unfinished.Add(1)
@@ -150,6 +163,17 @@ func (s *site) send(ctx context.Context, t *testing.T, r request, count *tally) 
 		count.refused.Add(1)
 	case assert.Equal(t, max(r.status, http.StatusOK), reply.StatusCode, "%s: %s", r.path, beginning):
 		count.served.Add(1)
+	}
+}
+
+// skipEvent reads up to the end of a line that has begun, however long it is.
+func skipEvent(stream io.Reader) error {
+	lines := bufio.NewReader(stream)
+	for {
+		_, err := lines.ReadSlice('\n')
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
 	}
 }
 
