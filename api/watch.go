@@ -63,7 +63,7 @@ func (s *server) watch(c *gin.Context) error {
 	c.Header("Content-Type", "text/event-stream")
 	c.Header("Cache-Control", "no-store")
 	c.Header("X-Accel-Buffering", "no") // nginx would hold events back
-	if _, err := c.Writer.Write(first); err == nil {
+	if err := s.coordinator.Limiter().SendEvent(c.Request.Context(), c.Writer, first); err == nil {
 		s.sendDeltas(c.Request.Context(), c.Writer, watch.At)
 	}
 	return nil // once the stream has begun, it can only end
@@ -98,7 +98,7 @@ func (s *server) sendDeltas(ctx context.Context, w http.ResponseWriter, sent *co
 		case <-ctx.Done():
 			return
 		}
-		if _, err := w.Write(event); err != nil {
+		if err := s.coordinator.Limiter().SendEvent(ctx, w, event); err != nil {
 			return
 		}
 	}

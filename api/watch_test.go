@@ -72,7 +72,8 @@ func TestWatchResumesOrStartsOver(t *testing.T) {
 }
 
 func TestWatcherThatReadsNothingHoldsUpNoOther(t *testing.T) {
-	c := serve(t)
+	t.Parallel()
+	c := curl{ringtest.Start(t), t} // its stream ends within an event, which no schema describes
 	c.timed()
 	c.watch("")
 	live := ringtest.Dial(t, client.Config{Endpoints: []string{c.URL}, Ring: "r"})

@@ -70,10 +70,10 @@ type Config struct {
 type Limiter struct {
 	config Config
 
-	bodies, backups *Queue
-	small, large    *Queue
-	encoding        *Queue
-	snapshots       *Queue
+	bodies, backups   *Queue
+	small, large      *Queue
+	encoding          *Queue
+	snapshots, events *Queue
 	// The leader has queues of its own, so that it never waits for a request.
 	leaderSmall, leaderLarge *Queue
 
@@ -93,6 +93,7 @@ func New(config Config) *Limiter {
 		small:       &Queue{maxTurns: smallTurns, maxBytes: maxSmallBytes},
 		large:       &Queue{maxTurns: largeTurns, maxBytes: maxLargeBytes},
 		encoding:    NewQueue(max(1, runtime.GOMAXPROCS(0)/2)),
+		events:      NewQueue(max(1, runtime.GOMAXPROCS(0)/2)),
 		snapshots:   NewQueue(largeTurns),
 		leaderSmall: NewQueue(smallTurns),
 		leaderLarge: NewQueue(largeTurns),
@@ -111,6 +112,7 @@ func (l *Limiter) Queues() map[string]*Queue {
 		"small":        l.small,
 		"large":        l.large,
 		"encoding":     l.encoding,
+		"events":       l.events,
 		"snapshots":    l.snapshots,
 		"leader_small": l.leaderSmall,
 		"leader_large": l.leaderLarge,
