@@ -26,6 +26,10 @@ type backlog struct {
 	waiting []*clientv3.Event
 }
 
+// backlogTimeout is long, since a backlog is work under way and no sign of an outage.
+// A leader that gave up on its commit would build the same large epoch a second time.
+const backlogTimeout = time.Minute
+
 // everyRing stands in for a ring's name, which is never empty.
 const everyRing = ""
 
@@ -140,7 +144,10 @@ func (m *mirror) lacksEventsUpTo(name string, revision int64) bool {
 
 // awaitRing is await, and also waits for a ring's backlog up to that revision.
 func (m *mirror) awaitRing(ctx context.Context, name string, revision int64) error {
-	return m.awaitUntil(ctx, func() bool { return m.revision >= revision && !m.lacksEventsUpTo(name, revision) })
+	if err := m.await(ctx, revision); err != nil {
+		return err
+	}
+	return m.awaitUntil(ctx, backlogTimeout, func() bool { return !m.lacksEventsUpTo(name, revision) })
 }
 
 // awaitBacklog returns once a ring shows every event that the watch has passed.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ringward/ringward/internal/refusal"
 )
@@ -185,12 +186,12 @@ func (m *mirror) currentRevision() int64 {
 
 // await returns once the watch has passed a revision at which a watched key was written.
 func (m *mirror) await(ctx context.Context, revision int64) error {
-	return m.awaitUntil(ctx, func() bool { return m.revision >= revision })
+	return m.awaitUntil(ctx, callTimeout, func() bool { return m.revision >= revision })
 }
 
 // awaitUntil calls done with mu held.
-func (m *mirror) awaitUntil(ctx context.Context, done func() bool) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+func (m *mirror) awaitUntil(ctx context.Context, timeout time.Duration, done func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		m.mu.Lock()
