@@ -53,7 +53,7 @@ type exchange struct {
 
 	encodesInTurns bool
 	// turn is held while the body is decoded, and while a piece of the reply is encoded.
-	turn          *workqueue.Ticket
+	turn          *workqueue.Reservation
 	sent          int
 	readerDropped bool
 }

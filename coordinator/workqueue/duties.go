@@ -20,10 +20,10 @@ func NewDutyQueue() *DutyQueue {
 // Reserve waits for room, which the request holds until ReleaseHeld. It is never
 // refused, since the lease has been granted or renewed already.
 func (q *DutyQueue) Reserve(ctx context.Context, bytes int64) error {
-	ticket, err := q.queue.enter(ctx, entry{rank: rankOf(ctx), bytes: bytes})
+	reservation, err := q.queue.enter(ctx, entry{rank: rankOf(ctx), bytes: bytes})
 	if err != nil {
 		return err
 	}
-	holdForRequest(ctx, ticket, ticket.Release)
+	holdForRequest(ctx, reservation, reservation.Release)
 	return nil
 }

@@ -130,12 +130,12 @@ type Job struct {
 }
 
 // Enter waits for a turn, for work that is not shared and whose result is small.
-// The caller must release the ticket.
-func (l *Limiter) Enter(ctx context.Context, job Job) (*Ticket, error) {
+// The caller must release the reservation.
+func (l *Limiter) Enter(ctx context.Context, job Job) (*Reservation, error) {
 	return l.enter(ctx, rankOf(ctx), job)
 }
 
-func (l *Limiter) enter(ctx context.Context, r rank, job Job) (*Ticket, error) {
+func (l *Limiter) enter(ctx context.Context, r rank, job Job) (*Reservation, error) {
 	queue := l.small
 	if job.Large {
 		queue = l.large
@@ -169,8 +169,8 @@ func (l *Limiter) EnterAsLeader(ctx context.Context, job Job) (done func(), err 
 }
 
 // ReserveBody waits for room for a request's body. The request holds it until
-// ReleaseHeld, and can give some back earlier with the ticket's Keep.
-func (l *Limiter) ReserveBody(ctx context.Context, bytes int64) (*Ticket, error) {
+// ReleaseHeld, and can give some back earlier with the reservation's Keep.
+func (l *Limiter) ReserveBody(ctx context.Context, bytes int64) (*Reservation, error) {
 	return l.reserve(ctx, l.bodies, bytes)
 }
 
@@ -181,24 +181,24 @@ func (l *Limiter) ReserveBackup(ctx context.Context) error {
 	return err
 }
 
-func (l *Limiter) reserve(ctx context.Context, queue *Queue, bytes int64) (*Ticket, error) {
-	ticket, err := queue.enter(ctx, entry{rank: rankOf(ctx), bytes: bytes, maxWait: l.config.MaxWait})
+func (l *Limiter) reserve(ctx context.Context, queue *Queue, bytes int64) (*Reservation, error) {
+	reservation, err := queue.enter(ctx, entry{rank: rankOf(ctx), bytes: bytes, maxWait: l.config.MaxWait})
 	if err != nil {
 		return nil, err
 	}
-	holdForRequest(ctx, ticket, ticket.Release)
-	return ticket, nil
+	holdForRequest(ctx, reservation, reservation.Release)
+	return reservation, nil
 }
 
 // EnterSnapshot waits for a turn to encode a large ring for its watchers. They
 // cannot serve without it, so it waits for no other kind of work, and is never refused.
-func (l *Limiter) EnterSnapshot(ctx context.Context) (*Ticket, error) {
+func (l *Limiter) EnterSnapshot(ctx context.Context) (*Reservation, error) {
 	return l.snapshots.enter(ctx, entry{rank: rankOf(ctx)})
 }
 
 // EnterEncoding waits for a turn to encode the next piece of a reply that has
 // sent so many bytes. It is never refused, since the reply has begun.
-func (l *Limiter) EnterEncoding(ctx context.Context, sent int) *Ticket {
+func (l *Limiter) EnterEncoding(ctx context.Context, sent int) *Reservation {
 	r := rankOf(ctx)
 	r.longReply = sent > longReply
 	turn, _ := l.encoding.enter(context.WithoutCancel(ctx), entry{rank: r}) // only a context or a maxWait could fail it

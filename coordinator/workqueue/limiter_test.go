@@ -33,7 +33,7 @@ func withLimiter(t *testing.T, test func(*testing.T, *workqueue.Limiter)) {
 	})
 }
 
-func occupy(t *testing.T, limiter *workqueue.Limiter) *workqueue.Ticket {
+func occupy(t *testing.T, limiter *workqueue.Limiter) *workqueue.Reservation {
 	turn, err := limiter.Enter(t.Context(), large)
 	require.NoError(t, err)
 	return turn
@@ -70,7 +70,7 @@ func TestPrioritiesGoInOrderAndEachFromItsOldest(t *testing.T) {
 
 func TestAShortReplyIsEncodedBeforeOlderLongOnes(t *testing.T) {
 	withLimiter(t, func(t *testing.T, limiter *workqueue.Limiter) {
-		var taken []*workqueue.Ticket
+		var taken []*workqueue.Reservation
 		for range max(1, runtime.GOMAXPROCS(0)/2) {
 			taken = append(taken, limiter.EnterEncoding(t.Context(), 0))
 		}

@@ -17,21 +17,21 @@ import (
 // came earlier.
 type Queue struct {
 	maxTurns int
-	// One ticket alone may hold more than maxBytes, or it could never be served.
+	// One reservation alone may hold more than maxBytes, or it could never be served.
 	maxBytes int64
 
 	mu        sync.Mutex
 	turns     int
 	heldBytes int64
-	waiting   []*Ticket // in the order in which they will be served
+	waiting   []*Reservation // in the order in which they will be served
 	refused   uint64
 }
 
 // NewQueue returns a queue that gives out this many turns at once.
 func NewQueue(turns int) *Queue { return &Queue{maxTurns: turns} }
 
-// Ticket is one caller's place in a queue, and then its turn and its bytes.
-type Ticket struct {
+// Reservation is one caller's place in a queue, and then its turn and its bytes.
+type Reservation struct {
 	queue  *Queue
 	rank   rank
 	served chan struct{}
@@ -41,7 +41,7 @@ type Ticket struct {
 	bytes   int64
 }
 
-// rank orders the tickets that wait.
+// rank orders the reservations that wait.
 type rank struct {
 	priority Priority
 	// longReply marks a reply that has taken many turns. Shorter ones go before it.
@@ -71,16 +71,16 @@ type entry struct {
 }
 
 // Enter waits for a turn for as long as ctx lasts.
-func (q *Queue) Enter(ctx context.Context, priority Priority) (*Ticket, error) {
+func (q *Queue) Enter(ctx context.Context, priority Priority) (*Reservation, error) {
 	return q.enter(ctx, entry{rank: rank{priority: priority, arrived: time.Now()}})
 }
 
-func (q *Queue) enter(ctx context.Context, asked entry) (*Ticket, error) {
+func (q *Queue) enter(ctx context.Context, asked entry) (*Reservation, error) {
 	if ctx.Err() != nil {
 		return nil, refusal.Unavailable.Wrap(ctx.Err())
 	}
-	ticket := &Ticket{queue: q, rank: asked.rank, bytes: asked.bytes, served: make(chan struct{})}
-	q.add(ticket)
+	reservation := &Reservation{queue: q, rank: asked.rank, bytes: asked.bytes, served: make(chan struct{})}
+	q.add(reservation)
 
 	var timeout <-chan time.Time
 	if asked.maxWait > 0 {
@@ -88,32 +88,32 @@ func (q *Queue) enter(ctx context.Context, asked entry) (*Ticket, error) {
 	}
 	var err error
 	select {
-	case <-ticket.served:
-		return ticket, nil
+	case <-reservation.served:
+		return reservation, nil
 	case <-ctx.Done():
 		err = refusal.Unavailable.Wrap(ctx.Err())
 	case <-timeout:
 		err = refusal.Busy.Errorf("this coordinator is busy with other costly requests, and this one did not get its turn within %s: try again", asked.maxWait)
 	}
-	if !q.remove(ticket, err) {
-		return ticket, nil // it was served at the last moment, and its turn must not be lost
+	if !q.remove(reservation, err) {
+		return reservation, nil // it was served at the last moment, and its turn must not be lost
 	}
 	return nil, err
 }
 
-func (q *Queue) add(ticket *Ticket) {
+func (q *Queue) add(reservation *Reservation) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	at, _ := slices.BinarySearchFunc(q.waiting, ticket.rank, func(other *Ticket, r rank) int { return other.rank.compare(r) })
-	q.waiting = slices.Insert(q.waiting, at, ticket)
+	at, _ := slices.BinarySearchFunc(q.waiting, reservation.rank, func(other *Reservation, r rank) int { return other.rank.compare(r) })
+	q.waiting = slices.Insert(q.waiting, at, reservation)
 	q.serve()
 }
 
-// remove takes a ticket out of the queue, and reports whether it was still waiting.
-func (q *Queue) remove(ticket *Ticket, why error) bool {
+// remove takes a reservation out of the queue, and reports whether it was still waiting.
+func (q *Queue) remove(reservation *Reservation, why error) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	at := slices.Index(q.waiting, ticket)
+	at := slices.Index(q.waiting, reservation)
 	if at < 0 {
 		return false
 	}
@@ -126,61 +126,61 @@ func (q *Queue) remove(ticket *Ticket, why error) bool {
 }
 
 // enterAtOnce takes a turn even if none is free.
-func (q *Queue) enterAtOnce() *Ticket {
+func (q *Queue) enterAtOnce() *Reservation {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.turns++
-	return &Ticket{queue: q, hasTurn: true}
+	return &Reservation{queue: q, hasTurn: true}
 }
 
 // serve gives turns to those at the front, for as long as they fit. Nobody
-// overtakes a ticket that does not fit, or a large request could wait for ever.
+// overtakes a reservation that does not fit, or a large request could wait for ever.
 func (q *Queue) serve() {
 	for len(q.waiting) > 0 && q.turns < q.maxTurns && q.hasRoomFor(q.waiting[0]) {
-		ticket := q.waiting[0]
+		reservation := q.waiting[0]
 		q.waiting[0] = nil
 		q.waiting = q.waiting[1:]
-		ticket.hasTurn = true
+		reservation.hasTurn = true
 		q.turns++
-		q.heldBytes += ticket.bytes
-		close(ticket.served)
+		q.heldBytes += reservation.bytes
+		close(reservation.served)
 	}
 }
 
-func (q *Queue) hasRoomFor(ticket *Ticket) bool {
-	return q.heldBytes == 0 || q.heldBytes+ticket.bytes <= q.maxBytes
+func (q *Queue) hasRoomFor(reservation *Reservation) bool {
+	return q.heldBytes == 0 || q.heldBytes+reservation.bytes <= q.maxBytes
 }
 
-// Keep ends the ticket's turn, and leaves it holding this many bytes.
-func (t *Ticket) Keep(bytes int64) {
-	q := t.queue
+// Keep ends the reservation's turn, and leaves it holding this many bytes.
+func (r *Reservation) Keep(bytes int64) {
+	q := r.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if t.hasTurn {
-		t.hasTurn = false
+	if r.hasTurn {
+		r.hasTurn = false
 		q.turns--
 	}
-	q.heldBytes += bytes - t.bytes
-	t.bytes = bytes
+	q.heldBytes += bytes - r.bytes
+	r.bytes = bytes
 	q.serve()
 }
 
 // Release gives back the turn and the bytes. Releasing again does nothing.
-func (t *Ticket) Release() { t.Keep(0) }
+func (r *Reservation) Release() { r.Keep(0) }
 
 // blocks reports whether the first in the queue waits for bytes while this
-// ticket holds some, and if so, that one's priority.
-func (t *Ticket) blocks() (blocked Priority, ok bool) {
-	q := t.queue
+// reservation holds some, and if so, that one's priority.
+func (r *Reservation) blocks() (blocked Priority, ok bool) {
+	q := r.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if t.bytes == 0 || len(q.waiting) == 0 || q.hasRoomFor(q.waiting[0]) {
+	if r.bytes == 0 || len(q.waiting) == 0 || q.hasRoomFor(q.waiting[0]) {
 		return 0, false
 	}
 	return q.waiting[0].rank.priority, true
 }
 
-// hasWaiting reports whether a ticket of this priority, or of a higher one, is waiting.
+// hasWaiting reports whether a reservation of this priority, or of a higher one, is waiting.
 func (q *Queue) hasWaiting(priority Priority) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()

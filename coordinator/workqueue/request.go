@@ -32,8 +32,8 @@ type Request struct {
 }
 
 type hold struct {
-	ticket  *Ticket
-	release func()
+	reservation *Reservation
+	release     func()
 }
 
 type requestKey struct{}
@@ -59,7 +59,7 @@ func rankOf(ctx context.Context) rank {
 }
 
 // holdForRequest puts off release until ReleaseHeld. Without a request, it releases at once.
-func holdForRequest(ctx context.Context, ticket *Ticket, release func()) {
+func holdForRequest(ctx context.Context, reservation *Reservation, release func()) {
 	r := requestOf(ctx)
 	if r == nil {
 		release()
@@ -67,7 +67,7 @@ func holdForRequest(ctx context.Context, ticket *Ticket, release func()) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.holds = append(r.holds, hold{ticket, release})
+	r.holds = append(r.holds, hold{reservation, release})
 	if r.timer == nil {
 		r.timer = time.AfterFunc(r.checkEvery, r.check)
 	}
@@ -157,7 +157,7 @@ func (r *Request) check() {
 func (r *Request) isBlocking() bool {
 	waitsForPeer := r.interrupt != nil
 	for _, held := range r.holds {
-		blocked, ok := held.ticket.blocks()
+		blocked, ok := held.reservation.blocks()
 		if !ok {
 			continue
 		}

@@ -30,10 +30,10 @@ type sharedJob struct {
 	done   chan struct{}
 
 	// These are set before done is closed.
-	ticket   *Ticket // nil if the job got no turn
-	result   any     // the T of Do
-	err      error
-	panicked string
+	reservation *Reservation // nil if the job got no turn
+	result      any          // the T of Do
+	err         error
+	panicked    string
 
 	// The limiter's lock guards these.
 	callers int
@@ -62,7 +62,7 @@ func Do[T any](ctx context.Context, l *Limiter, job Job, work Work[T]) (T, error
 		l.leave(shared)
 		return none, shared.err
 	}
-	holdForRequest(ctx, shared.ticket, func() { l.leave(shared) })
+	holdForRequest(ctx, shared.reservation, func() { l.leave(shared) })
 	return shared.result.(T), nil
 }
 
@@ -99,7 +99,7 @@ func (l *Limiter) run(ctx context.Context, shared *sharedJob, r rank, work Work[
 			shared.panicked = fmt.Sprintf("%v\n%s", cause, debug.Stack())
 		}
 	}()
-	shared.ticket, shared.err = l.enter(ctx, r, shared.key.job)
+	shared.reservation, shared.err = l.enter(ctx, r, shared.key.job)
 	if shared.err != nil {
 		return 0
 	}
@@ -146,8 +146,8 @@ func (l *Limiter) end(shared *sharedJob, bytes int64) {
 	if shared.callers == 0 {
 		bytes = 0
 	}
-	if shared.ticket != nil {
-		shared.ticket.Keep(bytes)
+	if shared.reservation != nil {
+		shared.reservation.Keep(bytes)
 	}
 	close(shared.done)
 }
@@ -163,8 +163,8 @@ func (l *Limiter) leave(shared *sharedJob) {
 	if !shared.ended {
 		l.stopSharing(shared)
 		shared.cancel()
-	} else if shared.ticket != nil {
-		shared.ticket.Release()
+	} else if shared.reservation != nil {
+		shared.reservation.Release()
 	}
 }
 
