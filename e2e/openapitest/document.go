@@ -147,6 +147,9 @@ func (op *operation) check(got reply) error {
 
 func (m *media) checkEvents(stream []byte) error {
 	for line := range bytes.Lines(stream) {
+		if !bytes.HasSuffix(line, []byte("\n")) {
+			break // the stream ended in the middle of an event, which a client discards
+		}
 		if data, isData := bytes.CutPrefix(line, []byte("data: ")); isData {
 			if err := m.checkJSON(data); err != nil {
 				return err
