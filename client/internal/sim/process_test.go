@@ -62,6 +62,8 @@ type process struct {
 	dead, closing bool
 	// Until these times it does nothing, cannot reach the coordinator, and hears of no epoch.
 	pausedUntil, cutUntil, noEpochsUntil time.Duration
+	// hangsUntil is when its store's Export and Import return again.
+	hangsUntil time.Duration
 
 	// alarm is when, by its own clock, it has arranged to step again.
 	alarm time.Duration
@@ -155,6 +157,7 @@ func (p *process) step() {
 	case !p.calling && call != handoff.NoCall:
 		p.keepLease(call, l)
 	case call == handoff.Renew && report != p.reported:
+		p.countHangs(report)
 		p.reported = report
 		p.renew(l, reportOnly, func() {})
 	}

@@ -61,6 +61,9 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.forced, n/20)
 		require.Greater(t, total.acquired, n)
 		require.Greater(t, total.revoked, n/4)
+		require.Greater(t, total.stalled, n/20)
+		require.Greater(t, total.workedAround, n/200)
+		require.Greater(t, total.blocked, n/500)
 		require.Greater(t, total.writes, 5*n)
 		require.Less(t, total.exempt, n*2/3)
 	}
@@ -76,6 +79,9 @@ func (s *stats) add(other stats) {
 	s.acquired += other.acquired
 	s.exempt += other.exempt
 	s.revoked += other.revoked
+	s.stalled += other.stalled
+	s.blocked += other.blocked
+	s.workedAround += other.workedAround
 }
 
 func TestASeedReplaysExactly(t *testing.T) {

@@ -88,15 +88,17 @@ func (p *process) copy(j *handoff.Job) {
 			return
 		}
 		answered = true
-		p.after(p.workTime(), p, func() {
+		j.StopAwaitingSource()
+		p.after(p.hangTime()+p.workTime(), p, func() {
 			for _, k := range keys {
 				p.disk.merge(k, records[k.index])
 			}
 			p.finish(j, err)
 		})
 	}
-	p.after(timeout/2, p, func() { answer([maxKeys]record{}, errBroken) })
+	j.AwaitSource(p.clock())
 	source := p.processAt(j.Source.Addr)
+	p.whenSilent(j, source, func() { answer([maxKeys]record{}, errBroken) })
 	if source == nil {
 		p.send(p, func() { answer([maxKeys]record{}, errBroken) })
 		return
@@ -106,7 +108,7 @@ func (p *process) copy(j *handoff.Job) {
 		source.hold(func() (handoff.Verdict, bool) {
 			export, verdict := source.core.Export(&ticket, j.Spans)
 			if export != nil {
-				p.after(p.workTime(), source, func() {
+				p.after(source.hangTime()+p.workTime(), source, func() {
 					records := source.disk.records
 					var err error
 					if slices.Contains(source.cancelled, export) {
@@ -187,11 +189,18 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 				p.step()
 			}
 		}
-		if owns && ticket.Op == guard.Write {
+		switch {
+		case owns && ticket.Op == guard.Write:
 			write.stamp = gate.Stamp(served)
 			p.checkStamp(write)
 			p.forward(served, k, write, done)
-		} else {
+		case ticket.Op == guard.Forward:
+			p.core.Forwards.Begin()
+			p.after(p.hangTime()+p.delay(p.slowRequest), p, func() {
+				p.core.Forwards.End(nil)
+				done(nil)
+			})
+		default:
 			p.after(p.delay(p.slowRequest), p, func() { done(nil) })
 		}
 		return handoff.Verdict{}, true

@@ -59,6 +59,8 @@ type odds struct {
 	lost, repeated, late int
 	// slowWork and failedWork befall a node's job.
 	slowWork, failedWork int
+	// hangingStore befalls an Export or an Import.
+	hangingStore int
 	// staleWatch delays an epoch on its way to a node or caller.
 	staleWatch int
 	// faultAfterEpoch is a fault just after an epoch of a transition.
@@ -71,7 +73,12 @@ type odds struct {
 	plannedOnly bool
 }
 
-type stats struct{ epochs, moves, aborts, forced, reads, writes, acquired, exempt, revoked int }
+type stats struct {
+	epochs, moves, aborts, forced, reads, writes, acquired, exempt, revoked int
+	// stalled and blocked count the reports of a source and of an incoming node that
+	// hang, and workedAround the copies that were completed without a stalled source.
+	stalled, blocked, workedAround int
+}
 
 // violation is the panic that ends a schedule.
 type violation string
@@ -99,6 +106,7 @@ func newWorld(seed uint64, trace io.Writer) *world {
 			late:            pick(w, 0, 15, 60),
 			slowWork:        pick(w, 0, 40, 200),
 			failedWork:      pick(w, 0, 50),
+			hangingStore:    pick(w, 0, 0, 0, 200),
 			staleWatch:      pick(w, 0, 100, 400),
 			faultAfterEpoch: pick(w, 0, 100, 300, 600),
 			slowRequest:     pick(w, 0, 40, 500),
