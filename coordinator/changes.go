@@ -46,14 +46,14 @@ func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batc
 		}
 		defer work.Release()
 	}
-	shared := c.perRing(snap)
-	turn, err := shared.submissions.Enter(ctx, priorityOf(by))
+	kept := c.perRing(snap)
+	turn, err := kept.submissions.Enter(ctx, priorityOf(by))
 	if err != nil {
 		return 0, err
 	}
 	defer turn.Release()
 	err = c.retryIfStale(ctx, name, func(snap *ringstore.Snapshot) (err error) {
-		id, err = c.admitAndStore(ctx, shared, snap, batch, by)
+		id, err = c.admitAndStore(ctx, kept, snap, batch, by)
 		return err
 	})
 	return id, err
@@ -75,7 +75,7 @@ func priorityOf(by transition.Asker) workqueue.Priority {
 }
 
 // admitAndStore has transition judge a batch, and stores what is left to do of it.
-func (c *Coordinator) admitAndStore(ctx context.Context, shared *perRing, snap *ringstore.Snapshot, batch change.Batch, by transition.Asker) (id uint64, err error) {
+func (c *Coordinator) admitAndStore(ctx context.Context, kept *perRing, snap *ringstore.Snapshot, batch change.Batch, by transition.Asker) (id uint64, err error) {
 	batch, err = c.expandRollback(ctx, snap, batch)
 	if err != nil {
 		return 0, err
@@ -95,7 +95,7 @@ func (c *Coordinator) admitAndStore(ctx context.Context, shared *perRing, snap *
 	}
 	if verdict.Batch.Empty() {
 		stored.Summary = batch.Summary() + " (already so)"
-		return c.storeNoOp(ctx, shared, snap, stored)
+		return c.storeNoOp(ctx, kept, snap, stored)
 	}
 	if err := snap.CheckRole(verdict.Batch, by); err != nil {
 		return 0, err
@@ -112,8 +112,8 @@ func (c *Coordinator) admitAndStore(ctx context.Context, shared *perRing, snap *
 
 // storeNoOp records a change that has nothing to do as done. If that only repeats
 // the last one, it stores nothing, or a health checker would fill the history.
-func (c *Coordinator) storeNoOp(ctx context.Context, shared *perRing, snap *ringstore.Snapshot, noOp transition.Change) (id uint64, err error) {
-	last := shared.lastNoOp
+func (c *Coordinator) storeNoOp(ctx context.Context, kept *perRing, snap *ringstore.Snapshot, noOp transition.Change) (id uint64, err error) {
+	last := kept.lastNoOp
 	nothingSince := last.ID == snap.LastChange && last.Epoch == snap.Ring.Epoch()
 	if nothingSince && last.Summary == noOp.Summary {
 		return last.ID, nil
@@ -122,7 +122,7 @@ func (c *Coordinator) storeNoOp(ctx context.Context, shared *perRing, snap *ring
 	if err := c.store.SubmitEnded(ctx, snap, status); err != nil {
 		return 0, err
 	}
-	shared.lastNoOp = status
+	kept.lastNoOp = status
 	return noOp.ID, nil
 }
 

@@ -94,11 +94,11 @@ func (c *Coordinator) answerLease(ctx context.Context, source *dutySource, node 
 	if length <= longDuties {
 		return source.leaseStatus(node, asked)
 	}
-	shared := c.perRing(source.snap)
-	if err := shared.longDuties.Reserve(ctx, int64(length)*bytesPerRange); err != nil {
+	kept := c.perRing(source.snap)
+	if err := kept.longDuties.Reserve(ctx, int64(length)*bytesPerRange); err != nil {
 		return LeaseStatus{}, err
 	}
-	return shared.duties.refresh(c.store, source.snap).leaseStatus(node, asked)
+	return kept.duties.refresh(c.store, source.snap).leaseStatus(node, asked)
 }
 
 // listLength returns about how many ranges and spans go into a node's lists of duties.

@@ -131,9 +131,9 @@ func (d *driver) logFailure(name string, err error) {
 // step does the one most pressing thing that a snapshot calls for: the next step
 // of a transition, or else upkeep such as an eviction, or else a look at the load.
 func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
-	clock := transition.Clock{Steady: d.store.UninterruptedSince(), Now: time.Now()}
-	if clock.Steady.Before(d.leadingSince) {
-		clock.Steady = d.leadingSince
+	clock := transition.Clock{UninterruptedSince: d.store.UninterruptedSince(), Now: time.Now()}
+	if clock.UninterruptedSince.Before(d.leadingSince) {
+		clock.UninterruptedSince = d.leadingSince
 	}
 	stepped, err := d.advance(ctx, snap, clock)
 	if stepped || err != nil {

@@ -135,7 +135,7 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 
 // storeReport writes a renewal's report to etcd, unless nothing could be waiting for it.
 func (c *Coordinator) storeReport(ctx context.Context, snap *ringstore.Snapshot, node string, renewal Renewal) error {
-	merge := func(stored lease.Report) (lease.Report, bool) { return snap.Merge(node, stored, renewal.Report) }
+	merge := func(stored lease.Report) (lease.Report, bool) { return snap.MergeReport(node, stored, renewal.Report) }
 	if _, matters := merge(snap.Leases[node].Report); !matters {
 		return nil
 	}

@@ -31,35 +31,35 @@ func (c *Coordinator) perRing(snap *ringstore.Snapshot) *perRing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	name, uid := snap.Ring.Name(), snap.Ring.UID()
-	if shared, ok := c.rings[uid]; ok {
-		return shared
+	if kept, ok := c.rings[uid]; ok {
+		return kept
 	}
-	shared := &perRing{submissions: workqueue.NewQueue(1), longDuties: workqueue.NewDutyQueue()}
+	kept := &perRing{submissions: workqueue.NewQueue(1), longDuties: workqueue.NewDutyQueue()}
 	if c.life.Err() != nil {
-		return shared
+		return kept
 	}
-	c.rings[uid] = shared
+	c.rings[uid] = kept
 	c.tasks.Go(func() {
-		c.keepUpToDate(shared, name, uid)
+		c.keepUpToDate(kept, name, uid)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.rings, uid)
 	})
-	return shared
+	return kept
 }
 
 // keepUpToDate follows a ring until it is deleted or the coordinator closes.
-func (c *Coordinator) keepUpToDate(shared *perRing, name, uid string) {
+func (c *Coordinator) keepUpToDate(kept *perRing, name, uid string) {
 	for {
 		snap := c.store.Snapshot(name)
 		if snap == nil || snap.Ring.UID() != uid {
 			return
 		}
-		if cached := shared.statuses.Load(); cached != nil && cached.snap != snap {
-			shared.statuses.CompareAndSwap(cached, nil) // or it would keep an old epoch in memory
+		if cached := kept.statuses.Load(); cached != nil && cached.snap != snap {
+			kept.statuses.CompareAndSwap(cached, nil) // or it would keep an old epoch in memory
 		}
 		if snap.Ring.Settings().Leased() {
-			shared.duties.refresh(c.store, snap) // wakes the renewals that wait for new duties
+			kept.duties.refresh(c.store, snap) // wakes the renewals that wait for new duties
 		}
 		select {
 		case <-snap.Superseded():

@@ -87,21 +87,21 @@ type cachedStatuses struct {
 // order. They are shared. It cannot fail, since it also answers the request that
 // has just stored a change.
 func (c *Coordinator) openStatuses(ctx context.Context, snap *ringstore.Snapshot) []change.Status {
-	shared := c.perRing(snap)
-	if cached := shared.statuses.Load(); cached != nil && cached.snap == snap {
+	kept := c.perRing(snap)
+	if cached := kept.statuses.Load(); cached != nil && cached.snap == snap {
 		return cached.statuses
 	}
 	if len(snap.Open) == 0 {
 		return nil
 	}
-	holdups, known := c.holdups(ctx, shared, snap)
+	holdups, known := c.holdups(ctx, kept, snap)
 	job := workqueue.Job{Key: fmt.Sprintf("statuses %p %t", snap, known), NeverRefused: true}
 	// A request whose wait was cut short by a shutdown is still answered.
 	statuses, _ := workqueue.Do(context.WithoutCancel(ctx), c.limiter, job, func(context.Context) ([]change.Status, int64, error) {
 		return snap.StatusesWith(holdups), 0, nil
 	})
 	if known {
-		shared.statuses.Store(&cachedStatuses{snap, statuses})
+		kept.statuses.Store(&cachedStatuses{snap, statuses})
 	}
 	return statuses
 }

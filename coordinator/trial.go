@@ -32,12 +32,12 @@ type trialPlacement struct {
 
 // holdups returns what a trial placement has found. If that is not known yet, each
 // change's holdup says so.
-func (c *Coordinator) holdups(ctx context.Context, shared *perRing, snap *ringstore.Snapshot) (holdups transition.Holdups, known bool) {
+func (c *Coordinator) holdups(ctx context.Context, kept *perRing, snap *ringstore.Snapshot) (holdups transition.Holdups, known bool) {
 	changes := snap.MayBeHeldUp()
 	if len(changes) == 0 {
 		return nil, true
 	}
-	if found := c.trialOf(shared, snap, changes).await(ctx); found != nil {
+	if found := c.trialOf(kept, snap, changes).await(ctx); found != nil {
 		return found, true
 	}
 	holdups = transition.Holdups{}
@@ -64,7 +64,7 @@ func (t *trialPlacement) await(ctx context.Context) transition.Holdups {
 }
 
 // trialOf returns the trial placement of a snapshot's changes, and starts it if there is none.
-func (c *Coordinator) trialOf(shared *perRing, snap *ringstore.Snapshot, changes []uint64) *trialPlacement {
+func (c *Coordinator) trialOf(kept *perRing, snap *ringstore.Snapshot, changes []uint64) *trialPlacement {
 	job := workqueue.Job{Large: snap.Size(change.Batch{})*int64(len(changes)) > largeSize, NeverRefused: true}
 	wait := smallTrialWait
 	if job.Large {
@@ -72,7 +72,7 @@ func (c *Coordinator) trialOf(shared *perRing, snap *ringstore.Snapshot, changes
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if last := shared.trial; last != nil {
+	if last := kept.trial; last != nil {
 		if last.epoch == snap.Ring.Epoch() && slices.Equal(last.changes, changes) {
 			return last
 		}
@@ -80,7 +80,7 @@ func (c *Coordinator) trialOf(shared *perRing, snap *ringstore.Snapshot, changes
 	}
 	ctx, cancel := context.WithCancel(c.life)
 	trial := &trialPlacement{epoch: snap.Ring.Epoch(), changes: changes, waitUntil: time.Now().Add(wait), cancel: cancel, done: make(chan struct{})}
-	shared.trial = trial
+	kept.trial = trial
 	if c.life.Err() != nil {
 		close(trial.done)
 		return trial

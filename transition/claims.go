@@ -37,10 +37,10 @@ func (s *State) CheckReport(report lease.Report) error {
 	return refusal.Invalid.Wrap(ring.CheckText("error", report.Error, lease.MaxError))
 }
 
-// Merge returns a node's stored report updated by a new one, and whether
+// MergeReport returns a node's stored report updated by a new one, and whether
 // anything could be waiting for the difference. A report that arrives late
 // takes nothing back.
-func (s *State) Merge(id string, stored, report lease.Report) (merged lease.Report, matters bool) {
+func (s *State) MergeReport(id string, stored, report lease.Report) (merged lease.Report, matters bool) {
 	late := report.Ack != 0 && report.Ack < stored.Ack
 	if late {
 		return stored, false

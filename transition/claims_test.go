@@ -19,7 +19,7 @@ func TestALateReportTakesNothingBack(t *testing.T) {
 	s := fleetOf(t, 1, 1).state
 	stored := lease.Report{Ack: 2, Copied: 2}
 	for _, late := range []lease.Report{{Ack: 1, Progress: 7}, {Ack: 2}, {}} {
-		merged, matters := s.Merge("n0", stored, late)
+		merged, matters := s.MergeReport("n0", stored, late)
 		require.Equal(t, stored, merged)
 		require.False(t, matters)
 	}

@@ -256,7 +256,7 @@ func TestLoadWaitsOutOutagesAndPartialReports(t *testing.T) {
 	t.Run("a coordinator that was away", func(t *testing.T) {
 		l := skewed(ring.Timed)
 		assert.Zero(t, l.run(50*time.Second))
-		l.clock.Steady = l.clock.Now.Add(time.Second)
+		l.clock.UninterruptedSince = l.clock.Now.Add(time.Second)
 		assert.Zero(t, l.run(50*time.Second))
 		assert.Equal(t, 1, l.run(10*time.Second))
 	})

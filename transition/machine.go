@@ -11,10 +11,10 @@ import (
 // times and never from a stored one, so that they go by the monotonic clock.
 type Clock struct {
 	Now time.Time
-	// Steady is since when this leader has led, in touch with etcd and without
-	// being paused. Time before that counts toward no deadline, except for the
-	// part of an overlap that the machine has counted already.
-	Steady time.Time
+	// UninterruptedSince is since when this leader has led, in touch with etcd
+	// and without being paused. Time before that counts toward no deadline, except
+	// for the part of an overlap that the machine has counted already.
+	UninterruptedSince time.Time
 }
 
 // Machine drives one ring. It remembers only when it first saw things, so a
@@ -59,7 +59,7 @@ func (m *Machine) Next(s *State, clock Clock) (*Step, error) {
 		if s.rules().servingEndsWithLease && !m.steadyForALease(s) {
 			return nil, nil
 		}
-		if s.confirmedByNodes() && m.reached(s.earliestEndOfHold(clock.Steady)) {
+		if s.confirmedByNodes() && m.reached(s.earliestEndOfHold(clock.UninterruptedSince)) {
 			return s.endHold(now)
 		}
 	}
@@ -101,15 +101,15 @@ func (m *Machine) reached(t time.Time) bool {
 
 // countFrom returns from when a deadline counts, for something first seen at t.
 func (m *Machine) countFrom(t time.Time) time.Time {
-	if t.Before(m.clock.Steady) {
-		return m.clock.Steady
+	if t.Before(m.clock.UninterruptedSince) {
+		return m.clock.UninterruptedSince
 	}
 	return t
 }
 
 // steadyForALease reports whether this leader has been steady for a whole lease_ttl.
 func (m *Machine) steadyForALease(s *State) bool {
-	return m.reached(m.clock.Steady.Add(time.Duration(s.Ring.Settings().LeaseTTL)))
+	return m.reached(m.clock.UninterruptedSince.Add(time.Duration(s.Ring.Settings().LeaseTTL)))
 }
 
 // cancelPending ends a pending change that somebody has aborted, or that has lost its point.

@@ -38,7 +38,7 @@ func (w *world) tick(seconds int) {
 // joinOnARealClock returns a ring on which the join of b has just begun.
 func joinOnARealClock(t *testing.T, handoff ring.Handoff, wrongBy time.Duration) *world {
 	w := newWorld(t, change.Settings{Handoff: handoff, Partitions: 4}.Complete())
-	w.clock = transition.Clock{Now: setWallClock(t, time.Now(), wrongBy), Steady: time.Now().Add(-time.Hour)}
+	w.clock = transition.Clock{Now: setWallClock(t, time.Now(), wrongBy), UninterruptedSince: time.Now().Add(-time.Hour)}
 	for _, id := range []string{"a", "b"} {
 		if handoff != ring.Timed {
 			w.start(id, lease.Claim{Storage: id})
@@ -97,7 +97,7 @@ func TestLeaderWithAnotherClockCountsOneWholeOverlap(t *testing.T) {
 func TestAnOutageDoesNotCountTowardAnOverlap(t *testing.T) {
 	w := joinOnARealClock(t, ring.Timed, 0)
 	w.clock.Now = w.clock.Now.Add(time.Minute)
-	w.clock.Steady = w.clock.Now
+	w.clock.UninterruptedSince = w.clock.Now
 	w.requireOverlapLasts(ring.Transfer, 30)
 	w.requireOverlapLasts(ring.Cutover, 30)
 }
@@ -120,7 +120,7 @@ func TestSettingTheClockDoesNotAlterAPhaseTimeout(t *testing.T) {
 func TestSettingTheClockDoesNotAlterAnEviction(t *testing.T) {
 	eachClockError(t, func(t *testing.T, wrongBy time.Duration) {
 		w := newWorld(t, change.Settings{Partitions: 4, Tuning: change.Tuning{EvictAfter: new(ring.Duration(time.Minute))}}.Complete())
-		w.clock = transition.Clock{Now: time.Now(), Steady: time.Now().Add(-time.Hour)}
+		w.clock = transition.Clock{Now: time.Now(), UninterruptedSince: time.Now().Add(-time.Hour)}
 		var join change.Batch
 		for _, id := range []string{"a", "b", "c"} {
 			w.start(id, lease.Claim{Stateless: true})

@@ -121,7 +121,7 @@ func (s *script) do(t *testing.T, command string, args []datadriven.CmdArg, inpu
 			s.wait(d)
 		} else {
 			s.clock.Now = s.clock.Now.Add(d)
-			s.clock.Steady = s.clock.Now
+			s.clock.UninterruptedSince = s.clock.Now
 		}
 	case "restore":
 		s.restore()
@@ -215,6 +215,6 @@ func (s *script) restore() {
 	require.NoError(s.t, err)
 	s.state = transition.NewState(held)
 	s.machine = transition.Machine{}
-	s.clock.Steady = s.clock.Now
+	s.clock.UninterruptedSince = s.clock.Now
 	s.say("epoch 100 holds epoch %d", held.Held())
 }

@@ -43,7 +43,7 @@ func newWorld(t testing.TB, settings ring.Settings) *world {
 	return &world{
 		t:         t,
 		state:     transition.NewState(r),
-		clock:     transition.Clock{Now: now, Steady: now.Add(-time.Hour)},
+		clock:     transition.Clock{Now: now, UninterruptedSince: now.Add(-time.Hour)},
 		epochs:    map[uint64]*ring.Ring{1: r},
 		ended:     map[uint64]change.Status{},
 		patience:  300 * time.Millisecond,
@@ -71,7 +71,7 @@ func (w *world) stop(id string) { w.edit(func(s *transition.State) { delete(s.Le
 // report stores a report only if it matters, and says whether it did.
 func (w *world) report(id string, report lease.Report) bool {
 	l, held := w.state.Leases[id]
-	merged, matters := w.state.Merge(id, l.Report, report)
+	merged, matters := w.state.MergeReport(id, l.Report, report)
 	if !held || !matters {
 		return false
 	}

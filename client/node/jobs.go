@@ -45,7 +45,7 @@ func (n *Node) runJob(ctx context.Context, j *handoff.Job) error {
 
 func (n *Node) finishJob(ctx context.Context, j *handoff.Job, err error) {
 	if err != nil && ctx.Err() == nil {
-		n.log.Warn("a handoff step failed and will be retried", "step", j.String(), "error", err)
+		n.log.Warn("a handoff job failed and will be retried", "job", j.String(), "error", err)
 	}
 	n.update(func() {
 		n.cancelJob[j]()

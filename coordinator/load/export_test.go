@@ -3,7 +3,7 @@ package load
 const MaxReporters = maxReporters
 
 // LimitHistory stands in for maxHistoryBytes.
-func (l *Ledger) LimitHistory(bytes int) { l.shared.history.limit = bytes }
+func (l *Ledger) LimitHistory(bytes int) { l.inEtcd.history.limit = bytes }
 
 // Bytes is the memory that the reports are counted to take.
 func (l *Ledger) Bytes() int {

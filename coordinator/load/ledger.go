@@ -18,8 +18,8 @@ import (
 // then a cache. A Ledger is safe for concurrent use.
 type Ledger struct {
 	memory *memory
-	// shared is nil if this coordinator is the only writer.
-	shared *shared
+	// inEtcd is nil if this coordinator is the only writer.
+	inEtcd *etcdLedger
 }
 
 // NewLedger returns an empty ledger for reports that come once a period. Call
@@ -27,7 +27,7 @@ type Ledger struct {
 func NewLedger(store *ringstore.Store, period time.Duration) *Ledger {
 	l := &Ledger{memory: newMemory(balance.ReportPeriods * period)}
 	if !store.OnlyWriter() {
-		l.shared = &shared{store: store, period: period, memory: l.memory, history: history{limit: maxHistoryBytes}}
+		l.inEtcd = &etcdLedger{store: store, period: period, memory: l.memory, history: history{limit: maxHistoryBytes}}
 	}
 	return l
 }
@@ -36,8 +36,8 @@ func NewLedger(store *ringstore.Store, period time.Duration) *Ledger {
 // a ring has no load, an idle report is not kept.
 func (l *Ledger) Put(ctx context.Context, r *ring.Ring, report *balance.Report) error {
 	e := entry{record: record{Report: report, Time: time.Now().UTC()}}
-	if l.shared != nil {
-		return l.shared.put(ctx, r, e)
+	if l.inEtcd != nil {
+		return l.inEtcd.put(ctx, r, e)
 	}
 	return l.memory.offer(r.UID(), e)
 }
@@ -45,8 +45,8 @@ func (l *Ledger) Put(ctx context.Context, r *ring.Ring, report *balance.Report) 
 // Get returns the reports on a ring that any coordinator has taken, sorted by
 // reporter, and when the newest was stored.
 func (l *Ledger) Get(ctx context.Context, r *ring.Ring) (reports []*balance.Report, newest time.Time, err error) {
-	if l.shared != nil {
-		if err := l.shared.refresh(ctx, r.UID()); err != nil {
+	if l.inEtcd != nil {
+		if err := l.inEtcd.refresh(ctx, r.UID()); err != nil {
 			return nil, time.Time{}, err
 		}
 	}

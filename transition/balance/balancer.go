@@ -36,7 +36,7 @@ func (b *Balancer) Due(s *transition.State, clock transition.Clock, period time.
 		b.budget = newBudget()
 	}
 	// The leader was away or paused, and cannot tell whether an overload lasted.
-	if b.lastLook.Before(clock.Steady) {
+	if b.lastLook.Before(clock.UninterruptedSince) {
 		b.overloads.forget()
 	}
 	b.lastLook = clock.Now

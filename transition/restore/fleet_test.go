@@ -40,7 +40,7 @@ func newFleet(t *testing.T, handoff ring.Handoff, ids ...string) *fleet {
 	began := taken.Add(-time.Hour)
 	r, err := ring.New("a", "uid", settings, began)
 	require.NoError(t, err)
-	f := &fleet{t: t, state: transition.NewState(r), clock: transition.Clock{Now: began, Steady: began.Add(-time.Hour)}}
+	f := &fleet{t: t, state: transition.NewState(r), clock: transition.Clock{Now: began, UninterruptedSince: began.Add(-time.Hour)}}
 	f.join(ids...)
 	f.runUntil(ring.Stable)
 	return f

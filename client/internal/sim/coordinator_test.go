@@ -90,7 +90,7 @@ func (c *coordinator) wake() {
 	if c.deciding || c.away() {
 		return
 	}
-	step, err := c.machine.Next(c.state, transition.Clock{Now: origin.Add(c.now), Steady: origin.Add(c.leadsSince)})
+	step, err := c.machine.Next(c.state, transition.Clock{Now: origin.Add(c.now), UninterruptedSince: origin.Add(c.leadsSince)})
 	if err != nil {
 		c.fail("the state machine failed: %v", err)
 	}
@@ -221,7 +221,7 @@ func (c *coordinator) renew(id string, leaseID int64, report lease.Report) (leas
 	}
 	c.restartTimer(id)
 	l = c.state.Leases[id]
-	if merged, matters := c.state.Merge(id, l.Report, report); matters {
+	if merged, matters := c.state.MergeReport(id, l.Report, report); matters {
 		l.Report = merged
 		c.checkReport(id, l)
 		c.setLease(id, &l)

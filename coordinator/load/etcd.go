@@ -11,17 +11,17 @@ import (
 	"github.com/ringward/ringward/ringstore"
 )
 
-// shared keeps memory in step with the reports that coordinators share through
+// etcdLedger keeps memory in step with the reports that coordinators share through
 // etcd. Each report there has an etcd lease. A report that says nothing new only
 // renews that lease, so that steady traffic does not fill etcd's history.
-type shared struct {
+type etcdLedger struct {
 	store   *ringstore.Store
 	period  time.Duration
 	memory  *memory
 	history history
 }
 
-func (s *shared) put(ctx context.Context, r *ring.Ring, e entry) error {
+func (s *etcdLedger) put(ctx context.Context, r *ring.Ring, e entry) error {
 	uid := r.UID()
 	// The limits count all coordinators' reports, as of a period ago at most.
 	if err := s.refreshIfOlder(ctx, uid, s.period); err != nil {
@@ -45,7 +45,7 @@ func (s *shared) put(ctx context.Context, r *ring.Ring, e entry) error {
 
 // fetch reads a reporter's last report into memory, since another coordinator
 // may have taken it. It returns that report's lease, or zero if there is none.
-func (s *shared) fetch(ctx context.Context, uid, reporter string) (ringstore.LoadLease, error) {
+func (s *etcdLedger) fetch(ctx context.Context, uid, reporter string) (ringstore.LoadLease, error) {
 	stored, err := s.store.GetLoad(ctx, uid, reporter)
 	if stored == nil || err != nil {
 		return 0, err
@@ -55,7 +55,7 @@ func (s *shared) fetch(ctx context.Context, uid, reporter string) (ringstore.Loa
 
 // write stores a report under the reporter's lease, or a new one if that has
 // ended. A report that there is no room for renews nothing, so the outdated one expires.
-func (s *shared) write(ctx context.Context, uid string, e entry, lease ringstore.LoadLease) error {
+func (s *etcdLedger) write(ctx context.Context, uid string, e entry, lease ringstore.LoadLease) error {
 	value, err := json.Marshal(e.record)
 	if err != nil {
 		return err
@@ -80,13 +80,13 @@ func (s *shared) write(ctx context.Context, uid string, e entry, lease ringstore
 }
 
 // refresh makes memory hold the reports on a ring that etcd holds.
-func (s *shared) refresh(ctx context.Context, uid string) error {
+func (s *etcdLedger) refresh(ctx context.Context, uid string) error {
 	return s.refreshIfOlder(ctx, uid, 0)
 }
 
 // refreshIfOlder lists the keys first, so that reports which have only been
 // renewed need not be read again.
-func (s *shared) refreshIfOlder(ctx context.Context, uid string, maxAge time.Duration) error {
+func (s *etcdLedger) refreshIfOlder(ctx context.Context, uid string, maxAge time.Duration) error {
 	if !s.memory.beginRefresh(uid, maxAge) {
 		return nil
 	}
@@ -110,7 +110,7 @@ func (s *shared) refreshIfOlder(ctx context.Context, uid string, maxAge time.Dur
 	return nil
 }
 
-func (s *shared) cache(uid string, stored ringstore.LoadValue) error {
+func (s *etcdLedger) cache(uid string, stored ringstore.LoadValue) error {
 	e := entry{revision: stored.Revision}
 	if err := json.Unmarshal(stored.Value, &e.record); err != nil || e.Report == nil {
 		return errors.Join(fmt.Errorf("etcd key %q is damaged", stored.Key), err)
