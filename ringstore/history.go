@@ -9,10 +9,10 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/ringward/ringward/internal/compose"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/compose"
 )
 
 // Epoch returns a ring as it was.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ringward/ringward/internal/compose"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/compose"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/transition"
 )
