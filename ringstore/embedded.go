@@ -11,7 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/dustin/go-humanize"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -77,8 +79,8 @@ func lockDataDir(config Config) (*embedded, error) {
 	if err != nil {
 		return nil, dataDirError(err)
 	}
-	// etcd's own lock would make a second process wait, and then take over.
-	e.lock, err = fileutil.TryLockFile(e.path(lockFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	// etcd's own lock would make a second process wait for ever, and then take over.
+	e.lock, err = takeLock(e.path(lockFile))
 	if errors.Is(err, fileutil.ErrLocked) {
 		return nil, fmt.Errorf("data directory %s is in use by another ringward process: stop that one, or choose another --data-dir", e.dir)
 	}
@@ -91,6 +93,23 @@ func lockDataDir(config Config) (*embedded, error) {
 		return nil, dataDirError(err)
 	}
 	return e, nil
+}
+
+// takeLock tries for about a second, because a lock can outlast its holder by a
+// moment. A process that was killed may still be exiting. And a child that the holder
+// was starting has a copy of the locked file until it has become its own program.
+func takeLock(path string) (*fileutil.LockedFile, error) {
+	const (
+		tries = 100
+		pause = 10 * time.Millisecond
+	)
+	return backoff.Retry(context.Background(), func() (*fileutil.LockedFile, error) {
+		lock, err := fileutil.TryLockFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+		if err != nil && !errors.Is(err, fileutil.ErrLocked) {
+			return nil, backoff.Permanent(err)
+		}
+		return lock, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(pause)), backoff.WithMaxTries(tries))
 }
 
 func dataDirError(err error) error { return fmt.Errorf("data directory: %w", err) }
