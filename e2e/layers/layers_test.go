@@ -5,7 +5,9 @@ package layers
 import (
 	"bytes"
 	"encoding/json"
+	"io/fs"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -92,6 +94,17 @@ type goPackage struct {
 func (p goPackage) name() string { return strings.TrimPrefix(p.ImportPath, module) }
 
 var listing = sync.OnceValues(func() ([]byte, error) {
+	// go test repeats a cached result unless something that the test itself opened has
+	// changed. It does not see what go list opens, so open every directory here.
+	err := filepath.WalkDir("../..", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && entry.Name() == ".git" {
+			return fs.SkipDir
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
 	return exec.Command("go", "list", "-json=ImportPath,Imports,Deps", module+"...").Output()
 })
 
