@@ -38,8 +38,8 @@ func (c counters) start(id string, urls ...string) change.Member {
 	return change.Member{ID: id, Fields: change.Fields{Addr: p.Expect(`serving .*addr=(\S+)\n`)[1]}}
 }
 
-func (c counters) join(members ...change.Member) change.Status {
-	return ringtest.Run(c.t, c.admin, name, change.Batch{Join: members})
+func (c counters) join(members ...change.Member) {
+	ringtest.Run(c.t, c.admin, name, change.Batch{Join: members})
 }
 
 // The node runs all along and callers reach it, but it knows no coordinator besides
