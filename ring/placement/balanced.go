@@ -26,8 +26,11 @@ func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
 	if byLoad {
 		quotas, primaryBias = l.inheritedQuotas(req, fair)
 	}
+	if len(l.cordoned) > 0 {
+		quotas = l.quotasAroundCordons(req, quotas)
+	}
 	if slices.Contains(l.canReceive, false) {
-		quotas = l.quotasWhileDown(quotas)
+		quotas = l.quotasAmongReceivers(quotas)
 	}
 	counts := newBounds(quotas, 0)
 	ns.wantWithinZones(counts, l.count, l.partitions, l.replicas)
@@ -38,7 +41,7 @@ func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
 	if ns.stopped() {
 		return Target{} // blocks may lack owners
 	}
-	required := l.requiredCopies(constrained)
+	required := l.requiredCopies(constrained || len(l.cordoned) > 0)
 	switch {
 	case allDown: // there is no node to move anything to
 	case l.replicas == 1:
@@ -67,8 +70,8 @@ func (ns *nodeSet) fairQuotas(partitions, replicas int) []float64 {
 	return ns.quotas(ns.weights(), slices.Repeat([]float64{float64(partitions)}, len(ns.nodes)), partitions, replicas)
 }
 
-// quotasWhileDown shares out among the others what down nodes cannot be given.
-func (l *layout) quotasWhileDown(quotas []float64) []float64 {
+// quotasAmongReceivers shares out among the others what down or cordoned nodes cannot be given.
+func (l *layout) quotasAmongReceivers(quotas []float64) []float64 {
 	limits := slices.Repeat([]float64{float64(l.partitions)}, len(quotas))
 	for v, canReceive := range l.canReceive {
 		if !canReceive {

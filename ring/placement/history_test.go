@@ -89,8 +89,10 @@ type step struct {
 	moved  float64
 }
 
-func (h *history) place() step {
-	target, err := Place(h.request())
+func (h *history) place() step { return h.placeAs(h.request()) }
+
+func (h *history) placeAs(req Request) step {
+	target, err := Place(req)
 	require.NoError(h.t, err)
 	s := step{Target: target, before: h.ring.Ranges()}
 	s.moves, s.moved = ring.Diff(s.before, target.Ranges)

@@ -60,7 +60,8 @@ func newLayout(req Request, ns *nodeSet, constrained bool) *layout {
 		l.maxRun = max(l.partitions*l.replicas/(n*runsPerNode), 1)
 	}
 	for v := range l.canReceive {
-		l.canReceive[v] = !constrained || ns.nodes[v].Up || ns.numUp == 0
+		heldBack := constrained && !ns.nodes[v].Up && ns.numUp > 0
+		l.canReceive[v] = !heldBack && !ns.isCordoned[v]
 	}
 	l.readBlocks(req, constrained)
 	for i := range l.blocks {

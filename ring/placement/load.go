@@ -52,8 +52,12 @@ func numServing(r *ring.Ring, owners int) int {
 
 // MeasureLoad adds up the rates of equal partitions by the nodes that serve them.
 // A partition that several ranges share, as on a tokens ring, counts for each by its part.
-func MeasureLoad(r *ring.Ring, rates []float64) Loads {
+// Drained nodes should serve nothing, so the others' fair shares are that much larger.
+func MeasureLoad(r *ring.Ring, rates []float64, drained ...string) Loads {
 	ns := newNodeSet(r.Nodes())
+	for _, v := range ns.appendWanted(nil, drained) {
+		ns.nodes[v].Weight = math.SmallestNonzeroFloat32 // quotas cannot scale a zero
+	}
 	load, mostServing := make([]float64, len(ns.nodes)), 1
 	for rg := range r.All() {
 		ids, rate := Serving(r, rg), rateOf(rg.Span, rates)
@@ -123,10 +127,12 @@ func maxPartitions(quota float64) int {
 // above or below its fair quota as it is. primaryBias does the same for primaries.
 func (l *layout) inheritedQuotas(req Request, fair []float64) (quotas, primaryBias []float64) {
 	primaryBias = noBias(len(fair))
-	if req.Ring.NumNodes() == 0 {
+	// A member that holds nothing, such as a drained one, does not make the others uneven.
+	holders := slices.DeleteFunc(slices.Clone(req.Ring.Nodes()), func(n ring.Node) bool { return req.Ring.Share(n.ID) == 0 })
+	if len(holders) == 0 {
 		return fair, primaryBias
 	}
-	present := newLayout(Request{Ring: req.Ring, Replicas: req.Ring.Settings().Replicas}, newNodeSet(req.Ring.Nodes()), false)
+	present := newLayout(Request{Ring: req.Ring, Replicas: req.Ring.Settings().Replicas}, newNodeSet(holders), false)
 	presentFair := present.fairQuotas(present.partitions, present.replicas)
 	// A difference that is only rounding is not inherited, or it would add up from
 	// change to change.

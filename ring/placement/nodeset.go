@@ -19,10 +19,14 @@ type nodeSet struct {
 	zones [][]int32        // each zone's nodes
 	numUp int
 	stop  <-chan struct{} // the request's Stop
+
+	cordoned   []int32 // in the request's order
+	isCordoned []bool  // by node
 }
 
 func newNodeSet(nodes []ring.Node) *nodeSet {
 	ns := &nodeSet{nodes: nodes, index: make(map[string]int32, len(nodes)), zone: make([]int32, len(nodes))}
+	ns.isCordoned = make([]bool, len(nodes))
 	zoneByName := map[string]int32{}
 	for i := range nodes {
 		n := &nodes[i]

@@ -37,6 +37,9 @@ type Request struct {
 	// Pinned are whole ranges of Ring that keep their owners, in order. None of
 	// them has an owner that leaves.
 	Pinned ring.Spans
+	// Cordoned are wanted nodes that get no new ranges, and are the first to give theirs
+	// up, in this order. Drained are wanted nodes that are to hold none.
+	Cordoned, Drained []string
 	// Load has each partition's rate on a ring that is balanced by load, and is
 	// nil while none is known.
 	Load []float64
@@ -107,11 +110,23 @@ func Place(req Request) (Target, error) {
 	if err := errors.Join(settings.Validate(), Check(settings, req.Nodes)); err != nil {
 		return Target{}, err
 	}
-	if len(req.Nodes) == 0 {
+	switch {
+	case len(req.Nodes) == 0:
 		return Target{Ranges: []ring.Range{{Span: ring.Everything}}}, nil
+	case len(req.Cordoned)+len(req.Drained) == 0, req.onlyReplaces() && req.drainedHoldNothing():
+		return place(req)
+	case settings.Adopted():
+		return placeWithNote(req, cordonNote(settings.Placement))
 	}
+	return placeAroundCordons(req)
+}
+
+// place is Place for a request that has been checked. It ignores Drained.
+func place(req Request) (Target, error) {
+	settings := req.Ring.Settings()
 	ns := newNodeSet(req.Nodes)
 	ns.stop = req.Stop
+	ns.cordon(req.Cordoned)
 	var target Target
 	switch {
 	case ns.stopped():

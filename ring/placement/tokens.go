@@ -91,17 +91,17 @@ func placeTokens(req Request, ns *nodeSet) Target {
 	points := tokenPoints(req.Ring.Settings(), ns.nodes)
 	ideal := ns.pointRanges(points, req.Replicas)
 	target := Target{Ranges: ideal, Constrained: ns.breaksConstraints(req, ideal, false)}
-	if target.Constrained {
-		live := ns.pointRanges(slices.DeleteFunc(points, func(pt point) bool { return ns.isDown(pt.node) }), req.Replicas)
+	if target.Constrained || len(ns.cordoned) > 0 {
+		live := ns.pointRanges(slices.DeleteFunc(points, func(pt point) bool { return ns.isClosed(pt.node) }), req.Replicas)
 		target.Ranges = ns.constrainTokens(req, ideal, live)
 	}
 	target.Least = ns.leastByShare(req.Ring, target.Ranges)
 	return target
 }
 
-// constrainTokens keeps pinned ranges as they are, and finds stand-ins for down
-// nodes. ideal is what the ring would be if all nodes were up, and live is what it
-// would be if it had only those that are.
+// constrainTokens keeps pinned ranges as they are, and finds stand-ins for down and
+// cordoned nodes. ideal is what the ring would be if there were none, and live is what
+// it would be if it had only the other nodes.
 func (ns *nodeSet) constrainTokens(req Request, ideal, live []ring.Range) []ring.Range {
 	out := ns.newRangeBuilder(len(ideal), req.Replicas)
 	var remaining, owners, standIns []int32
@@ -120,7 +120,7 @@ func (ns *nodeSet) constrainTokens(req Request, ideal, live []ring.Range) []ring
 				out.add(span.Last, owners)
 			default:
 				kept := ns.dropDownOwners(remaining, req.Replicas)
-				owners = slices.DeleteFunc(owners, func(v int32) bool { return ns.isDown(v) && !slices.Contains(kept, v) })
+				owners = slices.DeleteFunc(owners, func(v int32) bool { return ns.isClosed(v) && !slices.Contains(kept, v) })
 				standIns = ns.appendWanted(append(standIns[:0], kept...), live[0].Owners)
 				out.add(span.Last, ns.fillFrom(owners, standIns, req.Replicas))
 			}
