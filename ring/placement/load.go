@@ -127,8 +127,11 @@ func maxPartitions(quota float64) int {
 // above or below its fair quota as it is. primaryBias does the same for primaries.
 func (l *layout) inheritedQuotas(req Request, fair []float64) (quotas, primaryBias []float64) {
 	primaryBias = noBias(len(fair))
-	// A member that holds nothing, such as a drained one, does not make the others uneven.
-	holders := slices.DeleteFunc(slices.Clone(req.Ring.Nodes()), func(n ring.Node) bool { return req.Ring.Share(n.ID) == 0 })
+	// A member that is drained, or was until now, does not make the others uneven.
+	holders := slices.DeleteFunc(req.Ring.Nodes(), func(n ring.Node) bool {
+		v := l.find(n.ID)
+		return req.Ring.Share(n.ID) == 0 && (v == noNode || !l.isClosed(v))
+	})
 	if len(holders) == 0 {
 		return fair, primaryBias
 	}
