@@ -42,6 +42,7 @@ func (s *server) changeRoutes() {
 		id: "abort-change", method: http.MethodPost, path: changePath + "/abort", role: access.Operator,
 		summary: "Undo a change that has not reached cutover",
 	}, s.abortChange, http.StatusAccepted)
+	s.pauseRoutes()
 }
 
 // ChangeOptions is what all calls that make a change take.

@@ -53,6 +53,7 @@ func leaseReply(status coordinator.LeaseStatus, err error) (*reply[wire.Lease], 
 		Tag:       status.Tag,
 		Unchanged: status.Unchanged,
 		Duties:    status.Duties,
+		Pace:      status.Pace,
 	}, err)
 }
 

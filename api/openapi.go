@@ -12,6 +12,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/ring"
 )
 
 const bearerScheme = "bearer"
@@ -27,11 +28,21 @@ func humaConfig(version string) huma.Config {
 	format := huma.Format{Marshal: marshal, Unmarshal: unmarshal}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[ring.Rate](), reflect.TypeFor[rateSchema]())
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{bearerScheme: {
 		Type: "http", Scheme: "bearer",
 		Description: "Needed if the coordinator was started with credentials. Each call names the least role that may make it: reader, then node, then operator.",
 	}}
 	return config
+}
+
+// rateSchema describes a ring.Rate, which is read from a number or from text.
+type rateSchema struct{}
+
+func (rateSchema) Schema(huma.Registry) *huma.Schema {
+	schema := &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeNumber}, {Type: huma.TypeString}}}
+	schema.PrecomputeMessages()
+	return schema
 }
 
 // schemaName tells apart types that have one name in two packages.
@@ -69,7 +80,7 @@ func (s *server) openAPIRoutes() {
 func describeQuotedNumbers(schemas huma.Registry) {
 	for name, schema := range schemas.Map() {
 		for _, field := range reflect.VisibleFields(schemas.TypeFromRef("#/components/schemas/" + name)) {
-			jsonName, quoted := strings.CutSuffix(field.Tag.Get("json"), ",string")
+			jsonName, _, quoted := strings.Cut(field.Tag.Get("json"), ",string")
 			if !quoted {
 				continue
 			}

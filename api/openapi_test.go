@@ -56,6 +56,8 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	c.must(204, "DELETE s/nodes/a/lease/"+granted.ID, "")
 	c.must(202, "PUT s/nodes/b", `{"addr": "b.test:80"}`)
 	c.must(200, "POST s/changes/1/abort", "")
+	c.must(200, "POST s/pause?wait=1m", "")
+	c.must(200, "POST s/unpause?wait=1m", "")
 	c.must(204, "DELETE s", "")
 
 	// An abort stays open only while nobody leads.
@@ -63,6 +65,8 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	leaderless.must(201, "PUT s", `{}`)
 	leaderless.must(202, "PUT s/nodes/b", `{"addr": "b.test:80"}`)
 	leaderless.must(202, "POST s/changes/1/abort", "")
+	leaderless.must(202, "POST s/pause", "")
+	leaderless.must(202, "POST s/unpause", "")
 
 	require.NoError(t, watch.Body.Close())
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, checker.Unseen()) }, ringtest.Patience, 10*time.Millisecond)

@@ -7,6 +7,7 @@ import (
 	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -33,6 +34,9 @@ var ringView = coordinator.View[wire.Ring]{Name: "ring", Of: wire.RingOf}
 
 func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings], error) {
 	rings, damaged, err := ringView.ReadAll(ctx, s.coordinator, credentialOf(ctx).Covers)
+	for i := range rings {
+		rings[i].Pace = s.coordinator.PaceOf(rings[i].Name)
+	}
 	list := wire.Rings{Rings: rings}
 	for _, damage := range damaged {
 		list.Damaged = append(list.Damaged, wire.DamagedRing{Name: damage.Ring, Error: damage.Error()})
@@ -55,9 +59,9 @@ func (s *server) putRing(ctx context.Context, in *putRingInput) (*statusReply[wi
 		return nil, err
 	}
 	if created {
-		return &statusReply[wire.Ring]{http.StatusCreated, wire.RingOf(r)}, nil
+		return &statusReply[wire.Ring]{http.StatusCreated, s.withPace(r)}, nil
 	}
-	return &statusReply[wire.Ring]{http.StatusOK, wire.RingOf(r)}, nil
+	return &statusReply[wire.Ring]{http.StatusOK, s.withPace(r)}, nil
 }
 
 func (s *server) createRing(ctx context.Context, in *putRingInput) (*statusReply[wire.Ring], error) {
@@ -65,7 +69,14 @@ func (s *server) createRing(ctx context.Context, in *putRingInput) (*statusReply
 	if err != nil {
 		return nil, err
 	}
-	return &statusReply[wire.Ring]{http.StatusCreated, wire.RingOf(r)}, nil
+	return &statusReply[wire.Ring]{http.StatusCreated, s.withPace(r)}, nil
+}
+
+// withPace describes a ring's present epoch.
+func (s *server) withPace(present *ring.Ring) wire.Ring {
+	r := wire.RingOf(present)
+	r.Pace = s.coordinator.PaceOf(r.Name)
+	return r
 }
 
 func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], error) {
@@ -77,6 +88,7 @@ func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], er
 	if err != nil {
 		return nil, err
 	}
+	r.Pace = state.Pace()
 	r.Ahead = state.Ahead()
 	r.StoreFull = s.whyFull()
 	return answer(r, nil)

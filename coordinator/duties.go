@@ -17,7 +17,7 @@ import (
 type dutySource struct {
 	snap      *ringstore.Snapshot
 	unsettled ring.Spans
-	digest    uint64 // of the epoch and unsettled
+	digest    uint64 // of the epoch, the pace and unsettled
 	// changed is closed once some node's duties may differ. Most reports make a
 	// new snapshot and alter nobody's duties, so successive sources can share it.
 	changed chan struct{}
@@ -42,7 +42,7 @@ func (d *dutyCache) refresh(store *ringstore.Store, snap *ringstore.Snapshot) *d
 		return old
 	}
 	source := &dutySource{snap: snap, unsettled: snap.Unsettled()}
-	source.digest = digestOf(snap.Ring, source.unsettled)
+	source.digest = digestOf(snap.Ring, snap.Paced.Through, source.unsettled)
 	switch {
 	case old == nil:
 		source.changed = make(chan struct{})
@@ -56,8 +56,9 @@ func (d *dutyCache) refresh(store *ringstore.Store, snap *ringstore.Snapshot) *d
 	return source
 }
 
-func digestOf(r *ring.Ring, unsettled ring.Spans) uint64 {
+func digestOf(r *ring.Ring, pacedThrough uint64, unsettled ring.Spans) uint64 {
 	data := binary.LittleEndian.AppendUint64(nil, r.Checksum())
+	data = binary.LittleEndian.AppendUint64(data, pacedThrough)
 	for _, span := range unsettled {
 		data = binary.LittleEndian.AppendUint64(data, span.First)
 		data = binary.LittleEndian.AppendUint64(data, span.Last)
@@ -122,6 +123,7 @@ func (s *dutySource) leaseStatus(node string, asked Renewal) (LeaseStatus, error
 		Tag:       tag,
 		Unchanged: tag == asked.Seen,
 		Duties:    lease.Duties{Epoch: r.Epoch(), Phase: r.Phase()},
+		Pace:      s.snap.Pace(),
 	}
 	switch {
 	case status.Unchanged:

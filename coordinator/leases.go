@@ -23,6 +23,7 @@ type LeaseStatus struct {
 	// Unchanged says that the node has these duties already, so their lists are left out.
 	Unchanged bool
 	Duties    lease.Duties
+	Pace      ring.Pace
 }
 
 // Grant gives a node a lease, with duties from an epoch that was current after

@@ -50,6 +50,16 @@ func (c *Coordinator) State(ctx context.Context, name string) (*transition.State
 	return &snap.State, nil
 }
 
+// PaceOf returns the present pace of a ring that has just been read. It is zero if
+// the ring has been deleted since.
+func (c *Coordinator) PaceOf(name string) ring.Pace {
+	snap := c.store.Snapshot(name)
+	if snap == nil {
+		return ring.Pace{}
+	}
+	return snap.Pace()
+}
+
 // PutRing creates a ring, or changes the settings of one that exists.
 func (c *Coordinator) PutRing(ctx context.Context, name string, settings change.Settings, by string) (r *ring.Ring, created bool, err error) {
 	r, created, err = c.findOrCreate(ctx, name, settings, by)
@@ -89,7 +99,8 @@ func (c *Coordinator) findOrCreate(ctx context.Context, name string, settings ch
 
 func (c *Coordinator) create(ctx context.Context, name string, given change.Settings, by string) (*ring.Ring, error) {
 	settings := given.Complete()
-	if err := settings.Validate(); err != nil {
+	pace := given.Pacing.Onto(ring.DefaultPace())
+	if err := errors.Join(settings.Validate(), pace.Validate()); err != nil {
 		return nil, refusal.Invalid.Wrap(err)
 	}
 	if err := transition.CheckNewRing(settings); err != nil {
@@ -103,7 +114,7 @@ func (c *Coordinator) create(ctx context.Context, name string, given change.Sett
 		return nil, err
 	}
 	const summary = "create the ring"
-	return r, c.store.Create(ctx, r, change.Entry{
+	return r, c.store.Create(ctx, r, pace, change.Entry{
 		Epoch: r.Epoch(), Phase: r.Phase(), Time: r.Time(), Summary: summary, Changes: []change.Cause{{Summary: summary, By: by}},
 	})
 }
@@ -119,17 +130,17 @@ func (c *Coordinator) changeSettings(ctx context.Context, r *ring.Ring, given ch
 	if err := want.Validate(); err != nil {
 		return nil, refusal.Invalid.Wrap(err)
 	}
+	snap, err := c.localSnapshot(r.Name())
+	if err != nil {
+		return nil, err
+	}
 	var batches []change.Batch
-	if given.Tuning.Onto(have) != have {
+	if given.Tuning.Onto(have) != have || given.Pacing.Onto(snap.Pace()) != snap.Pace() {
 		batches = append(batches, change.Batch{Settings: &given.Tuning})
 	}
 	if want.Replicas != have.Replicas {
 		replicas := change.Batch{Replicas: want.Replicas}
 		// This is checked first, or a request that is refused could still change the other settings.
-		snap, err := c.localSnapshot(r.Name())
-		if err != nil {
-			return nil, err
-		}
 		if _, err := snap.Admit(replicas); err != nil {
 			return nil, err
 		}

@@ -23,7 +23,7 @@ func storeEpochs(t *testing.T, config ringstore.Config, name string, times []tim
 	defer store.Close()
 	r, err := ring.New(name, name, ringtest.Timed(0).Complete(), times[0])
 	require.NoError(t, err)
-	require.NoError(t, store.Create(t.Context(), r, change.Entry{Epoch: 1, Time: r.Time()}))
+	require.NoError(t, store.Create(t.Context(), r, ring.DefaultPace(), change.Entry{Epoch: 1, Time: r.Time()}))
 	require.NoError(t, store.Lead(t.Context(), func(ctx context.Context, term ringstore.Leadership) {
 		for _, at := range times[1:] {
 			draft := r.Draft(at)

@@ -81,9 +81,11 @@ func (s Settings) Leased() bool { return s.Handoff != Timed }
 // Adopted reports whether another program's rules fix the ring's mapping.
 func (s Settings) Adopted() bool { return s.Placement == Nginx || s.Placement == Ketama }
 
+// year is the longest time that a setting may have.
+const year = Duration(365 * 24 * time.Hour)
+
 // Validate names the settings that are out of range or contradict each other.
 func (s Settings) Validate() error {
-	const year = Duration(365 * 24 * time.Hour)
 	if err := errors.Join(
 		oneOf("placement", s.Placement, Balanced, Tokens, Nginx, Ketama),
 		oneOf("handoff", s.Handoff, Shared, Exclusive, Timed),

@@ -74,7 +74,7 @@ func (s *store) create(name string) {
 	s.t.Helper()
 	r, err := ring.New(name, "uid-"+name, change.Settings{}.Complete(), time.Now())
 	require.NoError(s.t, err)
-	require.NoError(s.t, s.Create(s.t.Context(), r, change.Entry{Epoch: 1}))
+	require.NoError(s.t, s.Create(s.t.Context(), r, ring.DefaultPace(), change.Entry{Epoch: 1}))
 }
 
 // synced returns a ring as etcd has it.

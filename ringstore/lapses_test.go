@@ -24,7 +24,7 @@ func (s *store) createWithLease(ttl time.Duration) (id int64) {
 	settings := change.Settings{Tuning: change.Tuning{LeaseTTL: new(ring.Duration(ttl))}}
 	r, err := ring.New("a", "uid-a", settings.Complete(), time.Now())
 	require.NoError(s.t, err)
-	require.NoError(s.t, s.Create(s.t.Context(), r, change.Entry{Epoch: 1}))
+	require.NoError(s.t, s.Create(s.t.Context(), r, ring.DefaultPace(), change.Entry{Epoch: 1}))
 	id, err = s.Grant(s.t.Context(), s.Snapshot("a"), "n", lease.Claim{Storage: "disk"})
 	require.NoError(s.t, err)
 	return id

@@ -12,10 +12,13 @@ import (
 // them, or with ErrStale if the snapshot that they were based on is out of date.
 
 // Create stores a ring's first epoch, unless the name is taken.
-func (s *Store) Create(ctx context.Context, r *ring.Ring, entry change.Entry) error {
+func (s *Store) Create(ctx context.Context, r *ring.Ring, pace ring.Pace, entry change.Entry) error {
 	name := r.Name()
 	t := s.begin(name).when(absent(s.prefix + liveKey(name, headLeaf)))
 	h := head{Epoch: r.Epoch(), Checkpoint: t.putCheckpoint(r)}
+	if pace != ring.DefaultPace() {
+		h.Paced.Set = &pace
+	}
 	put(t, entries(name).key(r.Epoch()), entry)
 	put(t, liveKey(name, headLeaf), h)
 	return t.apply(ctx)

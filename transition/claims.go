@@ -48,6 +48,9 @@ func (s *State) MergeReport(id string, stored, report lease.Report) (merged leas
 	merged = report
 	merged.Ack = max(report.Ack, stored.Ack)
 	merged.Copied = max(report.Copied, stored.Copied)
+	if report.Ack == stored.Ack && report.Bytes != 0 {
+		merged.Bytes = max(report.Bytes, stored.Bytes)
+	}
 
 	butForAck := merged
 	butForAck.Ack = stored.Ack

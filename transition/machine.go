@@ -54,6 +54,10 @@ func (m *Machine) Next(s *State, clock Clock) (*Step, error) {
 	if step := s.cancelPending(now); step != nil {
 		return step, nil
 	}
+	paced, err := s.setPace(now)
+	if paced != nil || err != nil {
+		return paced, err
+	}
 	if s.Ring.Held() != 0 {
 		// Such a ring grants no lease until those from before the restore have run out.
 		if s.rules().servingEndsWithLease && !m.steadyForALease(s) {

@@ -39,7 +39,7 @@ func (s *State) complete(now time.Time) (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	step.Head = Head{DownWhenPlaced: s.Active.DownWhenPlaced, Corrections: s.correctionsOfPending(), Setbacks: s.setbacksOfPending()}
+	step.Head = Head{DownWhenPlaced: s.Active.DownWhenPlaced, Corrections: s.correctionsOfPending(), Setbacks: s.setbacksOfPending(), Paced: s.Paced}
 	step.Departed = s.departures(draft, change.Done)
 	step.end(s.running(), change.Done, "")
 	return step, nil
@@ -57,6 +57,7 @@ func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error)
 		DownWhenPlaced: s.DownWhenPlaced,
 		Corrections:    append(s.correctionsOfPending(), s.correctionsOfRunning()...),
 		Setbacks:       s.Setbacks,
+		Paced:          s.Paced,
 	}
 	step.Departed = s.departures(draft, change.Aborted)
 	step.Entry.Aborted = why

@@ -80,6 +80,10 @@ func summaryAsAsked(b change.Batch) string {
 
 // foresee fills in what a change would do from the state that it will start from.
 func (s *State) foresee(plan *change.Plan, c Change) error {
+	if c.Batch.OnlySetsPace() {
+		plan.Effects = append(plan.Effects, s.paceEffects(&c.Batch)...)
+		return nil // it waits for nothing
+	}
 	f, err := s.forecast(c)
 	if err != nil {
 		return err
@@ -108,6 +112,9 @@ func (s *State) foresee(plan *change.Plan, c Change) error {
 		plan.WaitingOn = append(plan.WaitingOn, f.obstacles(b)...)
 	}
 	plan.WaitingOn = abridge(plan.WaitingOn)
+	if c.ID == 0 || s.hasPaceToSet(&c) {
+		plan.Effects = slices.Insert(plan.Effects, 0, s.paceEffects(b)...)
+	}
 
 	changesNothing := failure == nil && !movesRanges && len(plan.Effects) == 0
 	nothingComesFirst := len(plan.WaitingOn) == 0 && len(s.Open) == 0

@@ -63,7 +63,7 @@ func (e *earlierChanges) note(c *Change) {
 	if setsReplicasOrLayout(b) {
 		e.replicasOrLayout = c.ID
 	}
-	if b.Settings != nil {
+	if b.SetsEpochSettings() {
 		e.settings = c.ID
 	}
 }
@@ -93,7 +93,7 @@ func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 	if setsReplicasOrLayout(b) {
 		behind = earlier.replicasOrLayout
 	}
-	if b.Settings != nil {
+	if b.SetsEpochSettings() {
 		behind = max(behind, earlier.settings)
 	}
 	for _, m := range b.Update {

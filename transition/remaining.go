@@ -42,7 +42,7 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 	if asked.Replicas == w.settings.Replicas {
 		r.rest.Replicas = 0
 	}
-	if asked.Settings != nil && asked.Settings.Onto(w.settings) == w.settings {
+	if asked.Settings != nil && asked.Settings.Onto(w.settings) == w.settings && !s.altersPace(&asked) {
 		r.rest.Settings = nil
 	}
 	r.rest.Resume = asked.Resume && s.Ring.Held() != 0
@@ -149,8 +149,9 @@ func (s *State) newestRelatedChange(b *change.Batch) uint64 {
 			continue
 		}
 		bothSetReplicas := b.Replicas != 0 && c.Batch.Replicas != 0
-		bothChangeSettings := b.Settings != nil && c.Batch.Settings != nil
-		if bothSetReplicas || bothChangeSettings || anyIn(c.Batch.Nodes(), named) {
+		bothChangeSettings := b.SetsEpochSettings() && c.Batch.SetsEpochSettings()
+		bothSetPace := b.SetsPace() && s.hasPaceToSet(&c)
+		if bothSetReplicas || bothChangeSettings || bothSetPace || anyIn(c.Batch.Nodes(), named) {
 			return c.ID
 		}
 	}

@@ -40,6 +40,8 @@ type Head struct {
 	Corrections []Correction `json:"corrections,omitempty"`
 	// Setbacks keep urgent changes from undoing a change for ever.
 	Setbacks []Setback `json:"setbacks,omitempty"`
+	// Paced is carried forward by every step. Pace reads it.
+	Paced PaceRecord `json:"pace,omitzero"`
 }
 
 // Transition is the record of the transition that is running.

@@ -29,6 +29,8 @@ type Ring struct {
 	Phase ring.Phase `json:"phase" enum:"announce,transfer,cutover,stable"`
 	Time  time.Time  `json:"time" doc:"When the epoch was made."`
 	ring.Settings
+	// Pace is zero in a past epoch, which does not keep it.
+	ring.Pace
 	Nodes           []Node   `json:"nodes"`
 	Moving          float64  `json:"moving" doc:"The fraction of the hash space that is changing hands."`
 	ShortOfReplicas float64  `json:"short_of_replicas" doc:"The fraction of the hash space that has fewer owners than replicas asks for."`
@@ -152,6 +154,7 @@ type Lease struct {
 	// Unchanged spares an idle node its whole list of ranges on every renewal.
 	Unchanged bool `json:"unchanged,omitempty" doc:"The duties are those of the tag sent as seen, so their lists are null."`
 	lease.Duties
+	Pace ring.Pace `json:"pace" doc:"In every reply. A new pace ends the wait for other duties."`
 }
 
 // Problem is an RFC 9457 problem document. It is also the error that clients

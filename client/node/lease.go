@@ -185,7 +185,9 @@ func (n *Node) sendReports() {
 			var call handoff.Call
 			call, l = n.core.Call()
 			report = n.core.Report()
-			report.Progress = 0 // progress alone can wait for the next renewal
+			// Progress alone can wait for the next renewal.
+			report.Progress = 0
+			report.Bytes = 0
 			return call == handoff.Renew && (report != lastReport || l != lastLease)
 		})
 		if err != nil || n.open.Err() != nil {

@@ -146,6 +146,7 @@ func (s *streamReader) Read(p []byte) (n int, err error) {
 		s.err = cutShort(err)
 	}
 	s.job.Progress.Add(uint64(n))
+	s.job.Bytes.Add(uint64(n))
 	return n, s.err
 }
 

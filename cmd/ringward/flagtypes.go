@@ -64,6 +64,33 @@ func durationFlag(cmd *cobra.Command, value **ring.Duration, name, usage string)
 	})
 }
 
+// rateFlag leaves *value nil unless the flag is given.
+func rateFlag(cmd *cobra.Command, value **ring.Rate, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) error {
+		rate, err := ring.ParseRate(text)
+		*value = &rate
+		return err
+	})
+}
+
+// fractionFlag takes 0.05 or 5%, and none for zero. It leaves *value nil unless the flag is given.
+func fractionFlag(cmd *cobra.Command, value **float64, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) error {
+		if strings.EqualFold(text, "none") {
+			text = "0"
+		}
+		if percent, isPercent := strings.CutSuffix(text, "%"); isPercent {
+			text = percent + "e-2" // dividing would round twice
+		}
+		fraction, err := strconv.ParseFloat(text, 64)
+		if err != nil || math.IsNaN(fraction) || math.IsInf(fraction, 0) {
+			return errors.New("give a fraction such as 0.05 or 5%, or none")
+		}
+		*value = &fraction
+		return nil
+	})
+}
+
 // timeFlag takes a time that has passed.
 func timeFlag(cmd *cobra.Command, value *time.Time, name, usage string) {
 	cmd.Flags().Func(name, usage, func(text string) error {

@@ -43,6 +43,8 @@ func rootCommand() *cobra.Command {
 		updateCommand(),
 		applyCommand(),
 		rebalanceCommand(),
+		pauseCommand(),
+		unpauseCommand(),
 		abortCommand(),
 		rollbackCommand(),
 	)

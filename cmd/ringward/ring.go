@@ -60,7 +60,7 @@ func (c *call) createRing(name string, settings change.Settings) error {
 	if err != nil {
 		return err
 	}
-	if settings.Onto(existing.Settings) == existing.Settings {
+	if settings.Onto(existing.Settings) == existing.Settings && settings.Pacing.Onto(existing.Pace) == existing.Pace {
 		return printResultLine(c, existing, "Ring %s exists already, with these settings.", name)
 	}
 	if err := settings.CheckFixed(existing.Settings); err != nil {
@@ -76,7 +76,8 @@ func ringSetCommand() *cobra.Command {
 		Short: "Change a ring's settings",
 		Long:  "Change a ring's settings. Its placement, partitions, vnodes, hash, hash tag and handoff cannot change.",
 		Example: `  ringward ring set store --replicas 5 --dry-run
-  ringward ring set cache --overlap 1m`,
+  ringward ring set cache --overlap 1m
+  ringward ring set store --copy-rate 50MB`,
 	}
 	addTuningFlags(cmd, &settings)
 	return changeCommand(cmd, func([]string) (change.Batch, error) {
@@ -126,11 +127,10 @@ func ringShowCommand() *cobra.Command {
 	cmd.Flags().Var(&at, "at", "show the ring as it was at "+whenHelp)
 	asMemberFile := cmd.Flags().Bool("members", false, "print the members as a file for 'ringward apply'")
 	remoteCommand(cmd, func(c *call, args []string) error {
-		snapshot, err := c.ringAt(args[0], at)
+		r, err := c.describeRingAt(args[0], at)
 		if err != nil {
 			return err
 		}
-		r := wire.RingOf(snapshot)
 		if *asMemberFile {
 			return memberfile.Write(c.out(), stayingMembers(r))
 		}
@@ -138,6 +138,18 @@ func ringShowCommand() *cobra.Command {
 	})
 	cmd.MarkFlagsMutuallyExclusive("members", "json")
 	return cmd
+}
+
+// describeRingAt has more to say of the present than of the past, of which only the epoch is kept.
+func (c *call) describeRingAt(name string, at when) (wire.Ring, error) {
+	if at == (when{}) {
+		return c.Ring(c.ctx(), name)
+	}
+	past, err := c.ringAt(name, at)
+	if err != nil {
+		return wire.Ring{}, err
+	}
+	return wire.RingOf(past), nil
 }
 
 func ringDeleteCommand() *cobra.Command {

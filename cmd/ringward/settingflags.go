@@ -28,6 +28,9 @@ func addTuningFlags(cmd *cobra.Command, s *change.Settings) {
 	durationFlag(cmd, &s.PhaseTimeout, "phase-timeout", "`DURATION` without progress after which a change aborts")
 	durationFlag(cmd, &s.EvictAfter, "evict-after", "remove a node that is down for this `DURATION`; 0s is never")
 	choiceFlag(cmd, &s.BalanceBy, "balance-by", "what to even out", ring.BySpace, ring.ByLoad)
+	rateFlag(cmd, &s.CopyRate, "copy-rate", "most bytes a second copied into or out of one node: a `RATE` such as 50MB, or none")
+	fractionFlag(cmd, &s.MaxMoving, "max-moving", "most of the keys that move in one wave: a `FRACTION` such as 0.05 or 5%, or none")
+	durationFlag(cmd, &s.RepairEvery, "repair-every", "`DURATION` between comparisons of a shared ring's replicas; 0s is never")
 }
 
 // showSettingDefaults is for a command that has the flags of all settings.
@@ -44,4 +47,5 @@ func showSettingDefaults(cmd *cobra.Command) {
 	showDefault(cmd, "phase-timeout", defaults.PhaseTimeout)
 	showDefault(cmd, "evict-after", defaults.EvictAfter)
 	showDefault(cmd, "balance-by", defaults.BalanceBy)
+	showDefault(cmd, "repair-every", ring.DefaultPace().RepairEvery)
 }

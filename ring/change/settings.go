@@ -27,9 +27,10 @@ type Tuning struct {
 	PhaseTimeout *ring.Duration `json:"phase_timeout,omitempty" doc:"Abort after this long without progress. Default 10m."`
 	EvictAfter   *ring.Duration `json:"evict_after,omitempty" doc:"Remove a node that is down this long. Default 0s, which is off."`
 	BalanceBy    ring.BalanceBy `json:"balance_by,omitempty" enum:"space,load" doc:"Default space."`
+	Pacing
 }
 
-// Onto returns s with the stated settings set.
+// Onto returns s with the stated settings set. The pace is no part of s.
 func (t Tuning) Onto(s ring.Settings) ring.Settings {
 	setIfGiven(&s.Overlap, t.Overlap)
 	setIfGiven(&s.LeaseTTL, t.LeaseTTL)

@@ -36,7 +36,9 @@ func (b *Batch) Summary() string {
 	addIf(b.Replicas != 0, fmt.Sprintf("set replicas to %d", b.Replicas))
 	addIf(b.Rebalance, "rebalance")
 	addIf(b.Layout != nil && b.Rollback == 0, "set owners")
-	addIf(b.Settings != nil, "change settings")
+	if b.Settings != nil {
+		parts = append(parts, b.Settings.summary())
+	}
 	addIf(b.Resume, "resume")
 	addIf(b.Force, "forced")
 	return strings.Join(parts, "; ")

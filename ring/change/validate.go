@@ -29,6 +29,9 @@ func (b *Batch) validate() error {
 	if err := b.validateIDs(); err != nil {
 		return err
 	}
+	if err := b.Pacing().Onto(ring.DefaultPace()).Validate(); err != nil {
+		return err
+	}
 	return ring.CheckText("reason", b.Reason, MaxReason)
 }
 

@@ -22,6 +22,7 @@ type Report struct {
 	Copied   uint64 `json:"copied,omitempty" doc:"Every copy that this epoch asks of the node is durable."`
 	Progress uint64 `json:"progress,omitempty" doc:"Any count that rises while the node works. A phase times out only while no count rises."`
 	Total    uint64 `json:"total,omitempty" doc:"What progress will reach, if known."`
+	Bytes    uint64 `json:"bytes,omitempty" doc:"In transfer: the bytes that the node has copied in during this phase, failed copies included."`
 	Error    string `json:"error,omitempty" doc:"What the node is retrying after; shown in waiting_on."`
 	Stalled  string `json:"stalled,omitempty" doc:"The id of a source that sends no data for a copy which the node still needs; named in waiting_on."`
 	Blocked  uint64 `json:"blocked,omitempty" doc:"The version of the incoming ranges, if forwarded writes have waited for lease_ttl while the node's store did nothing. The transition is then aborted."`

@@ -52,7 +52,8 @@ func settleBackup(saved *transition.State, now time.Time) (*transition.Step, err
 func settleFile(saved *transition.State, file *ring.Ring, now time.Time) (*transition.Step, error) {
 	state := transition.NewState(file)
 	state.Departed = departedBy(file, saved)
-	step := &transition.Step{Ring: file}
+	state.Paced = saved.Paced // a ring file does not have it
+	step := &transition.Step{Ring: file, Head: state.Head}
 	if file.Phase() != ring.Stable {
 		var err error
 		step, err = state.UndoUnrecorded(transitionIn(file), whyRunning, now)

@@ -18,6 +18,8 @@ type copyState struct {
 	// copyVersion is the transfer version that asks for copies, or zero.
 	copyVersion uint64
 	incoming    []incomingRange
+	// endedBytes were received by the copies of this phase that have ended.
+	endedBytes uint64
 	// hasStalled are the sources that have stalled in this phase, and have completed
 	// no copy since.
 	hasStalled map[string]bool
@@ -63,6 +65,7 @@ func (c *Core) planCopies() {
 		c.incoming = make([]incomingRange, len(c.duties.Copy))
 		c.hasStalled = map[string]bool{}
 		c.progress = 0
+		c.endedBytes = 0
 		c.forgetRetries(Copy)
 	}
 	// Within a phase the ranges stay, and only the sources' addresses and order change.
@@ -179,7 +182,21 @@ func (c *Core) moreReliable(source, other string) bool {
 	return c.lastPause(Copy, source) < c.lastPause(Copy, other)
 }
 
+// copiedBytes returns what the copies of this phase have received, whatever became of them.
+func (c *Core) copiedBytes() uint64 {
+	total := c.endedBytes
+	for _, j := range c.jobs {
+		if j.Kind == Copy && j.Version == c.copyVersion {
+			total += j.Bytes.Load()
+		}
+	}
+	return total
+}
+
 func (c *Core) copyEnded(j *Job, err error) {
+	if j.Version == c.copyVersion {
+		c.endedBytes += j.Bytes.Load()
+	}
 	for _, r := range j.ranges {
 		r.running = slices.DeleteFunc(r.running, func(other *Job) bool { return other == j })
 	}

@@ -33,6 +33,8 @@ type Job struct {
 	Disk    Disk
 	// Progress is for the driver to raise while the job runs.
 	Progress atomic.Uint64
+	// Bytes is for the driver to raise as a Copy receives data.
+	Bytes atomic.Uint64
 
 	// silentSince is since when a Copy has waited for its source's data, or zero.
 	silentSince atomic.Int64

@@ -40,6 +40,7 @@ func (c *Core) acknowledge() {
 func (c *Core) Report() lease.Report {
 	report := c.report
 	report.Progress = c.totalProgress()
+	report.Bytes = c.copiedBytes()
 	report.Blocked = c.blockedVersion()
 	report.Stalled = c.stalledSource()
 	if i := slices.IndexFunc(c.jobs, c.ignoresCancellation); i >= 0 {

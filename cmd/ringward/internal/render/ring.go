@@ -53,10 +53,13 @@ func Nodes(w io.Writer, nodes []wire.Node) error {
 func headline(w io.Writer, r wire.Ring) {
 	if r.Phase == ring.Stable {
 		output.Line(w, "Ring %s is at epoch %d, stable since %s.", r.Name, r.Epoch, output.Time(r.Time))
-		return
+	} else {
+		output.Line(w, "Ring %s is at epoch %d, in %s since %s, with %s of the keys moving.",
+			r.Name, r.Epoch, r.Phase, output.Time(r.Time), output.Percent(r.Moving))
 	}
-	output.Line(w, "Ring %s is at epoch %d, in %s since %s, with %s of the keys moving.",
-		r.Name, r.Epoch, r.Phase, output.Time(r.Time), output.Percent(r.Moving))
+	if r.Paused {
+		output.Line(w, "PAUSED: no new wave starts, except for repairs, until 'ringward unpause %s'.", r.Name)
+	}
 }
 
 // settingsTable leaves out the settings that have no effect on this kind of ring.
@@ -85,6 +88,15 @@ func settingsTable(w io.Writer, r wire.Ring) error {
 	}
 	if r.EvictAfter != 0 {
 		t.Row("evict-after", r.EvictAfter.String())
+	}
+	if r.CopyRate != 0 {
+		t.Row("copy-rate", r.CopyRate.String())
+	}
+	if r.MaxMoving != 0 {
+		t.Row("max-moving", strconv.FormatFloat(r.MaxMoving, 'f', -1, 64))
+	}
+	if r.RepairEvery != 0 && r.Handoff == ring.Shared {
+		t.Row("repair-every", r.RepairEvery.String())
 	}
 	return t.Flush()
 }
