@@ -34,6 +34,9 @@ func (s *State) CheckReport(report lease.Report) error {
 	if err := ring.CheckText("stalled", report.Stalled, lease.MaxError); err != nil {
 		return refusal.Invalid.Wrap(err)
 	}
+	if err := ring.CheckText("problem", report.Repair.Problem, lease.MaxError); err != nil {
+		return refusal.Invalid.Wrap(err)
+	}
 	return refusal.Invalid.Wrap(ring.CheckText("error", report.Error, lease.MaxError))
 }
 
@@ -48,6 +51,10 @@ func (s *State) MergeReport(id string, stored, report lease.Report) (merged leas
 	merged = report
 	merged.Ack = max(report.Ack, stored.Ack)
 	merged.Copied = max(report.Copied, stored.Copied)
+	merged.CaughtUp = report.CaughtUp || stored.CaughtUp
+	if !report.Repair.After(stored.Repair) {
+		merged.Repair = stored.Repair
+	}
 	if report.Ack == stored.Ack && report.Bytes != 0 {
 		merged.Bytes = max(report.Bytes, stored.Bytes)
 	}

@@ -14,6 +14,7 @@ type Claim struct {
 	Storage   string `json:"storage_id,omitempty" doc:"Made once and kept on the disk that holds the data."`
 	Stateless bool   `json:"stateless,omitempty" doc:"The node keeps no data, and so has no storage_id."`
 	DiskEpoch uint64 `json:"disk_epoch,omitempty" doc:"The last epoch in which a range moved to or from this disk. It shows a restored ring to be out of date."`
+	Repairs   bool   `json:"repairs,omitempty" doc:"The node takes part in repair, and counts as behind until it reports caught_up."`
 }
 
 // Report is what a node says when it renews. It counts only under its lease.
@@ -26,6 +27,9 @@ type Report struct {
 	Error    string `json:"error,omitempty" doc:"What the node is retrying after; shown in waiting_on."`
 	Stalled  string `json:"stalled,omitempty" doc:"The id of a source that sends no data for a copy which the node still needs; named in waiting_on."`
 	Blocked  uint64 `json:"blocked,omitempty" doc:"The version of the incoming ranges, if forwarded writes have waited for lease_ttl while the node's store did nothing. The transition is then aborted."`
+
+	CaughtUp bool         `json:"caught_up,omitempty" doc:"The node has the writes that it missed before this lease."`
+	Repair   RepairReport `json:"repair,omitzero" doc:"How far it has come with the repair that its duties ask for."`
 }
 
 // Lease is a node's right to take part, until it expires or is released.
