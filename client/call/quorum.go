@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -50,10 +51,14 @@ func NewQuorum[V any](c *client.Client, replica Replica[V]) (*Quorum[V], error) 
 	if err := checkHandoff(c.Ring(), ring.Shared); err != nil {
 		return nil, err
 	}
+	return newQuorum(c, replica), nil
+}
+
+func newQuorum[V any](c *client.Client, replica Replica[V]) *Quorum[V] {
 	q := &Quorum[V]{client: c, replica: replica, writer: rand.Uint64()}
 	q.serial.Store(rand.Uint64())
 	q.life, q.stop = context.WithCancel(context.Background())
-	return q, nil
+	return q
 }
 
 // Close cancels all requests and waits for them. It leaves the client open.
@@ -69,24 +74,19 @@ func (q *Quorum[V]) Close() error {
 // write acknowledged before the call. The stamp is zero if the key was never
 // written. Replicas that answer with less are repaired in the background.
 func (q *Quorum[V]) Read(ctx context.Context, key string) (V, guard.Stamp, error) {
-	return q.run(ctx, operation.NewRead[V](key), q.replica.Get)
+	return q.runOne(ctx, operation.NewRead[V](key))
 }
 
 // Write returns once enough replicas have the value that every later read sees
 // it, and never before a majority of the ring's replicas has it: see
 // ErrTooFewOwners. If the error wraps guard.ErrUnknown, the write may yet take effect.
 func (q *Quorum[V]) Write(ctx context.Context, key string, value V) (guard.Stamp, error) {
-	_, stamp, err := q.run(ctx, operation.NewWrite(key, value, q.writer, q.serial.Add(1)), q.getStamp)
+	_, stamp, err := q.runOne(ctx, q.newWrite(key, value))
 	return stamp, err
 }
 
-// getStamp is how a write asks a replica for its stamp.
-func (q *Quorum[V]) getStamp(ctx context.Context, ticket guard.Ticket) (value V, stamp guard.Stamp, err error) {
-	if q.replica.Stamp == nil {
-		return q.replica.Get(ctx, ticket)
-	}
-	stamp, err = q.replica.Stamp(ctx, ticket)
-	return value, stamp, err
+func (q *Quorum[V]) newWrite(key string, value V) *operation.Quorum[V] {
+	return operation.NewWrite(key, value, q.writer, q.serial.Add(1))
 }
 
 // begin counts an operation in tasks, unless ctx has ended or the Quorum is closed.
@@ -103,24 +103,51 @@ func (q *Quorum[V]) begin(ctx context.Context) error {
 	return nil
 }
 
-// run carries an operation out. Where that reads, it asks the replicas with get.
-func (q *Quorum[V]) run(ctx context.Context, op *operation.Quorum[V], get getFunc[V]) (value V, stamp guard.Stamp, err error) {
+// runOne carries out one operation with the Replica's functions.
+func (q *Quorum[V]) runOne(ctx context.Context, op *operation.Quorum[V]) (V, guard.Stamp, error) {
+	result := q.run(ctx, []*operation.Quorum[V]{op}, q.sendOne)[0]
+	return result.Value, result.Stamp, result.Err
+}
+
+// sendOne is the SendBatch of a single operation, whose batches have one item each.
+func (q *Quorum[V]) sendOne(ctx context.Context, batch Batch[V]) (err error) {
+	item := &batch.Items[0]
+	switch {
+	case batch.Op == guard.Write:
+		err = q.replica.Put(ctx, item.Ticket, item.Value, item.Ticket.Stamp)
+	case batch.StampsOnly && q.replica.Stamp != nil:
+		item.Stamp, err = q.replica.Stamp(ctx, item.Ticket)
+	default:
+		item.Value, item.Stamp, err = q.replica.Get(ctx, item.Ticket)
+	}
+	return err
+}
+
+// run carries operations out, and returns a result for each.
+func (q *Quorum[V]) run(ctx context.Context, ops []*operation.Quorum[V], send SendBatch[V]) []Result[V] {
 	if err := q.begin(ctx); err != nil {
-		return value, stamp, err
+		return slices.Repeat([]Result[V]{{Err: err}}, len(ops))
 	}
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	// The requests may outlast this call.
 	requestCtx, cancelRequests := context.WithCancel(context.WithoutCancel(ctx))
-	e := &execution[V]{Quorum: q, op: op, get: get, requestCtx: requestCtx, answers: make(chan answer[V])}
+	e := &execution[V]{
+		Quorum: q, ops: ops, send: send, requestCtx: requestCtx,
+		answers: make(chan *request[V]), unsent: map[destination]*request[V]{},
+	}
 	e.runUntilDone(ctx)
-	err = op.Err
-	if err == nil {
-		value, stamp = op.Value, op.Stamp
+	results := make([]Result[V], len(ops))
+	for i, op := range ops {
+		if op.Err != nil {
+			results[i].Err = op.Err
+		} else {
+			results[i] = Result[V]{Value: op.Value, Stamp: op.Stamp}
+		}
 	}
 	go func() {
 		defer q.tasks.Done()
 		e.awaitStragglers(cancelRequests)
 	}()
-	return value, stamp, err
+	return results
 }

@@ -35,6 +35,9 @@ type Quorum[V any] struct {
 
 	key     string
 	isWrite bool
+	// byHash says that the operation has no key, and is routed by hash.
+	byHash bool
+	hash   uint64
 	// writer and serial are the last two parts of a write's stamp.
 	writer, serial uint64
 	// sent says that some node has been asked to store the write.
@@ -80,6 +83,11 @@ const noRound = 0
 // NewRead returns a read of a key.
 func NewRead[V any](key string) *Quorum[V] { return &Quorum[V]{key: key, op: guard.Read} }
 
+// NewReadAt returns a read of the range that has a hash. Its tickets have no key.
+func NewReadAt[V any](hash uint64) *Quorum[V] {
+	return &Quorum[V]{byHash: true, hash: hash, op: guard.Read}
+}
+
 // NewWrite returns a write. No two writes may have the same writer and serial.
 func NewWrite[V any](key string, value V, writer, serial uint64) *Quorum[V] {
 	return &Quorum[V]{key: key, op: guard.Read, isWrite: true, Value: value, writer: writer, serial: serial}
@@ -93,7 +101,7 @@ func (q *Quorum[V]) Route(r *ring.Ring) []Send[V] {
 	}
 	redo := q.ring == nil || q.Stale(r)
 	q.ring = r
-	q.route = r.Route(q.key)
+	q.route = q.routeIn(r)
 	if redo {
 		q.begin()
 	}
@@ -102,8 +110,18 @@ func (q *Quorum[V]) Route(r *ring.Ring) []Send[V] {
 
 // Stale reports whether a ring would route the operation anew.
 func (q *Quorum[V]) Stale(r *ring.Ring) bool {
-	return r.Route(q.key).Version != q.route.Version || r.Settings().Replicas != q.ring.Settings().Replicas
+	return q.routeIn(r).Version != q.route.Version || r.Settings().Replicas != q.ring.Settings().Replicas
 }
+
+func (q *Quorum[V]) routeIn(r *ring.Ring) ring.Route {
+	if q.byHash {
+		return r.RouteOfHash(q.hash)
+	}
+	return r.Route(q.key)
+}
+
+// Stamping reports whether the operation is a write that has yet to choose its stamp.
+func (q *Quorum[V]) Stamping() bool { return q.isWrite && q.op == guard.Read && !q.Done }
 
 func (q *Quorum[V]) targets() []ring.Owner {
 	if q.op == guard.Write {
@@ -146,7 +164,8 @@ func (q *Quorum[V]) ask() (sends []Send[V]) {
 }
 
 func (q *Quorum[V]) send(to ring.Owner, op guard.Op, round int) Send[V] {
-	s := Send[V]{Ticket: guard.NewTicket(q.ring, to, q.key, op), round: round}
+	ticket := guard.Ticket{UID: q.ring.UID(), Node: to.ID, Addr: to.Addr, Key: q.key, Op: op, Version: q.route.Version}
+	s := Send[V]{Ticket: ticket, round: round}
 	if op == guard.Write {
 		s.Value, s.Stamp = q.Value, q.Stamp
 	}
