@@ -46,9 +46,13 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	pause := newBackOff()
+	var down downOwner
 	for {
 		r := c.Ring()
 		ticket, err := operation.ToOwner(r, key, op)
+		if err == nil {
+			err = down.holdBack(c, r, ticket.Node)
+		}
 		if err == nil {
 			err = send(ctx, ticket)
 		}

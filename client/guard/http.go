@@ -14,18 +14,17 @@ import (
 	"github.com/ringward/ringward/client/internal/exchange"
 )
 
-// The ticket is one header in the form of a URL query, so that any bytes in a
-// key or an id stay text.
-const (
-	ticketHeader  = "Ringward-Ticket"
-	refusedHeader = "Ringward-Refused"
-)
+// TicketHeader carries the ticket, in the form of a URL query, so that any bytes in
+// a key or an id stay text.
+const TicketHeader = "Ringward-Ticket"
 
 // The headers that node.Guard puts on an answer.
 const (
 	// HandledHeader is "1" if the answer comes from a handler which took the
 	// request's key, and otherwise "0". A read's 404 with "0" says nothing about the key.
 	HandledHeader = "Ringward-Handled"
+	// RefusedHeader says that the request had no effect, and gives the Refusal's Epoch.
+	RefusedHeader = "Ringward-Refused"
 	// UnknownHeader is "1" if the request failed, and may have taken effect.
 	UnknownHeader = "Ringward-Unknown"
 )
@@ -66,16 +65,33 @@ func (t Ticket) Do(client *http.Client, req *http.Request) (*http.Response, erro
 
 // send returns whatever reply comes, and fails only for the network.
 func (t Ticket) send(client *http.Client, req *http.Request) (*http.Response, error) {
-	req.Header.Set(ticketHeader, t.encode())
+	req.Header.Set(TicketHeader, t.encode())
 	reply, err := exchange.Do(client, req, 0)
-	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return nil, &Refusal{Reason: failed.Error()}
+	if why := whyUnsent(err); why != nil {
+		return nil, &Refusal{Reason: why.Error()}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
 	reply.Body = replyBody{reply.Body}
 	return reply, nil
+}
+
+// closedIdle is the text of an error that net/http does not export. It gives that
+// error only if it had closed the connection before the request was put on it. Even
+// so, it sends only a GET and the like again.
+const closedIdle = "http: server closed idle connection"
+
+// whyUnsent returns the cause of a failure, if that shows that no byte of the request
+// was sent. Otherwise it returns nil.
+func whyUnsent(err error) error {
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return failed
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok && failed.Err.Error() == closedIdle {
+		return failed.Err
+	}
+	return nil
 }
 
 func (t Ticket) encode() string {
@@ -89,7 +105,7 @@ func (t Ticket) encode() string {
 }
 
 func refusalIn(header http.Header) (epoch uint64, refused bool) {
-	epoch, err := strconv.ParseUint(header.Get(refusedHeader), 10, 64)
+	epoch, err := strconv.ParseUint(header.Get(RefusedHeader), 10, 64)
 	return epoch, err == nil
 }
 
@@ -115,7 +131,7 @@ func (b replyBody) Read(p []byte) (int, error) {
 
 // TicketOf reads the ticket that Do sent.
 func TicketOf(req *http.Request) (Ticket, error) {
-	fields, err := url.ParseQuery(req.Header.Get(ticketHeader))
+	fields, err := url.ParseQuery(req.Header.Get(TicketHeader))
 	t := Ticket{UID: fields.Get("uid"), Node: fields.Get("node"), Key: fields.Get("key")}
 	for _, op := range []Op{Read, Write, Forward} {
 		if fields.Get("op") == op.String() {
@@ -127,11 +143,11 @@ func TicketOf(req *http.Request) (Ticket, error) {
 	}
 	addressed := t.UID != "" && t.Node != ""
 	if err != nil || !addressed || t.Op == 0 || !fields.Has("key") {
-		return Ticket{}, errors.New("the request needs a header " + ticketHeader + ": uid=UID&node=ID&key=KEY&op=read|write&version=N, percent-encoded")
+		return Ticket{}, errors.New("the request needs a header " + TicketHeader + ": uid=UID&node=ID&key=KEY&op=read|write&version=N, percent-encoded")
 	}
 	if fields.Has("stamp") {
 		if err := t.Stamp.UnmarshalText([]byte(fields.Get("stamp"))); err != nil {
-			return Ticket{}, fmt.Errorf("header %s: %w", ticketHeader, err)
+			return Ticket{}, fmt.Errorf("header %s: %w", TicketHeader, err)
 		}
 	}
 	return t, nil
@@ -144,7 +160,7 @@ func WriteError(w http.ResponseWriter, err error) {
 		w.Header().Set(UnknownHeader, "1")
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	} else if refusal, ok := errors.AsType[*Refusal](err); ok {
-		w.Header().Set(refusedHeader, strconv.FormatUint(refusal.Epoch, 10))
+		w.Header().Set(RefusedHeader, strconv.FormatUint(refusal.Epoch, 10))
 		http.Error(w, refusal.Reason, http.StatusMisdirectedRequest)
 	} else {
 		w.Header().Set(UnknownHeader, "1")

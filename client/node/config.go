@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/ringward/ringward/client/internal/rest"
 	"github.com/ringward/ringward/ring"
@@ -15,6 +16,10 @@ import (
 
 // DefaultMaxRecord is the default of Config.MaxRecord.
 const DefaultMaxRecord = 64 << 20
+
+// DefaultCloseTimeout is the default of Config.CloseTimeout. It ends before the 30 s
+// after which Kubernetes kills a pod by default.
+const DefaultCloseTimeout = 25 * time.Second
 
 const defaultCopies = 4
 
@@ -72,6 +77,10 @@ type Config struct {
 	// finished. In a planned move, the next owner starts only after it returns.
 	Release func(lost []Ownership)
 
+	// CloseTimeout is how long Close, and the end of Serve, may take. The default is
+	// DefaultCloseTimeout.
+	CloseTimeout time.Duration
+
 	// SendKeys adds the text of hot keys to the node's load reports, which
 	// otherwise carry only hashes. Whoever may read the ring can then read them.
 	SendKeys bool
@@ -112,7 +121,10 @@ func (c *Config) prepare() error {
 		return errors.New("the limit on Copies must not be negative")
 	case c.MaxRecord < 0:
 		return errors.New("MaxRecord must not be negative")
+	case c.CloseTimeout < 0:
+		return errors.New("CloseTimeout must not be negative")
 	}
+	c.CloseTimeout = cmp.Or(c.CloseTimeout, DefaultCloseTimeout)
 	c.Copies = cmp.Or(c.Copies, defaultCopies)
 	c.MaxRecord = cmp.Or(c.MaxRecord, DefaultMaxRecord)
 	endpoints, err := rest.Endpoints(c.Endpoints)

@@ -45,7 +45,8 @@ func (n *Node) forward(ctx context.Context, served *handoff.ServedSpan, key stri
 }
 
 // forwardAttempt returns the context for one attempt and the pause after it. That
-// ends early once the ticket is out of date, as after an abort, or the node stops serving.
+// ends early once the ticket is out of date, as after an abort, or the lease has run out.
+// A node that is being closed lets it finish, so that the write is not left in doubt.
 func (n *Node) forwardAttempt(ctx context.Context, served *handoff.ServedSpan, ticket guard.Ticket) (_ context.Context, end func()) {
 	ctx, cancel := context.WithTimeout(ctx, maxHold+n.leaseTTL())
 	var watcher sync.WaitGroup
@@ -53,7 +54,7 @@ func (n *Node) forwardAttempt(ctx context.Context, served *handoff.ServedSpan, t
 		defer cancel()
 		_ = n.await(ctx, func() bool {
 			current, _, _ := n.gate.Forward(served, ticket.Key)
-			return current != ticket || !n.gate.LeaseHolds(served) || n.open.Err() != nil
+			return current != ticket || !n.gate.LeaseHolds(served)
 		})
 	})
 	return ctx, func() {

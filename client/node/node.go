@@ -3,9 +3,9 @@
 // safe to. It never looks inside the data: merging by stamp is the Store's job.
 //
 //	n, err := node.Start(ctx, node.Config{...})
-//	defer n.Close()
 //	mux.Handle("/kv", n.Guard(handler))
 //	mux.Handle(node.PeersPath, n.Peers())
+//	err = n.Serve(ctx, &http.Server{Handler: mux}, listener) // closes the node when ctx ends
 //
 // Callers reach it through client/call.
 package node
@@ -45,14 +45,14 @@ type Node struct {
 	ringUID string
 	started time.Time
 
-	// open ends as soon as Close is called.
+	// open ends when the node stops serving, which is after any handover.
 	open    context.Context
 	endOpen context.CancelFunc
 	// life ends later, once the requests have finished and the lease is released.
-	life      context.Context
-	endLife   context.CancelFunc
-	tasks     sync.WaitGroup
-	closeOnce sync.Once
+	life    context.Context
+	endLife context.CancelFunc
+	tasks   sync.WaitGroup
+	closing closing
 	// wakeups asks for an update, and wakeTimer does so at the time that the core names.
 	wakeups   chan struct{}
 	wakeTimer *time.Timer
@@ -93,6 +93,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		log:               cmp.Or(config.Logger, slog.Default()).With("ring", config.Ring, "node", config.ID),
 		peers:             config.PeerClient,
 		started:           time.Now(),
+		closing:           closing{done: make(chan struct{})},
 		wakeups:           make(chan struct{}, 1),
 		changed:           make(chan struct{}),
 		cancelJob:         map[*handoff.Job]context.CancelFunc{},
@@ -196,40 +197,3 @@ func (n *Node) awaitFirstEpoch(ctx context.Context) error {
 // Client returns the node's own client, for lookups and for client/call. Close
 // closes it.
 func (n *Node) Client() *client.Client { return n.client }
-
-// Close stops serving, waits for the admitted requests and the callbacks, and
-// then releases the lease. The node stays a member and keeps its ranges; to give
-// them away, call Leave first. Do not call it from a handler or a callback.
-func (n *Node) Close() (err error) {
-	n.closeOnce.Do(func() { err = n.close() })
-	return err
-}
-
-// close also cleans up after a Start that failed halfway.
-func (n *Node) close() (err error) {
-	n.endOpen()
-	if n.core != nil {
-		n.update(n.core.Stop)
-		_ = n.await(n.life, func() bool {
-			call, _ := n.core.Call()
-			return call == handoff.Exit
-		})
-		n.wakeTimer.Stop()
-		n.load.Close()
-	}
-	n.endLife()
-	n.tasks.Wait()
-	if n.client != nil {
-		err = n.client.Close()
-	}
-	if n.admin != nil {
-		n.admin.Close()
-	}
-	if n.config.PeerClient == nil {
-		n.peers.CloseIdleConnections()
-	}
-	if n.dir != nil {
-		err = errors.Join(err, n.dir.lock.Unlock())
-	}
-	return err
-}

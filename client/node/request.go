@@ -79,6 +79,9 @@ func (n *Node) admitAfterHolding(ctx context.Context, ticket guard.Ticket) (serv
 		}
 		return handoff.Verdict{}, true
 	})
+	if err != nil {
+		n.closing.lastRefusal.Store(int64(n.now()))
+	}
 	return served, hash, err
 }
 

@@ -15,7 +15,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -68,16 +67,14 @@ func run(listen string, config node.Config) error {
 	if err != nil {
 		return err
 	}
+	go func() {
+		// A node that is no member goes on running, since an operator may add it.
+		if err := c.node.Ready(ctx); err != nil && ctx.Err() == nil {
+			slog.Warn("not a member", "node", config.ID, "error", err)
+		}
+	}()
 
-	server := &http.Server{Handler: c.routes(), ReadHeaderTimeout: 10 * time.Second}
-	go server.Serve(listener) //nolint:errcheck // it ends with Shutdown
 	slog.Info("serving", "node", config.ID, "addr", config.Addr)
-
-	// A node that is no member goes on running, since an operator may add it.
-	if err := c.node.Ready(ctx); err != nil && ctx.Err() == nil {
-		slog.Warn("not a member", "node", config.ID, "error", err)
-	}
-	<-ctx.Done()
-	stop() // a second Ctrl-C ends the process at once
-	return errors.Join(c.node.Close(), server.Shutdown(context.Background()))
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+	return c.node.Serve(ctx, &http.Server{Handler: c.routes(), ReadHeaderTimeout: 10 * time.Second}, listener)
 }
