@@ -16,7 +16,7 @@ func (r *Ring) apply(d *Delta) (*Ring, error) {
 	}
 	next := &Ring{
 		index: r.index, name: r.name, uid: r.uid, settings: r.settings, members: r.members, byNumber: r.byNumber,
-		epoch: d.Epoch, time: d.Time.UTC(), phase: d.Phase, held: d.Held,
+		epoch: d.Epoch, time: d.Time.UTC(), phase: d.Phase, held: d.Held, partitionKeys: r.partitionKeys,
 	}
 	if err := next.applyHeader(d); err != nil {
 		return nil, err
@@ -52,6 +52,7 @@ func (r *Ring) applyHeader(d *Delta) error {
 			return err
 		}
 		r.settings = *d.Settings
+		r.partitionKeys = new(partitionKeys)
 	}
 	r.defaultHash = r.settings.Hash == XXH64 && r.settings.HashTag == ""
 	return nil

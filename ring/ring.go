@@ -49,6 +49,8 @@ type Ring struct {
 
 	sharesOnce sync.Once
 	shares     map[string]float64
+	// partitionKeys are found when first asked for.
+	partitionKeys *partitionKeys
 }
 
 // New returns the first epoch of a ring that has no members.

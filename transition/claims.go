@@ -31,6 +31,9 @@ func (s *State) CheckReport(report lease.Report) error {
 	if epoch := max(report.Ack, report.Copied); epoch > s.Ring.Epoch() {
 		return refusal.Invalid.Errorf("the report is for epoch %d, but the ring is at %d: report the epoch of the duties that were carried out", epoch, s.Ring.Epoch())
 	}
+	if err := report.Unserved.Check(); err != nil {
+		return refusal.Invalid.Wrap(err)
+	}
 	if err := ring.CheckText("stalled", report.Stalled, lease.MaxError); err != nil {
 		return refusal.Invalid.Wrap(err)
 	}
@@ -57,6 +60,9 @@ func (s *State) MergeReport(id string, stored, report lease.Report) (merged leas
 	}
 	if report.Ack == stored.Ack && report.Bytes != 0 {
 		merged.Bytes = max(report.Bytes, stored.Bytes)
+	}
+	if report.Unserved.Equal(stored.Unserved) {
+		merged.Unserved = stored.Unserved // reports compare it by address
 	}
 
 	butForAck := merged

@@ -28,6 +28,8 @@ type Report struct {
 	Stalled  string `json:"stalled,omitempty" doc:"The id of a source that sends no data for a copy which the node still needs; named in waiting_on."`
 	Blocked  uint64 `json:"blocked,omitempty" doc:"The version of the incoming ranges, if forwarded writes have waited for lease_ttl while the node's store did nothing. The transition is then aborted."`
 
+	Unserved *Unserved `json:"unserved,omitempty" doc:"On an exclusive ring: what the node owns and cannot serve. Left out while it serves all."`
+
 	CaughtUp bool         `json:"caught_up,omitempty" doc:"The node has the writes that it missed before this lease."`
 	Repair   RepairReport `json:"repair,omitzero" doc:"How far it has come with the repair that its duties ask for."`
 }
