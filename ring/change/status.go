@@ -47,6 +47,12 @@ type Wait struct {
 	Why  string `json:"why" doc:"A whole sentence, which names the node."`
 }
 
+// HeldBack says why some members that are down are not failed over or evicted.
+type HeldBack struct {
+	Nodes []string `json:"nodes"`
+	Why   string   `json:"why" doc:"The reason, and what an operator can do."`
+}
+
 // Entry is what a ring's history says of one epoch.
 type Entry struct {
 	Epoch   uint64     `json:"epoch"`
