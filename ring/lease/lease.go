@@ -10,11 +10,12 @@ const MaxError = 512
 
 // Claim is what a node says of itself when it asks for a lease.
 type Claim struct {
-	UID       string `json:"uid,omitempty" doc:"The ring's uid, if the node knows one. Another ring of the same name refuses."`
-	Storage   string `json:"storage_id,omitempty" doc:"Made once and kept on the disk that holds the data."`
-	Stateless bool   `json:"stateless,omitempty" doc:"The node keeps no data, and so has no storage_id."`
-	DiskEpoch uint64 `json:"disk_epoch,omitempty" doc:"The last epoch in which a range moved to or from this disk. It shows a restored ring to be out of date."`
-	Repairs   bool   `json:"repairs,omitempty" doc:"The node takes part in repair, and counts as behind until it reports caught_up."`
+	UID        string `json:"uid,omitempty" doc:"The ring's uid, if the node knows one. Another ring of the same name refuses."`
+	Storage    string `json:"storage_id,omitempty" doc:"Made once and kept on the disk that holds the data."`
+	Stateless  bool   `json:"stateless,omitempty" doc:"The node keeps no data, and so has no storage_id."`
+	DiskEpoch  uint64 `json:"disk_epoch,omitempty" doc:"The last epoch in which a range moved to or from this disk. It shows a restored ring to be out of date."`
+	FirstEpoch uint64 `json:"first_epoch,omitempty" doc:"The epoch in the reply to the first grant of this process. Without it, the node is taken for a new process."`
+	Repairs    bool   `json:"repairs,omitempty" doc:"The node takes part in repair, and counts as behind until it reports caught_up."`
 }
 
 // Report is what a node says when it renews. It counts only under its lease.
@@ -71,6 +72,7 @@ const (
 	Expected Standing = "expected" // a change that adds it is pending
 	Unknown  Standing = "unknown"  // nobody has asked for it to join
 	Left     Standing = "left"     // it was removed, and must not rejoin by itself
+	Waiting  Standing = "waiting"  // it was removed for being down, and may join once it has stayed up
 	Wiped    Standing = "wiped"    // it has another disk, and waits to be rebuilt
 	Ahead    Standing = "ahead"    // its disk is newer than the restored ring
 )
