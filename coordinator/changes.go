@@ -76,7 +76,7 @@ func priorityOf(by transition.Asker) workqueue.Priority {
 
 // admitAndStore has transition judge a batch, and stores what is left to do of it.
 func (c *Coordinator) admitAndStore(ctx context.Context, kept *perRing, snap *ringstore.Snapshot, batch change.Batch, by transition.Asker) (id uint64, err error) {
-	batch, err = c.expandRollback(ctx, snap, batch)
+	batch, err = c.spellOut(ctx, snap, batch)
 	if err != nil {
 		return 0, err
 	}
@@ -126,11 +126,11 @@ func (c *Coordinator) storeNoOp(ctx context.Context, kept *perRing, snap *ringst
 	return noOp.ID, nil
 }
 
-// expandRollback turns a rollback into the joins, leaves and owners that it stands
-// for, and returns any other batch as it is. The caller has a turn for large work.
-func (c *Coordinator) expandRollback(ctx context.Context, snap *ringstore.Snapshot, batch change.Batch) (change.Batch, error) {
+// spellOut turns zones into their members, and a rollback into the joins, leaves and
+// owners that it stands for. For a rollback, the caller has a turn for large work.
+func (c *Coordinator) spellOut(ctx context.Context, snap *ringstore.Snapshot, batch change.Batch) (change.Batch, error) {
 	if batch.Rollback == 0 {
-		return batch, nil
+		return snap.SpellOutZones(batch)
 	}
 	if err := checkEpochExists(snap.Ring, batch.Rollback); err != nil {
 		return batch, err

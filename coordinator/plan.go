@@ -35,7 +35,7 @@ func (c *Coordinator) Plan(ctx context.Context, name string, batch change.Batch,
 
 // planAndCheck makes the same checks as admitAndStore, so that a plan says whether its change would be refused.
 func (c *Coordinator) planAndCheck(ctx context.Context, snap *ringstore.Snapshot, batch change.Batch, by transition.Asker) (change.Plan, error) {
-	batch, err := c.expandRollback(ctx, snap, batch)
+	batch, err := c.spellOut(ctx, snap, batch)
 	if err != nil {
 		return change.Plan{}, err
 	}

@@ -128,6 +128,9 @@ func (s *State) applyAndCheck(w *wanted, b *change.Batch) error {
 	if err := w.apply(b); err != nil {
 		return err
 	}
+	if err := cmp.Or(s.checkDrain(w, b), s.checkLayoutAroundCordons(b.Layout)); err != nil {
+		return err
+	}
 	if s.isInstant(b) {
 		return nil // the other checks are about placement
 	}

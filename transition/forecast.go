@@ -213,6 +213,7 @@ func (f *forecast) take(step *Step) {
 			f.notes = append(f.notes, fmt.Sprintf("change %d (%s) would not be carried out: %s", ended.ID, ended.Summary, ended.Error))
 		}
 	}
+	f.recordCordons(step)
 	f.State = f.After(step)
 }
 

@@ -10,15 +10,16 @@ import (
 )
 
 // An instant change moves no range: it gives members a new address, marks them up or
-// down, changes settings or resumes the ring. It takes one epoch, in any phase.
+// down, cordons them, changes settings or resumes the ring. It takes one epoch, in any phase.
 
 func (s *State) isInstant(b *change.Batch) bool {
 	otherParts := *b
 	otherParts.Update = nil
 	otherParts.Settings = nil
 	otherParts.Resume = false
+	otherParts.Cordoning = change.Cordoning{}
 	needsTransition := func(m change.Member) bool { return !s.isMember(m.ID) || s.movesRanges(m) }
-	return otherParts.Empty() && !slices.ContainsFunc(b.Update, needsTransition)
+	return otherParts.Empty() && !slices.ContainsFunc(b.Update, needsTransition) && !s.cordoningMovesRanges(&b.Cordoning)
 }
 
 // applyInstant commits as many instant changes as one epoch can take.
@@ -47,8 +48,10 @@ func (s *State) applyInstant(changes []Change, now time.Time) (*Step, error) {
 }
 
 // doneStep ends changes as done. It commits their draft, unless that changes nothing.
+// A cordon is no part of an epoch, but gets one so that history shows it.
 func (s *State) doneStep(draft *ring.Delta, changes []Change) (*Step, error) {
-	if s.changesNothing(draft) {
+	changesCordons := slices.ContainsFunc(changes, func(c Change) bool { return c.Batch.ChangesCordons() })
+	if s.changesNothing(draft) && !changesCordons {
 		return s.endStep(changes, change.Done, "", draft.Time), nil
 	}
 	step, err := s.epochStep(draft, changes)

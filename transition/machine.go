@@ -34,6 +34,14 @@ type Machine struct {
 // Next returns the step to store, or nil. With nil, the machine has nothing to
 // do until the state changes or Wake has come.
 func (m *Machine) Next(s *State, clock Clock) (*Step, error) {
+	step, err := m.next(s, clock)
+	if step != nil {
+		s.recordCordons(step)
+	}
+	return step, err
+}
+
+func (m *Machine) next(s *State, clock Clock) (*Step, error) {
 	m.clock = clock
 	m.wake = time.Time{}
 	now := clock.Now

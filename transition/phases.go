@@ -58,6 +58,7 @@ func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error)
 		Corrections:    append(s.correctionsOfPending(), s.correctionsOfRunning()...),
 		Setbacks:       s.Setbacks,
 		Paced:          s.Paced,
+		Cordons:        s.Cordons,
 	}
 	step.Departed = s.departures(draft, change.Aborted)
 	step.Entry.Aborted = why

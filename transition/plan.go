@@ -112,6 +112,7 @@ func (s *State) foresee(plan *change.Plan, c Change) error {
 		plan.WaitingOn = append(plan.WaitingOn, f.obstacles(b)...)
 	}
 	plan.WaitingOn = abridge(plan.WaitingOn)
+	plan.Effects = append(plan.Effects, cordonEffects(&b.Cordoning)...)
 	if c.ID == 0 || s.hasPaceToSet(&c) {
 		plan.Effects = slices.Insert(plan.Effects, 0, s.paceEffects(b)...)
 	}

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/ringward/ringward/ring"
@@ -19,6 +20,8 @@ type proposal struct {
 	layout  []change.Assignment
 	// removed are the members whose present disk goes, rebuilt ones included.
 	removed, rebuilt map[string]bool
+	// draining are the members that stay, and must give up all their ranges.
+	draining map[string]bool
 
 	target placement.Target
 	// ranges cover the hash space. Those that would move are marked as Moving.
@@ -30,7 +33,7 @@ type proposal struct {
 }
 
 func (s *State) propose(changes []Change) (*proposal, error) {
-	p := &proposal{from: s, changes: changes, wanted: wantedOf(s.Ring), removed: map[string]bool{}, rebuilt: map[string]bool{}}
+	p := &proposal{from: s, changes: changes, wanted: wantedOf(s.Ring), removed: map[string]bool{}, rebuilt: map[string]bool{}, draining: map[string]bool{}}
 	for i := range changes {
 		if err := p.apply(&changes[i]); err != nil {
 			return nil, err
@@ -49,6 +52,7 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 	}
 	p.target = target
 	p.markMoves()
+	p.awaitDrains()
 	p.target.Ranges = nil // p.ranges has all that they say, and they may be large
 	return p, nil
 }
@@ -67,6 +71,7 @@ func (p *proposal) apply(c *Change) error {
 		p.rebuilt[id] = stays && s.wiped(id)
 		p.removed[id] = !stays || p.rebuilt[id]
 	}
+	maps.Copy(p.draining, setOf(b.Drain))
 	return nil
 }
 
@@ -98,14 +103,16 @@ func (p *proposal) chooseOwners() (placement.Target, error) {
 
 // places reports whether a batch gives placement anything new to go by.
 func (s *State) places(b *change.Batch) bool {
-	if asksToPlaceAfresh(b) || b.Replicas != 0 {
+	if s.asksToPlaceAfresh(b) || b.Replicas != 0 || s.cordoningMovesRanges(&b.Cordoning) {
 		return true
 	}
 	changesMembers := len(b.Arrivals()) > 0 || slices.ContainsFunc(b.Leave, s.isMember)
 	return changesMembers || slices.ContainsFunc(b.Members(), s.movesRanges)
 }
 
-func asksToPlaceAfresh(b *change.Batch) bool { return b.Rebalance || b.Rollback != 0 }
+func (s *State) asksToPlaceAfresh(b *change.Batch) bool {
+	return b.Rebalance || b.Rollback != 0 || s.uncordonsShortNode(&b.Cordoning)
+}
 
 // movesRanges reports whether what is said of a node can move ranges.
 func (s *State) movesRanges(m change.Member) bool {
@@ -118,19 +125,22 @@ func (s *State) placesByReachability() bool { return s.Ring.Settings().Placement
 
 func (p *proposal) placementRequest() placement.Request {
 	s := p.from
+	cordons := s.cordonsAfter(s.CordonsInForce(), p.changes)
 	request := placement.Request{
+		Cordoned:  cordons.ids(func(c Cordon) bool { return !c.Drained && p.wanted.has(c.ID) }),
+		Drained:   filter(cordons.Drained(), p.wanted.has),
 		Ring:      s.Ring,
 		Nodes:     p.wanted.sorted(),
 		Replicas:  p.wanted.settings.Replicas,
 		Heirs:     p.wanted.heirs,
 		Load:      s.loadFor(p.changes),
 		Stop:      s.Stop,
-		Rebalance: slices.ContainsFunc(p.changes, func(c Change) bool { return asksToPlaceAfresh(&c.Batch) }),
+		Rebalance: slices.ContainsFunc(p.changes, func(c Change) bool { return s.asksToPlaceAfresh(&c.Batch) }),
 	}
 	// A range that cannot be copied now stays where it is, unless it has to move.
 	if s.rules().protectsData && len(s.DownNodes()) > 0 {
 		for rg := range s.Ring.All() {
-			if !p.losesAnOwner(rg) && !s.enoughOwnersUp(rg, p.removed) {
+			if !p.mustMove(rg) && !s.enoughOwnersUp(rg, p.removed) {
 				request.Pinned = request.Pinned.Add(rg.Span)
 			}
 		}
@@ -139,6 +149,8 @@ func (p *proposal) placementRequest() placement.Request {
 }
 
 func (p *proposal) losesAnOwner(rg ring.Range) bool { return anyIn(rg.Owners, p.removed) }
+
+func (p *proposal) mustMove(rg ring.Range) bool { return p.losesAnOwner(rg) || p.drainsAnOwner(rg) }
 
 // markMoves works out which ranges move, and whether they can.
 func (p *proposal) markMoves() {
@@ -176,7 +188,7 @@ func (p *proposal) handleUnsafeMove(rg ring.Range, awaited map[string]bool) ring
 	if len(downIncoming)+len(inDoubt) == 0 && !p.leavesDataWithNobody(rg) {
 		return rg
 	}
-	mayStay := !p.losesAnOwner(rg) && p.layout == nil
+	mayStay := !p.mustMove(rg) && p.layout == nil
 	if mayStay {
 		rg.Next = nil
 		rg.Moving = false

@@ -29,6 +29,7 @@ func (s *State) queue() queue {
 		naming:     make(map[string]uint64, len(s.Open)),
 		adding:     make(map[string]*Change, len(s.Open)),
 		addressing: make(map[string]uint64, len(s.Open)),
+		cordoning:  map[string]uint64{},
 	}
 	for i := range s.Open {
 		c := &s.Open[i]
@@ -48,6 +49,7 @@ type earlierChanges struct {
 	// addressing has the pending change that says where or whether a node answers.
 	// A running one has said so already.
 	addressing map[string]uint64
+	cordoning  map[string]uint64
 	// replicasOrLayout and settings are the changes to the whole ring.
 	replicasOrLayout, settings uint64
 }
@@ -56,6 +58,9 @@ func (e *earlierChanges) note(c *Change) {
 	b := &c.Batch
 	for _, id := range b.Nodes() {
 		e.naming[id] = c.ID
+	}
+	for _, id := range b.Cordoned() {
+		e.cordoning[id] = c.ID
 	}
 	for _, id := range b.Arrivals() {
 		e.adding[id] = c
@@ -102,6 +107,9 @@ func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 		} else {
 			behind = max(behind, earlier.naming[m.ID])
 		}
+	}
+	for _, id := range b.Cordoned() {
+		behind = max(behind, earlier.cordoning[id])
 	}
 	for _, id := range b.Arrivals() {
 		behind = max(behind, earlier.naming[id])

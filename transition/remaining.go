@@ -46,7 +46,9 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 		r.rest.Settings = nil
 	}
 	r.rest.Resume = asked.Resume && s.Ring.Held() != 0
-	return r.rest, nil
+	cordoning, err := s.remainingCordoning(w, asked.Cordoning)
+	r.rest.Cordoning = cordoning
+	return r.rest, err
 }
 
 // remainder collects the parts of a request that are not already so in w.

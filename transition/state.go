@@ -40,6 +40,8 @@ type Head struct {
 	Corrections []Correction `json:"corrections,omitempty"`
 	// Setbacks keep urgent changes from undoing a change for ever.
 	Setbacks []Setback `json:"setbacks,omitempty"`
+	// Cordons are those of the changes that are done. CordonsInForce has the others too.
+	Cordons Cordons `json:"cordons,omitempty"`
 	// Paced is carried forward by every step. Pace reads it.
 	Paced PaceRecord `json:"pace,omitzero"`
 }

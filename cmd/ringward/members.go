@@ -52,15 +52,18 @@ func updateCommand() *cobra.Command {
 
 func leaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "leave RING ID...",
+		Use:   "leave RING [ID...]",
 		Short: "Move nodes' ranges to the others, and remove them",
 		Example: `  ringward leave store n2 --dry-run
+  ringward leave store --zone b
   ringward leave store n2 n3 --force --reason "rack lost"`,
 	}
 	addForceFlags(cmd)
 	replicas := addReplicasFlag(cmd)
+	zone := addZoneFlag(cmd)
 	return changeCommand(cmd, func(args []string) (change.Batch, error) {
-		return change.Batch{Leave: args[1:], Replicas: *replicas}, nil
+		batch := change.Batch{Leave: args[1:], ByZone: change.ByZone{LeaveZone: *zone}, Replicas: *replicas}
+		return batch, checkIDsOrZone(args[1:], *zone)
 	})
 }
 

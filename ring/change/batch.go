@@ -27,6 +27,8 @@ type Batch struct {
 	Stopping     string        `json:"stopping,omitempty" doc:"With the leave of one stateless node: the id of its lease. The node hands its ranges over because it is stopping, and may rejoin under any later lease."`
 	Reason       string        `json:"reason,omitempty" doc:"Kept in the ring's history."`
 	IfEpoch      uint64        `json:"if_epoch,omitempty" minimum:"1" doc:"Run only from this epoch, and so exactly as its plan said."`
+	Cordoning
+	ByZone
 }
 
 // Member names a node and says what it should be like.
@@ -97,7 +99,7 @@ func (b *Batch) Rebuilds(id string) bool {
 // Nodes returns every id that the batch names.
 func (b *Batch) Nodes() []string {
 	ids := append(b.Arrivals(), b.Removals()...)
-	return append(ids, idsOf(b.Update)...)
+	return slices.Concat(ids, idsOf(b.Update), b.Cordoned())
 }
 
 func idsOf(members []Member) (ids []string) {
@@ -118,7 +120,7 @@ func (b *Batch) Members() []Member {
 
 // Empty reports whether the batch asks for nothing.
 func (b *Batch) Empty() bool {
-	changesNodes := len(b.Join)+len(b.Update)+len(b.Leave)+len(b.Replace) > 0
+	changesNodes := len(b.Join)+len(b.Update)+len(b.Leave)+len(b.Replace) > 0 || b.ChangesCordons() || b.ByZone != ByZone{}
 	changesOwners := len(b.Layout) > 0 || b.Rebalance || b.Rollback != 0
 	changesSettings := b.Replicas != 0 || b.Settings != nil
 	return !changesNodes && !changesOwners && !changesSettings && !b.Resume

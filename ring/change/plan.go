@@ -26,19 +26,22 @@ type EffectKind string
 
 // The kinds of effect.
 const (
-	Joins    EffectKind = "join"    // Node becomes a member, at the address To
-	Leaves   EffectKind = "leave"   // Node is removed
-	Replaced EffectKind = "replace" // Node is removed, and the node To takes its ranges
-	Rebuilt  EffectKind = "rebuild" // Node copies its ranges to its new disk
-	Updates  EffectKind = "update"  // a Field of Node changes; for one that joins, from its default
-	Sets     EffectKind = "setting" // the setting Field changes
-	Resumes  EffectKind = "resume"  // the hold after a restore ends
-	Empties  EffectKind = "empty"   // no member is left
+	Joins     EffectKind = "join"     // Node becomes a member, at the address To
+	Leaves    EffectKind = "leave"    // Node is removed
+	Replaced  EffectKind = "replace"  // Node is removed, and the node To takes its ranges
+	Rebuilt   EffectKind = "rebuild"  // Node copies its ranges to its new disk
+	Updates   EffectKind = "update"   // a Field of Node changes; for one that joins, from its default
+	Cordons   EffectKind = "cordon"   // Node gets no new ranges
+	Drains    EffectKind = "drain"    // Node is cordoned, and gives up all its ranges
+	Uncordons EffectKind = "uncordon" // Node may be given ranges again
+	Sets      EffectKind = "setting"  // the setting Field changes
+	Resumes   EffectKind = "resume"   // the hold after a restore ends
+	Empties   EffectKind = "empty"    // no member is left
 )
 
 // Effect is one difference between a ring before and after a change.
 type Effect struct {
-	Kind  EffectKind `json:"kind" enum:"join,leave,replace,rebuild,update,setting,resume,empty"`
+	Kind  EffectKind `json:"kind" enum:"join,leave,replace,rebuild,update,cordon,drain,uncordon,setting,resume,empty"`
 	Node  string     `json:"node,omitempty"`
 	Field string     `json:"field,omitempty" doc:"The name of a node's field or of a setting."`
 	From  string     `json:"from,omitempty"`

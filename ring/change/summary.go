@@ -23,6 +23,9 @@ func (b *Batch) Summary() string {
 	addNodes("join", idsOf(b.Join))
 	addNodes("update", idsOf(b.Update))
 	addNodes("leave", b.Leave)
+	addNodes("cordon", b.Cordon)
+	addNodes("drain", b.Drain)
+	addNodes("uncordon", b.Uncordon)
 	var rebuilt, replaced []string
 	for _, r := range b.Replace {
 		if r.Rebuilds() {

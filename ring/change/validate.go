@@ -26,6 +26,9 @@ func (b *Batch) validate() error {
 	if err := b.validateAcceptedLoss(); err != nil {
 		return err
 	}
+	if err := b.validateCordoning(); err != nil {
+		return err
+	}
 	if err := b.validateIDs(); err != nil {
 		return err
 	}

@@ -52,7 +52,9 @@ func settleBackup(saved *transition.State, now time.Time) (*transition.Step, err
 func settleFile(saved *transition.State, file *ring.Ring, now time.Time) (*transition.Step, error) {
 	state := transition.NewState(file)
 	state.Departed = departedBy(file, saved)
-	state.Paced = saved.Paced // a ring file does not have it
+	// A ring file has neither of these.
+	state.Paced = saved.Paced
+	state.Cordons = saved.Cordons
 	step := &transition.Step{Ring: file, Head: state.Head}
 	if file.Phase() != ring.Stable {
 		var err error
