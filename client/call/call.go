@@ -47,6 +47,7 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 	defer cancel()
 	pause := newBackOff()
 	var down downOwner
+	var lastRefusal *guard.Refusal
 	for {
 		r := c.Ring()
 		ticket, err := operation.ToOwner(r, key, op)
@@ -55,6 +56,13 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 		}
 		if err == nil {
 			err = send(ctx, ticket)
+		}
+		refusal, refused := errors.AsType[*guard.Refusal](err)
+		if refused {
+			lastRefusal = refusal
+		} else if err != nil && ctx.Err() != nil && lastRefusal != nil {
+			// The deadline cut this attempt short, and must not hide why the others failed.
+			err = fmt.Errorf("%w; the attempt before was %s", err, lastRefusal.Error())
 		}
 		if !operation.Redo(op, err) {
 			return err

@@ -72,9 +72,14 @@ type Config struct {
 	// Acquire is called on an exclusive ring before the node serves what it has
 	// come to own. After an error it is called again, and nothing is released.
 	// ctx is for this call alone; see Ownership.Context.
+	//
+	// Each partition gets its own call, so that one which fails or hangs holds up
+	// no other. Calls for different partitions may run at once. Only where there are
+	// hundreds, and the calls are not quick, does one get several partitions.
 	Acquire func(ctx context.Context, owned []Ownership) error
 	// Release is called once the requests for what the node no longer owns have
 	// finished. In a planned move, the next owner starts only after it returns.
+	// Its calls are made like those of Acquire, but fewer of them at once.
 	Release func(lost []Ownership)
 
 	// CloseTimeout is how long Close, and the end of Serve, may take. The default is

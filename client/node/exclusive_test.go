@@ -185,8 +185,8 @@ func TestNothingIsServedUntilAcquireSucceeds(t *testing.T) {
 	f := newFleet(t, exclusive())
 	config := f.config("a")
 	var calls atomic.Int32
-	config.Acquire = func(context.Context, []node.Ownership) error {
-		if calls.Add(1) < 4 {
+	config.Acquire = func(_ context.Context, owned []node.Ownership) error {
+		if owned[0].Contains(f.client.Ring().Hash("key")) && calls.Add(1) < 4 {
 			return errors.New("not yet")
 		}
 		return nil

@@ -31,10 +31,8 @@ func (n *Node) runJob(ctx context.Context, j *handoff.Job) error {
 	switch {
 	case j.Kind == handoff.Persist:
 		return n.dir.record(j.Disk)
-	case j.Kind == handoff.Acquire && c.Acquire != nil:
-		return c.Acquire(ctx, n.ownerships(j.Owned))
-	case j.Kind == handoff.Release && c.Release != nil:
-		c.Release(n.ownerships(j.Owned))
+	case j.Kind == handoff.Acquire || j.Kind == handoff.Release:
+		n.runCallbacks(ctx, j)
 	case j.Kind == handoff.Copy && c.Store != nil:
 		return n.copyFromSource(ctx, j)
 	case (j.Kind == handoff.Clear || j.Kind == handoff.Drop) && c.Store != nil:

@@ -66,25 +66,43 @@ func (n *Node) cancelLostOwnerships() {
 
 func (n *Node) ownership(span ring.Span, fence guard.Fence) Ownership {
 	o := Ownership{Span: span, Partition: -1, Fence: fence, node: n}
-	if s := n.client.Ring().Settings(); s.Placement == ring.Balanced {
-		o.Partition = ring.Partition(span.First, s.Partitions)
+	partitions := n.client.Ring().NumPartitions()
+	if partitions > 0 {
+		o.Partition = ring.Partition(span.First, partitions)
 	}
 	return o
 }
 
-// ownerships cuts spans into partitions, where the ring has them.
-func (n *Node) ownerships(owned []handoff.Ownership) (list []Ownership) {
-	partitions := n.client.Ring().Settings().Partitions
-	for _, whole := range owned {
-		o := n.ownership(whole.Span, whole.Fence)
-		for o.Partition >= 0 && o.Partition < ring.Partition(whole.Last, partitions) {
-			o.Last = ring.PartitionSpan(o.Partition, partitions).Last
-			list = append(list, o)
-			o.First = o.Last + 1
-			o.Partition++
-		}
-		o.Last = whole.Last
-		list = append(list, o)
+func (n *Node) ownerships(owned []handoff.Ownership) []Ownership {
+	list := make([]Ownership, len(owned))
+	for i, o := range owned {
+		list[i] = n.ownership(o.Span, o.Fence)
 	}
 	return list
+}
+
+// Owned returns what the node serves now on an exclusive ring, in order: one
+// Ownership for each partition whose Acquire has succeeded. The list may be out of
+// date at once, so work on a partition under its Context.
+func (n *Node) Owned() []Ownership {
+	n.mu.Lock()
+	owned := n.core.Owned()
+	n.mu.Unlock()
+	return n.ownerships(owned)
+}
+
+// runCallbacks makes the calls of an Acquire or a Release job.
+func (n *Node) runCallbacks(ctx context.Context, j *handoff.Job) {
+	for owned := j.Callback(); owned != nil; owned = j.Callback() {
+		var err error
+		switch {
+		case j.Kind == handoff.Acquire && n.config.Acquire != nil:
+			callCtx, cancel := context.WithCancel(ctx)
+			err = n.config.Acquire(callCtx, n.ownerships(owned))
+			cancel()
+		case j.Kind == handoff.Release && n.config.Release != nil:
+			n.config.Release(n.ownerships(owned))
+		}
+		j.CallbackReturned(err)
+	}
 }

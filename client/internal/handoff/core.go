@@ -62,6 +62,9 @@ type Core struct {
 	deleteState
 	copyState
 	ownershipState
+	callbackState
+	acquireState
+	unservedState
 }
 
 // New returns a core that serves nothing yet.
@@ -112,13 +115,20 @@ func (c *Core) Next() (start, cancel []*Job) {
 }
 
 func (c *Core) followDuties() {
+	c.collectCallbacks()
 	if c.viewOutdated {
 		c.viewOutdated = false
 		c.mayStartJobs = true
-		c.endLostOwnership()
-		c.cancelObsolete()
+		ownable := c.ownable()
+		c.endOwnershipOutside(ownable)
+		c.forgetFailuresOutside(ownable)
+		c.cancelObsolete(ownable)
 		c.rebuildView()
 	}
+	c.watchCallbacks()
+	c.leaveLeaseToRunOut()
+	c.updateUnserved()
+	c.endRetryPause()
 	someDrained := c.forgetDrained()
 	someRetryDue := c.endElapsedPauses()
 	stallsChanged := c.markStalledCopies()
@@ -146,7 +156,10 @@ func (c *Core) Wake() time.Duration {
 	}
 	for _, j := range c.jobs {
 		consider(c.nextStallCheck(j))
+		consider(c.nextCallbackCheck(j))
 	}
+	consider(c.collectAt)
+	consider(c.retryAt)
 	consider(c.nextStoreCheck())
 	return earliest
 }

@@ -19,6 +19,8 @@ type Gate struct {
 	drained func()
 	// serial is the last part of the latest stamp.
 	serial atomic.Uint64
+	// unserved says why partitions are not served. It only explains refusals.
+	unserved atomic.Pointer[[]failure]
 }
 
 // Admit returns the span under which a request may run, and its key's hash. The

@@ -19,8 +19,8 @@ const (
 	Drop    Kind = "drop"    // delete Spans, which others own
 	Copy    Kind = "copy"    // merge Spans in from Source, under Version
 	Export  Kind = "export"  // send Spans to a node that copies
-	Acquire Kind = "acquire" // begin to own Owned
-	Release Kind = "release" // cease to own Owned
+	Acquire Kind = "acquire" // begin to own Owned, by the calls that Callback asks for
+	Release Kind = "release" // cease to own Owned, likewise
 )
 
 // Job is work for the driver.
@@ -48,6 +48,9 @@ type Job struct {
 	duties lease.Duties
 	// lease is the one that an Acquire runs under.
 	lease *Lease
+	// callbacks are the calls of an Acquire or a Release. The core narrows such a job's
+	// Spans and Owned while it runs, so its goroutine must not read them.
+	callbacks *callbackQueue
 	// ranges are those of a Copy.
 	ranges []*incomingRange
 }
@@ -108,6 +111,10 @@ func (c *Core) startJobs() {
 // Finished ends a job.
 func (c *Core) Finished(j *Job, err error) {
 	c.now = c.Gate.clock()
+	if j.callbacks != nil {
+		c.callbacksEnded(j)
+		return
+	}
 	c.mayStartJobs = true
 	c.jobs = slices.DeleteFunc(c.jobs, func(other *Job) bool { return other == j })
 	// A failed Export is retried by the node that copies.
@@ -124,8 +131,6 @@ func (c *Core) Finished(j *Job, err error) {
 		c.deleteEnded(j, err)
 	case Copy:
 		c.copyEnded(j, err)
-	case Acquire:
-		c.acquireEnded(j, err)
 	}
 }
 
@@ -155,9 +160,9 @@ func (c *Core) busySpans(mayOverlap func(*Job) bool) ring.Spans {
 }
 
 // cancelObsolete stops the jobs that the present duties no longer ask for.
-func (c *Core) cancelObsolete() {
+func (c *Core) cancelObsolete(ownable ring.Spans) {
 	for _, j := range c.jobs {
-		if j.obsolete || c.stillWanted(j) {
+		if j.obsolete || c.stillWanted(j, ownable) {
 			continue
 		}
 		c.cancel(j)
@@ -167,7 +172,7 @@ func (c *Core) cancelObsolete() {
 	}
 }
 
-func (c *Core) stillWanted(j *Job) bool {
+func (c *Core) stillWanted(j *Job, ownable ring.Spans) bool {
 	switch j.Kind {
 	case Clear:
 		return !c.stopping && j.Version == c.clearVersion
@@ -179,7 +184,7 @@ func (c *Core) stillWanted(j *Job) bool {
 		_, ok := c.checkExport(j.Spans, j.Version)
 		return ok
 	case Acquire:
-		return j.lease == c.lease && len(j.Spans.Without(c.ownable())) == 0
+		return c.acquireStillWanted(j, ownable)
 	}
 	return true // Persist and Release always run to their end
 }

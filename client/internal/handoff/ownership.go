@@ -38,12 +38,6 @@ func (c *Core) ownable() ring.Spans {
 	return spans
 }
 
-func (c *Core) endLostOwnership() {
-	if len(c.owned) > 0 {
-		c.endOwnershipOutside(c.ownable())
-	}
-}
-
 func (c *Core) endOwnershipOutside(keep ring.Spans) {
 	lost := partsWithin(c.owned, keep.Complement())
 	c.owned = partsWithin(c.owned, keep)
@@ -80,39 +74,64 @@ func (c *Core) splitByOwnership(whole rules, add func(rules)) {
 	add(unacquired)
 }
 
-func (c *Core) startAcquire() {
-	ownable := c.ownable()
-	if len(ownable) == 0 {
-		c.forgetRetries(Acquire)
-		return
-	}
-	if c.paused(Acquire, noSource) {
-		return
-	}
-	busy := c.busySpans(func(j *Job) bool { return j.Kind == Export })
-	j := &Job{Kind: Acquire, Spans: ownable.Without(busy.Union(spansOf(c.owned))), lease: c.lease}
-	for _, s := range j.Spans {
+// toAcquire returns the partitions in some spans, with the fences that they get.
+func (c *Core) toAcquire(spans ring.Spans) []Ownership {
+	var ranges []Ownership
+	for _, s := range spans {
 		for rg := range c.ring.Within(s) {
 			fence := guard.Fence{Version: rg.Version, Revision: c.lease.revision}
-			j.Owned = append(j.Owned, Ownership{Span: rg.Span, Fence: fence})
+			ranges = append(ranges, Ownership{Span: rg.Span, Fence: fence})
 		}
 	}
-	if len(j.Owned) > 0 {
-		c.start(j)
-	}
+	return c.cutIntoPartitions(ranges)
 }
 
-func (c *Core) acquireEnded(j *Job, err error) {
-	switch {
-	case err != nil:
-		c.Losses++
-	case j.lease != c.lease: // the lease ended meanwhile
-		c.toRelease = append(c.toRelease, j.Owned...)
-	default:
-		c.owned = append(c.owned, j.Owned...)
-		slices.SortFunc(c.owned, func(a, b Ownership) int { return cmp.Compare(a.First, b.First) })
-		c.viewOutdated = true
+// cutIntoPartitions leaves ownerships as they are on a ring without partitions. There a
+// range takes the place of a partition in all that concerns callbacks.
+func (c *Core) cutIntoPartitions(owned []Ownership) []Ownership {
+	count := c.ring.NumPartitions()
+	if count == 0 {
+		return owned
 	}
+	var partitions []Ownership
+	for _, o := range owned {
+		for p := ring.Partition(o.First, count); p <= ring.Partition(o.Last, count); p++ {
+			partitions = append(partitions, Ownership{Span: intersection(o.Span, ring.PartitionSpan(p, count)), Fence: o.Fence})
+		}
+	}
+	return partitions
+}
+
+// own begins to serve what has been acquired. It joins neighbouring partitions, so
+// that the gate has no more spans to search than the node has ranges.
+func (c *Core) own(acquired []Ownership) {
+	all := slices.Concat(c.owned, acquired)
+	slices.SortFunc(all, byFirst)
+	hasPartitions := c.ring.NumPartitions() > 0
+	c.owned = nil
+	for _, o := range all {
+		last := len(c.owned) - 1
+		if hasPartitions && last >= 0 && o.continues(c.owned[last]) {
+			c.owned[last].Last = o.Last
+		} else {
+			c.owned = append(c.owned, o)
+		}
+	}
+	c.viewOutdated = true
+}
+
+func (o Ownership) continues(before Ownership) bool {
+	return before.Last+1 == o.First && before.Fence == o.Fence
+}
+
+func byFirst(a, b Ownership) int { return cmp.Compare(a.First, b.First) }
+
+// Owned returns the partitions that the node serves, in order.
+func (c *Core) Owned() []Ownership {
+	if len(c.owned) == 0 || !c.lease.inForce(c.Gate.clock()) {
+		return nil
+	}
+	return c.cutIntoPartitions(c.owned)
 }
 
 // startRelease releases what no request uses any more.
@@ -124,7 +143,9 @@ func (c *Core) startRelease() {
 	idle := partsWithin(c.toRelease, inUse.Complement())
 	if len(idle) > 0 {
 		c.toRelease = partsWithin(c.toRelease, inUse)
-		c.start(&Job{Kind: Release, Spans: spansOf(idle), Owned: idle})
+		slices.SortFunc(idle, byFirst)
+		jobs := jobsAfter(c.releaseDoublings, maxReleaseJobs)
+		c.startCallbacks(Release, c.cutIntoPartitions(idle), jobs, jobs == maxReleaseJobs)
 	}
 }
 
@@ -185,7 +206,12 @@ func intersection(a, b ring.Span) ring.Span {
 func spansOf(owned []Ownership) ring.Spans {
 	var spans ring.Spans
 	for _, o := range owned {
-		spans = append(spans, o.Span)
+		last := len(spans) - 1
+		if last >= 0 && spans[last].Last < o.First {
+			spans = spans.Add(o.Span) // joining here spares most of the sorting
+		} else {
+			spans = append(spans, o.Span)
+		}
 	}
 	return spans.Union(nil)
 }

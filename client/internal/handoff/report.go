@@ -10,8 +10,11 @@ import (
 
 // Settled reports whether all that the node did under older rules has ended:
 // requests, ownerships, and the jobs that act as an owner.
-func (c *Core) Settled() bool {
-	return len(c.draining) == 0 && len(c.toRelease) == 0 && !slices.ContainsFunc(c.jobs, (*Job).actsAsFormerOwner)
+func (c *Core) Settled() bool { return c.settledExceptFor(func(*Job) bool { return false }) }
+
+func (c *Core) settledExceptFor(excused func(*Job) bool) bool {
+	holdsUp := func(j *Job) bool { return j.actsAsFormerOwner() && !excused(j) }
+	return len(c.draining) == 0 && len(c.toRelease) == 0 && !slices.ContainsFunc(c.jobs, holdsUp)
 }
 
 // mayAcknowledge is Settled, except that a shared ring does not wait for a cancelled
@@ -20,7 +23,7 @@ func (c *Core) Settled() bool {
 // cannot be aborted, after the other owners have given their copies.
 func (c *Core) mayAcknowledge() bool {
 	if c.exclusive() {
-		return c.Settled()
+		return c.settledExceptFor(c.hangsOutOfTheWay)
 	}
 	return len(c.draining) == 0 // nothing is acquired or released on a shared ring
 }
@@ -43,12 +46,24 @@ func (c *Core) Report() lease.Report {
 	report.Bytes = c.copiedBytes()
 	report.Blocked = c.blockedVersion()
 	report.Stalled = c.stalledSource()
-	if i := slices.IndexFunc(c.jobs, c.ignoresCancellation); i >= 0 {
-		report.Error = printable("its " + c.jobs[i].String() + " was cancelled, and has not returned: restart the node if that lasts")
-	} else if len(c.retries) > 0 {
-		report.Error = c.retries[0].why
-	}
+	report.Unserved = c.unserved
+	report.Error = c.trouble()
 	return report
+}
+
+// trouble says what may be keeping a change waiting for the node, or returns "".
+func (c *Core) trouble() string {
+	callback := c.heldUpBy()
+	if callback != "" {
+		return callback
+	}
+	if i := slices.IndexFunc(c.jobs, c.ignoresCancellation); i >= 0 {
+		return printable("its " + c.jobs[i].String() + " was cancelled, and has not returned: restart the node if that lasts")
+	}
+	if len(c.retries) > 0 {
+		return c.retries[0].why
+	}
+	return ""
 }
 
 func (s *scheduler) totalProgress() uint64 {
@@ -63,12 +78,14 @@ func (s *scheduler) totalProgress() uint64 {
 
 // printable makes any text fit a report, which would otherwise be refused and
 // cost the node its lease.
-func printable(text string) string {
+func printable(text string) string { return printableWithin(text, lease.MaxError) }
+
+func printableWithin(text string, limit int) string {
 	text = strings.Map(func(r rune) rune {
 		if unicode.IsGraphic(r) {
 			return r
 		}
 		return ' '
 	}, text)
-	return strings.ToValidUTF8(text[:min(len(text), lease.MaxError)], "")
+	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), limit)], ""))
 }

@@ -25,6 +25,9 @@ const (
 	noSource = ""
 )
 
+// doubled returns the pause that follows another, or the first after zero.
+func doubled(pause time.Duration) time.Duration { return min(max(2*pause, firstPause), longestPause) }
+
 // retryOf returns nil if the last such job did not fail.
 func (s *scheduler) retryOf(kind Kind, source string) *retry {
 	for i := range s.retries {
@@ -76,7 +79,7 @@ func (s *scheduler) updateRetry(j *Job, err error) {
 		s.retries = append(s.retries, retry{kind: j.Kind, source: j.Source.ID})
 	}
 	r := s.retryOf(j.Kind, j.Source.ID)
-	r.pause = min(max(2*r.pause, firstPause), longestPause)
+	r.pause = doubled(r.pause)
 	r.at = s.now + r.pause
 	r.why = printable(j.String() + ": " + err.Error())
 }

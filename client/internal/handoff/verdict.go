@@ -40,6 +40,10 @@ func (g *Gate) Explain(ticket *guard.Ticket) Verdict {
 	case !g.LeaseHolds(s):
 		return refuse("the node's lease has run out")
 	}
+	why := g.whyUnserved(v.ring, hash)
+	if why != "" {
+		return refuse(why)
+	}
 	return hold("the node is still taking up this key's range")
 }
 

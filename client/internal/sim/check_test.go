@@ -181,9 +181,6 @@ func (p *process) checkJobStart(j *handoff.Job) {
 	for _, k := range p.keysIn(j.Spans) {
 		rg := r.RangeOf(k.hash)
 		switch j.Kind {
-		case handoff.Acquire:
-			i := slices.IndexFunc(j.Owned, func(o handoff.Ownership) bool { return o.Contains(k.hash) })
-			p.checkAcquire(k, j.Owned[i].Fence)
 		case handoff.Clear, handoff.Copy:
 			if !p.stateless && p.disk.Epoch < rg.Version {
 				p.fail("unrecorded move: %s starts a %s under version %d, and its disk says %d", p.addr, j.Kind, rg.Version, p.disk.Epoch)
@@ -226,20 +223,6 @@ func (p *process) checkAcquire(k *key, fence guard.Fence) {
 	k.fence = fence
 	k.owner = p
 	k.retry = false
-}
-
-// noteJobEnd notes which keys a job has left without an owner.
-func (p *process) noteJobEnd(j *handoff.Job, err error) {
-	failedToAcquire := j.Kind == handoff.Acquire && err != nil
-	if !failedToAcquire && j.Kind != handoff.Release {
-		return
-	}
-	for _, k := range p.keysIn(j.Spans) {
-		if k.owner == p {
-			k.owner = nil
-			k.retry = failedToAcquire
-		}
-	}
 }
 
 // checkServing checks an exclusive owner as it admits or answers a request.

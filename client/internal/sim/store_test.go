@@ -16,13 +16,17 @@ func (p *process) run(j *handoff.Job) {
 	if p.trace != nil {
 		p.log("%s starts %s %v", p.addr, j, p.keysIn(j.Spans))
 	}
+	if j.Kind == handoff.Acquire || j.Kind == handoff.Release {
+		p.runCallbacks(j)
+		return
+	}
 	p.checkJobStart(j)
 	if j.Kind == handoff.Copy && !p.stateless {
 		p.copy(j)
 		return
 	}
 	p.after(p.workTime(), p, func() {
-		if j.Kind != handoff.Release && p.chance(p.failedWork) {
+		if p.chance(p.failedWork) {
 			p.finish(j, errBroken)
 			return
 		}
@@ -43,7 +47,6 @@ func (p *process) finish(j *handoff.Job, err error) {
 	if p.trace != nil {
 		p.log("%s ends %s %v: %v", p.addr, j, p.keysIn(j.Spans), err)
 	}
-	p.noteJobEnd(j, err)
 	p.core.Finished(j, err)
 	p.step()
 }

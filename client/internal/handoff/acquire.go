@@ -1,0 +1,264 @@
+package handoff
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+// failure is a partition whose last Acquire failed.
+type failure struct {
+	ring.Span
+	why string
+	// first and last are when it began to fail, and when it last did.
+	first, last time.Duration
+	// alone says that the call was for this partition only, so the fault is its own.
+	alone bool
+	next  attempt
+}
+
+// attempt says how a partition that has failed is tried next.
+type attempt uint8
+
+const (
+	afterPause attempt = iota
+	// nowAlone never puts it in a batch.
+	nowAlone
+	// nowAsIfNew follows a sign that whatever made Acquire fail has been mended.
+	nowAsIfNew
+)
+
+type acquireState struct {
+	// failures are sorted.
+	failures []failure
+	// retryAt is when the next of them are tried again, or zero.
+	retryAt time.Duration
+	// retryPause doubles for as long as none of them recovers.
+	retryPause time.Duration
+}
+
+func (c *Core) startAcquire() {
+	ownable := c.ownable()
+	if len(ownable) == 0 {
+		return
+	}
+	busy := c.busySpans(func(j *Job) bool { return j.Kind == Export })
+	free := ownable.Without(busy.Union(spansOf(c.owned)))
+	if len(free) == 0 {
+		return
+	}
+	var heldBack, alone ring.Spans
+	room := c.roomForRetries()
+	for _, f := range c.failures {
+		rested := c.hasRested(f)
+		if f.next == nowAsIfNew && rested {
+			continue
+		}
+		heldBack = heldBack.Add(f.Span)
+		if f.next == afterPause || !free.Contains(f.First) {
+			continue
+		}
+		if !rested {
+			c.collectSoon()
+		} else if room > 0 {
+			room--
+			alone = alone.Add(f.Span)
+		}
+	}
+	jobs := jobsAfter(c.acquireDoublings, maxAcquireJobs)
+	c.startCallbacks(Acquire, c.toAcquire(free.Without(heldBack)), jobs, jobs == maxAcquireJobs)
+	c.startCallbacks(Acquire, c.toAcquire(free.Without(alone.Complement())), jobs, false)
+}
+
+// hasRested keeps a partition from being tried again at the instant of its failure.
+// The driver must see in between that it is not owned, to end what the call started.
+func (c *Core) hasRested(f failure) bool { return c.now >= f.last+callbackTick }
+
+// roomForRetries returns how many more partitions may be tried alone now. Calls that
+// hang do not count, or they would keep the others out for good.
+func (c *Core) roomForRetries() int {
+	room := maxAcquireJobs
+	for _, j := range c.jobs {
+		if j.Kind == Acquire && !j.callbacks.overdue {
+			room--
+		}
+	}
+	return room
+}
+
+// acquireResults are those of all the calls that one collection finds.
+type acquireResults struct {
+	acquired []Ownership
+	failures []failure
+}
+
+func (c *Core) addAcquireResults(results *acquireResults, j *Job, succeeded []Ownership, failed []failedCallback) {
+	if len(failed) > 0 || j.lease != c.lease {
+		c.Losses++
+	}
+	if j.lease != c.lease { // the lease ended meanwhile
+		c.toRelease = append(c.toRelease, succeeded...)
+		return
+	}
+	results.acquired = append(results.acquired, succeeded...)
+	if len(succeeded) > 0 && !j.callbacks.batch {
+		each := max((c.now-j.callbacks.startedAt)/time.Duration(len(succeeded)), 1)
+		c.quickestAcquire = min(each, cmp.Or(c.quickestAcquire, each))
+	}
+	for _, call := range failed {
+		why := printableWithin("Acquire failed: "+call.err.Error(), lease.MaxCause)
+		for _, o := range call.owned {
+			results.failures = append(results.failures, c.newFailure(o.Span, why, len(call.owned) == 1))
+		}
+	}
+}
+
+func (c *Core) newFailure(span ring.Span, why string, alone bool) failure {
+	f := failure{Span: span, why: why, first: c.now, last: c.now, alone: alone}
+	if !alone {
+		f.next = nowAlone
+	}
+	if earlier := failureAt(c.failures, span.First); earlier != nil {
+		f.first = earlier.first
+	}
+	return f
+}
+
+func (c *Core) takeAcquireResults(results acquireResults) {
+	if len(results.acquired)+len(results.failures) == 0 {
+		return
+	}
+	if len(results.acquired) > 0 {
+		c.own(results.acquired)
+	}
+	tried := spansOf(results.acquired)
+	recovered := slices.ContainsFunc(c.failures, func(f failure) bool { return f.alone && tried.Overlaps(f.Span) })
+	if recovered {
+		c.retryAllNow()
+	}
+	tried = tried.Union(spansOfFailures(results.failures))
+	c.failures = slices.DeleteFunc(c.failures, func(f failure) bool { return tried.Overlaps(f.Span) })
+	c.failures = append(c.failures, results.failures...)
+	slices.SortFunc(c.failures, func(a, b failure) int { return cmp.Compare(a.First, b.First) })
+	c.unservedOutdated = true
+	c.scheduleRetries()
+	if !c.running(Acquire) {
+		c.quickestAcquire = 0
+	}
+}
+
+// retryAllNow spares thousands of partitions the wait for their turn when, say, the
+// database that they all need is back.
+func (c *Core) retryAllNow() {
+	c.retryAt, c.retryPause = 0, 0
+	for i := range c.failures {
+		if c.failures[i].alone {
+			c.failures[i].next = nowAsIfNew
+		}
+	}
+}
+
+func (c *Core) scheduleRetries() {
+	waits := func(f failure) bool { return f.next == afterPause }
+	if c.retryAt == 0 && slices.ContainsFunc(c.failures, waits) {
+		c.retryPause = doubled(c.retryPause)
+		c.retryAt = c.now + c.retryPause
+	}
+}
+
+// endRetryPause lets the partitions that have waited longest be tried again. Only so
+// many are, which spares a database that is down a call for every partition.
+func (c *Core) endRetryPause() {
+	if c.retryAt == 0 || c.now < c.retryAt {
+		return
+	}
+	var waiting []*failure
+	for i := range c.failures {
+		if c.failures[i].next == afterPause {
+			waiting = append(waiting, &c.failures[i])
+		}
+	}
+	slices.SortStableFunc(waiting, func(a, b *failure) int { return cmp.Compare(a.last, b.last) })
+	for _, f := range waiting[:min(len(waiting), maxAcquireJobs)] {
+		f.next = nowAlone
+	}
+	c.retryAt = 0
+	c.scheduleRetries()
+	c.mayStartJobs = true
+}
+
+// hasRetriesDue reports whether more partitions are to be tried alone than can be at once.
+func (c *Core) hasRetriesDue() bool {
+	due := 0
+	for _, f := range c.failures {
+		if f.next == nowAlone {
+			due++
+		}
+	}
+	return due > maxAcquireJobs
+}
+
+// forgetFailuresOutside forgets the failures of what the node is not to own any more.
+func (c *Core) forgetFailuresOutside(ownable ring.Spans) {
+	lost := ownable.Complement()
+	c.failures = slices.DeleteFunc(c.failures, func(f failure) bool { return lost.Overlaps(f.Span) })
+	if len(c.failures) == 0 {
+		c.failures, c.retryAt, c.retryPause = nil, 0, 0
+	}
+	c.unservedOutdated = true
+}
+
+// acquireStillWanted reports whether a call may go on.
+func (c *Core) acquireStillWanted(j *Job, ownable ring.Spans) bool {
+	if j.lease != c.lease || !includes(ownable, j.Spans) {
+		return false
+	}
+	// If a call that hangs were first cancelled in cutover and then did not return,
+	// all the ranges that move would go unserved. In announce they are still served,
+	// and the transition can be given up.
+	aboutToMove := c.ring.Phase() == ring.Announce && c.anyMoves(j.Spans)
+	return !j.callbacks.overdue || !aboutToMove
+}
+
+func (c *Core) anyMoves(spans ring.Spans) bool {
+	for _, s := range spans {
+		for rg := range c.ring.Within(s) {
+			if rg.Moving {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// includes reports whether a set has all of another. It is quick if the other is small.
+func includes(set, other ring.Spans) bool {
+	for _, s := range other {
+		i := sort.Search(len(set), func(i int) bool { return set[i].Last >= s.Last })
+		if i == len(set) || set[i].First > s.First {
+			return false
+		}
+	}
+	return true
+}
+
+// failureAt returns the one of the sorted failures that has a hash, or nil.
+func failureAt(failures []failure, hash uint64) *failure {
+	i := sort.Search(len(failures), func(i int) bool { return failures[i].Last >= hash })
+	if i == len(failures) || failures[i].First > hash {
+		return nil
+	}
+	return &failures[i]
+}
+
+func spansOfFailures(failures []failure) ring.Spans {
+	var spans ring.Spans
+	for _, f := range failures {
+		spans = append(spans, f.Span)
+	}
+	return spans.Union(nil)
+}

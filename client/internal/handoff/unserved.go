@@ -1,0 +1,141 @@
+package handoff
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
+)
+
+type unservedState struct {
+	// unserved goes in the report. It is replaced only by one that differs, so that
+	// reports can be compared.
+	unserved         *lease.Unserved
+	unservedOutdated bool
+}
+
+// Unserved returns what the node should own and cannot serve, or nil.
+func (c *Core) Unserved() *lease.Unserved { return c.unserved }
+
+// updateUnserved tells the gate and the report which partitions are not served, and why.
+func (c *Core) updateUnserved() {
+	if !c.unservedOutdated {
+		return
+	}
+	c.unservedOutdated = false
+	all := c.overdueCallbacks()
+	overdue := spansOfFailures(all)
+	for _, f := range c.failures {
+		if !overdue.Overlaps(f.Span) {
+			all = append(all, f)
+		}
+	}
+	slices.SortFunc(all, func(a, b failure) int { return cmp.Compare(a.First, b.First) })
+	c.Gate.unserved.Store(&all)
+	summary := summarize(all, time.Duration(c.ring.Settings().LeaseTTL))
+	if !summary.Equal(c.unserved) {
+		c.unserved = summary
+	}
+}
+
+// overdueCallbacks returns the partitions that the node should own, and that wait for
+// a call which has run for long.
+func (c *Core) overdueCallbacks() (held []failure) {
+	if !slices.ContainsFunc(c.jobs, (*Job).isOverdue) {
+		return nil
+	}
+	ownable := c.ownable()
+	for _, j := range c.jobs {
+		if !j.isOverdue() {
+			continue
+		}
+		why := c.overdueText(j)
+		for _, o := range partsWithin(j.Owned, ownable) {
+			held = append(held, failure{Span: o.Span, why: why})
+		}
+	}
+	return held
+}
+
+func (j *Job) isOverdue() bool { return j.runsCallback() && j.callbacks.overdue }
+
+func (c *Core) overdueText(j *Job) string {
+	callback := "Acquire"
+	if j.Kind == Release {
+		callback = "Release"
+	}
+	return callback + " has not returned after " + c.stallLimit().String()
+}
+
+// heldUpBy names the callback that keeps the node from acknowledging, if one does.
+func (c *Core) heldUpBy() string {
+	for _, j := range c.jobs {
+		if j.isOverdue() && j.actsAsFormerOwner() && !c.hangsOutOfTheWay(j) {
+			return c.ring.NameSpans(j.Spans) + ": " + c.overdueText(j) + ": restart the node if that lasts"
+		}
+	}
+	return ""
+}
+
+// leaveLeaseToRunOut lets the node ask for a new lease, although a callback of its last
+// one hangs. The last is not released, so the grant waits for it as after a crash. The
+// node then serves all but the partition that the callback has.
+func (c *Core) leaveLeaseToRunOut() {
+	if c.abandoned == nil || c.stopping || c.Settled() {
+		return
+	}
+	if c.settledExceptFor((*Job).isOverdue) {
+		c.abandoned = nil
+	}
+}
+
+// hangsOutOfTheWay reports whether a callback hangs on from a lease that has ended, in a
+// partition that does not move. No transition has reason to wait for it.
+func (c *Core) hangsOutOfTheWay(j *Job) bool {
+	if !j.isOverdue() || c.lease == nil || len(j.Owned) == 0 {
+		return false
+	}
+	return j.Owned[0].Fence.Revision != c.lease.revision && !c.anyMoves(j.Spans)
+}
+
+// summarize returns nil if there are no failures. A partition counts as failing once
+// calls for it alone have failed for as long as patience.
+func summarize(failures []failure, patience time.Duration) *lease.Unserved {
+	if len(failures) == 0 {
+		return nil
+	}
+	u := &lease.Unserved{Count: len(failures)}
+	for _, f := range failures {
+		u.Spans = u.Spans.Add(f.Span)
+		if f.alone && f.last-f.first >= patience {
+			u.Failing = u.Failing.Add(f.Span)
+		}
+		known := slices.ContainsFunc(u.Causes, func(cause lease.UnservedCause) bool { return cause.Error == f.why })
+		if !known && len(u.Causes) < lease.MaxUnservedCauses {
+			u.Causes = append(u.Causes, lease.UnservedCause{Span: f.Span, Error: f.why})
+		}
+	}
+	u.Fraction = min(u.Spans.Fraction(), 1)
+	u.Spans = firstSpans(u.Spans, lease.MaxUnservedSpans)
+	u.Failing = firstSpans(u.Failing, lease.MaxFailingSpans)
+	return u
+}
+
+func firstSpans(spans ring.Spans, limit int) ring.Spans {
+	return slices.Clone(spans[:min(len(spans), limit)])
+}
+
+// whyUnserved says why the node cannot serve a hash that it should own, or returns "".
+func (g *Gate) whyUnserved(r *ring.Ring, hash uint64) string {
+	failures := g.unserved.Load()
+	if failures == nil {
+		return ""
+	}
+	f := failureAt(*failures, hash)
+	if f == nil {
+		return ""
+	}
+	return "node " + g.id + " cannot serve " + r.NameSpans(ring.Spans{f.Span}) + ": " + f.why
+}
