@@ -1,0 +1,256 @@
+package records
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/ringward/ringward/client/guard"
+)
+
+// Copies, requests and answers are all streams: a header, frames, and an end frame.
+// Only the end frame makes a stream complete. Every frame has the same parts, with
+// its numbers big-endian:
+//
+//	kind (1 byte) | hash (8) | stamp (24) | key length (2) | value length (4) | key | value
+//
+// A reader refuses a kind or a format that it does not know, so a later version may add either.
+const (
+	magic  = "RWR"
+	format = 1
+	header = magic + string(rune(format))
+
+	frameHead = 1 + 8 + 24 + 2 + 4
+	maxFrame  = frameHead + MaxKey + MaxValue
+)
+
+type kind byte
+
+const (
+	// A record is a frame of one of these two kinds. Users store those, so they never change.
+	valueFrame  kind = 1
+	deleteFrame kind = 2
+	endFrame    kind = 3
+	// These say why a key was not served. The value is the error's text, and a refusal's
+	// epoch stands in place of the hash.
+	refusedFrame kind = 4
+	unknownFrame kind = 5
+	failedFrame  kind = 6
+	// nextFrame has the position at which a scan goes on. The key stands in place of
+	// the value, since it may be a byte longer than MaxKey.
+	nextFrame kind = 7
+)
+
+var (
+	errCutShort  = errors.New("the records are cut short")
+	errNoRecords = errors.New("the bytes are not a stream of package records")
+)
+
+// frame is a Record's parts under any kind.
+type frame struct {
+	kind kind
+	Record
+}
+
+func (f frame) isRecord() bool { return f.kind == valueFrame || f.kind == deleteFrame }
+
+func errUnexpected(k kind) error {
+	return fmt.Errorf("a frame of kind %d is out of place: the bytes are damaged, or come from a later version of Ringward", k)
+}
+
+// Append appends the record in a form that a Storage may keep, and that Parse reads
+// in every later version. The key and the value must be within their limits.
+func (r Record) Append(to []byte) []byte {
+	if r.Deleted {
+		return appendFrame(to, deleteFrame, &r)
+	}
+	return appendFrame(to, valueFrame, &r)
+}
+
+// size is how many bytes Append adds.
+func (r Record) size() int { return frameHead + len(r.Key) + len(r.Value) }
+
+// Parse reads what Record.Append wrote. The record shares its bytes with data. No
+// data gives the zero Record, so a database's answer for a missing key needs no check.
+func Parse(data []byte) (Record, error) {
+	if len(data) == 0 {
+		return Record{}, nil
+	}
+	size, err := frameSize(data)
+	switch {
+	case err != nil:
+		return Record{}, err
+	case size != len(data):
+		return Record{}, fmt.Errorf("a stored record is damaged: it has %d bytes and should have %d", len(data), size)
+	}
+	f := parseFrame(data)
+	if !f.isRecord() {
+		return Record{}, errUnexpected(f.kind)
+	}
+	return f.Record, nil
+}
+
+func appendFrame(to []byte, k kind, r *Record) []byte {
+	to = slices.Grow(to, r.size())
+	to = append(to, byte(k))
+	to = binary.BigEndian.AppendUint64(to, r.Hash)
+	to = append(to, r.Stamp[:]...)
+	to = binary.BigEndian.AppendUint16(to, uint16(len(r.Key)))
+	to = binary.BigEndian.AppendUint32(to, uint32(len(r.Value)))
+	to = append(to, r.Key...)
+	return append(to, r.Value...)
+}
+
+func appendEnd(to []byte) []byte { return appendFrame(to, endFrame, &Record{}) }
+
+func appendNext(to []byte, at Position) []byte {
+	return appendFrame(to, nextFrame, &Record{Position: Position{Hash: at.Hash}, Value: at.Key})
+}
+
+func nextIn(f frame) Position { return Position{Hash: f.Hash, Key: f.Value} }
+
+// frameSize returns the size of the frame that data starts with. That is frameHead if
+// data is too short to tell.
+func frameSize(data []byte) (int, error) {
+	if len(data) < frameHead {
+		return frameHead, nil
+	}
+	key, value := binary.BigEndian.Uint16(data[33:]), binary.BigEndian.Uint32(data[35:])
+	if err := checkLengths(int(key), int(min(value, MaxValue+1))); err != nil {
+		return 0, err
+	}
+	return frameHead + int(key) + int(value), nil
+}
+
+// parseFrame needs data to be exactly one frame.
+func parseFrame(data []byte) (f frame) {
+	keyEnd := frameHead + int(binary.BigEndian.Uint16(data[33:]))
+	f.kind = kind(data[0])
+	f.Hash = binary.BigEndian.Uint64(data[1:])
+	f.Stamp = guard.Stamp(data[9:])
+	f.Deleted = f.kind == deleteFrame
+	f.Key = data[frameHead:keyEnd:keyEnd]
+	f.Value = data[keyEnd:len(data):len(data)]
+	return f
+}
+
+// checkHeader returns what follows a stream's header.
+func checkHeader(data []byte) (rest []byte, err error) {
+	switch {
+	case len(data) < len(header):
+		return nil, errCutShort
+	case string(data[:len(magic)]) != magic:
+		return nil, errNoRecords
+	case data[len(magic)] != format:
+		return nil, fmt.Errorf("the records have format %d, and this version of Ringward reads format %d: upgrade it", data[len(magic)], format)
+	}
+	return data[len(header):], nil
+}
+
+// splitFrames calls take with each whole frame in data, up to the end frame. It returns
+// the start of a frame that data does not hold in full.
+func splitFrames(data []byte, take func(frame) error) (rest []byte, ended bool, err error) {
+	for {
+		size, err := frameSize(data)
+		if err != nil || size > len(data) {
+			return data, false, err
+		}
+		f := parseFrame(data[:size])
+		data = data[size:]
+		switch {
+		case f.kind == endFrame && len(data) > 0:
+			return nil, false, errors.New("bytes follow the end of the records")
+		case f.kind == endFrame:
+			return nil, true, nil
+		}
+		if err := take(f); err != nil {
+			return nil, false, err
+		}
+	}
+}
+
+// parseStream returns the frames of a whole stream, which share their bytes with data.
+func parseStream(data []byte, limit int) ([]frame, error) {
+	rest, err := checkHeader(data)
+	if err != nil {
+		return nil, err
+	}
+	frames := make([]frame, 0, min(limit, len(rest)/frameHead))
+	_, ended, err := splitFrames(rest, func(f frame) error {
+		if len(frames) == limit {
+			return fmt.Errorf("there are more than %d frames", limit)
+		}
+		frames = append(frames, f)
+		return nil
+	})
+	if err == nil && !ended {
+		err = errCutShort
+	}
+	return frames, err
+}
+
+// The buffer of readBatches starts small, since most streams are a single write.
+const (
+	firstBuffer = 4 << 10
+	maxBuffer   = 2 * MaxValue // more than maxFrame
+)
+
+// readBatches reads a stream of records of any length, and calls take with as many
+// as fit in its buffer. They are good only until take returns.
+func readBatches(from io.Reader, take func([]Record) error) error {
+	buffer := make([]byte, 0, firstBuffer)
+	var batch []Record
+	collect := func(f frame) error {
+		if !f.isRecord() {
+			return errUnexpected(f.kind)
+		}
+		batch = append(batch, f.Record)
+		return nil
+	}
+	for first := true; ; first = false {
+		data, atEOF, err := fill(from, buffer)
+		if err == nil && first {
+			data, err = checkHeader(data)
+		}
+		if err != nil {
+			return err
+		}
+		batch = batch[:0]
+		rest, ended, err := splitFrames(data, collect)
+		if err == nil && len(batch) > 0 {
+			err = take(batch)
+		}
+		switch {
+		case err != nil || ended:
+			return err
+		case atEOF:
+			return errCutShort
+		case cap(buffer) < maxBuffer:
+			buffer = make([]byte, 0, min(8*cap(buffer), maxBuffer))
+		}
+		buffer = append(buffer[:0], rest...)
+	}
+}
+
+// readAll is io.ReadAll with a guess of the length, which is believed only so far.
+func readAll(from io.Reader, length int64) ([]byte, error) {
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(length, 0), pageBytes)+bytes.MinRead))
+	_, err := buffer.ReadFrom(from)
+	return buffer.Bytes(), err
+}
+
+// fill reads until the buffer is at its capacity or the reader at its end.
+func fill(from io.Reader, buffer []byte) (_ []byte, atEOF bool, err error) {
+	for len(buffer) < cap(buffer) && err == nil {
+		var n int
+		n, err = from.Read(buffer[len(buffer):cap(buffer)])
+		buffer = buffer[:len(buffer)+n]
+	}
+	if errors.Is(err, io.EOF) {
+		return buffer, true, nil
+	}
+	return buffer, false, err
+}
