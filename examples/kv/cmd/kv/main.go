@@ -16,15 +16,11 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"net/url"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/examples/kv"
@@ -48,28 +44,8 @@ func main() {
 	if config.Dir == "" {
 		config.Dir = "kv-data/" + url.PathEscape(config.ID)
 	}
-	if err := run(*listen, config); err != nil {
+	if err := kv.Run(context.Background(), *listen, config); err != nil {
 		fmt.Fprintln(os.Stderr, "kv:", err)
 		os.Exit(1)
 	}
-}
-
-func run(listen string, config node.Config) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	slog.Info("starting", "node", config.ID, "server", config.Endpoints)
-	n, err := kv.Start(ctx, listen, config)
-	if err != nil {
-		return err
-	}
-	slog.Info("serving", "node", config.ID, "addr", n.Addr)
-	// A node that is no member goes on running: it has data to drop, and may be added.
-	err = n.Ready(ctx)
-	if err == nil {
-		slog.Info("ready", "node", config.ID)
-	} else if !errors.Is(err, context.Canceled) {
-		slog.Warn("not a member", "node", config.ID, "error", err)
-	}
-	<-ctx.Done()
-	return n.Close()
 }
