@@ -94,6 +94,7 @@ func New(c *coordinator.Coordinator, config Config) http.Handler {
 	s.leaseRoutes()
 	s.backupRoutes()
 	s.loadRoutes()
+	s.availabilityRoutes()
 	s.consoleRoutes()
 	s.openAPIRoutes()
 	return s.engine

@@ -54,6 +54,9 @@ func schemaName(t reflect.Type, hint string) string {
 	if strings.HasSuffix(t.PkgPath(), "/ring") {
 		return "Ring" + name
 	}
+	if strings.HasSuffix(t.PkgPath(), "/ring/health") {
+		return "Health" + name
+	}
 	return name
 }
 

@@ -45,7 +45,7 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	for _, path := range []string{
 		"/healthz", "/readyz", "/metrics", "/openapi.json", "/v1/whoami", "/v1/backup", "/v1/rings",
 		"r", "r/changes", "r/changes/1", "r/epochs", "r/epochs/1", "r/diff?from=1&to=2", "r/lookup?key=k", "r/tenures?key=k",
-		"r/ranges", "r/snapshot", "r/overview", "r/load",
+		"r/ranges", "r/snapshot", "r/overview", "r/availability", "r/stoppable?node=a&node=b", "r/load",
 	} {
 		c.must(200, "GET "+path, "")
 	}
@@ -87,13 +87,13 @@ func TestOpenAPIDescribesALeaseInAPathAsAString(t *testing.T) {
 	c := serve(t)
 	type parameter struct {
 		Name   string
-		Schema struct{ Type string }
+		Schema struct{ Type json.RawMessage }
 	}
 	doc := fetch[struct {
 		Paths map[string]map[string]struct{ Parameters []parameter }
 	}](c, 200, "GET /openapi.json", "")
 	lease := parameter{Name: "lease"}
-	lease.Schema.Type = "string"
+	lease.Schema.Type = json.RawMessage(`"string"`)
 	for _, method := range []string{"put", "delete"} {
 		assert.Contains(t, doc.Paths["/v1/rings/{ring}/nodes/{id}/lease/{lease}"][method].Parameters, lease)
 	}

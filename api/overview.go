@@ -9,6 +9,7 @@ import (
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/placement"
+	"github.com/ringward/ringward/transition/availability"
 )
 
 const (
@@ -27,14 +28,20 @@ func (s *server) overview(ctx context.Context, in *overviewInput) (*reply[wire.O
 		Name: "overview " + in.Node,
 		Of:   func(r *ring.Ring) wire.Overview { return overviewOf(r, in.Node) },
 	}
-	return answer(view.Read(ctx, s.coordinator, in.Ring, coordinator.When(in.When)))
+	overview, err := view.Read(ctx, s.coordinator, in.Ring, coordinator.When(in.When))
+	if err == nil && in.When == (When{}) {
+		s.addLatest(&overview.Ring)
+	}
+	return answer(overview, err)
 }
 
 func overviewOf(r *ring.Ring, chosen string) wire.Overview {
 	flows, movingRanges := flowsOf(r)
 	shown := min(len(flows), maxFlows)
+	described := wire.RingOf(r)
+	described.Report = availability.GatherEpoch(r).Report()
 	return wire.Overview{
-		Ring:         wire.RingOf(r),
+		Ring:         described,
 		Ranges:       r.NumRanges(),
 		MovingRanges: movingRanges,
 		Outlooks:     outlooksOf(r),

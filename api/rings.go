@@ -9,6 +9,8 @@ import (
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/health"
+	"github.com/ringward/ringward/transition"
 )
 
 func (s *server) ringRoutes() {
@@ -35,7 +37,7 @@ var ringView = coordinator.View[wire.Ring]{Name: "ring", Of: wire.RingOf}
 func (s *server) listRings(ctx context.Context, _ *struct{}) (*reply[wire.Rings], error) {
 	rings, damaged, err := ringView.ReadAll(ctx, s.coordinator, credentialOf(ctx).Covers)
 	for i := range rings {
-		rings[i].Pace = s.coordinator.PaceOf(rings[i].Name)
+		s.addLatest(&rings[i])
 	}
 	list := wire.Rings{Rings: rings}
 	for _, damage := range damaged {
@@ -59,9 +61,9 @@ func (s *server) putRing(ctx context.Context, in *putRingInput) (*statusReply[wi
 		return nil, err
 	}
 	if created {
-		return &statusReply[wire.Ring]{http.StatusCreated, s.withPace(r)}, nil
+		return &statusReply[wire.Ring]{http.StatusCreated, s.describePresent(r)}, nil
 	}
-	return &statusReply[wire.Ring]{http.StatusOK, s.withPace(r)}, nil
+	return &statusReply[wire.Ring]{http.StatusOK, s.describePresent(r)}, nil
 }
 
 func (s *server) createRing(ctx context.Context, in *putRingInput) (*statusReply[wire.Ring], error) {
@@ -69,14 +71,30 @@ func (s *server) createRing(ctx context.Context, in *putRingInput) (*statusReply
 	if err != nil {
 		return nil, err
 	}
-	return &statusReply[wire.Ring]{http.StatusCreated, s.withPace(r)}, nil
+	return &statusReply[wire.Ring]{http.StatusCreated, s.describePresent(r)}, nil
 }
 
-// withPace describes a ring's present epoch.
-func (s *server) withPace(present *ring.Ring) wire.Ring {
+// describePresent describes a ring's present epoch.
+func (s *server) describePresent(present *ring.Ring) wire.Ring {
 	r := wire.RingOf(present)
-	r.Pace = s.coordinator.PaceOf(r.Name)
+	s.addLatest(&r)
 	return r
+}
+
+// addLatest is addState for a ring that has just been read without its state.
+func (s *server) addLatest(r *wire.Ring) {
+	state := s.coordinator.LatestState(r.Name)
+	if state == nil {
+		r.Report = health.Report{Unavailable: 1, Degraded: 1, Availability: "The ring has just been deleted, or cannot be read."}
+		return
+	}
+	s.addState(r, state)
+}
+
+// addState adds what is known of a ring's present beside its epoch.
+func (s *server) addState(r *wire.Ring, state *transition.State) {
+	r.Pace = state.Pace()
+	r.Report = s.coordinator.Availability(state)
 }
 
 func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], error) {
@@ -88,7 +106,7 @@ func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], er
 	if err != nil {
 		return nil, err
 	}
-	r.Pace = state.Pace()
+	s.addState(&r, state)
 	r.Ahead = state.Ahead()
 	r.StoreFull = s.whyFull()
 	return answer(r, nil)

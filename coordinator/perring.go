@@ -2,8 +2,10 @@ package coordinator
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/ringward/ringward/coordinator/workqueue"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
 )
@@ -21,16 +23,20 @@ type perRing struct {
 	duties     dutyCache
 	longDuties *workqueue.DutyQueue
 	statuses   atomic.Pointer[cachedStatuses]
+	reports    reportCache
+	arrivals   arrivals
 	trial      *trialPlacement // guarded by the coordinator's mu
 	// whyNotRebalanced is why this coordinator, as leader, last left an overload alone.
 	whyNotRebalanced atomic.Pointer[string]
 }
 
 // perRing returns what requests share for a snapshot's ring. It lasts until the ring is deleted.
-func (c *Coordinator) perRing(snap *ringstore.Snapshot) *perRing {
+func (c *Coordinator) perRing(snap *ringstore.Snapshot) *perRing { return c.perRingOf(snap.Ring) }
+
+func (c *Coordinator) perRingOf(r *ring.Ring) *perRing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	name, uid := snap.Ring.Name(), snap.Ring.UID()
+	name, uid := r.Name(), r.UID()
 	if kept, ok := c.rings[uid]; ok {
 		return kept
 	}
@@ -58,6 +64,8 @@ func (c *Coordinator) keepUpToDate(kept *perRing, name, uid string) {
 		if cached := kept.statuses.Load(); cached != nil && cached.snap != snap {
 			kept.statuses.CompareAndSwap(cached, nil) // or it would keep an old epoch in memory
 		}
+		kept.reports.forgetOthersThan(snap.Ring)
+		kept.arrivals.due(snap.Ring, time.Now()) // notes when the epoch came
 		if snap.Ring.Settings().Leased() {
 			kept.duties.refresh(c.store, snap) // wakes the renewals that wait for new duties
 		}

@@ -50,14 +50,14 @@ func (c *Coordinator) State(ctx context.Context, name string) (*transition.State
 	return &snap.State, nil
 }
 
-// PaceOf returns the present pace of a ring that has just been read. It is zero if
-// the ring has been deleted since.
-func (c *Coordinator) PaceOf(name string) ring.Pace {
+// LatestState returns the state of a ring that has just been read, and does not ask etcd.
+// It is nil if the ring has been deleted since.
+func (c *Coordinator) LatestState(name string) *transition.State {
 	snap := c.store.Snapshot(name)
 	if snap == nil {
-		return ring.Pace{}
+		return nil
 	}
-	return snap.Pace()
+	return &snap.State
 }
 
 // PutRing creates a ring, or changes the settings of one that exists.

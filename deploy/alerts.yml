@@ -77,6 +77,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Ring {{ $labels.ring }} cannot be read from etcd, and has stopped. ringward status names the key."
+      - alert: RingwardKeysUnavailable
+        expr: max by (job, ring) (ringward_ring_unavailable_ratio > 0 and ringward_ring_nodes > 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the keys of ring {{ $labels.ring }} are not served. ringward status says why, and what to do."
+      - alert: RingwardRingEmpty
+        expr: max by (job, ring) (ringward_ring_nodes) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Ring {{ $labels.ring }} has no members, so no key is served. Join nodes, or delete the ring."
+      - alert: RingwardKeysDegraded
+        expr: max by (job, ring) (ringward_ring_degraded_ratio > 0 and ringward_ring_nodes > 0)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the keys of ring {{ $labels.ring }} lack a replica. ringward status says why, and what to do."
       - alert: RingwardNodesDown
         expr: max by (job, ring) (ringward_ring_nodes_down) > 0
         for: 5m

@@ -8,6 +8,7 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/transition"
 )
 
@@ -17,6 +18,8 @@ var (
 	phaseAge     = ofRing("ringward_ring_phase_age_seconds", "How long the running transition has been in its phase; 0 when there is none.")
 	moving       = ofRing("ringward_ring_moving_ratio", "The fraction of the hash space that is changing hands.")
 	short        = ofRing("ringward_ring_short_of_replicas_ratio", "The fraction of the hash space with fewer owners than replicas asks for.")
+	unavailable  = ofRing("ringward_ring_unavailable_ratio", "The fraction of the hash space that cannot be read, or cannot be written; 1 for a ring with no members.")
+	degraded     = ofRing("ringward_ring_degraded_ratio", "The fraction of the hash space with a replica that is down, missing or behind. It includes what is unavailable.")
 	held         = ofRing("ringward_ring_held", "1 while a restored ring waits for an operator.")
 	damaged      = ofRing("ringward_ring_damaged", "1 while the ring's keys cannot be read; it then has no other series.")
 	nodes        = ofRing("ringward_ring_nodes", "Members.")
@@ -49,12 +52,12 @@ func (r rings) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, state := range states {
 		if r.shown(state.Ring.Name()) {
-			collect(state, out)
+			collect(state, r.coordinator.Availability(state), out)
 		}
 	}
 }
 
-func collect(state *transition.State, out chan<- prometheus.Metric) {
+func collect(state *transition.State, report health.Report, out chan<- prometheus.Metric) {
 	r := wire.RingOf(state.Ring)
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{r.Name}, labels...)...)
@@ -81,6 +84,8 @@ func collect(state *transition.State, out chan<- prometheus.Metric) {
 	gauge(phaseAge, max(inPhase, 0).Seconds()) // another coordinator's clock may be ahead
 	gauge(moving, r.Moving)
 	gauge(short, r.ShortOfReplicas)
+	gauge(unavailable, report.Unavailable)
+	gauge(degraded, report.Degraded)
 	gauge(held, oneIf(r.Held != 0))
 	gauge(damaged, 0)
 	gauge(nodes, float64(len(r.Nodes)))

@@ -29,6 +29,7 @@ type Route struct {
 	Old         []string          `json:"old,omitzero" doc:"Only while the range moves."`
 	New         []string          `json:"new,omitzero" doc:"Only while the range moves."`
 	WriteQuorum int               `json:"write_quorum,omitzero" doc:"Only on a shared ring where a majority of the owners is no majority of replicas: how many of write, or of old while the range moves, must store a write. If there are fewer, the key takes no writes."`
+	Down        []string          `json:"down,omitzero" doc:"Those of the nodes named above that are down in this epoch. Absent if none is."`
 	Addrs       map[string]string `json:"addrs" doc:"The address of each node named above."`
 }
 
@@ -49,6 +50,9 @@ func AppendRoute(b []byte, r *ring.Ring, route ring.Route) []byte {
 	if quorum := lease.RaisedQuorum(r, route); quorum != 0 {
 		b = strconv.AppendInt(append(b, `,"write_quorum":`...), int64(quorum), 10)
 	}
+	if down := DownOwners(r, route); len(down) > 0 {
+		b = appendIDs(append(b, `,"down":`...), down)
+	}
 	b = append(b, `,"addrs":{`...)
 	for i, o := range route.Write() {
 		if i > 0 {
@@ -57,6 +61,17 @@ func AppendRoute(b []byte, r *ring.Ring, route ring.Route) []byte {
 		b = appendText(append(appendText(b, o.ID), ':'), o.Addr)
 	}
 	return append(b, "}}"...)
+}
+
+// DownOwners returns those of a route's nodes that are down.
+func DownOwners(r *ring.Ring, route ring.Route) []ring.Owner {
+	var down []ring.Owner
+	for _, owner := range route.Write() {
+		if n, _ := r.Node(owner.ID); !n.Up {
+			down = append(down, owner)
+		}
+	}
+	return down
 }
 
 func appendIDs(b []byte, owners []ring.Owner) []byte {

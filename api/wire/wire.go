@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/ring/lease"
 )
 
@@ -31,6 +32,8 @@ type Ring struct {
 	ring.Settings
 	// Pace is zero in a past epoch, which does not keep it.
 	ring.Pace
+	// Report, in a past epoch, goes only by who was up.
+	health.Report
 	Nodes           []Node   `json:"nodes"`
 	Moving          float64  `json:"moving" doc:"The fraction of the hash space that is changing hands."`
 	ShortOfReplicas float64  `json:"short_of_replicas" doc:"The fraction of the hash space that has fewer owners than replicas asks for."`
@@ -46,7 +49,7 @@ type Node struct {
 	Share float64 `json:"share" doc:"The fraction of the hash space of which it holds a replica."`
 }
 
-// RingOf describes an epoch.
+// RingOf describes an epoch. It leaves out Report, which takes more than the epoch.
 func RingOf(r *ring.Ring) Ring {
 	out := Ring{
 		Name: r.Name(), UID: r.UID(), Epoch: r.Epoch(), Phase: r.Phase(), Time: r.Time(), Settings: r.Settings(),

@@ -26,15 +26,15 @@ func TestAppendRouteIsTheJSONOfRoute(t *testing.T) {
 		{Span: ring.Span{First: 3, Last: ring.Everything.Last}, Version: 2},
 	}}
 	for id, addr := range addrs {
-		d.Nodes = append(d.Nodes, ring.Node{ID: id, Addr: addr, Weight: 1, State: ring.Active})
+		d.Nodes = append(d.Nodes, ring.Node{ID: id, Addr: addr, Weight: 1, State: ring.Active, Up: id == "a"})
 	}
 	d.Settings.Replicas = 2
 	r, err := ring.Build(d)
 	require.NoError(t, err)
 	none, a, both := []string{}, []string{"a"}, []string{odd, "a"}
 	for _, want := range []wire.Route{
-		{Hash: 0, Version: 1, Owner: odd, Read: both, Write: both, Addrs: addrs},
-		{Hash: 1, Version: 9, Owner: odd, Read: []string{odd}, Write: both, Old: a, New: []string{odd}, WriteQuorum: 2, Addrs: addrs},
+		{Hash: 0, Version: 1, Owner: odd, Read: both, Write: both, Down: []string{odd}, Addrs: addrs},
+		{Hash: 1, Version: 9, Owner: odd, Read: []string{odd}, Write: both, Old: a, New: []string{odd}, WriteQuorum: 2, Down: []string{odd}, Addrs: addrs},
 		{Hash: 2, Version: 9, Read: none, Write: a, Old: a, New: none, WriteQuorum: 2, Addrs: map[string]string{"a": "a:1"}},
 		{Hash: ring.Everything.Last, Version: 2, Read: none, Write: none, WriteQuorum: 2, Addrs: map[string]string{}},
 	} {

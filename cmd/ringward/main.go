@@ -50,6 +50,7 @@ func rootCommand() *cobra.Command {
 	)
 	addGroup(root, "Look:",
 		statusCommand(),
+		stoppableCommand(),
 		lookupCommand(),
 		historyCommand(),
 		diffCommand(),

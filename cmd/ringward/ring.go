@@ -14,6 +14,7 @@ import (
 	"github.com/ringward/ringward/cmd/ringward/internal/output"
 	"github.com/ringward/ringward/cmd/ringward/internal/render"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/transition/availability"
 )
 
 func ringCommand() *cobra.Command {
@@ -149,7 +150,9 @@ func (c *call) describeRingAt(name string, at when) (wire.Ring, error) {
 	if err != nil {
 		return wire.Ring{}, err
 	}
-	return wire.RingOf(past), nil
+	r := wire.RingOf(past)
+	r.Report = availability.GatherEpoch(past).Report()
+	return r, nil
 }
 
 func ringDeleteCommand() *cobra.Command {

@@ -11,13 +11,13 @@ import (
 
 // Rings shows one row for each ring.
 func Rings(w io.Writer, list wire.Rings) error {
-	t := output.NewTable(w, "RING", "NODES", "DOWN", "EPOCH", "PHASE", "HANDOFF", "PLACEMENT", "REPLICAS")
+	t := output.NewTable(w, "RING", "NODES", "DOWN", "EPOCH", "PHASE", "HANDOFF", "PLACEMENT", "REPLICAS", "UNAVAILABLE", "DEGRADED")
 	for _, r := range list.Rings {
 		t.Row(r.Name, strconv.Itoa(len(r.Nodes)), strconv.Itoa(len(downNodes(r))), output.Uint(r.Epoch),
-			string(r.Phase), string(r.Handoff), string(r.Placement), strconv.Itoa(r.Replicas))
+			string(r.Phase), string(r.Handoff), string(r.Placement), strconv.Itoa(r.Replicas), output.Percent(r.Unavailable), output.Percent(r.Degraded))
 	}
 	for _, damaged := range list.Damaged {
-		t.Row(damaged.Name, "-", "-", "-", "DAMAGED", "-", "-", "-")
+		t.Row(damaged.Name, "-", "-", "-", "DAMAGED", "-", "-", "-", "-", "-")
 	}
 	return t.Flush()
 }
@@ -25,6 +25,7 @@ func Rings(w io.Writer, list wire.Rings) error {
 // Ring shows a ring's settings and members.
 func Ring(w io.Writer, r wire.Ring) error {
 	headline(w, r)
+	availabilityLine(w, r.Report)
 	output.BlankLine(w)
 	if err := settingsTable(w, r); err != nil {
 		return err

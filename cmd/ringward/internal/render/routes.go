@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/cmd/ringward/internal/keylist"
@@ -13,12 +14,16 @@ import (
 )
 
 // Routes shows where each key goes. It lists the nodes for reads and for writes
-// only if they can be others than the owner.
+// only if they can be others than the owner, and those that are down only if there are any.
 func Routes(w io.Writer, r *ring.Ring, keys []string) error {
 	header := []string{"KEY", "OWNER", "ADDR"}
 	withReplicas := r.Settings().Replicas > 1 || r.Phase() != ring.Stable
 	if withReplicas {
 		header = append(header, "READ", "WRITE")
+	}
+	withDown := slices.ContainsFunc(keys, func(key string) bool { return len(wire.DownOwners(r, r.Route(key))) > 0 })
+	if withDown {
+		header = append(header, "DOWN")
 	}
 	t := output.NewTable(w, header...)
 	for _, key := range keys {
@@ -27,6 +32,9 @@ func Routes(w io.Writer, r *ring.Ring, keys []string) error {
 		row := []string{key, owner.ID, owner.Addr}
 		if withReplicas {
 			row = append(row, ownerIDs(route.Read()), ownerIDs(route.Write()))
+		}
+		if withDown {
+			row = append(row, ownerIDs(wire.DownOwners(r, route)))
 		}
 		t.Row(row...)
 	}

@@ -28,8 +28,9 @@ func Status(w io.Writer, r wire.Ring, changes []change.Status) error {
 	slices.Reverse(running)
 	slices.Reverse(pending)
 
+	availability(w, r.Report)
 	headline(w, r)
-	health(w, r)
+	warnings(w, r)
 	hold(w, r)
 	openChanges(w, slices.Concat(running, pending))
 	if err := notableNodes(w, r); err != nil {
@@ -57,12 +58,13 @@ func Change(w io.Writer, status change.Status) {
 	}
 }
 
-func health(w io.Writer, r wire.Ring) {
+// warnings has a line for each thing that scripts look for. The advice is with the availability.
+func warnings(w io.Writer, r wire.Ring) {
 	hasMembers := len(r.Nodes) > 0
 	down := downNodes(r)
 	switch {
 	case !hasMembers:
-		output.Line(w, "It has no members. Add some with 'ringward join %s ID=ADDR'.", r.Name)
+		output.Line(w, "It has no members.")
 	case len(down) > 0:
 		output.Line(w, "DOWN: %d of %s: %s.", len(down), output.Count(len(r.Nodes), "node"), change.Some(down))
 	default:
@@ -72,11 +74,10 @@ func health(w io.Writer, r wire.Ring) {
 		output.Line(w, "FULL: %s.", r.StoreFull)
 	}
 	if hasMembers && r.ShortOfReplicas > 0 {
-		output.Line(w, "SHORT: %s of the keys have fewer than %d replicas. Join more nodes.", output.Percent(r.ShortOfReplicas), r.Replicas)
+		output.Line(w, "SHORT: %s of the keys have fewer than %d replicas.", output.Percent(r.ShortOfReplicas), r.Replicas)
 	}
 	if hasMembers && r.Unwritable > 0 {
-		output.Line(w, "NO WRITES: %s of the keys have too few owners for a write to succeed. "+
-			"Join more nodes, or lower replicas with: ringward ring set %s --replicas N", output.Percent(r.Unwritable), r.Name)
+		output.Line(w, "NO WRITES: %s of the keys have too few owners for a write to succeed.", output.Percent(r.Unwritable))
 	}
 }
 

@@ -1,0 +1,44 @@
+package render
+
+import (
+	"io"
+
+	"github.com/ringward/ringward/cmd/ringward/internal/output"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/health"
+)
+
+// availability says whether every key is served, and if not, why and what to do.
+func availability(w io.Writer, report health.Report) {
+	availabilityLine(w, report)
+	for _, problem := range report.Problems {
+		output.Line(w, "  %s", problem.What)
+		output.Line(w, "    %s", problem.Advice)
+	}
+}
+
+func availabilityLine(w io.Writer, report health.Report) {
+	switch {
+	case report.Unavailable > 0:
+		output.Line(w, "UNAVAILABLE: %s", report.Availability)
+	case report.Degraded > 0:
+		output.Line(w, "DEGRADED: %s", report.Availability)
+	default:
+		output.Line(w, "%s", report.Availability)
+	}
+}
+
+// Verdict shows whether nodes can stop, and why not.
+func Verdict(w io.Writer, verdict health.Verdict) {
+	if verdict.Stoppable {
+		output.Line(w, "Yes: %s can stop now.", change.Some(verdict.Nodes))
+	} else {
+		output.Line(w, "No: %s cannot stop now.", change.Some(verdict.Nodes))
+	}
+	for _, reason := range verdict.Reasons {
+		output.Line(w, "  %s", reason)
+	}
+	for _, note := range verdict.Notes {
+		output.Line(w, "  %s", note)
+	}
+}
