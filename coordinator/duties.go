@@ -11,13 +11,14 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition"
 )
 
 // dutySource is all that nodes' duties are worked out from, as of one snapshot.
 type dutySource struct {
 	snap      *ringstore.Snapshot
 	unsettled ring.Spans
-	digest    uint64 // of the epoch, the pace and unsettled
+	digest    uint64 // of the epoch, the pace, the repair and unsettled
 	// changed is closed once some node's duties may differ. Most reports make a
 	// new snapshot and alter nobody's duties, so successive sources can share it.
 	changed chan struct{}
@@ -43,6 +44,9 @@ func (d *dutyCache) refresh(store *ringstore.Store, snap *ringstore.Snapshot) *d
 	}
 	source := &dutySource{snap: snap, unsettled: snap.Unsettled()}
 	source.digest = digestOf(snap.Ring, snap.Paced.Through, source.unsettled)
+	if order := transition.RepairOrder(snap.LastRepair); order != nil {
+		source.digest += order.ID
+	}
 	switch {
 	case old == nil:
 		source.changed = make(chan struct{})
@@ -133,5 +137,6 @@ func (s *dutySource) leaseStatus(node string, asked Renewal) (LeaseStatus, error
 	default:
 		status.Duties = s.snap.Duties(node, held.Claim, s.unsettled)
 	}
+	status.Duties.Repair = transition.RepairOrder(s.snap.LastRepair)
 	return status, nil
 }

@@ -139,6 +139,10 @@ func (d *driver) step(ctx context.Context, snap *ringstore.Snapshot) error {
 	if stepped || err != nil {
 		return err
 	}
+	ended, err := d.endRepair(ctx, snap)
+	if ended || err != nil {
+		return err
+	}
 	if batch := d.machine.Upkeep(&snap.State); batch != nil {
 		_, err := d.submit(ctx, snap.Ring.Name(), *batch, transition.Asker{Name: transition.Coordinator})
 		return err

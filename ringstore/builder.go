@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/transition"
 )
@@ -54,6 +55,9 @@ func (b *snapshotBuilder) take(ctx context.Context, r *reader, e keyEvent) error
 	case lastChangeLeaf:
 		b.LastChange, err = decode[uint64](ctx, r, e.kv)
 		b.lastChangeRevision = e.kv.ModRevision
+	case repairLeaf:
+		b.LastRepair, err = decode[change.Repair](ctx, r, e.kv)
+		b.repairRevision = e.kv.ModRevision
 	case departedLeaf:
 		b.Departed, err = decode[[]transition.Departure](ctx, r, e.kv)
 	}

@@ -23,6 +23,7 @@ import (
 //	live/RING/lease/NODE        a lease and its report, attached to an etcd lease
 //	live/RING/grant/NODE        the same lease, until it has ended
 //	live/RING/departed          former members
+//	live/RING/repair            the latest repair that was asked for
 //	log/RING/EPOCH              the delta that made the epoch
 //	past/RING/checkpoint/^EPOCH a snapshot
 //	past/RING/entry/^EPOCH      the epoch's line of history
@@ -56,6 +57,7 @@ const (
 	leaseLeaf      = "lease"
 	grantLeaf      = "grant"
 	departedLeaf   = "departed"
+	repairLeaf     = "repair"
 )
 
 // numberDigits is the length of the number that ends a key of a series.
@@ -143,7 +145,7 @@ func (k parsedKey) mirrored() bool {
 		return false // the watch also covers keys such as the leader's, and load reports
 	}
 	switch k.leaf {
-	case headLeaf, lastChangeLeaf, departedLeaf:
+	case headLeaf, lastChangeLeaf, repairLeaf, departedLeaf:
 		return k.rest == ""
 	case openLeaf, abortLeaf:
 		return isNumber(k.rest)

@@ -1,6 +1,9 @@
 package ringstore
 
-import "github.com/ringward/ringward/transition"
+import (
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/transition"
+)
 
 // Snapshot is one ring as etcd held it at some revision: nothing in it is newer
 // than anything else. It has the ring's epoch, open changes and leases, and is never
@@ -9,6 +12,8 @@ type Snapshot struct {
 	transition.State
 	// LastChange is the id of the newest change.
 	LastChange uint64
+	// LastRepair is the latest repair, or zero. One that is running is stored without its progress.
+	LastRepair change.Repair
 	// Recent are the newest epochs, oldest first. The last is the snapshot's own.
 	Recent []*Record
 	// Whole is the snapshot's epoch as a delta from nothing.
@@ -18,8 +23,8 @@ type Snapshot struct {
 	// leaseKeys has an entry for each of Leases.
 	leaseKeys map[string]leaseKeys
 	// A write compares these with etcd, to see whether the snapshot is out of date.
-	// They say when the ring was created, and when two of its keys were last written.
-	createRevision, headRevision, lastChangeRevision int64
+	// They say when the ring was created, and when three of its keys were last written.
+	createRevision, headRevision, lastChangeRevision, repairRevision int64
 
 	superseded chan struct{}
 }

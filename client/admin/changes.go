@@ -45,7 +45,7 @@ func (c *Client) Abort(ctx context.Context, ring string, id uint64) (change.Stat
 // Await returns a change once it has ended, riding out coordinator outages.
 func (c *Client) Await(ctx context.Context, ring string, status change.Status) (change.Status, error) {
 	for !status.State.Ended() {
-		next, err := c.pollChange(ctx, ring, status.ID)
+		next, err := untilAnswered(ctx, func() (change.Status, error) { return c.Change(ctx, ring, status.ID, 5*time.Second) })
 		if err != nil {
 			return status, err
 		}
@@ -54,17 +54,17 @@ func (c *Client) Await(ctx context.Context, ring string, status change.Status) (
 	return status, nil
 }
 
-// pollChange is Change with a short wait, tried again until a coordinator answers.
-func (c *Client) pollChange(ctx context.Context, ring string, id uint64) (change.Status, error) {
+// untilAnswered makes a call again until a coordinator answers.
+func untilAnswered[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	pause := backoff.NewExponentialBackOff()
 	pause.InitialInterval = 50 * time.Millisecond
 	pause.MaxInterval = 2 * time.Second
-	poll := func() (change.Status, error) {
-		status, err := c.Change(ctx, ring, id, 5*time.Second)
+	poll := func() (T, error) {
+		reply, err := call()
 		if rest.Final(err) {
 			err = backoff.Permanent(err)
 		}
-		return status, err
+		return reply, err
 	}
 	return backoff.Retry(ctx, poll, backoff.WithBackOff(pause), backoff.WithMaxElapsedTime(0))
 }

@@ -15,6 +15,8 @@ type Duties struct {
 	Clear    []Clear    `json:"clear" doc:"Ranges to empty before admitting writes and acknowledging. Only in announce."`
 	Copy     []Copy     `json:"copy" doc:"Ranges to copy, and then report as copied. Only in transfer."`
 	Drop     ring.Spans `json:"drop" doc:"Spans in which the node may delete whatever it holds."`
+	// Repair does not follow from the epoch, and is for the coordinator to fill in.
+	Repair *RepairOrder `json:"repair,omitempty" doc:"The repair that is running, for a node whose claim has repairs."`
 }
 
 // Serve is a range that a node has a part in.

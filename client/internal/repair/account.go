@@ -27,17 +27,19 @@ type Poll struct {
 	// Confirms is the serial of the last offer. The replica has all of that, apart from Except.
 	Confirms uint64     `json:"confirms,string"`
 	Except   ring.Spans `json:"except,omitempty"`
+	// Behind says that the replica is catching up.
+	Behind bool `json:"behind,omitempty"`
 }
 
 // Offer answers a Poll.
 type Offer struct {
 	Serial uint64
-	// Epoch is the one that the fellow enforces.
-	Epoch uint64
 	// MergedFor is the id of the requested repair for which the fellow has merged all it can.
 	MergedFor uint64
 	Writes    []Write
 	Spans     ring.Spans
+	// Holds is where both answer reads, as the fellow sees it. It is only for a poll that is Behind.
+	Holds ring.Spans
 }
 
 // AddWrite remembers a write.
@@ -76,6 +78,6 @@ func (a *Account) Offer(poll Poll, serial uint64, within ring.Spans) Offer {
 
 // Debt is what a replica owes one fellow, as it is saved and handed on.
 type Debt struct {
-	To    string     `json:"to"`
-	Spans ring.Spans `json:"spans"`
+	To    string
+	Spans ring.Spans
 }

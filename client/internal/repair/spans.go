@@ -5,7 +5,9 @@ package repair
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"sort"
 
 	"github.com/ringward/ringward/ring"
 )
@@ -26,6 +28,17 @@ func Intersect(a, b ring.Spans) (both ring.Spans) {
 	return both
 }
 
+// Covers reports whether a set has all the hashes of some spans.
+func Covers(set ring.Spans, spans ...ring.Span) bool {
+	for _, s := range spans {
+		i := sort.Search(len(set), func(i int) bool { return set[i].Last >= s.Last })
+		if i == len(set) || set[i].First > s.First {
+			return false
+		}
+	}
+	return true
+}
+
 // Coarsen returns at most limit spans that cover a set. It closes the narrowest gaps,
 // which adds the fewest hashes.
 func Coarsen(set ring.Spans, limit int) ring.Spans {
@@ -37,7 +50,7 @@ func Coarsen(set ring.Spans, limit int) ring.Spans {
 		gaps[i] = ring.Span{First: set[i].Last + 1, Last: set[i+1].First - 1}
 	}
 	slices.SortFunc(gaps, func(a, b ring.Span) int {
-		return cmp.Or(cmp.Compare(a.Last-a.First, b.Last-b.First), cmp.Compare(a.First, b.First))
+		return cmp.Or(cmp.Compare(a.Last-a.First, b.Last-b.First), byFirst(a, b))
 	})
 	return set.Union(gaps[:len(set)-limit])
 }
@@ -61,6 +74,34 @@ func split(set ring.Spans, parts int) (groups []ring.Spans) {
 		groups = append(groups, ring.Spans{{First: first, Last: s.Last}})
 	}
 	return groups
+}
+
+// Flatten returns the spans of groups that do not overlap, sorted, and the group of each.
+func Flatten(groups []ring.Spans) (spans []ring.Span, places []int) {
+	placeOf := map[ring.Span]int{}
+	for place, group := range groups {
+		for _, s := range group {
+			placeOf[s] = place
+		}
+	}
+	spans = slices.SortedFunc(maps.Keys(placeOf), byFirst)
+	for _, s := range spans {
+		places = append(places, placeOf[s])
+	}
+	return spans, places
+}
+
+func byFirst(a, b ring.Span) int { return cmp.Compare(a.First, b.First) }
+
+// areDisjoint sorts the spans.
+func areDisjoint(spans []ring.Span) bool {
+	slices.SortFunc(spans, byFirst)
+	for i := 1; i < len(spans); i++ {
+		if spans[i].First <= spans[i-1].Last {
+			return false
+		}
+	}
+	return true
 }
 
 func onlySingleHashes(set ring.Spans) bool {

@@ -8,7 +8,7 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// Questions, digests and offers come by the thousand, and what they cost is what repair
+// Questions, digests, offers and debts come by the thousand, and what they cost is what repair
 // costs. So they travel as plain numbers: varints, and eight big-endian bytes for those
 // that look random. A list starts with its length.
 
@@ -52,6 +52,13 @@ func (r *reader) length() int {
 	return int(length)
 }
 
+func (r *reader) text() string {
+	length := r.length()
+	text := string(r.data[:length])
+	r.data = r.data[length:]
+	return text
+}
+
 func (r *reader) end() error {
 	if r.failed || len(r.data) > 0 {
 		return errMalformed
@@ -75,9 +82,9 @@ func (r *reader) spans() (spans ring.Spans) {
 	var last uint64
 	for i := range r.length() {
 		distance, width := r.varint(), r.varint()
-		overlaps := i > 0 && distance == 0
+		touches := i > 0 && distance <= 1
 		overflows := distance > math.MaxUint64-last || width > math.MaxUint64-last-distance
-		if r.failed || overlaps || overflows {
+		if r.failed || touches || overflows {
 			r.failed = true
 			return nil
 		}
@@ -112,6 +119,9 @@ func DecodeQuestions(data []byte) (questions []Question, spans ring.Spans, err e
 		questions = append(questions, q)
 		spans = append(spans, q.Spans...)
 	}
+	if !areDisjoint(spans) {
+		return nil, nil, errMalformed
+	}
 	return questions, spans.Union(nil), r.end()
 }
 
@@ -135,23 +145,45 @@ func DecodeDigests(data []byte, count int) ([]Digest, error) {
 // Encode returns the answer to a poll.
 func (o Offer) Encode() []byte {
 	data := binary.BigEndian.AppendUint64(nil, o.Serial)
-	data = binary.AppendUvarint(data, o.Epoch)
 	data = binary.AppendUvarint(data, o.MergedFor)
 	data = binary.AppendUvarint(data, uint64(len(o.Writes)))
 	for _, w := range o.Writes {
 		data = binary.BigEndian.AppendUint64(data, w.Hash)
 		data = binary.BigEndian.AppendUint64(data, w.Mark)
 	}
-	return appendSpans(data, o.Spans)
+	return appendSpans(appendSpans(data, o.Spans), o.Holds)
 }
 
 // DecodeOffer reads what Encode wrote.
 func DecodeOffer(data []byte) (Offer, error) {
 	r := reader{data: data}
-	o := Offer{Serial: r.fixed(8), Epoch: r.varint(), MergedFor: r.varint()}
+	o := Offer{Serial: r.fixed(8), MergedFor: r.varint()}
 	for range r.length() {
 		o.Writes = append(o.Writes, Write{Hash: r.fixed(8), Mark: r.fixed(8)})
 	}
 	o.Spans = r.spans()
+	o.Holds = r.spans()
 	return o, r.end()
+}
+
+// EncodeDebts writes each debt as the fellow's id, and spans.
+func EncodeDebts(debts []Debt) []byte {
+	data := binary.AppendUvarint(nil, uint64(len(debts)))
+	for _, debt := range debts {
+		data = append(binary.AppendUvarint(data, uint64(len(debt.To))), debt.To...)
+		data = appendSpans(data, debt.Spans)
+	}
+	return data
+}
+
+// DecodeDebts reads what EncodeDebts wrote.
+func DecodeDebts(data []byte) (debts []Debt, err error) {
+	r := reader{data: data}
+	for range r.length() {
+		debts = append(debts, Debt{To: r.text(), Spans: r.spans()})
+	}
+	if err := r.end(); err != nil {
+		return nil, err
+	}
+	return debts, nil
 }
