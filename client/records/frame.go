@@ -46,6 +46,7 @@ const (
 
 var (
 	errCutShort  = errors.New("the records are cut short")
+	errPastEnd   = errors.New("bytes follow the end of the records")
 	errNoRecords = errors.New("the bytes are not a stream of package records")
 )
 
@@ -162,7 +163,7 @@ func splitFrames(data []byte, take func(frame) error) (rest []byte, ended bool, 
 		data = data[size:]
 		switch {
 		case f.kind == endFrame && len(data) > 0:
-			return nil, false, errors.New("bytes follow the end of the records")
+			return nil, false, errPastEnd
 		case f.kind == endFrame:
 			return nil, true, nil
 		}
@@ -224,8 +225,10 @@ func readBatches(from io.Reader, take func([]Record) error) error {
 			err = take(batch)
 		}
 		switch {
-		case err != nil || ended:
+		case err != nil:
 			return err
+		case ended:
+			return checkAtEOF(from)
 		case atEOF:
 			return errCutShort
 		case cap(buffer) < maxBuffer:
@@ -233,6 +236,17 @@ func readBatches(from io.Reader, take func([]Record) error) error {
 		}
 		buffer = append(buffer[:0], rest...)
 	}
+}
+
+func checkAtEOF(from io.Reader) error {
+	extra, err := io.CopyN(io.Discard, from, 1)
+	switch {
+	case extra > 0:
+		return errPastEnd
+	case errors.Is(err, io.EOF):
+		return nil
+	}
+	return err
 }
 
 // readAll is io.ReadAll with a guess of the length, which is believed only so far.
