@@ -94,6 +94,9 @@ func (a *answer) serve(next http.Handler, r *http.Request) {
 		if !returned && !a.begun() {
 			a.withhold(errPanicked)
 		}
+		if a.status/100 != 2 {
+			a.request.state.addFault(declined) // so the node fetches the write from another replica
+		}
 	}()
 	next.ServeHTTP(a, r.WithContext(context.WithValue(r.Context(), answerKey{}, a)))
 	returned = true

@@ -117,6 +117,9 @@ func (r *Request) Done() error {
 	if !first {
 		return r.checkLease()
 	}
+	if r.op == guard.Write && faults == 0 {
+		r.node.gate.Stored(r.Hash, &r.stamp)
+	}
 	if leaseHolds := r.node.gate.Finish(r.served); !leaseHolds {
 		return errLapsed
 	}
@@ -180,10 +183,13 @@ func (r *Request) Commit(ctx context.Context, record []byte) error {
 	err := r.commit(ctx, record)
 	if err != nil {
 		r.state.addFault(uncommitted)
-	} else {
-		r.state.clearFault(uncommitted)
+		return err
 	}
-	return err
+	r.state.clearFault(uncommitted)
+	if _, running := r.state.load(); !running {
+		r.node.gate.Stored(r.Hash, &r.stamp) // Done may have said so before it was true
+	}
+	return nil
 }
 
 func (r *Request) commit(ctx context.Context, record []byte) error {

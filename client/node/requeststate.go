@@ -24,6 +24,8 @@ const (
 	uncommitted faults = 1 << iota
 	// unstamped says that Stamp was called, and had no stamp to give.
 	unstamped
+	// declined says that the handler behind Guard has not answered with a success.
+	declined
 
 	faultBits = iota
 )

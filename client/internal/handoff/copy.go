@@ -3,6 +3,7 @@ package handoff
 import (
 	"slices"
 
+	"github.com/ringward/ringward/client/internal/repair"
 	"github.com/ringward/ringward/ring/lease"
 )
 
@@ -38,13 +39,17 @@ type incomingRange struct {
 
 func (r *incomingRange) incomplete() bool { return len(r.copiedFrom) < r.Need }
 
-// needsAnotherSource does not count on a copy that has stalled.
-func (r *incomingRange) needsAnotherSource() bool {
+// needsAnotherSource does not count on a copy that has stalled. A node that compares
+// waits for its first copy, and then takes from the other sources only what that lacked.
+func (r *incomingRange) needsAnotherSource(compares bool) bool {
 	expected := len(r.copiedFrom)
 	for _, j := range r.running {
 		if !j.stalled {
 			expected++
 		}
+	}
+	if compares && len(r.copiedFrom) == 0 {
+		return expected < min(r.Need, 1)
 	}
 	return expected < r.Need
 }
@@ -96,31 +101,42 @@ func (c *Core) startCopies() {
 		return
 	}
 	slots := c.copySlots()
-	// Copies and exports only merge and read, so they may share a range.
-	busy := c.busySpans(func(j *Job) bool { return !j.obsolete && (j.Kind == Copy || j.Kind == Export) })
+	busy := c.busySpans((*Job).mergesOrReads)
+	type jobKey struct {
+		source   string
+		compares bool
+	}
 	// The driver gets these jobs only when Next returns, so ranges can still be added.
-	jobBySource := map[string]*Job{}
+	jobs := map[jobKey]*Job{}
+	var comparing []*Job
 	for i := range c.incoming {
 		r := &c.incoming[i]
-		for r.needsAnotherSource() && !busy.Overlaps(r.Span) {
+		for r.needsAnotherSource(c.Repairs()) && !busy.Overlaps(r.Span) {
 			source, ok := c.pickSource(r)
 			if !ok {
 				break
 			}
-			j := jobBySource[source.ID]
+			key := jobKey{source.ID, c.Repairs() && len(r.copiedFrom) > 0}
+			j := jobs[key]
 			if j == nil || len(j.ranges) == batchSize {
 				if !slots.freeFor(source.ID, r) {
 					break
 				}
 				j = &Job{Kind: Copy, Version: r.Version, Source: source}
 				slots.take(j)
-				jobBySource[source.ID] = j
+				jobs[key] = j
+				if key.compares {
+					comparing = append(comparing, j)
+				}
 				c.start(j)
 			}
 			j.Spans = j.Spans.Add(r.Span)
 			j.ranges = append(j.ranges, r)
 			r.running = append(r.running, j)
 		}
+	}
+	for _, j := range comparing {
+		j.Comparison = repair.Compare(j.Spans)
 	}
 }
 
@@ -216,6 +232,7 @@ func (c *Core) copySucceeded(j *Job) {
 	for _, r := range j.ranges {
 		r.copiedFrom = append(r.copiedFrom, j.Source.ID)
 	}
+	c.inheritDebts(j)
 	delete(c.hasStalled, j.Source.ID)
 	for _, other := range c.jobs {
 		if other.isRedundantCopy() {

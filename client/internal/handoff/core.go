@@ -23,8 +23,11 @@ type Config struct {
 	// Clock is monotonic. The goroutines that use the Gate call it too.
 	Clock func() time.Duration
 	// Drained asks the driver to call Next. The goroutines that use the Gate call
-	// it when the last request under outdated rules has finished.
+	// it when the last request under outdated rules has finished, and when many writes
+	// have been stored.
 	Drained func()
+	// Repair is nil unless the node keeps replicas of a shared ring.
+	Repair *RepairConfig
 }
 
 // Core is one node's state. Only its Gate and Forwards are safe for concurrent use.
@@ -60,6 +63,7 @@ type Core struct {
 	joinState
 	scheduler
 	deleteState
+	repairState
 	copyState
 	ownershipState
 	callbackState
@@ -69,12 +73,14 @@ type Core struct {
 
 // New returns a core that serves nothing yet.
 func New(config Config) *Core {
-	return &Core{
+	c := &Core{
 		Gate:      Gate{id: config.ID, clock: config.Clock, drained: config.Drained},
 		claim:     config.Claim,
 		disk:      config.Disk,
 		maxCopies: config.Copies,
 	}
+	c.setUpRepair(config.Repair)
+	return c
 }
 
 // Ring returns the epoch that the node enforces, or nil.
@@ -136,6 +142,7 @@ func (c *Core) followDuties() {
 		c.mayStartJobs = false
 		c.startJobs()
 	}
+	c.followRepair()
 	c.checkStore()
 	c.acknowledge()
 }
@@ -161,6 +168,7 @@ func (c *Core) Wake() time.Duration {
 	consider(c.collectAt)
 	consider(c.retryAt)
 	consider(c.nextStoreCheck())
+	consider(c.nextRepairCheck())
 	return earliest
 }
 
@@ -199,6 +207,7 @@ func (c *Core) adopt(r *ring.Ring, duties lease.Duties) {
 	}
 	c.planDeletes()
 	c.planCopies()
+	c.planFellows()
 }
 
 // serving reports whether the node may admit anything at all. A shared ring's

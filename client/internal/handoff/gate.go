@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/repair"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -19,6 +20,8 @@ type Gate struct {
 	drained func()
 	// serial is the last part of the latest stamp.
 	serial atomic.Uint64
+	// writes takes those that have been stored. It is nil without repair.
+	writes *repair.Log
 	// unserved says why partitions are not served. It only explains refusals.
 	unserved atomic.Pointer[[]failure]
 }

@@ -19,6 +19,9 @@ const (
 	Drop    Kind = "drop"    // delete Spans, which others own
 	Copy    Kind = "copy"    // merge Spans in from Source, under Version
 	Export  Kind = "export"  // send Spans to a node that copies
+	Poll    Kind = "poll"    // ask Source what the node may have missed
+	Repair  Kind = "repair"  // merge what differs in Spans from Source, under Version
+	Share   Kind = "share"   // send digests or records of Spans to a node that compares
 	Acquire Kind = "acquire" // begin to own Owned, by the calls that Callback asks for
 	Release Kind = "release" // cease to own Owned, likewise
 )
@@ -33,8 +36,9 @@ type Job struct {
 	Disk    Disk
 	// Progress is for the driver to raise while the job runs.
 	Progress atomic.Uint64
-	// Bytes is for the driver to raise as a Copy receives data.
+	// Bytes is for the driver to raise as a Copy or a Repair receives data.
 	Bytes atomic.Uint64
+	RepairJob
 
 	// silentSince is since when a Copy has waited for its source's data, or zero.
 	silentSince atomic.Int64
@@ -46,7 +50,7 @@ type Job struct {
 	// ring and duties are what to adopt after a Persist.
 	ring   *ring.Ring
 	duties lease.Duties
-	// lease is the one that an Acquire runs under.
+	// lease is the one that an Acquire or a Poll runs under.
 	lease *Lease
 	// callbacks are the calls of an Acquire or a Release. The core narrows such a job's
 	// Spans and Owned while it runs, so its goroutine must not read them.
@@ -56,13 +60,24 @@ type Job struct {
 }
 
 func (j *Job) String() string {
-	if j.Kind == Copy {
-		return "copy from " + j.Source.ID
+	switch j.Kind {
+	case Copy, Repair:
+		return string(j.Kind) + " from " + j.Source.ID
+	case Poll:
+		return "poll of " + j.Source.ID
+	case Share:
+		return "export for a repair"
 	}
 	return string(j.Kind)
 }
 
 func (j *Job) countsAsProgress() bool { return !j.obsolete && (j.Kind == Clear || j.Kind == Copy) }
+
+// isRetriedByScheduler leaves out what another node asks for again, and repair, whose
+// failures hold up no change and so must not be reported as if they did.
+func (j *Job) isRetriedByScheduler() bool {
+	return j.Kind != Export && j.Kind != Share && j.fellow == nil
+}
 
 // actsAsFormerOwner reports whether the job uses a range as its owner, although the
 // node's duties have moved on.
@@ -117,8 +132,7 @@ func (c *Core) Finished(j *Job, err error) {
 	}
 	c.mayStartJobs = true
 	c.jobs = slices.DeleteFunc(c.jobs, func(other *Job) bool { return other == j })
-	// A failed Export is retried by the node that copies.
-	if !j.obsolete && j.Kind != Export {
+	if !j.obsolete && j.isRetriedByScheduler() {
 		c.updateRetry(j, err)
 	}
 	if err == nil && j.countsAsProgress() {
@@ -131,6 +145,10 @@ func (c *Core) Finished(j *Job, err error) {
 		c.deleteEnded(j, err)
 	case Copy:
 		c.copyEnded(j, err)
+	case Poll:
+		c.pollEnded(j, err)
+	case Repair:
+		c.repairEnded(j, err)
 	}
 }
 
@@ -180,9 +198,13 @@ func (c *Core) stillWanted(j *Job, ownable ring.Spans) bool {
 		return !c.stopping && !overlap(c.assigned, j.Spans)
 	case Copy:
 		return !c.stopping && j.Version == c.copyVersion
-	case Export:
-		_, ok := c.checkExport(j.Spans, j.Version)
+	case Export, Share:
+		_, ok := c.checkReading(j.Kind, j.Spans, j.Version)
 		return ok
+	case Poll:
+		return !c.stopping && j.Source == j.fellow.Peer
+	case Repair:
+		return c.repairStillWanted(j)
 	case Acquire:
 		return c.acquireStillWanted(j, ownable)
 	}
