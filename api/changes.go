@@ -43,6 +43,7 @@ func (s *server) changeRoutes() {
 		summary: "Undo a change that has not reached cutover",
 	}, s.abortChange, http.StatusAccepted)
 	s.pauseRoutes()
+	s.repairRoutes()
 }
 
 // ChangeOptions is what all calls that make a change take.

@@ -58,6 +58,9 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	c.must(200, "POST s/changes/1/abort", "")
 	c.must(200, "POST s/pause?wait=1m", "")
 	c.must(200, "POST s/unpause?wait=1m", "")
+	c.must(200, "POST s/repair?wait=1m", "")
+	c.must(200, "GET s/repair", "")
+	c.must(200, "POST s/repair/abort", "")
 	c.must(204, "DELETE s", "")
 
 	// An abort stays open only while nobody leads.
@@ -65,6 +68,7 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	leaderless.must(201, "PUT s", `{}`)
 	leaderless.must(202, "PUT s/nodes/b", `{"addr": "b.test:80"}`)
 	leaderless.must(202, "POST s/changes/1/abort", "")
+	leaderless.must(202, "POST s/repair", "")
 	leaderless.must(202, "POST s/pause", "")
 	leaderless.must(202, "POST s/unpause", "")
 
