@@ -89,6 +89,7 @@ func New(c *coordinator.Coordinator, config Config) http.Handler {
 	s.changeRoutes()
 	s.lookupRoutes()
 	s.rangeRoutes()
+	s.partitionRoutes()
 	s.historyRoutes()
 	s.watchRoutes()
 	s.leaseRoutes()

@@ -69,7 +69,7 @@ func TestBadInputIsRefusedByNameAndChangesNothing(t *testing.T) {
 		{409, "POST r/changes/1/abort", ``, "done already"},
 		{409, "POST r/nodes/a/lease", `{"storage_id":"d"}`, "timed"},
 		{422, "GET r/lookup", ``, "key"},
-		{422, "GET r/lookup?key=a&hash=1", ``, "either"},
+		{422, "GET r/lookup?key=a&hash=1", ``, "give one of"},
 		{422, "GET r/lookup?hash=-1", ``, "whole number"},
 		{422, "GET r/lookup?key=a&epoc=1", ``, "epoc"},
 		{422, "GET r/lookup?key=100%", ``, "percent-encoded"},

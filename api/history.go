@@ -79,7 +79,7 @@ type tenuresInput struct {
 
 // tenures is raw because huma cannot tell the empty key from none.
 func (s *server) tenures(c *gin.Context) error {
-	query, err := parseQuery(c, "key", "hash")
+	query, err := parseQuery(c, "key", "hash", "partition")
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (s *server) parseLookup(c *gin.Context) (*ring.Ring, uint64, error) {
 		}
 		return r, r.Hash(key), nil
 	}
-	query, err := parseQuery(c, "key", "hash", "epoch", "at")
+	query, err := parseQuery(c, "key", "hash", "partition", "epoch", "at")
 	if err != nil {
 		return nil, 0, err
 	}

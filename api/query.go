@@ -48,17 +48,26 @@ func (s *server) ringInQuery(c *gin.Context, query url.Values) (*ring.Ring, erro
 
 // KeyOrHash documents the parameters that hashInQuery reads.
 type KeyOrHash struct {
-	Key  string `query:"key" doc:"Give this or hash."`
-	Hash string `query:"hash" pattern:"^[0-9]+$"`
+	Key       string `query:"key" doc:"Give one of key, hash and partition."`
+	Hash      string `query:"hash" pattern:"^[0-9]+$"`
+	Partition int    `query:"partition" minimum:"0" doc:"A partition's number, on a balanced ring."`
 }
 
-// hashInQuery returns ?hash, or the ring's hash of ?key.
+// hashInQuery returns ?hash, the ring's hash of ?key, or the first hash of ?partition.
 func hashInQuery(r *ring.Ring, query url.Values) (uint64, error) {
-	if query.Has("key") == query.Has("hash") {
-		return 0, refusal.Invalid.Errorf("give either ?key= or ?hash=")
+	if len(query["key"])+len(query["hash"])+len(query["partition"]) != 1 {
+		return 0, refusal.Invalid.Errorf("give one of ?key=, ?hash= and ?partition=")
 	}
 	if query.Has("key") {
 		return r.Hash(query.Get("key")), nil
+	}
+	if query.Has("partition") {
+		partition, err := strconv.Atoi(query.Get("partition"))
+		if err != nil {
+			return 0, refusal.Invalid.Errorf("partition must be a whole number from 0, not %.40q", query.Get("partition"))
+		}
+		span, err := r.SpanOfPartition(partition)
+		return span.First, refusal.Invalid.Wrap(err)
 	}
 	var hash ring.Token
 	if err := hash.UnmarshalText([]byte(query.Get("hash"))); err != nil {

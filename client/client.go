@@ -130,6 +130,12 @@ func (c *Client) RouteOfBytes(key []byte) ring.Route {
 // RouteOfHash is Route for a key that Ring().Hash has hashed.
 func (c *Client) RouteOfHash(hash uint64) ring.Route { return c.ring.Load().RouteOfHash(hash) }
 
+// RouteOfPartition is Route for a partition's number. If the ring has no such
+// partition, the error wraps ring.ErrNoSuchPartition.
+func (c *Client) RouteOfPartition(partition int) (ring.Route, error) {
+	return c.ring.Load().RouteOfPartition(partition)
+}
+
 // WaitFor returns once lookups answer from that epoch or a later one.
 func (c *Client) WaitFor(ctx context.Context, epoch uint64) error {
 	for c.Ring().Epoch() < epoch {

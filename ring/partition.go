@@ -56,20 +56,26 @@ func (r *Ring) RouteOfPartition(partition int) (Route, error) {
 	return r.RouteOfHash(span.First), nil
 }
 
-// PartitionsOf returns, in order, the partitions that reads go to a node for.
-func (r *Ring) PartitionsOf(id string) ([]int, error) {
-	partitions, count := []int{}, r.NumPartitions()
-	if count == 0 {
-		return nil, r.CheckPartitioned()
+// PartitionsByNode returns for each member, in order, the partitions that reads go to it for.
+func (r *Ring) PartitionsByNode() (map[string][]int, error) {
+	if err := r.CheckPartitioned(); err != nil {
+		return nil, err
 	}
+	byNode := make(map[string][]int, len(r.members))
+	for i := range r.members {
+		byNode[r.members[i].ID] = []int{}
+	}
+	count := r.NumPartitions()
 	for rg := range r.All() {
-		for _, reader := range rg.Readers(r.phase) {
-			for p := Partition(rg.First, count); reader == id && p <= Partition(rg.Last, count); p++ {
+		for _, id := range rg.Readers(r.phase) {
+			partitions := byNode[id]
+			for p := Partition(rg.First, count); p <= Partition(rg.Last, count); p++ {
 				partitions = append(partitions, p)
 			}
+			byNode[id] = partitions
 		}
 	}
-	return partitions, nil
+	return byNode, nil
 }
 
 // PartitionKey returns a key that lies in a partition, and always the same one. It

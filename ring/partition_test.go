@@ -51,7 +51,7 @@ func TestAPartitionThatDoesNotExistIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "ring jobs has the tokens placement")
 	_, err = tokens.PartitionOf("key")
 	require.ErrorIs(t, err, ErrNoSuchPartition)
-	_, err = tokens.PartitionsOf("a")
+	_, err = tokens.PartitionsByNode()
 	require.ErrorIs(t, err, ErrNoSuchPartition)
 
 	betweenSlots := ringWith(t, func(s *Settings) { s.Hash, s.Partitions = RedisSlot, 2*RedisSlots })

@@ -27,28 +27,30 @@ each key, its owner and the owner's address, separated by tabs.`,
 		Example: `  ringward lookup cache user:42
   ringward lookup cache user:42 --at 14:05
   ringward lookup cache user:42 --history
+  ringward lookup jobs --partition 7 8
   ringward lookup cache < keys.txt | cut -f2 | sort | uniq -c`,
 	}
 	cmd.Flags().Var(&at, "at", "answer as of "+whenHelp)
 	history := cmd.Flags().Bool("history", false, "list all the owners that one KEY has had")
+	byPartition := cmd.Flags().Bool("partition", false, "take each KEY as a partition's number")
 	raw := cmd.Flags().Bool("raw", false, "take each line of standard input byte for byte")
 	cmd.MarkFlagsMutuallyExclusive("at", "history")
 	return remoteCommand(cmd, func(c *call, args []string) error {
 		name := args[0]
 		keys := args[1:]
+		if *history && len(keys) != 1 {
+			return usagef("--history takes exactly one KEY")
+		}
+		if *byPartition {
+			return c.lookUpPartitions(name, keys, at, *history)
+		}
 		if *history {
-			if len(keys) != 1 {
-				return usagef("--history takes exactly one KEY")
-			}
 			return c.printTenures(name, keys[0])
 		}
 
-		r, err := c.ringAt(name, at)
+		r, err := c.ringWithOwnersAt(name, at)
 		if err != nil {
 			return err
-		}
-		if _, hasOwners := r.OwnerOfHash(0); !hasOwners {
-			return fmt.Errorf("ring %s has no members in epoch %d, so no key has an owner: add some with 'ringward join %[1]s ID=ADDR'", name, r.Epoch())
 		}
 		if len(keys) > 0 && !c.json {
 			return render.Routes(c.out(), r, keys)
@@ -67,6 +69,17 @@ each key, its owner and the owner's address, separated by tabs.`,
 		}
 		return c.streamRoutes(out, r, keylist.Read(in))
 	})
+}
+
+func (c *call) ringWithOwnersAt(name string, at when) (*ring.Ring, error) {
+	r, err := c.ringAt(name, at)
+	if err != nil {
+		return nil, err
+	}
+	if _, hasOwners := r.OwnerOfHash(0); !hasOwners {
+		return nil, fmt.Errorf("ring %s has no members in epoch %d, so no key has an owner: add some with 'ringward join %[1]s ID=ADDR'", name, r.Epoch())
+	}
+	return r, nil
 }
 
 // streamRoutes flushes out even after an error, so that the keys before a bad line are answered.

@@ -52,6 +52,7 @@ func rootCommand() *cobra.Command {
 		statusCommand(),
 		stoppableCommand(),
 		lookupCommand(),
+		partitionsCommand(),
 		historyCommand(),
 		diffCommand(),
 		watchCommand(),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/cmd/ringward/internal/keylist"
@@ -16,7 +17,18 @@ import (
 // Routes shows where each key goes. It lists the nodes for reads and for writes
 // only if they can be others than the owner, and those that are down only if there are any.
 func Routes(w io.Writer, r *ring.Ring, keys []string) error {
-	header := []string{"KEY", "OWNER", "ADDR"}
+	return labelledRoutes(w, r, keys, "KEY", func(key string) string { return key })
+}
+
+// PartitionRoutes is Routes for keys that stand for partitions.
+func PartitionRoutes(w io.Writer, r *ring.Ring, keys []string) error {
+	return labelledRoutes(w, r, keys, "PARTITION", func(key string) string {
+		return strconv.Itoa(ring.Partition(r.Hash(key), r.NumPartitions()))
+	})
+}
+
+func labelledRoutes(w io.Writer, r *ring.Ring, keys []string, title string, label func(key string) string) error {
+	header := []string{title, "OWNER", "ADDR"}
 	withReplicas := r.Settings().Replicas > 1 || r.Phase() != ring.Stable
 	if withReplicas {
 		header = append(header, "READ", "WRITE")
@@ -29,7 +41,7 @@ func Routes(w io.Writer, r *ring.Ring, keys []string) error {
 	for _, key := range keys {
 		route := r.Route(key)
 		owner, _ := route.Owner()
-		row := []string{key, owner.ID, owner.Addr}
+		row := []string{label(key), owner.ID, owner.Addr}
 		if withReplicas {
 			row = append(row, ownerIDs(route.Read()), ownerIDs(route.Write()))
 		}

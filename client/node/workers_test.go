@@ -1,0 +1,96 @@
+package node_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// countedShard fails the test if it is open twice at once, or closed while it runs.
+type countedShard struct {
+	t             testing.TB
+	open, running atomic.Bool
+	runs          atomic.Int32
+}
+
+func (s *countedShard) Run(ctx context.Context) error {
+	if s.runs.Add(1) == 1 {
+		return errors.New("connection lost")
+	}
+	s.running.Store(true)
+	defer s.running.Store(false)
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (s *countedShard) Close() error {
+	assert.False(s.t, s.running.Load(), "closed while it runs")
+	assert.True(s.t, s.open.Swap(false), "closed twice")
+	return nil
+}
+
+func TestEachPartitionHasOneWorkerThroughMoves(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, change.Settings{Handoff: ring.Exclusive, Partitions: 8})
+	var shards [8]countedShard
+	start := func(id string) *member {
+		config := stateless(f.config(id))
+		config.Acquire, config.Release = node.Workers(func(_ context.Context, o node.Ownership) (*countedShard, error) {
+			s := &shards[o.Partition]
+			assert.False(t, s.open.Swap(true), "partition %d has two workers", o.Partition)
+			s.t = t
+			return s, nil
+		})
+		return f.startReady(config)
+	}
+	untilAllRun := func() {
+		for p := range shards {
+			eventually(t, "a worker to run", shards[p].running.Load)
+		}
+	}
+	a := start("a")
+	untilAllRun()
+	b := start("b")
+	f.untilOwning(b, 4)
+	untilAllRun()
+
+	var handled atomic.Int64
+	b.duringRequest.Store(new(func(r *http.Request) { handled.Store(int64(node.RequestOf(r).Ownership().Partition)) }))
+	f.latest()
+	for _, o := range b.Owned() {
+		route, err := f.client.RouteOfPartition(o.Partition)
+		require.NoError(t, err)
+		require.Equal(t, "b", route.Read()[0].ID)
+		require.NoError(t, f.writeTo(f.ctx, o.Partition))
+		require.EqualValues(t, o.Partition, handled.Load())
+	}
+	require.ErrorIs(t, f.writeTo(f.ctx, 8), ring.ErrNoSuchPartition)
+
+	require.NoError(t, a.Leave(f.ctx))
+	f.untilOwning(b, 8)
+	untilAllRun()
+	require.Empty(t, a.Owned())
+	b.stop()
+	for p := range shards {
+		require.False(t, shards[p].open.Load())
+	}
+}
+
+func TestWorkersNeedPartitions(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, change.Settings{Handoff: ring.Exclusive, Placement: ring.Tokens, VNodes: 1})
+	config := f.config("a")
+	config.Acquire, config.Release = node.Workers(openConsumer)
+	a := f.startReady(config)
+	eventually(t, "the failure", func() bool { return a.Unserved() != nil })
+	require.Contains(t, a.Unserved().Causes[0].Error, "only a balanced ring has partitions")
+}
