@@ -25,14 +25,18 @@ type fleet struct {
 	leases map[string]string
 }
 
+// longLeases last for a whole test without a renewal.
+var longLeases = change.Tuning{LeaseTTL: new(ring.Duration(5 * time.Minute))}
+
 // startFleet makes a shared ring of three replicas, and spreads these nodes over three zones.
 func startFleet(t *testing.T, ids ...string) *fleet {
 	f := &fleet{Server: ringtest.Start(t), t: t, leases: map[string]string{}}
-	ringtest.Create(t, f.Admin, "store", change.Settings{Replicas: 3, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(5 * time.Minute))}})
+	ringtest.Create(t, f.Admin, "store", change.Settings{Replicas: 3, Tuning: longLeases})
 	f.grant(ids...)
 	batch := inZones(ringtest.Join(ids...))
 	batch.Reason = "first nodes"
 	ringtest.Run(t, f.Admin, "store", batch)
+	f.acknowledge(ring.Stable)
 	return f
 }
 

@@ -1,4 +1,4 @@
-// The banner, which is the first thing to read: what is moving, what holds it up, and what else is wrong.
+// The banner: what is moving, what holds it up, and what else is wrong.
 
 import { $, h, show } from "./dom.js";
 import { count, duration, fullTime, percent, sentence, shortList } from "./format.js";
@@ -51,7 +51,7 @@ function presentVerdict(state) {
   const { ring } = state.live;
   if (ring.phase !== "stable" || state.openChanges.length > 0) return busyVerdict(state);
   if (ring.nodes.length === 0) return { tone: "", title: "This ring has no nodes yet" };
-  if (faults(ring, state).length > 0) return { tone: "warn", title: "Nothing is moving, but the ring needs attention" };
+  if (state.condition.degraded > 0 || faults(ring, state).length > 0) return { tone: "warn", title: "Nothing is moving, but the ring needs attention" };
   const nodesAre = ring.nodes.length === 1 ? "The node is" : `All ${count(ring.nodes.length, "node")} are`;
   const age = duration(state.fetchedAt - Date.parse(ring.time));
   return { tone: "good", title: "Stable", why: `${nodesAre} up and nothing has changed for ${age}.` };
@@ -111,7 +111,8 @@ export function renderBanner(state, mayChange) {
   const { ring } = state.shown;
   const faultItems = faults(ring, state.past ? {} : state).map((fault) => h("li", {}, fault));
   $("verdict").className = `banner ${tone}`;
-  document.title = `${title} · ${ring.name} · Ringward`;
+  const { unavailable, availability } = state.condition;
+  document.title = `${unavailable > 0 ? availability : title} · ${ring.name} · Ringward`;
   show($("headline"), title);
   show($("reasons"), why && h("p", {}, why), faultItems.length > 0 && h("ul", { class: "faults" }, faultItems));
   show($("controls"), controls(state, mayChange));

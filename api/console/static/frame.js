@@ -78,7 +78,7 @@ export function renderFrame() {
   $("welcome").hidden = !foundNoRing;
   if (foundNoRing) show($("welcome"), noRingMessage(model.ringNames));
 
-  const hasRing = !needsSignIn() && Boolean(model.ring?.live);
+  const hasRing = !needsSignIn() && Boolean(model.ring?.live && model.ring.condition);
   $("board").hidden = !hasRing;
   if (!hasRing) document.title = "Ringward";
   return hasRing;

@@ -12,6 +12,7 @@ import { renderNodes } from "./nodes.js";
 import "./propose.js";
 import { renderRing } from "./ring.js";
 import { renderSearch } from "./search.js";
+import { renderServed } from "./served.js";
 import { renderTimeline } from "./timeline.js";
 
 // lastInputs are what the large panels were last drawn from.
@@ -33,6 +34,7 @@ function render() {
   if (!hasRing) return;
   const state = model.ring;
   const mayChange = model.caller.role === "operator" && !model.problem;
+  renderServed(state);
   renderBanner(state, mayChange);
   renderActivity(state, mayChange);
   renderLoad(state);

@@ -14,6 +14,8 @@ export class RingState {
   past = null;
   // changes are the open ones and the last few that ended, newest first.
   changes = [];
+  // condition says how much of the ring is served now, and which nodes run outside it.
+  condition = null;
   load = null;
   // health is the coordinator's, which says whether its store is full.
   health = null;
@@ -63,6 +65,7 @@ export class RingState {
     const tick = Math.floor(Date.now() / slowPollMs);
     await Promise.all([
       this.#refreshChanges(),
+      this.#refreshCondition(),
       this.#update("load", [uid, tick], () => this.#getOrRefusal("load")),
       this.#update("health", [tick], () => get("../healthz").catch(() => null)),
       this.#update("ahead", [uid, held && tick], () => held && this.#getAhead()),
@@ -104,6 +107,11 @@ export class RingState {
       this.isStale = true;
       throw error;
     }
+  }
+
+  // Leases and nodes' reports make no epoch. So this is fetched in every round.
+  async #refreshCondition() {
+    this.condition = await get(ringPath(this.name, "availability"));
   }
 
   // Open changes, and what they wait for, make no epoch. So they are fetched in every round.

@@ -16,6 +16,7 @@ function routeFacts(route) {
     fact("Owner", nodeLinks([route.owner]), " ", h("bdi", { class: "quiet" }, route.addrs[route.owner])),
     fact("Reads", nodeLinks(route.read)),
     fact("Writes", nodeLinks(route.write)),
+    route.down && fact("Down", h("strong", { class: "error" }, nodeLinks(route.down))),
     route.old && fact("Moving", "from ", nodeLinks(route.old), " to ", nodeLinks(route.new ?? [])),
     fact("Hash", route.hash),
     fact("Epoch", route.epoch),
