@@ -15,7 +15,7 @@ import (
 	"github.com/ringward/ringward/ringtest"
 )
 
-// docs/records.md quotes this test, so it uses no helper from the other files.
+// docs/sharding.md quotes this test, so it uses no helper from the other files.
 func TestAValueOutlivesItsFirstNode(t *testing.T) {
 	coordinator := ringtest.Start(t)
 	ctx := ringtest.Context(t)

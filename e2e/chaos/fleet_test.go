@@ -122,7 +122,7 @@ func (f *fleet) start(id string) change.Member {
 		server = f.links[id].URL
 	}
 	args := []string{"--server", server, "--ring", name, "--id", id, "--listen", listen, "--await-join"}
-	if f.program == kvProgram {
+	if f.program == kvProgram || f.program == storeProgram {
 		args = append(args, "--dir", f.disk(id))
 	}
 	p := processtest.Spawn(f.t, processtest.Build(f.t, f.program), args...)

@@ -34,6 +34,8 @@ var layers = []string{
 	"coordinator",
 	"ringstore",
 	"transition",
+	"client/storetest",
+	"client/records",
 	"client",
 	"api/wire",
 	"ring",
@@ -58,7 +60,7 @@ func TestSidecarsAreBuiltOnTheClientAlone(t *testing.T) {
 	for _, p := range packagesUnder(t, "sidecar") {
 		for _, linked := range ours(p.Deps) {
 			if !isUnder(linked, "sidecar") {
-				assert.GreaterOrEqual(t, layerOf(t, linked), layerOf(t, "client"), "%s links %s", p.name(), linked)
+				assert.GreaterOrEqual(t, layerOf(t, linked), layerOf(t, "client/records"), "%s links %s", p.name(), linked)
 			}
 		}
 	}
@@ -68,7 +70,7 @@ func TestSidecarsAreBuiltOnTheClientAlone(t *testing.T) {
 func TestClientsLinkNoServerCode(t *testing.T) {
 	for _, p := range packagesUnder(t, "client") {
 		for _, linked := range p.Deps {
-			assert.NotRegexp(t, `etcd|grpc|gin-gonic|huma|prometheus`, linked, "%s links it", p.name())
+			assert.NotRegexp(t, `etcd|grpc|gin-gonic|/huma/|prometheus`, linked, "%s links it", p.name())
 		}
 	}
 }
