@@ -31,6 +31,9 @@ func (s *server) overview(ctx context.Context, in *overviewInput) (*reply[wire.O
 	overview, err := view.Read(ctx, s.coordinator, in.Ring, coordinator.When(in.When))
 	if err == nil && in.When == (When{}) {
 		s.addLatest(&overview.Ring)
+		if slices.ContainsFunc(overview.Ring.Nodes, func(n wire.Node) bool { return n.Drained }) {
+			overview.Outlooks = withTargets(slices.Clone(overview.Outlooks), overview.Ring)
+		}
 	}
 	return answer(overview, err)
 }
@@ -44,7 +47,7 @@ func overviewOf(r *ring.Ring, chosen string) wire.Overview {
 		Ring:         described,
 		Ranges:       r.NumRanges(),
 		MovingRanges: movingRanges,
-		Outlooks:     outlooksOf(r),
+		Outlooks:     withTargets(outlooksOf(r), described),
 		Flows:        flows[:shown],
 		MoreFlows:    len(flows) - shown,
 		Sectors:      sectorsOf(r, chosen),
@@ -58,14 +61,27 @@ func outlooksOf(r *ring.Ring) []wire.Outlook {
 			after[id] += rg.Fraction()
 		}
 	}
-	staying := slices.DeleteFunc(r.Nodes(), func(n ring.Node) bool { return n.State == ring.Leaving })
-	targets := map[string]float64{}
-	for i, share := range placement.FairShares(staying, r.Settings().Replicas) {
-		targets[staying[i].ID] = share
-	}
 	outlooks := make([]wire.Outlook, r.NumNodes())
 	for i, n := range r.Nodes() {
-		outlooks[i] = wire.Outlook{Target: targets[n.ID], After: min(after[n.ID], 1)} // a sum of fractions can round to over 1
+		outlooks[i] = wire.Outlook{After: min(after[n.ID], 1)} // a sum of fractions can round to over 1
+	}
+	return outlooks
+}
+
+// withTargets fills in the share that each node should have.
+func withTargets(outlooks []wire.Outlook, r wire.Ring) []wire.Outlook {
+	var holders []ring.Node
+	for _, n := range r.Nodes {
+		if n.State != ring.Leaving && !n.Drained {
+			holders = append(holders, n.Node)
+		}
+	}
+	targets := map[string]float64{}
+	for i, share := range placement.FairShares(holders, r.Replicas) {
+		targets[holders[i].ID] = share
+	}
+	for i, n := range r.Nodes {
+		outlooks[i].Target = targets[n.ID]
 	}
 	return outlooks
 }

@@ -16,7 +16,9 @@ func TestARepairIsPassedOnAndAddedUp(t *testing.T) {
 	c.must(201, "PUT r", `{"lease_ttl":"1h","replicas":1}`)
 	granted := fetch[wire.Lease](c, 200, "POST r/nodes/a/lease", `{"storage_id":"s","repairs":true}`)
 	c.must(200, "PUT r/nodes/a?wait=30s", `{"addr":"a:1"}`)
-	renew := func(report string) wire.Lease { return fetch[wire.Lease](c, 200, "PUT r/nodes/a/lease/"+granted.ID, report) }
+	renew := func(report string) wire.Lease {
+		return fetch[wire.Lease](c, 200, "PUT r/nodes/a/lease/"+granted.ID, report)
+	}
 	c.refuses(404, "GET r/repair", "", "nobody has asked")
 	c.refuses(404, "POST r/repair", `{"of":["b"]}`, `no node "b"`)
 	before := renew(`{}`)

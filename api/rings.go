@@ -94,6 +94,7 @@ func (s *server) addLatest(r *wire.Ring) {
 // addState adds what is known of a ring's present beside its epoch.
 func (s *server) addState(r *wire.Ring, state *transition.State) {
 	r.Pace = state.Pace()
+	r.Nodes = withCordons(r.Nodes, state.CordonsInForce())
 	r.Report = s.coordinator.Availability(state)
 }
 

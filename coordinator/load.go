@@ -76,7 +76,7 @@ func (c *Coordinator) Load(ctx context.Context, name string) (traffic.Load, erro
 	if whyNot := c.perRing(snap).whyNotRebalanced.Load(); whyNot != nil && len(excess) > 0 && c.Leading() {
 		why = cmp.Or(*whyNot, why)
 	}
-	described := balance.Describe(snap.Ring, reports, sample)
+	described := balance.Describe(snap.Ring, reports, sample, snap.Cordons.Drained()...)
 	described.Time = newest
 	described.Balancing = why
 	return described, nil

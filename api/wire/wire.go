@@ -47,6 +47,9 @@ type Ring struct {
 type Node struct {
 	ring.Node
 	Share float64 `json:"share" doc:"The fraction of the hash space of which it holds a replica."`
+	// These two are false in a past epoch, which does not keep them.
+	Cordoned bool `json:"cordoned,omitempty" doc:"The node gets no new ranges, and is never evicted."`
+	Drained  bool `json:"drained,omitempty" doc:"The node is cordoned, and all its ranges have been moved off."`
 }
 
 // RingOf describes an epoch. It leaves out Report, which takes more than the epoch.

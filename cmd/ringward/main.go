@@ -41,6 +41,8 @@ func rootCommand() *cobra.Command {
 		leaveCommand(),
 		replaceCommand(),
 		updateCommand(),
+		cordonCommand(),
+		uncordonCommand(),
 		applyCommand(),
 		rebalanceCommand(),
 		pauseCommand(),

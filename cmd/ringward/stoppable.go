@@ -31,12 +31,12 @@ get a yes, so let one script do the stopping, or ask about all the nodes togethe
 		Example: `  ringward stoppable store n1 --wait && systemctl restart store
   ringward stoppable store --zone b`,
 	}
-	zone := cmd.Flags().String("zone", "", "ask about all members in this `ZONE`")
+	zone := addZoneFlag(cmd)
 	wait := cmd.Flags().Bool("wait", false, "wait until they can stop")
 	return remoteCommand(cmd, func(c *call, args []string) error {
 		stop := health.Stop{Nodes: args[1:], Zone: *zone}
-		if (len(stop.Nodes) == 0) == (stop.Zone == "") {
-			return usagef("give either IDs or --zone")
+		if err := checkIDsOrZone(stop.Nodes, stop.Zone); err != nil {
+			return err
 		}
 		verdict, err := c.Stoppable(c.ctx(), args[0], stop, 0)
 		if *wait {

@@ -79,7 +79,7 @@ func (b *Balancer) Look(s *transition.State, sample Sample) (rebalance *transiti
 
 // newRebalance returns a change that runs in this epoch and by these rates, or not at all.
 func newRebalance(s *transition.State, overloaded []string, rates []float64) *transition.Change {
-	imbalance := placement.MeasureLoad(s.Ring, rates).Imbalance
+	imbalance := placement.MeasureLoad(s.Ring, rates, s.Cordons.Drained()...).Imbalance
 	return &transition.Change{
 		Load: pin(rates),
 		Batch: change.Batch{

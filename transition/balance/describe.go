@@ -11,8 +11,8 @@ import (
 
 // Describe lays reports and their sum over a ring, for people to read. It leaves
 // Time and Balancing to the caller.
-func Describe(r *ring.Ring, reports []*Report, sample Sample) traffic.Load {
-	loads := placement.MeasureLoad(r, sample.Rates)
+func Describe(r *ring.Ring, reports []*Report, sample Sample, drained ...string) traffic.Load {
+	loads := placement.MeasureLoad(r, sample.Rates, drained...)
 	nodes := []traffic.NodeLoad{}
 	for _, n := range loads.Nodes {
 		nodes = append(nodes, traffic.NodeLoad{ID: n.ID, Rate: rounded(n.Load), Fair: rounded(n.Fair)})

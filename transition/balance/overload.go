@@ -22,7 +22,7 @@ func Overloaded(s *transition.State, sample Sample) (excess map[string]float64, 
 	if why := whyNoRebalance(s, sample); why != "" {
 		return nil, why
 	}
-	loads := placement.MeasureLoad(s.Ring, sample.Rates)
+	loads := placement.MeasureLoad(s.Ring, sample.Rates, s.Cordons.Drained()...)
 	excess = map[string]float64{}
 	for i, n := range loads.Nodes {
 		over := n.Load - placement.LoadTolerance*loads.Limit(i)

@@ -46,9 +46,21 @@ func Nodes(w io.Writer, nodes []wire.Node) error {
 		if n.Up {
 			health = "up"
 		}
-		t.Row(n.ID, n.Addr, n.Zone, weight, string(n.State), health, output.Percent(n.Share))
+		t.Row(n.ID, n.Addr, n.Zone, weight, stateOf(n), health, output.Percent(n.Share))
 	}
 	return t.Flush()
+}
+
+func stateOf(n wire.Node) string {
+	switch {
+	case n.State != ring.Active:
+		return string(n.State)
+	case n.Drained:
+		return "drained"
+	case n.Cordoned:
+		return "cordoned"
+	}
+	return string(n.State)
 }
 
 func headline(w io.Writer, r wire.Ring) {
