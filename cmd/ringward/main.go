@@ -65,6 +65,7 @@ func rootCommand() *cobra.Command {
 		exportCommand(),
 	)
 	addGroup(root, "Administer:",
+		repairCommand(),
 		backupCommand(),
 		restoreCommand(),
 		resumeCommand(),
