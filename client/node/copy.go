@@ -36,7 +36,7 @@ func (n *Node) copyFromSource(ctx context.Context, j *handoff.Job) error {
 	}
 	defer body.Close()
 	silence.Stop()
-	stream := &streamReader{body: body, silence: silence, maxSilence: maxSilence, job: j, now: n.now}
+	stream := &streamReader{body: body, silence: silence, maxSilence: maxSilence, job: j, now: n.now, ctx: ctx, turn: n.newTurn(&n.throttle.in)}
 	if err := n.config.Store.Import(ctx, stream); err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (n *Node) serveCopy(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer func() { n.finishJob(ctx, j, err) }()
-	err = sendStream(ctx, w, n.leaseTTL()/4, func(w io.Writer) error {
+	err = sendStream(ctx, w, n.newTurn(&n.throttle.out), n.leaseTTL()/4, func(w io.Writer) error {
 		if n.config.Store == nil {
 			return nil
 		}

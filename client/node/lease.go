@@ -8,6 +8,7 @@ import (
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/client/internal/handoff"
 	"github.com/ringward/ringward/client/internal/rest"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
 
@@ -105,6 +106,7 @@ func (n *Node) grant() error {
 		n.leaseErr = err
 		if err == nil {
 			n.dutiesTag = ""
+			n.throttle.set(reply.Pace)
 			n.client.Expect(reply.Epoch)
 			n.core.Granted(sent, &reply)
 		}
@@ -153,6 +155,7 @@ func (n *Node) renew(l *handoff.Lease, options renewOptions) error {
 	n.update(func() {
 		if options.takeDuties {
 			n.dutiesTag = reply.Tag
+			n.throttle.set(reply.Pace)
 		} else {
 			reply.Unchanged = true
 		}
@@ -179,17 +182,7 @@ func (n *Node) sendReports() {
 	var lastReport lease.Report
 	var lastLease *handoff.Lease
 	for {
-		var report lease.Report
-		var l *handoff.Lease
-		err := n.await(n.open, func() bool {
-			var call handoff.Call
-			call, l = n.core.Call()
-			report = n.core.Report()
-			// Progress alone can wait for the next renewal.
-			report.Progress = 0
-			report.Bytes = 0
-			return call == handoff.Renew && (report != lastReport || l != lastLease)
-		})
+		report, l, err := n.awaitNews(lastReport, lastLease)
 		if err != nil || n.open.Err() != nil {
 			return
 		}
@@ -204,4 +197,40 @@ func (n *Node) sendReports() {
 		lastLease = l
 		pause.Reset()
 	}
+}
+
+// Every renewal carries the progress of a copy. It is also sent by itself: soon after
+// the copy has begun, when the leader sizes waves by it, and then for those who watch.
+const (
+	firstProgressAfter = 500 * time.Millisecond
+	progressEvery      = 2 * time.Second
+)
+
+// awaitNews returns the report once it is worth a renewal of its own.
+func (n *Node) awaitNews(last lease.Report, lastLease *handoff.Lease) (report lease.Report, l *handoff.Lease, err error) {
+	interval := progressEvery
+	if last.Bytes == 0 {
+		interval = firstProgressAfter
+	}
+	progressDue := n.now() + interval
+	timer := time.AfterFunc(interval, n.wake)
+	defer timer.Stop()
+	err = n.await(n.open, func() bool {
+		var call handoff.Call
+		call, l = n.core.Call()
+		report = n.core.Report()
+		due := n.now() >= progressDue
+		if due && n.client.Ring().Phase() == ring.Transfer {
+			timer.Reset(interval) // the first bytes may be yet to come
+		}
+		progressed := due && report.Bytes > last.Bytes
+		return call == handoff.Renew && (progressed || withoutCounts(report) != withoutCounts(last) || l != lastLease)
+	})
+	return report, l, err
+}
+
+func withoutCounts(report lease.Report) lease.Report {
+	report.Progress = 0
+	report.Bytes = 0
+	return report
 }

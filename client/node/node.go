@@ -44,6 +44,8 @@ type Node struct {
 	dir     *directory // nil if stateless
 	ringUID string
 	started time.Time
+	// throttle has the ring's pace, and holds copies to its rate.
+	throttle throttle
 
 	// open ends when the node stops serving, which is after any handover.
 	open    context.Context

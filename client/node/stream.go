@@ -28,6 +28,9 @@ type streamWriter struct {
 	mu      sync.Mutex
 	w       io.Writer
 	control *http.ResponseController
+	// ctx and turn are for Write, which exportBuffer calls under its own lock.
+	ctx  context.Context
+	turn turn
 }
 
 func (s *streamWriter) writeFrame(kind byte, p []byte) error {
@@ -46,12 +49,18 @@ func (s *streamWriter) writeFrame(kind byte, p []byte) error {
 }
 
 func (s *streamWriter) Write(p []byte) (n int, err error) {
-	for ; n < len(p); n += chunkSize {
-		if err := s.writeFrame(dataFrame, p[n:min(len(p), n+chunkSize)]); err != nil {
+	for n < len(p) {
+		allowed, err := s.turn.wait(s.ctx, min(len(p)-n, chunkSize))
+		if err != nil {
 			return n, err
 		}
+		if err := s.writeFrame(dataFrame, p[n:n+allowed]); err != nil {
+			return n, err
+		}
+		s.turn.moved(allowed)
+		n += allowed
 	}
-	return len(p), nil
+	return n, nil
 }
 
 // exportBuffer gathers an export's small writes into frames. The keep-alives flush it,
@@ -73,11 +82,13 @@ func (b *exportBuffer) flush() error {
 	return b.buffer.Flush()
 }
 
-// sendStream answers with what export writes, and with an empty frame after each
-// keepAlive. When ctx ends it fails the connection, so that a copier that has
+// sendStream answers with what export writes, as its turn allows, and with an empty
+// frame after each keepAlive.
+//
+// When ctx ends it fails the connection, so that a copier that has
 // stopped reading cannot keep export running.
-func sendStream(ctx context.Context, w http.ResponseWriter, keepAlive time.Duration, export func(io.Writer) error) error {
-	s := &streamWriter{w: w, control: http.NewResponseController(w)}
+func sendStream(ctx context.Context, w http.ResponseWriter, turn turn, keepAlive time.Duration, export func(io.Writer) error) error {
+	s := &streamWriter{w: w, control: http.NewResponseController(w), ctx: ctx, turn: turn}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	_ = s.control.SetWriteDeadline(time.Time{}) // a copy may outlast the server's WriteTimeout
 	buffered := &exportBuffer{buffer: bufio.NewWriterSize(s, chunkSize)}
@@ -123,12 +134,30 @@ type streamReader struct {
 	// no data. now is the core's clock.
 	job *handoff.Job
 	now func() time.Duration
+	// ctx ends a wait for the turn.
+	ctx  context.Context
+	turn turn
 	// left is how many bytes of the present data frame are unread.
 	left int
 	err  error
 }
 
-func (s *streamReader) Read(p []byte) (n int, err error) {
+func (s *streamReader) Read(p []byte) (int, error) {
+	s.awaitData()
+	if s.err != nil {
+		return 0, s.err
+	}
+	// The wait for the turn is this node's own doing, so it is not held against the source.
+	allowed, err := s.turn.wait(s.ctx, s.left)
+	if err != nil {
+		s.err = cutShort(err)
+		return 0, s.err
+	}
+	return s.readData(p[:min(len(p), allowed)])
+}
+
+// awaitData returns at a frame that has unread data, or once err is set.
+func (s *streamReader) awaitData() {
 	defer s.silence.Stop()
 	s.job.AwaitSource(s.now())
 	defer s.job.StopAwaitingSource()
@@ -136,11 +165,16 @@ func (s *streamReader) Read(p []byte) (n int, err error) {
 		s.silence.Reset(s.maxSilence)
 		s.err = s.nextFrame()
 	}
-	if s.err != nil {
-		return 0, s.err
-	}
+}
+
+// readData takes a buffer that is no longer than what is left of the frame.
+func (s *streamReader) readData(p []byte) (int, error) {
 	s.silence.Reset(s.maxSilence)
-	n, err = s.body.Read(p[:min(len(p), s.left)])
+	defer s.silence.Stop()
+	s.job.AwaitSource(s.now())
+	defer s.job.StopAwaitingSource()
+	n, err := s.body.Read(p)
+	s.turn.moved(n)
 	s.left -= n
 	if err != nil && s.left > 0 {
 		s.err = cutShort(err)

@@ -16,7 +16,7 @@ import (
 
 func streamOf(ctx context.Context, data []byte, failure error) []byte {
 	w := httptest.NewRecorder()
-	_ = sendStream(ctx, w, time.Microsecond, func(w io.Writer) error {
+	_ = sendStream(ctx, w, turn{bandwidth: &bandwidth{}}, time.Microsecond, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return errors.Join(err, failure)
 	})
@@ -27,6 +27,7 @@ func reader(stream []byte) *streamReader {
 	return &streamReader{
 		body: bytes.NewReader(stream), silence: time.NewTimer(time.Hour), maxSilence: time.Hour,
 		job: &handoff.Job{}, now: func() time.Duration { return 0 },
+		ctx: context.Background(), turn: turn{bandwidth: &bandwidth{}},
 	}
 }
 

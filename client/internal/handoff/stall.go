@@ -1,6 +1,10 @@
 package handoff
 
-import "time"
+import (
+	"time"
+
+	"github.com/ringward/ringward/ring"
+)
 
 // A copy stalls when its source sends no data, whatever else it sends. That source may
 // hang, or may be scanning a large store, and nothing tells the two apart. So a stalled
@@ -9,12 +13,13 @@ import "time"
 // shortestStallLimit keeps a tiny phase_timeout from waking the node all the time.
 const shortestStallLimit = 100 * time.Millisecond
 
-// stallLimit is how long a source may send no data, and a cancelled job may go on,
+// StallLimit is how long a source may send no data, and a cancelled job may go on,
 // before it is named. It leaves most of phase_timeout for asking another owner.
-func (c *Core) stallLimit() time.Duration {
-	settings := c.ring.Settings()
+func StallLimit(settings ring.Settings) time.Duration {
 	return max(time.Duration(min(settings.LeaseTTL, settings.PhaseTimeout/4)), shortestStallLimit)
 }
+
+func (c *Core) stallLimit() time.Duration { return StallLimit(c.ring.Settings()) }
 
 // AwaitSource says that a Copy waits for its source's data, from now on the core's
 // clock. Like StopAwaitingSource, it may be called by the goroutine that runs the job.
