@@ -135,15 +135,13 @@ func (c *Core) takeAcquireResults(results acquireResults) {
 	if len(results.acquired) > 0 {
 		c.own(results.acquired)
 	}
-	tried := spansOf(results.acquired)
-	recovered := slices.ContainsFunc(c.failures, func(f failure) bool { return f.alone && tried.Overlaps(f.Span) })
+	acquired := spansOf(results.acquired)
+	recovered := slices.ContainsFunc(c.failures, func(f failure) bool { return f.alone && acquired.Overlaps(f.Span) })
 	if recovered {
 		c.retryAllNow()
 	}
-	tried = tried.Union(spansOfFailures(results.failures))
-	c.failures = slices.DeleteFunc(c.failures, func(f failure) bool { return tried.Overlaps(f.Span) })
-	c.failures = append(c.failures, results.failures...)
-	slices.SortFunc(c.failures, func(a, b failure) int { return cmp.Compare(a.First, b.First) })
+	c.failures = slices.DeleteFunc(c.failures, func(f failure) bool { return acquired.Overlaps(f.Span) })
+	c.failures = mergeFailures(c.failures, results.failures)
 	c.unservedOutdated = true
 	c.scheduleRetries()
 	if !c.running(Acquire) {
@@ -255,10 +253,19 @@ func failureAt(failures []failure, hash uint64) *failure {
 	return &failures[i]
 }
 
-func spansOfFailures(failures []failure) ring.Spans {
-	var spans ring.Spans
-	for _, f := range failures {
-		spans = append(spans, f.Span)
+// mergeFailures returns a new sorted list, in which the newer failures take the place
+// of the sorted older ones that they overlap.
+func mergeFailures(older, newer []failure) []failure {
+	slices.SortFunc(newer, func(a, b failure) int { return cmp.Compare(a.First, b.First) })
+	merged := make([]failure, 0, len(older)+len(newer))
+	for _, f := range newer {
+		for len(older) > 0 && older[0].First <= f.Last {
+			if older[0].Last < f.First {
+				merged = append(merged, older[0])
+			}
+			older = older[1:]
+		}
+		merged = append(merged, f)
 	}
-	return spans.Union(nil)
+	return append(merged, older...)
 }

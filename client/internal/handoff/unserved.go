@@ -1,7 +1,6 @@
 package handoff
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -25,14 +24,7 @@ func (c *Core) updateUnserved() {
 		return
 	}
 	c.unservedOutdated = false
-	all := c.overdueCallbacks()
-	overdue := spansOfFailures(all)
-	for _, f := range c.failures {
-		if !overdue.Overlaps(f.Span) {
-			all = append(all, f)
-		}
-	}
-	slices.SortFunc(all, func(a, b failure) int { return cmp.Compare(a.First, b.First) })
+	all := mergeFailures(c.failures, c.overdueCallbacks())
 	c.Gate.unserved.Store(&all)
 	summary := summarize(all, time.Duration(c.ring.Settings().LeaseTTL))
 	if !summary.Equal(c.unserved) {
@@ -91,13 +83,15 @@ func (c *Core) leaveLeaseToRunOut() {
 	}
 }
 
-// hangsOutOfTheWay reports whether a callback hangs on from a lease that has ended, in a
-// partition that does not move. No transition has reason to wait for it.
+// hangsOutOfTheWay reports whether a callback hangs in a partition that does not move,
+// and that no other node is waiting for: the callback's lease has ended, or the move
+// for which it was cancelled has been given up. No transition has reason to wait for it.
 func (c *Core) hangsOutOfTheWay(j *Job) bool {
-	if !j.isOverdue() || c.lease == nil || len(j.Owned) == 0 {
+	if !j.isOverdue() || c.lease == nil || len(j.Owned) == 0 || c.anyMoves(j.Spans) {
 		return false
 	}
-	return j.Owned[0].Fence.Revision != c.lease.revision && !c.anyMoves(j.Spans)
+	leaseHasEnded := j.Owned[0].Fence.Revision != c.lease.revision
+	return leaseHasEnded || includes(c.ownable(), j.Spans)
 }
 
 // summarize returns nil if there are no failures. A partition counts as failing once
