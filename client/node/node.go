@@ -132,6 +132,7 @@ func (n *Node) start(ctx context.Context) error {
 	n.tasks.Go(n.keepLease)
 	n.tasks.Go(n.sendReports)
 	n.tasks.Go(n.keepMembership)
+	n.tasks.Go(n.logUnserved)
 	return n.awaitFirstEpoch(ctx)
 }
 
