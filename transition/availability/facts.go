@@ -38,6 +38,7 @@ type member struct {
 	unacquired *lease.Unserved
 	// departing says that an open change removes the node.
 	departing bool
+	cordoned  bool
 	// lastError is what the node has reported, if it has one of the problems above.
 	lastError string
 }
@@ -61,6 +62,11 @@ func Gather(s *transition.State, due uint64) *Facts {
 			m.readLease(s, l)
 		} else {
 			m.fault = health.Down
+		}
+	}
+	for _, cordon := range s.CordonsInForce() {
+		if m := f.members[cordon.ID]; m != nil {
+			m.cordoned = true
 		}
 	}
 	for i := range s.Open {
@@ -133,7 +139,8 @@ func (f *Facts) Equal(other *Facts) bool {
 // equal compares a member in two states of the same epoch.
 func (m *member) equal(other *member) bool {
 	sameService := m.fault == other.fault && m.reached == other.reached && m.catchingUp == other.catchingUp
-	return sameService && m.unacquired.Equal(other.unacquired) && m.departing == other.departing && m.lastError == other.lastError
+	samePlans := m.departing == other.departing && m.cordoned == other.cordoned
+	return sameService && samePlans && m.unacquired.Equal(other.unacquired) && m.lastError == other.lastError
 }
 
 func (f *Facts) handoff() ring.Handoff { return f.ring.Settings().Handoff }

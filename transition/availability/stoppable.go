@@ -19,7 +19,7 @@ func NodesOf(s *transition.State, stop health.Stop) ([]string, error) {
 		return nil, refusal.Invalid.Errorf("name either nodes or a zone")
 	}
 	if stop.Zone != "" {
-		return nodesInZone(s.Ring, stop.Zone)
+		return s.MembersOfZone(stop.Zone)
 	}
 	ids := slices.Compact(slices.Sorted(slices.Values(stop.Nodes)))
 	for _, id := range ids {
@@ -29,19 +29,6 @@ func NodesOf(s *transition.State, stop health.Stop) ([]string, error) {
 		if !isKnown(s, id) {
 			return nil, refusal.NotFound.Errorf("ring %s knows no node %q: 'ringward ring show %[1]s' lists its members", s.Ring.Name(), id)
 		}
-	}
-	return ids, nil
-}
-
-func nodesInZone(r *ring.Ring, zone string) ([]string, error) {
-	var ids []string
-	for _, n := range r.Nodes() {
-		if n.Zone == zone {
-			ids = append(ids, n.ID)
-		}
-	}
-	if len(ids) == 0 {
-		return nil, refusal.NotFound.Errorf("ring %s has no member in zone %.80q: 'ringward ring show %[1]s' lists the members' zones", r.Name(), zone)
 	}
 	return ids, nil
 }
@@ -113,7 +100,7 @@ func (f *Facts) canTakeOver(stopping map[string]bool) bool {
 
 // takesRanges reports whether a member would be given more ranges, and would serve them.
 func (f *Facts) takesRanges(m *member) bool {
-	return f.serves(m) && m.State == ring.Active && !m.departing
+	return f.serves(m) && m.State == ring.Active && !m.departing && !m.cordoned
 }
 
 // trial is what would happen if some nodes stopped.

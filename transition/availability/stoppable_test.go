@@ -98,6 +98,13 @@ func TestANodeThatIsToLeaveTakesNothingOver(t *testing.T) {
 	assert.False(t, availability.Gather(s, epoch).Stoppable([]string{"a"}).Stoppable)
 }
 
+func TestACordonedNodeTakesNothingOver(t *testing.T) {
+	s := fleet{handoff: exclusive, ranges: "a b", stateless: "ab"}.state(t)
+	s.Cordons = transition.Cordons{{ID: "b"}}
+	assert.False(t, availability.Gather(s, epoch).Stoppable([]string{"a"}).Stoppable)
+	assert.True(t, availability.Gather(s, epoch).Stoppable([]string{"b"}).Stoppable)
+}
+
 func TestNodesOf(t *testing.T) {
 	s := fleet{ranges: "a b"}.state(t)
 	s.Leases["runs"] = lease.Lease{ID: 1}
@@ -113,7 +120,7 @@ func TestNodesOf(t *testing.T) {
 		want error
 	}{
 		{health.Stop{Nodes: []string{"a", "typo"}}, refusal.NotFound},
-		{health.Stop{Zone: "typo"}, refusal.NotFound},
+		{health.Stop{Zone: "typo"}, refusal.Conflict},
 		{health.Stop{Nodes: []string{""}}, refusal.Invalid},
 		{health.Stop{Nodes: []string{"a"}, Zone: "z"}, refusal.Invalid},
 		{health.Stop{}, refusal.Invalid},

@@ -69,7 +69,7 @@ var conditions = map[health.Cause]string{
 	health.Ahead:         "{has} seen ranges move after the backup that the ring was restored from, and so serve{s} nothing.",
 	health.Starting:      "{has} a lease, but {has} not begun to serve.",
 	health.Lagging:       "{has} not acknowledged the newest epoch of {its} ranges.",
-	health.ChangingOwner: "{has} not released the ranges that go to another owner.",
+	health.ChangingOwner: "{has} ranges in cutover, which nobody serves until {it} {has} released them and the phase has ended.",
 	health.AcquireFails:  "cannot acquire some of {its} ranges.",
 	health.CatchingUp:    "{has} yet to catch up with the other replicas.",
 }
