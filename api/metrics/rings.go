@@ -27,6 +27,7 @@ var (
 	openChanges  = ofRing("ringward_ring_open_changes", "Changes that are pending or running.")
 	oldestChange = ofRing("ringward_ring_oldest_change_age_seconds", "How long the oldest open change has been open; 0 when there is none.")
 	nodeShare    = ofRing("ringward_node_share_ratio", "The fraction of the hash space of which a node holds a replica.", "node")
+	unacquired   = ofRing("ringward_node_unacquired_partitions", "Partitions that a node owns and cannot serve, because Acquire fails or hangs. Absent while there are none.", "node")
 	nodeUp       = ofRing("ringward_node_up", "1 while a node is up.", "node")
 )
 
@@ -72,6 +73,10 @@ func collect(state *transition.State, report health.Report, out chan<- prometheu
 		}
 		gauge(nodeUp, oneIf(n.Up), n.ID)
 		gauge(nodeShare, n.Share, n.ID)
+		unserved := state.Leases[n.ID].Report.Unserved
+		if unserved != nil {
+			gauge(unacquired, float64(unserved.Count), n.ID)
+		}
 	}
 	var inPhase, oldestOpen time.Duration
 	if state.Active != nil {

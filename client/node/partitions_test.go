@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,6 +21,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/ring/lease"
 )
 
@@ -57,6 +61,43 @@ func (f *fleet) untilUnserved(m *member, count int) (unserved *lease.Unserved) {
 	return unserved
 }
 
+// untilUnavailable waits until the coordinator says that this much is not served.
+func (f *fleet) untilUnavailable(fraction float64) (report health.Report) {
+	eventually(f.t, fmt.Sprint(fraction, " to be unavailable"), func() bool {
+		r, err := f.Admin.Ring(f.ctx, name)
+		report = r.Report
+		return err == nil && report.Unavailable == fraction
+	})
+	return report
+}
+
+func (f *fleet) metrics() string {
+	reply, err := f.http.Get(f.URL + "/metrics")
+	require.NoError(f.t, err)
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	require.NoError(f.t, err)
+	return string(text)
+}
+
+// lockedText is a log that a test can read while it is written.
+type lockedText struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *lockedText) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *lockedText) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
 func TestAFailingAcquireAffectsOnlyItsPartition(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, exclusive())
@@ -78,6 +119,8 @@ func TestAFailingAcquireAffectsOnlyItsPartition(t *testing.T) {
 		}
 		return nil
 	}
+	var log lockedText
+	config.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	var released atomic.Int32
 	config.Release = func(lost []node.Ownership) { released.Add(int32(len(lost))) }
 	a := f.startReady(config)
@@ -95,10 +138,16 @@ func TestAFailingAcquireAffectsOnlyItsPartition(t *testing.T) {
 	require.Equal(t, "Acquire failed: shard 7 is corrupt", unserved.Causes[0].Error)
 	require.ErrorContains(t, f.refusalOf(7), "node a cannot serve partition 7: Acquire failed: shard 7 is corrupt")
 	require.Equal(t, ring.Stable, f.latest().Phase())
+	problem := f.untilUnavailable(1.0 / 64).Problems[0]
+	require.Equal(t, health.AcquireFails, problem.Cause)
+	require.Contains(t, problem.What, "partition 7: Acquire failed: shard 7 is corrupt")
+	require.Contains(t, f.metrics(), `ringward_node_unacquired_partitions{node="a",ring="`+name+`"} 1`)
+	eventually(t, "the log to have it", func() bool { return strings.Contains(log.String(), "partition 7: Acquire failed: shard 7 is corrupt") })
 
 	mended.Store(true)
 	require.NoError(t, f.writeTo(f.ctx, 7))
-	f.untilUnserved(a, 0)
+	f.untilUnavailable(0)
+	require.NotContains(t, f.metrics(), "unacquired")
 	require.Zero(t, released.Load())
 	a.stop()
 	require.EqualValues(t, 64, released.Load())
@@ -174,7 +223,7 @@ func TestThousandsOfFailuresFitInAReport(t *testing.T) {
 	a := f.startReady(config)
 	f.untilOwning(a, 8192)
 	unserved := f.untilUnserved(a, 8192)
-	require.Equal(t, 0.5, unserved.Fraction)
+	f.untilUnavailable(0.5)
 	require.Len(t, unserved.Spans, lease.MaxUnservedSpans)
 	f.latest()
 	require.ErrorContains(t, f.refusalOf(16383), "partition 16383: Acquire failed: 16383: ")
