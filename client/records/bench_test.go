@@ -3,14 +3,17 @@ package records_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/records"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -43,6 +46,19 @@ func BenchmarkHundredKeys(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkExport is an export of a million records of 100 bytes, which were written one by one.
+func BenchmarkExport(b *testing.B) {
+	store, value := records.Store{Storage: new(records.Memory)}, make([]byte, 100)
+	for _, key := range keys("user:", 1_000_000) {
+		record := records.Record{Position: records.Position{Hash: xxhash.Sum64String(key), Key: []byte(key)}, Stamp: guard.NewStamp(1, 0, 0), Value: value}
+		_ = store.Storage.Merge(b.Context(), []records.Record{record}) // a Memory never fails
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		require.NoError(b, store.Export(b.Context(), ring.Spans{ring.Everything}, io.Discard))
 	}
 }
 

@@ -202,7 +202,10 @@ func (s *shard) scan(from Position, last uint64, visit func(Record) bool) (more 
 	defer s.mu.RUnlock()
 	at := s.seek(from)
 	for _, block := range s.blocks[at.block:] {
-		for _, e := range block[at.index:] {
+		for i, e := range block[at.index:] {
+			if i%readAhead == 0 {
+				touch(block[at.index+i:], last)
+			}
 			if e.hash > last || !visit(e.record()) {
 				return false
 			}
@@ -210,6 +213,24 @@ func (s *shard) scan(from Position, last uint64, visit func(Record) bool) (more 
 		at.index = 0
 	}
 	return true
+}
+
+// readAhead is how many records a scan has the processor fetch at once.
+const readAhead = 16
+
+// touch reads a few bytes of each of the next records. Those that were written one by one lie all
+// over the heap. In a loop this short their cache misses overlap, where a scan would wait
+// for each in turn. It is not inlined, so that the compiler cannot drop the reads.
+//
+//go:noinline
+func touch(entries []entry, last uint64) (sum byte) {
+	for _, e := range entries[:min(len(entries), readAhead)] {
+		if e.hash > last {
+			break
+		}
+		sum += e.data[0] + e.data[len(e.data)/2] + e.data[len(e.data)-1]
+	}
+	return sum
 }
 
 func (s *shard) drop(span ring.Span) {
