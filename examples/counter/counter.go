@@ -30,6 +30,8 @@ type counter struct {
 
 	mu     sync.Mutex
 	counts map[string]keyCount
+	// partitions is how many the node owns.
+	partitions int
 }
 
 // keyCount keeps the key's hash, by which release finds the keys of a range.
@@ -48,7 +50,12 @@ type number struct {
 
 // acquire is where a real service would load its state, or start its consumers.
 func (c *counter) acquire(_ context.Context, owned []node.Ownership) error {
-	slog.Info("acquired", "node", c.id, "share", spansOf(owned).Fraction())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.partitions == 0 {
+		slog.Info("acquired a first partition", "node", c.id)
+	}
+	c.partitions += len(owned)
 	return nil
 }
 
@@ -58,7 +65,10 @@ func (c *counter) release(lost []node.Ownership) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.counts, func(_ string, k keyCount) bool { return spans.Contains(k.hash) })
-	slog.Info("released", "node", c.id, "share", spans.Fraction())
+	c.partitions -= len(lost)
+	if c.partitions == 0 {
+		slog.Info("released the last partition", "node", c.id)
+	}
 }
 
 func spansOf(ownerships []node.Ownership) ring.Spans {
@@ -73,7 +83,15 @@ func (c *counter) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /count", c.node.Guard(http.HandlerFunc(c.count)))
 	mux.HandleFunc("POST /next/{key...}", c.next)
+	mux.HandleFunc("GET /ready", c.ready)
 	return mux
+}
+
+// ready is for a readiness probe. It answers once the node has joined.
+func (c *counter) ready(w http.ResponseWriter, r *http.Request) {
+	if err := c.node.Ready(r.Context()); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	}
 }
 
 // count gives out a key's next number. The guard lets it run only on the key's owner.
