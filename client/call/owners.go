@@ -23,6 +23,7 @@ type ownersCall[V any] struct {
 	// values is nil in a read.
 	values  []V
 	results []Result[V]
+	down    []downOwner
 	tasks   sync.WaitGroup
 }
 
@@ -45,6 +46,7 @@ func (m *Many[V]) askOwners(ctx context.Context, op guard.Op, keys []string, val
 	defer stop()
 
 	c := &ownersCall[V]{client: m.quorum.client, send: m.send, op: op, keys: keys, values: values, results: make([]Result[V], len(keys))}
+	c.down = make([]downOwner, len(keys))
 	all := make([]int, len(keys))
 	for i := range all {
 		all[i] = i
@@ -61,6 +63,9 @@ func (c *ownersCall[V]) route(ctx context.Context, indexes []int, pause backoff.
 	var unrouted []int
 	for _, i := range indexes {
 		ticket, err := operation.ToOwner(r, c.keys[i], c.op)
+		if err == nil {
+			err = c.down[i].holdBack(c.client, r, ticket.Node)
+		}
 		if err != nil {
 			c.results[i].Err = err
 			unrouted = append(unrouted, i)

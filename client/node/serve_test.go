@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -167,6 +168,18 @@ func TestACallKeepsAwayFromAnOwnerThatIsDownUnlessItsRingMayBeOld(t *testing.T) 
 	cancel()
 	require.ErrorContains(t, call.Owner(ended, f.client, "key", guard.Write, send), "node a is down")
 	require.NoError(t, call.Owner(f.ctx, f.client, "key", guard.Write, send), "it is asked in the end")
+
+	var sent atomic.Bool
+	many, err := call.NewMany(f.client, func(context.Context, call.Batch[int]) error {
+		sent.Store(true)
+		return nil
+	})
+	require.NoError(t, err)
+	defer many.Close()
+	short, cancelShort := context.WithTimeout(f.ctx, 200*time.Millisecond)
+	defer cancelShort()
+	require.ErrorIs(t, many.Write(short, []string{"key"}, []int{1})[0].Err, context.DeadlineExceeded)
+	require.False(t, sent.Load())
 
 	f.Stop()
 	eventually(t, "the client to lose its coordinator", func() bool { return !f.client.Status().Connected })
