@@ -344,6 +344,11 @@ func (m *member) stop() {
 // kill stops a member without a word to the coordinator.
 func (m *member) kill() {
 	m.cutOff.Store(true)
+	if m.config.Stateless { // Close would first try to hand over
+		ended, cancel := context.WithCancel(context.Background())
+		cancel()
+		_ = m.Shutdown(ended)
+	}
 	m.stop()
 }
 

@@ -27,7 +27,7 @@ func (n *Node) Leave(ctx context.Context) error {
 		n.leaves++
 		held = n.core.Spans()
 	})
-	if err := n.drain(ctx); err != nil {
+	if err := n.drain(ctx, change.Batch{Leave: []string{n.config.ID}}); err != nil {
 		return fmt.Errorf("node %s has not left: %w", n.config.ID, err)
 	}
 	if n.config.Store != nil && n.client.Ring().NumNodes() > 0 {
@@ -37,8 +37,8 @@ func (n *Node) Leave(ctx context.Context) error {
 }
 
 // drain returns once the node is no member, and has finished all that it did as one.
-func (n *Node) drain(ctx context.Context) error {
-	status, err := n.submitLeave(ctx)
+func (n *Node) drain(ctx context.Context, leave change.Batch) error {
+	status, err := n.submitLeave(ctx, leave)
 	select {
 	case err = <-n.followLeave(status, err):
 	case <-ctx.Done():
@@ -54,9 +54,9 @@ func (n *Node) drain(ctx context.Context) error {
 }
 
 // submitLeave keeps trying until a coordinator stores the change or refuses it.
-func (n *Node) submitLeave(ctx context.Context) (change.Status, error) {
+func (n *Node) submitLeave(ctx context.Context, leave change.Batch) (change.Status, error) {
 	submit := func() (change.Status, error) {
-		status, err := n.admin.Submit(ctx, n.config.Ring, change.Batch{Leave: []string{n.config.ID}}, 0)
+		status, err := n.admin.Submit(ctx, n.config.Ring, leave, 0)
 		if rest.Final(err) {
 			err = backoff.Permanent(err)
 		}
