@@ -57,7 +57,8 @@ func (f *Facts) Stoppable(ids []string) health.Verdict {
 			t.stopping[id] = true
 		}
 	}
-	t.handsOver = f.canTakeOver(t.stopping)
+	// Nothing can interrupt a cutover, so one that is stuck would keep a handover from starting.
+	t.handsOver = f.canTakeOver(t.stopping) && f.ring.Phase() != ring.Cutover
 	isStopping := func(id string) bool { return t.stopping[id] }
 	for rg := range f.ring.All() {
 		if slices.ContainsFunc(rg.Owners, isStopping) || slices.ContainsFunc(rg.Next, isStopping) {
@@ -195,7 +196,9 @@ func (t *trial) wayToStop(needed []string) string {
 		return "Wait until the other owners of those keys are well."
 	case t.held():
 		return fmt.Sprintf("The ring is held after a restore, so no other node can take over: see 'ringward status %s'.", name)
-	case allStateless && !t.handsOver:
+	case allStateless && t.canTakeOver(t.stopping):
+		return "Wait until the running cutover has ended, so that {it} can hand {its} ranges over."
+	case allStateless:
 		return "Too few other nodes are ready to take {its} ranges over. Start more first."
 	case t.handoff() == ring.Timed:
 		return fmt.Sprintf("Move the keys away first, with 'ringward leave %s ID...'.", name)

@@ -53,6 +53,7 @@ func TestStoppable(t *testing.T) {
 		{"the other is down", fleet{handoff: exclusive, ranges: "a b", stateless: "ab", down: "b"}, "a", 0.5, "Start more first"},
 		{"the other is starting", fleet{handoff: exclusive, ranges: "a b", stateless: "ab", starting: "b"}, "a", 0.5, "Start more first"},
 		{"the other is leaving", fleet{handoff: exclusive, phase: ring.Transfer, ranges: "a b>a", stateless: "ab", leaving: "b"}, "a", 1, "Start more first"},
+		{"stateless in a cutover", fleet{handoff: exclusive, phase: ring.Cutover, ranges: "a b>c", stateless: "abc"}, "a", 0.5, "cutover has ended"},
 		{"stateless on a held ring", fleet{handoff: exclusive, ranges: "a b", stateless: "ab", held: true}, "a", 0.5, "held"},
 
 		{"receives a third replica", fleet{replicas: 3, phase: ring.Transfer, ranges: "abc>bcd"}, "d", 0, "interrupts a copy"},
