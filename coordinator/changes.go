@@ -107,6 +107,11 @@ func (c *Coordinator) admitAndStore(ctx context.Context, kept *perRing, snap *ri
 	if err != nil {
 		return 0, err
 	}
+	for _, superseded := range verdict.Supersedes {
+		if err := c.store.Abort(ctx, snap, superseded, by.Name); err != nil {
+			return 0, err
+		}
+	}
 	return stored.ID, c.store.Submit(ctx, snap, stored)
 }
 

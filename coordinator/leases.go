@@ -43,7 +43,7 @@ func (c *Coordinator) Grant(ctx context.Context, name, node string, claim lease.
 		if !holdsNone(snap) {
 			return stillHeld(node, snap.Leases[node])
 		}
-		id, err = c.store.Grant(ctx, snap, node, claim)
+		id, err = c.store.Grant(ctx, snap, node, snap.CompleteClaim(claim))
 		return err
 	})
 	if err != nil {

@@ -16,11 +16,14 @@ type Admission struct {
 	// UnderWay, if the batch is empty, is the open change that does what was
 	// asked. It is zero if the ring is already as asked.
 	UnderWay uint64
+	// Supersedes are the open changes that must be aborted before the batch is stored.
+	Supersedes []uint64
 }
 
 // Admit checks a request against the ring as its open changes will leave it.
 // A rollback must first be spelled out by Rollback.
 func (s *State) Admit(b change.Batch) (Admission, error) {
+	s, superseded := s.withoutSuperseded(&b)
 	r, err := s.review(b, reviewOptions{checkExactness: b.IfEpoch != 0})
 	if err != nil {
 		return Admission{}, err
@@ -39,6 +42,7 @@ func (s *State) Admit(b change.Batch) (Admission, error) {
 		r.Batch.AcceptLoss = change.SpansOf(plan.AtRisk)
 	}
 	r.Batch.AcceptDigest = "" // the spans themselves are stored
+	r.Supersedes = superseded
 	return r.Admission, nil
 }
 
@@ -68,6 +72,9 @@ type reviewOptions struct {
 // review returns an error for a batch that makes no sense on this ring.
 func (s *State) review(asked change.Batch, options reviewOptions) (review, error) {
 	if err := s.checkEpoch(&asked); err != nil {
+		return review{}, err
+	}
+	if err := s.checkStopping(&asked); err != nil {
 		return review{}, err
 	}
 	if asked.AcceptLoss != nil {

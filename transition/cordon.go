@@ -97,7 +97,7 @@ func (s *State) cordonsAfter(from Cordons, changes []Change) Cordons {
 	for i := range changes {
 		c := &changes[i]
 		from = from.after(c.Batch.Cordoning, s.Ring.Epoch())
-		if c.By != Coordinator {
+		if !c.isAutomatic() {
 			from = from.without(filter(c.Batch.Removals(), func(id string) bool { return !c.Batch.Rebuilds(id) }))
 		}
 	}

@@ -1,8 +1,6 @@
 package transition
 
 import (
-	"slices"
-
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -24,33 +22,6 @@ func (s *State) Drops(id string, claim lease.Claim, unsettled ring.Spans) (lease
 	}
 	kept := s.Index.Spans(id).Union(unsettled)
 	return standing, append(ring.Spans{}, kept.Complement()...)
-}
-
-// Standing returns where a node stands, and whether the ring knows its disk
-// well enough to have it drop anything.
-func (s *State) Standing(id string, claim lease.Claim) (standing lease.Standing, mayDrop bool) {
-	n, member := s.Ring.Node(id)
-	switch {
-	case claim.AheadOf(s.Ring):
-		return lease.Ahead, false
-	case member && claim.Matches(n):
-		return lease.Member, true
-	case member:
-		return lease.Wiped, false
-	case slices.ContainsFunc(s.Open, func(c Change) bool { return c.Batch.Adds(id) }):
-		return lease.Expected, false
-	}
-	for _, departure := range s.Departed {
-		if departure.ID != id {
-			continue
-		}
-		sameDisk := departure.Storage == claim.Storage
-		if departure.Removed {
-			return lease.Left, sameDisk
-		}
-		return lease.Unknown, sameDisk
-	}
-	return lease.Unknown, false
 }
 
 // Unsettled returns the spans that nobody may drop yet: those that move, and

@@ -59,6 +59,9 @@ func (m *Machine) next(s *State, clock Clock) (*Step, error) {
 	if len(up)+len(down) > 0 {
 		return s.publish(up, down, now)
 	}
+	if step, err := m.reviewFleet(s); step != nil || err != nil {
+		return step, err
+	}
 	if step := s.cancelPending(now); step != nil {
 		return step, nil
 	}
@@ -126,12 +129,11 @@ func (m *Machine) steadyForALease(s *State) bool {
 
 // cancelPending ends a pending change that somebody has aborted, or that has lost its point.
 func (s *State) cancelPending(now time.Time) *Step {
-	down := len(s.DownNodes())
 	for c := range s.pending() {
 		if c.Abort != "" {
 			return s.endStep([]Change{*c}, change.Aborted, "aborted by "+c.Abort, now)
 		}
-		if why := s.whyObsolete(c, down); why != "" {
+		if why := s.whyObsolete(c); why != "" {
 			return s.endStep([]Change{*c}, change.Aborted, why, now)
 		}
 	}

@@ -37,6 +37,9 @@ func (s *State) CheckRole(b change.Batch, by Asker) error {
 	if requestsSayWhoIsUp && takesLastUp {
 		return refusal.Forbidden.Errorf("no member would be up, and the role node never takes out the last: bring another up first, or ask an operator")
 	}
+	if b.Stopping != "" {
+		return s.checkAbortsNoOperator(leaving)
+	}
 	if err := s.checkAtMostAThird(leaving, before, after); err != nil {
 		return err
 	}
@@ -78,7 +81,7 @@ var errLastMember = refusal.Forbidden.Errorf("the ring would have no members, an
 // checkLeavesAMember repeats a rule of CheckRole as a change starts, since the
 // members that were to stay may have been removed, or may never have joined.
 func (s *State) checkLeavesAMember(w *wanted, c *Change) error {
-	if c.ByNode && len(w.nodes) == 0 && slices.ContainsFunc(c.Batch.Leave, s.isMember) {
+	if (c.ByNode || c.isAutomatic()) && len(w.nodes) == 0 && slices.ContainsFunc(c.Batch.Leave, s.isMember) {
 		return errLastMember
 	}
 	return nil
@@ -111,7 +114,7 @@ func (s *State) removedByNodes(nearlyEmptied map[string]bool) map[string]bool {
 	for i := range s.Open {
 		c := &s.Open[i]
 		switch {
-		case s.beingAborted(c):
+		case s.beingAborted(c) || c.Batch.Stopping != "":
 		case c.ByNode:
 			leaving = append(leaving, c.Batch.Leave...)
 		default:

@@ -119,11 +119,11 @@ func TestSettingTheClockDoesNotAlterAPhaseTimeout(t *testing.T) {
 
 func TestSettingTheClockDoesNotAlterAnEviction(t *testing.T) {
 	eachClockError(t, func(t *testing.T, wrongBy time.Duration) {
-		w := newWorld(t, change.Settings{Partitions: 4, Tuning: change.Tuning{EvictAfter: new(ring.Duration(time.Minute))}}.Complete())
+		w := newWorld(t, change.Settings{Partitions: 4, Replicas: 2, Tuning: change.Tuning{EvictAfter: new(ring.Duration(time.Minute))}}.Complete())
 		w.clock = transition.Clock{Now: time.Now(), UninterruptedSince: time.Now().Add(-time.Hour)}
 		var join change.Batch
 		for _, id := range []string{"a", "b", "c"} {
-			w.start(id, lease.Claim{Stateless: true})
+			w.start(id, lease.Claim{Storage: id})
 			join.Join = append(join.Join, change.Member{ID: id, Fields: change.Fields{Addr: id + ":80"}})
 		}
 		_, err := w.submit(join, "operator")

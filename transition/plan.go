@@ -18,6 +18,7 @@ const wouldFail = "the change would then fail: "
 // be carried out, but that Admit would refuse, has a plan that says so.
 // A rollback must first be spelled out by Rollback.
 func (s *State) Plan(b change.Batch) (change.Plan, error) {
+	s, _ = s.withoutSuperseded(&b)
 	r, err := s.review(b, reviewOptions{checkExactness: true})
 	if err != nil {
 		return change.Plan{}, err

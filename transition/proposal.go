@@ -145,6 +145,7 @@ func (p *proposal) placementRequest() placement.Request {
 			}
 		}
 	}
+	request.Pinned = request.Pinned.Union(s.keptOnDisk(p.changes, p.removed))
 	return request
 }
 

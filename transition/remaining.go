@@ -20,6 +20,7 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 	r := remainder{s: s, w: w, asked: &asked, rest: asked, forcedAlready: s.forcedAlready(&asked), beingRebuilt: s.openRebuilds()}
 	r.rest.Join, r.rest.Update, r.rest.Leave, r.rest.Replace = nil, nil, nil, nil
 	for _, m := range asked.Join {
+		m = s.asItWas(m)
 		if w.has(m.ID) {
 			r.addUpdate(m)
 		} else {
@@ -29,8 +30,9 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 	for _, m := range asked.Update {
 		r.addUpdate(m)
 	}
+	removers, overtakers := s.removers(), s.overtakers(&asked)
 	for _, id := range asked.Leave {
-		if w.has(id) || r.addsForce(id) {
+		if w.has(id) || r.addsForce(id) || overtakers[id] || s.keepsOut(&asked, id, removers) {
 			r.rest.Leave = append(r.rest.Leave, id)
 		}
 	}

@@ -84,13 +84,10 @@ func TestForcingAReplacementAgainAfterMoreNodesDied(t *testing.T) {
 	w.finish()
 
 	_, err = w.submit(replace, "operator")
-	require.EqualError(t, err, `change 2 replaces "n0" already, but accepts less loss than is at risk now: abort it first`)
-	w.abort(2)
-	w.finish()
-	_, err = w.submit(replace, "operator")
 	require.NoError(t, err)
 	w.start("new", lease.Claim{Storage: "new"})
 	w.finish()
+	require.Equal(t, change.Aborted, w.ended[2].State)
 	require.Equal(t, change.Done, w.ended[3].State)
 }
 

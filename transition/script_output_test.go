@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -68,6 +69,17 @@ func (s *script) sayStep(step *transition.Step) {
 		} else {
 			s.say("change %d %s: %s", status.ID, status.State, status.Error)
 		}
+	}
+}
+
+// sayHeldBack prints the removals that are held back, when they differ from the last.
+func (s *script) sayHeldBack() {
+	if reflect.DeepEqual(s.heldBack, s.state.HeldBack) {
+		return
+	}
+	s.heldBack = s.state.HeldBack
+	for _, held := range s.heldBack {
+		s.say("held back, %s: %s", strings.Join(held.Nodes, ", "), held.Why)
 	}
 }
 

@@ -22,7 +22,8 @@ import (
 // each command the machine runs until it rests, and its steps are printed.
 //
 //	ring NODE[=TOKEN]... [stateless] [exact]   a new ring; settings follow as JSON. With exact, only wait passes time
-//	start NODE... [disk=D] [seen=EPOCH] [stateless]   grant new leases
+//	start NODE... [disk=D] [seen=EPOCH] [stateless] [same]   grant new leases; with same, to the process that had the last
+//	handover NODE..., standing NODE...         leave as a node that stops does; where a node stands
 //	stop NODE...                               end leases
 //	join NODE[=TOKEN]..., leave NODE... [force], resume [force], ask, plan   ask and plan take a batch as JSON
 //	ack|copied NODE... [epoch=N], progress NODE n=N   report
@@ -35,11 +36,12 @@ import (
 // old>new owners, version.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		s := &script{}
+		s := &script{firstEpochs: map[string]uint64{}}
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			s.out.Reset()
 			s.do(t, d.Cmd, d.CmdArgs, d.Input)
 			s.rest(s.patience)
+			s.sayHeldBack()
 			return s.out.String()
 		})
 	})
@@ -48,6 +50,9 @@ func TestScripts(t *testing.T) {
 type script struct {
 	*world
 	out strings.Builder
+	// firstEpochs are those of each node's last process, and heldBack is what was last printed.
+	firstEpochs map[string]uint64
+	heldBack    []change.HeldBack
 }
 
 func (s *script) say(format string, args ...any) { fmt.Fprintf(&s.out, format+"\n", args...) }
@@ -63,7 +68,7 @@ func parse(args []datadriven.CmdArg) line {
 	l := line{options: map[string]string{}}
 	for _, arg := range args {
 		switch arg.Key {
-		case "force", "stateless", "exact", "disk", "seen", "epoch", "n":
+		case "force", "stateless", "exact", "same", "disk", "seen", "epoch", "n":
 			l.options[arg.Key] = cmp.Or(strings.Join(arg.Vals, ""), "yes")
 		default:
 			m := change.Member{ID: arg.Key, Fields: change.Fields{Addr: arg.Key + ":1"}}
@@ -151,7 +156,16 @@ func (s *script) doForNode(command, id string, options map[string]string) {
 			s.say("refused: %v", err)
 			return
 		}
+		if options["same"] != "" {
+			claim.FirstEpoch = s.firstEpochs[id]
+		}
 		s.start(id, claim)
+		s.firstEpochs[id] = s.state.Leases[id].Claim.FirstEpoch
+	case "handover":
+		s.ask(change.Batch{Leave: []string{id}, Stopping: strconv.FormatInt(s.state.Leases[id].ID, 10)})
+	case "standing":
+		standing, _ := s.state.Standing(id, s.state.Leases[id].Claim)
+		s.say("%s", strings.TrimSpace(fmt.Sprintf("%s (%s) %s", id, standing, s.state.WhyOutside(id))))
 	case "stop":
 		s.stop(id)
 	case "ack":
@@ -190,6 +204,7 @@ func (s *script) create(t *testing.T, l line, input string) {
 	if l.options["exact"] != "" {
 		s.patience = 0
 	}
+	s.heldBack = nil
 	s.committed = s.sayStep
 	s.stored = func(c transition.Change) { s.say("%s asks for change %d: %s", c.By, c.ID, c.Summary) }
 }

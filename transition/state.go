@@ -42,6 +42,8 @@ type Head struct {
 	Setbacks []Setback `json:"setbacks,omitempty"`
 	// Cordons are those of the changes that are done. CordonsInForce has the others too.
 	Cordons Cordons `json:"cordons,omitempty"`
+	// HeldBack says which down members the leader does not fail over or evict, and why.
+	HeldBack []change.HeldBack `json:"held_back,omitempty"`
 	// Paced is carried forward by every step. Pace reads it.
 	Paced PaceRecord `json:"pace,omitzero"`
 }

@@ -3,6 +3,7 @@ package transition
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -12,87 +13,117 @@ import (
 // retryAfter spaces out a repair that keeps being aborted.
 const retryAfter = 10 * time.Second
 
+// upkeepTimers is what a leader remembers in order to look after the fleet.
 type upkeepTimers struct {
-	downSince map[string]time.Time // by node
-	lastAsked map[string]time.Time // by the batch's summary
+	losses    losses
+	leases    map[string]leaseHistory // by stateless member
+	returners []returner
+	// These are the verdicts on the state that Next was last given.
+	toFailOver, flapping, toEvict []string
+
+	lastAsked    map[string]time.Time // by the batch's summary
+	lastFailover struct {
+		epoch uint64
+		at    time.Time
+	}
 }
 
-// Upkeep returns a change that the ring should ask for by itself, or nil: to
-// rebuild a wiped node, to evict one that stays down, or to restore balance.
-// Call it when Next has returned nil, and submit the result as Coordinator.
-func (m *Machine) Upkeep(s *State) *change.Batch {
+// reviewFleet decides what Upkeep will ask for. It returns the step that stores what
+// others must know of that, or nil: who may come back, and which removals are held back.
+func (m *Machine) reviewFleet(s *State) (*Step, error) {
+	m.upkeep.losses.observe(s, m.clock.Now)
+	m.observeLeases(s)
+	m.observeReturners(s)
+	if s.Ring.Held() != 0 {
+		return nil, nil
+	}
+	step, err := s.recordLeaveOfFormerMembers(m.clock.Now)
+	if step != nil || err != nil {
+		return step, err
+	}
+	var held holds
 	down := s.DownNodes()
-	m.upkeep.observeDown(down, m.clock.Now)
-	if s.Ring.Held() != 0 || len(down)+len(s.DownWhenPlaced) == 0 {
+	m.upkeep.toFailOver = s.judgeFailovers(down, &held)
+	m.upkeep.toEvict = m.judgeEvictions(s, down, &held)
+	if !reflect.DeepEqual([]change.HeldBack(held), s.HeldBack) {
+		step = &Step{Head: s.Head}
+		step.Head.HeldBack = held
+		return step, nil
+	}
+	return m.endWaits(s), nil
+}
+
+// holds are the down members that are not removed, with one entry for each reason.
+type holds []change.HeldBack
+
+func (h *holds) add(why string, ids ...string) {
+	i := slices.IndexFunc(*h, func(held change.HeldBack) bool { return held.Why == why })
+	if i < 0 {
+		i = len(*h)
+		*h = append(*h, change.HeldBack{Why: why})
+	}
+	(*h)[i].Nodes = append((*h)[i].Nodes, ids...)
+}
+
+// Upkeep returns a change that the ring should ask for by itself, or nil: a failover,
+// the rebuild of a wiped node, an eviction, the join of a node that is back, or a
+// rebalance. Call it when Next has returned nil, and submit the result as Coordinator.
+func (m *Machine) Upkeep(s *State) *change.Batch {
+	if s.Ring.Held() != 0 {
 		return nil
 	}
-	if repair := m.nextRepair(s, down); repair != nil {
-		return repair
-	}
-	rebalance := &change.Batch{Rebalance: true, Reason: "a node that was down is back"}
-	if s.needsRebalance(setOf(down)) && m.takeTurnToAsk(rebalance) {
-		return rebalance
+	for _, next := range []func(*State) *change.Batch{m.nextFailover, m.nextRebuild, m.nextEviction, m.nextRejoin, m.nextRebalance} {
+		if b := next(s); b != nil {
+			return b
+		}
 	}
 	return nil
 }
 
-func (t *upkeepTimers) observeDown(down []string, now time.Time) {
-	since := make(map[string]time.Time, len(down))
-	for _, id := range down {
-		since[id] = t.downSince[id]
-		if since[id].IsZero() {
-			since[id] = now
-		}
+// nextRebuild returns the rebuild of a member that has come back with another disk, or nil.
+func (m *Machine) nextRebuild(s *State) *change.Batch {
+	wiped := filter(s.DownNodes(), s.wiped)
+	if len(wiped) == 0 {
+		return nil
 	}
-	t.downSince = since
-}
-
-// nextRepair returns the rebuild or eviction of one of the down members, or nil.
-func (m *Machine) nextRepair(s *State, down []string) *change.Batch {
 	// A removal that waits does not spare a wiped node its rebuild, since it may
 	// be waiting behind a change that needs the node.
-	hasRemoval, beingDealtWith := map[string]bool{}, map[string]bool{}
+	beingDealtWith := map[string]bool{}
 	waits := s.queue().waits
 	for _, c := range s.Open {
 		for _, id := range c.Batch.Removals() {
-			hasRemoval[id] = true
 			if len(waits[c.ID]) == 0 || c.Batch.Rebuilds(id) {
 				beingDealtWith[id] = true
 			}
 		}
 	}
-	for _, id := range down {
-		var repair *change.Batch
-		switch {
-		case beingDealtWith[id]:
-		case s.wiped(id):
-			rebuild := change.Replacement{Old: id, New: change.Member{ID: id}}
-			repair = &change.Batch{Replace: []change.Replacement{rebuild}, Reason: "the node came back with another disk"}
-		case !hasRemoval[id] && m.dueForEviction(s, id, len(down)):
-			repair = &change.Batch{Leave: []string{id}, Reason: fmt.Sprintf("down for longer than evict_after (%s)", s.Ring.Settings().EvictAfter)}
-		}
-		if repair != nil && m.takeTurnToAsk(repair) {
-			return repair
+	for _, id := range wiped {
+		itself := change.Replacement{Old: id, New: change.Member{ID: id}}
+		rebuild := &change.Batch{Replace: []change.Replacement{itself}, Reason: "the node came back with another disk"}
+		if !beingDealtWith[id] && m.takeTurnToAsk(rebuild) {
+			return rebuild
 		}
 	}
 	return nil
 }
 
-// dueForEviction reports whether a node has been down for evict_after, and can be
-// removed without force. down is how many members are down.
-func (m *Machine) dueForEviction(s *State, id string, down int) bool {
-	evictAfter := time.Duration(s.Ring.Settings().EvictAfter)
-	if evictAfter <= 0 || s.holdsLease(id) || s.isMassOutage(down) {
-		return false
+func (m *Machine) nextEviction(s *State) *change.Batch {
+	for _, id := range m.upkeep.toEvict {
+		leave := &change.Batch{Leave: []string{id}, Reason: fmt.Sprintf("down for longer than evict_after (%s)", s.Ring.Settings().EvictAfter)}
+		if m.takeTurnToAsk(leave) {
+			return leave
+		}
 	}
-	if !m.reached(m.countFrom(m.upkeep.downSince[id]).Add(evictAfter)) {
-		return false
-	}
-	return len(s.obstacles(&change.Batch{Leave: []string{id}})) == 0
+	return nil
 }
 
-// isMassOutage reports whether so many members are down that the fault is likely not theirs.
-func (s *State) isMassOutage(down int) bool { return 3*down > s.Ring.NumNodes() }
+func (m *Machine) nextRebalance(s *State) *change.Batch {
+	rebalance := &change.Batch{Rebalance: true, Reason: "a node that was down is back"}
+	if len(s.DownWhenPlaced) > 0 && s.needsRebalance(setOf(s.DownNodes())) && m.takeTurnToAsk(rebalance) {
+		return rebalance
+	}
+	return nil
+}
 
 // needsRebalance reports whether a node that placement had to work around is no
 // longer down, and nothing under way will even the ring out.
@@ -117,23 +148,37 @@ func (m *Machine) takeTurnToAsk(b *change.Batch) bool {
 	return true
 }
 
-// whyObsolete says why a pending eviction or rebuild should not run after all, or
-// returns "". down is how many members are down.
-func (s *State) whyObsolete(c *Change, down int) string {
-	if c.By != Coordinator {
+// whyObsolete says why a pending change that is automatic should not run after all, or returns "".
+func (s *State) whyObsolete(c *Change) string {
+	b := &c.Batch
+	if s.startedAgain(b) {
+		return "node " + b.Leave[0] + " was started again before it had handed over"
+	}
+	if !c.isAutomatic() {
 		return ""
 	}
-	for _, r := range c.Batch.Replace {
+	for _, r := range b.Replace {
 		if !s.isMember(r.Old) {
 			return "node " + r.Old + " was removed before it was rebuilt"
 		}
 	}
-	for _, id := range c.Batch.Leave {
-		if s.isUp(id) {
-			return "node " + id + " came back before it was evicted"
+	for _, m := range b.Join {
+		if !s.holdsLease(m.ID) && !s.isMember(m.ID) {
+			return "node " + m.ID + " went down again before it had rejoined"
 		}
-		if s.isMassOutage(down) {
-			return "more than a third of the nodes are down, so none is evicted"
+	}
+	if slices.ContainsFunc(b.Leave, s.isMember) && s.rules().nodesHoldLeases && !s.hasHeir(b.Leave) {
+		return "no other member is up to take the ranges over"
+	}
+	isForBeingDown := b.Stopping == "" && b.Reason != reasonFlapping
+	for _, id := range b.Leave {
+		if isForBeingDown && s.isUp(id) {
+			return "node " + id + " came back before it was removed"
+		}
+		for _, held := range s.HeldBack {
+			if slices.Contains(held.Nodes, id) {
+				return held.Why
+			}
 		}
 	}
 	return ""

@@ -26,6 +26,8 @@ type world struct {
 	epochs  map[uint64]*ring.Ring
 	ended   map[uint64]change.Status
 	lastID  uint64
+	// lastLease is the id of the newest lease.
+	lastLease int64
 	// sinceBase is all the deltas from the earlier epoch base up to the present one, joined.
 	base      *ring.Ring
 	sinceBase *ring.Delta
@@ -63,7 +65,8 @@ func (w *world) edit(alter func(*transition.State)) {
 }
 
 func (w *world) start(id string, claim lease.Claim) {
-	w.edit(func(s *transition.State) { s.Leases[id] = lease.Lease{Claim: claim} })
+	w.lastLease++
+	w.edit(func(s *transition.State) { s.Leases[id] = lease.Lease{ID: w.lastLease, Claim: s.CompleteClaim(claim)} })
 }
 
 func (w *world) stop(id string) { w.edit(func(s *transition.State) { delete(s.Leases, id) }) }
@@ -114,6 +117,9 @@ func (w *world) submit(b change.Batch, by string) (transition.Admission, error) 
 	}
 	verdict, err := w.state.Admit(b)
 	if err == nil && !verdict.Batch.Empty() {
+		for _, id := range verdict.Supersedes {
+			w.abort(id)
+		}
 		w.lastID++
 		c := transition.Change{Cause: change.Cause{ID: w.lastID, Summary: verdict.Batch.Summary(), By: by}, Batch: verdict.Batch, Asked: w.clock.Now}
 		w.edit(func(s *transition.State) { s.Open = append(s.Open, c) })

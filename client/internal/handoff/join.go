@@ -1,6 +1,9 @@
 package handoff
 
-import "github.com/ringward/ringward/ring/lease"
+import (
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/lease"
+)
 
 // joinState decides whether the node may ask to join. It asks at most once for each
 // lease. So a join that somebody aborts stays aborted, and one that was aborted
@@ -36,13 +39,14 @@ func (c *Core) noteStanding(standing lease.Standing) {
 }
 
 // noteIfUp looks for an epoch since the grant that has the node up. After one, no
-// join is aborted for an earlier lease.
+// join is aborted for an earlier lease. A node that is leaving may be in a failover
+// that began before its lease, after which it should ask to join.
 func (c *Core) noteIfUp() {
 	if c.knownToRing || c.ring == nil || c.ring.Epoch() < c.grantEpoch {
 		return
 	}
 	self, member := c.claim.Member(c.ring, c.Gate.id)
-	c.knownToRing = member && self.Up
+	c.knownToRing = member && self.Up && self.State != ring.Leaving
 }
 
 // outsideRing reports whether the node runs with a lease, and no change adds it.

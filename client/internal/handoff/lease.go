@@ -1,6 +1,7 @@
 package handoff
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -75,6 +76,7 @@ func (c *Core) Claim() lease.Claim { return c.claim }
 func (c *Core) Granted(sent time.Duration, reply *wire.Lease) {
 	c.lease = &Lease{ID: reply.ID, revision: reply.Revision}
 	c.grantEpoch = reply.Epoch
+	c.claim.FirstEpoch = cmp.Or(c.claim.FirstEpoch, reply.Epoch)
 	c.replyEpoch = 0
 	c.viewOutdated = true
 	c.forgetJoin()

@@ -128,6 +128,7 @@ func (c *coordinator) commit(step *transition.Step) {
 			c.log("EPOCH %d %s: %s %s", r.Epoch(), r.Phase(), step.Entry.Summary, c.describe(r))
 		}
 		c.checkCommit(before, step)
+		c.checkUpkeep(before, step)
 		c.publish(r)
 		// Requests matter most around a change of phase.
 		for range pick(c.world, 0, 1, 2) {
@@ -154,6 +155,7 @@ func (c *coordinator) submit(batch change.Batch, by string) {
 	if batch.Validate() != nil || err != nil || admission.Batch.Empty() {
 		return
 	}
+	c.noteRequest(batch, by)
 	cause := change.Cause{ID: uint64(c.revision), Summary: admission.Batch.Summary(), By: by}
 	c.log("change %d by %s: %s", cause.ID, by, cause.Summary)
 	c.write(func(s *transition.State) {
@@ -195,7 +197,7 @@ func (c *coordinator) grant(id string, claim lease.Claim) *wire.Lease {
 	if _, held := c.state.Leases[id]; held {
 		return nil
 	}
-	l := lease.Lease{ID: c.revision, Revision: c.revision, TTL: ring.Duration(ttl), Claim: claim}
+	l := lease.Lease{ID: c.revision, Revision: c.revision, TTL: ring.Duration(ttl), Claim: c.state.CompleteClaim(claim)}
 	c.log("lease %d granted to %s on %s", l.ID, id, claim.Storage)
 	c.expiries[l.ID] = c.now + ttl
 	c.setLease(id, &l)

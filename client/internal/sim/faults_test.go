@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -33,7 +34,12 @@ func (w *world) causeFault() {
 	case "close":
 		w.log("%s is closed", p.addr)
 		p.closing = true
-		w.after(0, p, func() {
+		var grace time.Duration
+		if w.stateless && w.chance(700) {
+			p.handOver()
+			grace = w.upTo(pick(w, 20*ms, ttl/2))
+		}
+		w.after(grace, p, func() {
 			p.core.Stop()
 			p.step()
 		})

@@ -21,6 +21,9 @@ func (w *world) heal() {
 	}
 	w.runUntilAtRest()
 	w.readEveryKey()
+	if w.stateless && !w.plannedOnly {
+		w.loseWorkers()
+	}
 }
 
 func (w *world) runUntilAtRest() {
@@ -82,6 +85,9 @@ func (w *world) whyNotAtRest() string {
 		if !n.Up {
 			return "stuck: node " + n.ID + " stays down"
 		}
+	}
+	if why := w.whoHasNotReturned(); why != "" {
+		return why
 	}
 	if s.Ring.NumNodes() == 0 {
 		return ""

@@ -47,6 +47,7 @@ type machine struct {
 	awaitJoin bool
 	// enforced is the highest epoch that the node has acknowledged, on any disk.
 	enforced uint64
+	absence  absence
 }
 
 // process is one run of a node: the real core, and a driver on the simulated clock.
@@ -209,6 +210,7 @@ func (p *process) keepLease(call handoff.Call, l *handoff.Lease) {
 				if p.calls != this {
 					return
 				}
+				p.checkStanding(reply)
 				p.core.Granted(sent, reply)
 				p.seen = ""
 				p.reported = lease.Report{}

@@ -45,6 +45,10 @@ var removals = []removal{
 	{"14a a dropped lease lasts its ttl", "transition/lapse.go", "return lastRenewal.Add(time.Duration(l.TTL))", "return lapse.Noticed"},
 	{"14b from the last renewal that any coordinator may have answered", "transition/lapse.go", "if lastRenewal.IsZero() {", "if false {"},
 
+	{"a stateless node is failed over", "transition/upkeep.go", "m.upkeep.toFailOver = s.judgeFailovers(down, &held)", ""},
+	{"the leader asks for a node that is back", "transition/upkeep.go", " m.nextRejoin,", ""},
+	{"a removed process stays out", "transition/standing.go", "(d.hadDisk(claim) || d.hadProcess(claim))", "d.hadDisk(claim)"},
+	{"an eviction keeps the number of copies", "transition/eviction.go", "why := s.whyEvictionHarms(n, fleet)", "why := \"\""},
 	{"force starts only within its plan", "transition/start.go", "return nil, p.checkAccepted()", "return nil, nil"},
 	{"a drop list is for its epoch", core + "delete.go", "if rg.Version <= c.replyEpoch {", "if true {"},
 	{"a lease counts from when it was sent", core + "lease.go", "sent + l.TTL - l.margin()", "c.now + l.TTL - l.margin()"},
@@ -80,7 +84,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|no failover|no return|unasked return):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)

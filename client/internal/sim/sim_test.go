@@ -64,6 +64,11 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.stalled, n/20)
 		require.Greater(t, total.workedAround, n/200)
 		require.Greater(t, total.blocked, n/500)
+		require.Greater(t, total.upkeep.failovers, n/20)
+		require.Greater(t, total.upkeep.handovers, n/500)
+		require.Greater(t, total.upkeep.evictions, n/1000)
+		require.Greater(t, total.upkeep.returns, n/20)
+		require.Greater(t, total.upkeep.keptOut, n/100)
 		require.Greater(t, total.writes, 5*n)
 		require.Less(t, total.exempt, n*2/3)
 	}
@@ -81,6 +86,7 @@ func (s *stats) add(other stats) {
 	s.revoked += other.revoked
 	s.stalled += other.stalled
 	s.blocked += other.blocked
+	s.upkeep.add(other.upkeep)
 	s.workedAround += other.workedAround
 }
 

@@ -78,6 +78,7 @@ type stats struct {
 	// stalled and blocked count the reports of a source and of an incoming node that
 	// hang, and workedAround the copies that were completed without a stalled source.
 	stalled, blocked, workedAround int
+	upkeep                         upkeepStats
 }
 
 // violation is the panic that ends a schedule.
@@ -128,7 +129,7 @@ func newWorld(seed uint64, trace io.Writer) *world {
 	} else {
 		s.Replicas = pick(w, 1, 2, 3, 3, 3, 4)
 	}
-	if w.IntN(8) == 0 {
+	if w.IntN(4) == 0 {
 		s.EvictAfter = ring.Duration(300 * ms)
 	}
 	w.settings = s
