@@ -10,7 +10,7 @@ import (
 type Duties struct {
 	Epoch    uint64     `json:"epoch"`
 	Phase    ring.Phase `json:"phase"`
-	Standing Standing   `json:"standing" enum:"member,expected,unknown,left,wiped,ahead"`
+	Standing Standing   `json:"standing" enum:"member,expected,unknown,left,waiting,wiped,ahead"`
 	Serve    []Serve    `json:"serve" doc:"Every range that the node has a part in. It refuses requests for any other."`
 	Clear    []Clear    `json:"clear" doc:"Ranges to empty before admitting writes and acknowledging. Only in announce."`
 	Copy     []Copy     `json:"copy" doc:"Ranges to copy, and then report as copied. Only in transfer."`
