@@ -137,10 +137,15 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 // storeReport writes a renewal's report to etcd, unless nothing could be waiting for it.
 func (c *Coordinator) storeReport(ctx context.Context, snap *ringstore.Snapshot, node string, renewal Renewal) error {
 	merge := func(stored lease.Report) (lease.Report, bool) { return snap.MergeReport(node, stored, renewal.Report) }
-	if _, matters := merge(snap.Leases[node].Report); !matters {
+	stored := snap.Leases[node].Report
+	merged, matters := merge(stored)
+	if !matters {
 		return nil
 	}
 	err := c.store.Report(ctx, snap.Ring.Name(), node, renewal.Lease, merge)
+	if err == nil {
+		c.logUnserved(snap.Ring, node, stored.Unserved, merged.Unserved)
+	}
 	if errors.Is(err, refusal.Full) {
 		// The renewal must succeed all the same, or the node would stop serving.
 		// Its next renewal brings the report again.
