@@ -68,6 +68,8 @@ type auditor struct {
 	web                *http.Client
 	stop               func()
 	answers, handovers atomic.Int64
+	// keysAnswered counts the keys whose first owner is known.
+	keysAnswered atomic.Int64
 }
 
 func (f *fleet) audit(pause time.Duration) *auditor {
@@ -78,6 +80,7 @@ func (f *fleet) audit(pause time.Duration) *auditor {
 	for _, key := range keyOfEachPartition(f.client.Ring()) {
 		tasks.Go(func() { a.watch(ctx, key, pause) })
 	}
+	require.Eventually(f.t, func() bool { return a.keysAnswered.Load() == partitions }, ringtest.Patience, 5*time.Millisecond)
 	return a
 }
 
@@ -94,7 +97,9 @@ func (a *auditor) watch(ctx context.Context, key string, pause time.Duration) {
 		fenceRose := n.Fence.Compare(last.Fence) > 0
 		sameOwner := n.Fence == last.Fence && n.Node == last.Node && n.Count > last.Count
 		assert.True(a.fleet.t, fenceRose || sameOwner, "key %s: %+v, then %+v", key, last, n)
-		if present != nil && n.Node != last.Node {
+		if present == nil {
+			a.keysAnswered.Add(1)
+		} else if n.Node != last.Node {
 			former = present
 			a.handovers.Add(1)
 		}
@@ -115,8 +120,8 @@ func (a *auditor) watch(ctx context.Context, key string, pause time.Duration) {
 // finish requires that every partition is served, and that the audit has seen keys move.
 func (a *auditor) finish() {
 	f := a.fleet
-	a.stop()
 	f.untilServed(keyOfEachPartition(f.client.Ring()))
-	require.Positive(f.t, a.handovers.Load())
+	require.Eventually(f.t, func() bool { return a.handovers.Load() > 0 }, ringtest.Patience, 5*time.Millisecond)
+	a.stop()
 	f.t.Logf("%d answers, %d changes of a partition's owner, %d epochs", a.answers.Load(), a.handovers.Load(), f.client.Ring().Epoch())
 }
