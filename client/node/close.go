@@ -75,6 +75,7 @@ func (n *Node) closeInOrder(ctx context.Context) error {
 	if n.core == nil { // Start failed halfway
 		return n.free()
 	}
+	n.handOver(ctx)
 	n.endOpen()
 	n.update(n.core.Stop)
 	if err := n.await(ctx, n.hasStopped); err != nil {

@@ -9,7 +9,7 @@
 //	counter --id b --listen 127.0.0.1:8002 &
 //	curl -X POST 127.0.0.1:8001/next/invoices
 //
-// A node that is stopped keeps its keys. To hand them over: ringward leave counter a.
+// A node that gets SIGTERM or Ctrl-C hands its keys to the others before it exits.
 package main
 
 import (

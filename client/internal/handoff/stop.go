@@ -3,6 +3,9 @@ package handoff
 import (
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/ringward/ringward/ring"
 )
 
 // Abandon is for a node that has been stopped, and cannot wait for its requests and
@@ -26,4 +29,21 @@ func (c *Core) Unfinished() string {
 	}
 	slices.Sort(names)
 	return strings.Join(slices.Compact(names), " and ")
+}
+
+// LeaseLeft returns how long the node may still count on a lease without a renewal.
+func (c *Core) LeaseLeft(l *Lease) time.Duration {
+	return time.Duration(l.deadline.Load()) - c.Gate.clock()
+}
+
+// HasRangesToHandOver reports whether the node should give its ranges away before it
+// stops. A joiner that has yet to copy them just stops, and its join is aborted. A drained
+// node has none, and stays a member. A ring that is held after a restore moves nothing.
+func (c *Core) HasRangesToHandOver() bool {
+	if !c.claim.Stateless || c.lease == nil || len(c.assigned) == 0 || c.ring.Held() != 0 {
+		return false
+	}
+	self, member := c.claim.Member(c.ring, c.Gate.id)
+	hasCopied := c.report.Copied >= c.ring.Epoch() || c.ring.Phase() == ring.Cutover
+	return member && (self.State != ring.Joining || hasCopied)
 }

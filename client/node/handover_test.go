@@ -1,0 +1,194 @@
+package node_test
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
+)
+
+// joinStateless adds stateless nodes that have a Store, one at a time.
+func (f *fleet) joinStateless(ids ...string) (members []*member) {
+	for _, id := range ids {
+		members = append(members, f.startReady(stateless(f.config(id))))
+	}
+	f.latest()
+	return members
+}
+
+func closeTogether(t *testing.T, members []*member) {
+	var closing sync.WaitGroup
+	for _, m := range members {
+		closing.Go(func() { assert.NoError(t, m.Close()) })
+	}
+	closing.Wait()
+}
+
+func TestAStatelessNodeHandsItsMemoryOverAndGetsItBack(t *testing.T) {
+	t.Parallel()
+	for kind, settings := range map[string]change.Settings{"exclusive": exclusive(), "shared": shared(1)} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, settings)
+			members := f.joinStateless("a", "b")
+			f.fill()
+			stop := f.traffic()
+			require.NoError(t, members[0].Close())
+			require.Equal(t, 1.0, f.latest().Share("b"), "the keys are served when Close returns")
+			f.requireFilled()
+
+			f.joinStateless("a")
+			require.NoError(t, members[1].Close())
+			f.requireFilled()
+			stop()
+		})
+	}
+}
+
+func TestAStatelessRestartKeepsWhatAnOperatorSet(t *testing.T) {
+	t.Parallel()
+	for _, awaitJoin := range []bool{false, true} {
+		t.Run("AwaitJoin="+strconv.FormatBool(awaitJoin), func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, withShortLease(exclusive()))
+			a := f.joinStateless("a", "b")[0]
+			f.run(change.Batch{Update: []change.Member{{ID: "a", Fields: change.Fields{Weight: new(3.0), Zone: new("north")}}}})
+			a.stop()
+			config := stateless(f.config("a"))
+			config.AwaitJoin = awaitJoin
+			config.Weight = 1
+			config.Zone = "south"
+			f.startReady(config)
+			self, _ := f.latest().Node("a")
+			require.Equal(t, 3.0, self.Weight)
+			require.Equal(t, "north", self.Zone)
+		})
+	}
+}
+
+func TestSeveralStatelessNodesCloseAtOnce(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, exclusive())
+	l := &ownerLog{t: t}
+	var members []*member
+	for _, id := range ringtest.IDs(6) {
+		members = append(members, f.startReady(l.withCallbacks(stateless(f.config(id)))))
+	}
+	f.latest()
+	f.fill()
+	stop := f.traffic()
+	closeTogether(t, members[1:])
+	stop()
+	require.Equal(t, 1, f.latest().NumNodes())
+	l.awaitMatch(f.latest())
+	f.requireFilled()
+}
+
+func TestAWholeStatelessFleetClosesAndStartsAgain(t *testing.T) {
+	t.Parallel()
+	for _, size := range []int{1, 4} {
+		t.Run(strconv.Itoa(size), func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, withShortLease(exclusive()))
+			closeTogether(t, f.joinStateless(ringtest.IDs(size)...))
+			require.NotZero(t, f.latest().NumNodes(), "callers wait for a member that is down, and fail on an empty ring")
+
+			var written sync.WaitGroup
+			written.Go(f.fill)
+			f.joinStateless("new")
+			written.Wait()
+			f.requireFilled()
+		})
+	}
+}
+
+func TestAStatelessNodeClosesWithoutACoordinator(t *testing.T) {
+	t.Parallel()
+	for kind, settings := range map[string]change.Settings{"exclusive": exclusive(), "shared": shared(1)} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, withShortLease(settings))
+			a := f.joinStateless("a", "b")[0]
+			f.Stop()
+			require.NoError(t, a.Shutdown(context.Background()), "it gives up with its lease, not with its deadline")
+			f.Restart()
+			f.until("b to take over", func(r *ring.Ring) bool { return r.Share("b") == 1 })
+		})
+	}
+}
+
+func TestAHandoverRidesOutACoordinatorsRestart(t *testing.T) {
+	t.Parallel()
+	settings := exclusive()
+	settings.LeaseTTL = new(ring.Duration(time.Minute))
+	f := newFleet(t, settings)
+	a := f.joinStateless("a", "b")[0]
+	f.fill()
+	f.Stop()
+	closed := make(chan error)
+	go func() { closed <- a.Close() }()
+	f.Restart()
+	require.NoError(t, <-closed)
+	f.requireFilled()
+}
+
+func TestAHandoverThatTakesTooLongLeavesTimeToReleaseTheLease(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, withShortLease(exclusive()))
+	a := f.joinStateless("a", "b")[0]
+	a.stallExports()
+	ctx, cancel := context.WithTimeout(f.ctx, 5*time.Second)
+	defer cancel()
+	require.NoError(t, a.Shutdown(ctx))
+	f.until("b to take over", func(r *ring.Ring) bool { return r.Phase() == ring.Stable && r.Share("b") == 1 })
+	f.fill()
+}
+
+func TestAReleaseThatHangsInAHandoverCostsALeaseAndMakesNoSecondOwner(t *testing.T) {
+	t.Parallel()
+	const ttl = 2 * time.Second
+	f := newFleet(t, withShortLease(exclusive()))
+	var acquiredAt atomic.Pointer[time.Time]
+	heir := stateless(f.config("b"))
+	heir.Acquire = func(context.Context, []node.Ownership) error {
+		acquiredAt.Store(new(time.Now()))
+		return nil
+	}
+	f.startReady(heir)
+	release := newBlockage(t)
+	config := stateless(f.config("a"))
+	config.Release = func([]node.Ownership) { release.wait() }
+	config.CloseTimeout = time.Second
+	beforeLease := time.Now()
+	a := f.startReady(config)
+	f.latest()
+	f.fill()
+
+	require.ErrorContains(t, a.Close(), "its release did not return")
+	f.until("b to take over", func(r *ring.Ring) bool { return r.Phase() == ring.Stable && r.Share("b") == 1 })
+	f.fill()
+	require.Greater(t, acquiredAt.Load().Sub(beforeLease), ttl, "b waited for the lease to run out")
+}
+
+func TestAStatelessJoinerThatHasYetToCopyJustStops(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, exclusive())
+	a := f.joinStateless("a")[0]
+	f.fill()
+	a.stallExports()
+	b := f.start(stateless(f.config("b")))
+	f.untilTransfer()
+	require.NoError(t, b.Client().WaitFor(f.ctx, f.latest().Epoch()))
+	require.NoError(t, b.Shutdown(f.ctx))
+	f.requireFilled()
+}
