@@ -9,7 +9,7 @@ import (
 // jobKey is the context key of a callback's *handoff.Job.
 type jobKey struct{}
 
-// Progress tells the coordinator that a Store's Delete or Import is advancing. Give
+// Progress tells the coordinator that a Store's Delete, Import or Digest is advancing. Give
 // it the context of that call. A phase is aborted after phase_timeout without any
 // progress. The bytes that Import reads count as progress by themselves.
 func Progress(ctx context.Context) {
@@ -33,6 +33,10 @@ func (n *Node) runJob(ctx context.Context, j *handoff.Job) error {
 		return n.dir.record(j.Disk)
 	case j.Kind == handoff.Acquire || j.Kind == handoff.Release:
 		n.runCallbacks(ctx, j)
+	case j.Kind == handoff.Poll:
+		return n.poll(ctx, j)
+	case j.Kind == handoff.Repair:
+		return n.mergeDifferences(ctx, j)
 	case j.Kind == handoff.Copy && c.Store != nil:
 		return n.copyFromSource(ctx, j)
 	case (j.Kind == handoff.Clear || j.Kind == handoff.Drop) && c.Store != nil:
@@ -42,7 +46,8 @@ func (n *Node) runJob(ctx context.Context, j *handoff.Job) error {
 }
 
 func (n *Node) finishJob(ctx context.Context, j *handoff.Job, err error) {
-	if err != nil && ctx.Err() == nil {
+	// A fellow owner that has just stopped fails each poll until the ring shows it as down.
+	if err != nil && ctx.Err() == nil && j.Kind != handoff.Poll {
 		n.log.Warn("a handoff job failed and will be retried", "job", j.String(), "error", err)
 	}
 	n.update(func() {

@@ -33,6 +33,7 @@ func (n *Node) keepLease() {
 		var err error
 		switch call {
 		case handoff.Exit:
+			n.saveDebts()
 			return
 		case handoff.Grant:
 			if unreleased != nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path"
 	"strconv"
 	"strings"
 	"sync"
@@ -58,10 +59,24 @@ func TestPlannedChangesFailNoRequest(t *testing.T) {
 	}
 }
 
+// withoutPolls keeps a node from catching up, so that only reads repair it.
+type withoutPolls struct{}
+
+func (withoutPolls) RoundTrip(r *http.Request) (*http.Response, error) {
+	if path.Base(r.URL.Path) == "poll" {
+		return nil, errors.New("no polls")
+	}
+	return http.DefaultTransport.RoundTrip(r)
+}
+
 func TestAPausedReplicaSlowsNothingAndIsRepaired(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, shared(3))
-	c := f.join("a", "b", "c")[2]
+	f.join("a", "b")
+	config := f.config("c")
+	config.PeerClient = &http.Client{Transport: withoutPolls{}}
+	c := f.startReady(config)
+	f.latest()
 	resume := make(chan struct{})
 	c.duringRequest.Store(new(func(*http.Request) { <-resume; panic(http.ErrAbortHandler) }))
 	f.fill() // returns although c answers nothing

@@ -105,6 +105,7 @@ func (c *Core) Renewed(l *Lease, sent time.Duration, reply *wire.Lease) {
 	if !reply.Unchanged && reply.Epoch >= c.replyEpoch {
 		c.replyEpoch = reply.Epoch
 		c.noteStanding(reply.Standing)
+		c.noteRepairDuties(reply.Pace, reply.Repair)
 		c.mayDrop = reply.Drop
 		c.mayStartJobs = true
 	}

@@ -32,7 +32,7 @@ func (j *Job) StopAwaitingSource() { j.silentSince.Store(0) }
 // stallsAt returns when a copy stalls unless data comes first, or zero if it waits for none.
 func (c *Core) stallsAt(j *Job) time.Duration {
 	since := time.Duration(j.silentSince.Load())
-	if since == 0 || j.obsolete {
+	if since == 0 || j.obsolete || j.Kind != Copy {
 		return 0
 	}
 	return since + c.stallLimit()
