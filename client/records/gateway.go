@@ -19,7 +19,7 @@ var errNoSuchKey = errors.New("no such key")
 
 func checkGateway(prefix string) error {
 	isDirectory := strings.HasPrefix(prefix, "/") && strings.HasSuffix(prefix, "/")
-	hidesPeers := strings.HasPrefix(node.PeersPath, prefix) || strings.HasPrefix(prefix, node.PeersPath)
+	hidesPeers := prefix == "/" || strings.HasPrefix(prefix, node.PeersPath)
 	if prefix != "" && (!isDirectory || hidesPeers) {
 		return fmt.Errorf("the gateway's path is %q: it must start and end with a slash, as /kv/ does, and lie apart from %s", prefix, node.PeersPath)
 	}

@@ -217,7 +217,7 @@ func (h handler) scan(w http.ResponseWriter, r request) {
 			c = newCursor(span)
 		}
 		c.last = span.Last
-		_, err = c.advance(r.Context(), h.Storage, pageBytes-len(answer), add)
+		err = c.advance(r.Context(), h.Storage, pageBytes-len(answer), add)
 		return len(answer) < pageBytes, storageError(err)
 	})
 	if err != nil {

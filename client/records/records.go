@@ -66,13 +66,13 @@ func (p Position) Compare(other Position) int {
 	return bytes.Compare(p.Key, other.Key)
 }
 
-// Bytes returns a key for a sorted database: such keys sort as their positions do.
-func (p Position) Bytes() []byte {
+// SortKey returns a key for a sorted database: such keys sort as their positions do.
+func (p Position) SortKey() []byte {
 	return append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(p.Key)), p.Hash), p.Key...)
 }
 
-// HashOf returns the hash in what Position.Bytes returned.
-func HashOf(position []byte) uint64 { return binary.BigEndian.Uint64(position) }
+// HashOf returns the hash in what Position.SortKey returned.
+func HashOf(sortKey []byte) uint64 { return binary.BigEndian.Uint64(sortKey) }
 
 // Record is one version of a key.
 type Record struct {

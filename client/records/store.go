@@ -48,7 +48,7 @@ func (s Store) export(ctx context.Context, spans ring.Spans, w io.Writer, append
 	for _, span := range spans {
 		for c := newCursor(span); !c.done; {
 			page = page[:0]
-			if _, err := c.advance(ctx, s.Storage, pageBytes, add); err != nil {
+			if err := c.advance(ctx, s.Storage, pageBytes, add); err != nil {
 				return err
 			}
 			if _, err := w.Write(page); err != nil {
@@ -133,7 +133,7 @@ func (s Store) Digest(ctx context.Context, spans []ring.Span) ([]node.Digest, er
 			digests[i].Add(encoded)
 		}
 		for c := newCursor(span); !c.done; {
-			if _, err := c.advance(ctx, s.Storage, pageBytes, add); err != nil {
+			if err := c.advance(ctx, s.Storage, pageBytes, add); err != nil {
 				return nil, err
 			}
 			node.Progress(ctx)
@@ -156,15 +156,16 @@ func newCursor(span ring.Span) cursor {
 
 var errOutOfOrder = errors.New("the storage's Scan must give only the records that were asked for, by hash and then by key")
 
-// advance gives add the next records until they pass a number of bytes, and returns their size.
-func (c *cursor) advance(ctx context.Context, storage Storage, limit int, add func(Record)) (size int, err error) {
+// advance gives add the next records until they pass a number of bytes.
+func (c *cursor) advance(ctx context.Context, storage Storage, limit int, add func(Record)) error {
 	if err := ctx.Err(); err != nil {
-		return 0, err
+		return err
 	}
 	from := c.next
 	c.next.Key = append([]byte(nil), from.Key...) // the storage may be reading from.Key
+	var size int
 	var fault error
-	err = storage.Scan(ctx, from, c.last, func(r Record) bool {
+	err := storage.Scan(ctx, from, c.last, func(r Record) bool {
 		fault = c.check(r, fault)
 		if fault != nil {
 			return false
@@ -177,7 +178,7 @@ func (c *cursor) advance(ctx context.Context, storage Storage, limit int, add fu
 		return size < limit
 	})
 	c.done = size < limit
-	return size, errors.Join(err, fault)
+	return errors.Join(err, fault)
 }
 
 // check keeps a storage's fault from turning into a copy that silently lacks records.

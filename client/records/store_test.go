@@ -124,8 +124,8 @@ func TestMemoryAgreesWithAMap(t *testing.T) {
 		}
 		require.NoError(t, memory.Merge(t.Context(), batch))
 		for _, r := range batch {
-			if r.Stamp.After(model[string(r.Bytes())].Stamp) {
-				model[string(r.Bytes())] = r
+			if r.Stamp.After(model[string(r.SortKey())].Stamp) {
+				model[string(r.SortKey())] = r
 			}
 		}
 		if step%10 != 0 {

@@ -37,14 +37,14 @@ type mapStore struct {
 func (s *mapStore) Get(_ context.Context, at records.Position) (records.Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.all[string(at.Bytes())], nil
+	return s.all[string(at.SortKey())], nil
 }
 
 func (s *mapStore) Merge(_ context.Context, batch []records.Record) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range batch {
-		id := string(r.Bytes())
+		id := string(r.SortKey())
 		have := s.all[id]
 		newer := r.Stamp.After(have.Stamp)
 		switch s.fault {

@@ -57,7 +57,7 @@ func parse(stored []byte) (records.Record, error) {
 func (s storage) Get(_ context.Context, at records.Position) (records.Record, error) {
 	var stored []byte
 	err := s.db.View(func(tx *bolt.Tx) error {
-		stored = bytes.Clone(tx.Bucket(recordsBucket).Get(at.Bytes()))
+		stored = bytes.Clone(tx.Bucket(recordsBucket).Get(at.SortKey()))
 		return nil
 	})
 	if err != nil {
@@ -86,7 +86,7 @@ func (s storage) Merge(_ context.Context, batch []records.Record) error {
 }
 
 func keepIfNewer(bucket *bolt.Bucket, r records.Record) error {
-	key := r.Position.Bytes()
+	key := r.SortKey()
 	have, err := parse(bucket.Get(key))
 	if err != nil || !r.Stamp.After(have.Stamp) {
 		return err
@@ -97,7 +97,7 @@ func keepIfNewer(bucket *bolt.Bucket, r records.Record) error {
 func (s storage) Scan(_ context.Context, from records.Position, last uint64, visit func(records.Record) bool) error {
 	return s.db.View(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket(recordsBucket).Cursor()
-		key, stored := cursor.Seek(from.Bytes())
+		key, stored := cursor.Seek(from.SortKey())
 		for isWithin(key, last) {
 			r, err := parse(stored)
 			if err != nil || !visit(r) {
@@ -113,7 +113,7 @@ func (s storage) Drop(_ context.Context, spans ring.Spans) error {
 	return s.db.Update(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket(recordsBucket).Cursor()
 		for _, span := range spans {
-			key, _ := cursor.Seek(records.Position{Hash: span.First}.Bytes())
+			key, _ := cursor.Seek(records.Position{Hash: span.First}.SortKey())
 			for isWithin(key, span.Last) {
 				if err := cursor.Delete(); err != nil {
 					return err

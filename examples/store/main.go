@@ -48,7 +48,7 @@ var bucket = []byte("records")
 
 func (s storage) Get(_ context.Context, at records.Position) (r records.Record, err error) {
 	err = s.db.View(func(tx *bolt.Tx) error {
-		r, err = records.Parse(bytes.Clone(tx.Bucket(bucket).Get(at.Bytes())))
+		r, err = records.Parse(bytes.Clone(tx.Bucket(bucket).Get(at.SortKey())))
 		return err
 	})
 	return r, err
@@ -57,9 +57,9 @@ func (s storage) Get(_ context.Context, at records.Position) (r records.Record, 
 func (s storage) Merge(_ context.Context, batch []records.Record) error {
 	return s.db.Batch(func(tx *bolt.Tx) error {
 		for _, r := range batch {
-			have, err := records.Parse(tx.Bucket(bucket).Get(r.Position.Bytes()))
+			have, err := records.Parse(tx.Bucket(bucket).Get(r.SortKey()))
 			if err == nil && r.Stamp.After(have.Stamp) {
-				err = tx.Bucket(bucket).Put(r.Position.Bytes(), r.Append(nil))
+				err = tx.Bucket(bucket).Put(r.SortKey(), r.Append(nil))
 			}
 			if err != nil {
 				return err
@@ -72,7 +72,7 @@ func (s storage) Merge(_ context.Context, batch []records.Record) error {
 func (s storage) Scan(_ context.Context, from records.Position, last uint64, visit func(records.Record) bool) error {
 	return s.db.View(func(tx *bolt.Tx) error {
 		c := tx.Bucket(bucket).Cursor()
-		for key, data := c.Seek(from.Bytes()); key != nil && records.HashOf(key) <= last; key, data = c.Next() {
+		for key, data := c.Seek(from.SortKey()); key != nil && records.HashOf(key) <= last; key, data = c.Next() {
 			if r, err := records.Parse(data); err != nil || !visit(r) {
 				return err
 			}
@@ -85,7 +85,7 @@ func (s storage) Drop(_ context.Context, spans ring.Spans) error {
 	return s.db.Update(func(tx *bolt.Tx) error {
 		c := tx.Bucket(bucket).Cursor()
 		for _, span := range spans {
-			first := records.Position{Hash: span.First}.Bytes()
+			first := records.Position{Hash: span.First}.SortKey()
 			for key, _ := c.Seek(first); key != nil && records.HashOf(key) <= span.Last; key, _ = c.Seek(key) {
 				if err := c.Delete(); err != nil {
 					return err
