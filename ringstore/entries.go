@@ -21,6 +21,8 @@ type storedEntry struct {
 	change.Entry
 	// Run is the first epoch of this one's run, or zero in a ring's first run.
 	Run uint64 `json:"run,omitempty"`
+	// WaveEpochs counts the epochs so far, this one included, that changes took for being split into waves.
+	WaveEpochs uint64 `json:"wave_epochs,omitempty"`
 }
 
 func (e storedEntry) firstOfRun() uint64 { return max(e.Run, 1) }

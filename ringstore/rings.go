@@ -53,7 +53,10 @@ func (s *Store) Commit(ctx context.Context, leadership Leadership, snap *Snapsho
 func (t *txn) putEpoch(h *head, step *transition.Step) {
 	h.Epoch = step.Ring.Epoch()
 	deltaSize, _ := put(t, deltas(t.ring).key(h.Epoch), step.Delta)
-	put(t, entries(t.ring).key(h.Epoch), storedEntry{Entry: step.Entry, Run: h.Run})
+	if step.Entry.Wave != 0 && step.Entry.Midway() {
+		h.WaveEpochs++
+	}
+	put(t, entries(t.ring).key(h.Epoch), storedEntry{Entry: step.Entry, Run: h.Run, WaveEpochs: h.WaveEpochs})
 	h.Checkpoint.Deltas++
 	h.Checkpoint.Bytes += deltaSize
 	if h.Checkpoint.nextIsDue() {

@@ -52,8 +52,9 @@ func (s *Snapshot) supersede(successor *Snapshot) {
 type head struct {
 	Epoch uint64 `json:"epoch"`
 	transition.Head
-	// Run is that of the newest storedEntry.
+	// Run and WaveEpochs are those of the newest storedEntry.
 	Run        uint64         `json:"run,omitempty"`
+	WaveEpochs uint64         `json:"wave_epochs,omitempty"`
 	Checkpoint checkpointInfo `json:"checkpoint"`
 }
 

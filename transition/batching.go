@@ -20,11 +20,11 @@ type batchTimer struct {
 	first, last time.Time
 	// lastCameClose says that the latest came within closeBehind of the one before.
 	lastCameClose bool
-	// urgent says that a ready change has force or if_epoch.
+	// urgent says that a ready change has force or if_epoch, has begun already, or is a failover.
 	urgent bool
 }
 
-func (t *batchTimer) observe(ready []Change, now time.Time) {
+func (t *batchTimer) observe(s *State, ready []Change, now time.Time) {
 	readyBefore := t.ready
 	if len(readyBefore) == 0 {
 		t.first = now
@@ -37,7 +37,7 @@ func (t *batchTimer) observe(ready []Change, now time.Time) {
 			t.lastCameClose = now.Sub(t.last) < closeBehind
 			t.last = now
 		}
-		if c.Batch.Force || c.Batch.IfEpoch != 0 {
+		if c.Batch.Force || c.Batch.IfEpoch != 0 || s.BegunOf(c.ID) != nil || s.isFailover(&c.Batch) {
 			t.urgent = true
 		}
 	}

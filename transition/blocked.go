@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -20,12 +21,27 @@ func (b *barrier) blockedNodes() (ids []string) {
 	return ids
 }
 
-// abortForBlocked gives a transition up without waiting for phase_timeout, since the
-// writes to its ranges fail for as long as it runs.
+// abortForBlocked gives a wave up without waiting for phase_timeout, since the writes to
+// its ranges fail for as long as it runs. The nodes are tried again after longer and longer
+// pauses, until those add up to about phase_timeout.
 func (s *State) abortForBlocked(ids []string, now time.Time) (*Step, error) {
-	why := fmt.Sprintf("node %s held up writes: its store took no forwarded write and made no progress for %s",
-		change.Some(ids), s.Ring.Settings().LeaseTTL)
-	return s.abort(s.runningToBlame(ids), why, now)
+	settings := s.Ring.Settings()
+	var waits []change.Wait
+	for _, id := range ids {
+		waits = append(waits, waitFor(id, fmt.Sprintf("held up writes: its store took no forwarded write and made no progress for %s", settings.LeaseTTL)))
+	}
+	pause := s.patience(s.mostOfRunning(func(b *Begun) int { return b.Blocks }))
+	var blamed []Change
+	if 2*pause > time.Duration(settings.PhaseTimeout) {
+		blamed = s.runningToBlame(ids)
+	}
+	step, err := s.abort(blamed, reasonsOf(waits), now)
+	if err != nil {
+		return nil, err
+	}
+	step.Head.alterBegun(s.Active.Changes, func(b *Begun) { b.Blocks++ })
+	s.leaveOut(step, waits, LeftOut{For: ring.Duration(min(pause, time.Duration(settings.PhaseTimeout))), HoldsUpWrites: true})
+	return step, nil
 }
 
 // runningToBlame returns the running changes that name any of these nodes. If none

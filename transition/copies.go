@@ -35,6 +35,17 @@ func (s *State) headcount(w *wanted) (count headcount) {
 	return count
 }
 
+// headcountBefore counts the members without those that some changes have added in earlier waves.
+func (s *State) headcountBefore(changes []Change) headcount {
+	w := wantedOf(s.Ring)
+	for _, c := range changes {
+		for _, id := range filter(c.Batch.Arrivals(), s.isNewcomer) {
+			delete(w.nodes, id)
+		}
+	}
+	return s.headcount(w)
+}
+
 // hasData reports whether a node is a member with a disk that has been filled.
 func (s *State) hasData(id string) bool {
 	n, member := s.Ring.Node(id)
@@ -146,7 +157,7 @@ func (s *State) awaitCopies(changes []Change) ([]change.Wait, error) {
 		return nil, nil
 	}
 	w := wantedOf(s.Ring)
-	before := s.headcount(w)
+	before := s.headcountBefore(changes)
 	for _, c := range changes {
 		if err := w.apply(&c.Batch); err != nil {
 			return nil, err
@@ -171,7 +182,8 @@ func (s *State) awaitCopies(changes []Change) ([]change.Wait, error) {
 }
 
 func mayLowerCopies(c Change) bool {
-	return len(c.Batch.Leave)+len(c.Batch.Layout) > 0 || c.Batch.Replicas != 0
+	// Taking a change back leaves no fewer than there were before it.
+	return !c.reverses && (len(c.Batch.Leave)+len(c.Batch.Layout) > 0 || c.Batch.Replicas != 0)
 }
 
 // earlierChangeThatMayHelp returns the oldest pending change before the given one that

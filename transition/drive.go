@@ -15,10 +15,9 @@ import (
 // present phase must go on.
 func (m *Machine) drive(s *State) (*Step, error) {
 	now := m.clock.Now
-	for _, c := range s.running() {
-		if s.beingAborted(&c) {
-			return s.abort([]Change{c}, "aborted by "+c.Abort, now)
-		}
+	aborted := filter(s.running(), func(c Change) bool { return s.beingAborted(&c) })
+	if len(aborted) > 0 && s.Ring.Phase() != ring.Cutover {
+		return s.abort(aborted[:1], "aborted by "+aborted[0].Abort, now)
 	}
 	if !s.rules().phasesAwaitNodes {
 		if m.overlapIsOver(s) {
@@ -27,17 +26,30 @@ func (m *Machine) drive(s *State) (*Step, error) {
 		return m.interrupt(s)
 	}
 	b := s.barrier()
+	m.progress.observe(s, b, now)
 	switch {
 	case len(b.awaited) == 0:
-		return s.advance(now)
-	case s.Ring.Phase() == ring.Cutover:
-		return nil, nil // from here a transition only goes forward
+		step, err := s.advance(now)
+		if err == nil && s.Ring.Phase() == ring.Transfer {
+			m.measureSpeeds(s, step)
+		}
+		return step, err
+	case s.Ring.Phase() != ring.Cutover:
+	case s.rules().servingEndsWithLease && s.BegunOf(s.Active.Changes[0]) != nil:
+		return m.giveUpIfStalled(s, b)
+	default:
+		return nil, nil // the new owners serve, so the transition only goes forward
 	}
-	step, err := m.abortIfStuck(s, b)
-	if step != nil || err != nil {
+	if step, err := m.abortIfStuck(s, b); step != nil || err != nil {
 		return step, err
 	}
-	return m.interrupt(s)
+	if step, err := m.interrupt(s); step != nil || err != nil {
+		return step, err
+	}
+	if step, err := m.endTrial(s, b); step != nil || err != nil {
+		return step, err
+	}
+	return m.giveUpIfStalled(s, b)
 }
 
 // abortIfStuck aborts a transition whose barrier cannot be met, or has come no
@@ -45,32 +57,39 @@ func (m *Machine) drive(s *State) (*Step, error) {
 func (m *Machine) abortIfStuck(s *State, b *barrier) (*Step, error) {
 	now := m.clock.Now
 	if lost := slices.Sorted(maps.Keys(b.lost)); len(lost) > 0 {
-		return s.abort(s.runningThatName(lost), "node "+change.Some(lost)+" lost its lease before it had finished copying", now)
+		// A join waits for its node. A rebuild is asked for again when the node is back.
+		rebuilds := filter(s.running(), func(c Change) bool { return slices.ContainsFunc(lost, c.Batch.Rebuilds) })
+		return s.abort(rebuilds, "node "+change.Some(lost)+" lost its lease before it had finished copying", now)
 	}
 	if ids := b.blockedNodes(); len(ids) > 0 {
 		return s.abortForBlocked(ids, now)
 	}
 	if id, removal := s.removalOfAwaitedNode(b); removal != 0 {
 		why := fmt.Sprintf("node %s held the transition up, and change %d removes it", id, removal)
-		return s.abort(s.runningThatName([]string{id}), why, now)
+		// A half done change that removes the node too has only been overtaken.
+		blamed := filter(s.runningThatName([]string{id}), func(c Change) bool { return !s.isHalfDone(c.ID) || !slices.Contains(c.Batch.Leave, id) })
+		return s.abort(blamed, why, now)
 	}
 	if ids := b.notNeededByANewAttempt(); len(ids) > 0 {
 		return s.abort(nil, "node "+change.Some(ids)+" went down, so the transition starts again without it", now)
 	}
 
 	timeout := s.Ring.Settings().PhaseTimeout
-	m.progress.observe(s, b, now)
 	if !m.reached(m.countFrom(m.progress.last).Add(time.Duration(timeout))) {
 		return nil, nil
 	}
 	blamed := s.runningToBlame(b.nodes())
+	return s.abort(blamed, fmt.Sprintf("%s made no progress for %s: %s", s.Ring.Phase(), timeout, reasonsOf(b.waits())), now)
+}
+
+// reasonsOf puts the first few waits into one line.
+func reasonsOf(waits []change.Wait) string {
 	const mostReasons = 3
 	var reasons []string
-	waits := b.waits()
 	for _, wait := range waits[:min(len(waits), mostReasons)] {
 		reasons = append(reasons, wait.Why)
 	}
-	return s.abort(blamed, fmt.Sprintf("%s made no progress for %s: %s", s.Ring.Phase(), timeout, strings.Join(reasons, "; ")), now)
+	return strings.Join(reasons, "; ")
 }
 
 // runningThatName returns the running changes that name any of these nodes.
@@ -108,12 +127,21 @@ type progressTimer struct {
 	fewestAwaited int
 	highestCounts map[string]uint64 // by node
 	last          time.Time
+	// awaited are the nodes that held the phase up at the last look, and doneAt is since when the others do not.
+	awaited map[string]string
+	doneAt  map[string]time.Time
 }
 
 func (p *progressTimer) observe(s *State, b *barrier, now time.Time) {
 	if p.entered != s.Active.Entered {
-		*p = progressTimer{entered: s.Active.Entered, fewestAwaited: len(b.awaited), highestCounts: map[string]uint64{}, last: now}
+		*p = progressTimer{entered: s.Active.Entered, fewestAwaited: len(b.awaited), highestCounts: map[string]uint64{}, doneAt: map[string]time.Time{}, last: now}
 	}
+	for id := range p.awaited {
+		if b.awaited[id] == "" {
+			p.doneAt[id] = now
+		}
+	}
+	p.awaited = b.awaited
 	if len(b.awaited) < p.fewestAwaited {
 		p.fewestAwaited = len(b.awaited)
 		p.last = now

@@ -13,7 +13,7 @@ type Holdups map[uint64][]change.Wait
 
 // MayBeHeldUp returns the changes that could start, unless down nodes are in the way.
 func (s *State) MayBeHeldUp() (ids []uint64) {
-	if s.Active != nil || len(s.DownNodes()) == 0 {
+	if s.Active != nil || len(s.DownNodes())+len(s.LeftOut) == 0 {
 		return nil
 	}
 	for _, c := range s.queue().ready {
@@ -51,8 +51,15 @@ func (s *State) StatusesWith(holdups Holdups) []change.Status {
 	transitionWaits := s.WaitingOn()
 	_, notYetDown := s.unpublished()
 	statuses := make([]change.Status, len(s.Open))
-	for i, c := range s.Open {
+	for i := range s.Open {
+		c := s.restOf(&s.Open[i])
 		status := change.Status{Cause: c.Cause, State: change.Pending, WaitingOn: abridge(q.waits[c.ID]), Asked: c.Asked}
+		if s.isHalfDone(c.ID) {
+			status.State = change.Running
+		}
+		if c.reverses {
+			status.TakingBack = s.BegunOf(c.ID).TakingBack.Why
+		}
 		switch {
 		case s.Runs(c.ID):
 			status.State = change.Running

@@ -33,7 +33,10 @@ type forecast struct {
 // forecast runs the ring up to the start of a change: an open one, or one without
 // an id, which is taken to be stored now.
 func (s *State) forecast(subject Change) (*forecast, error) {
-	f := &forecast{State: s, subject: subject}
+	// The waves of a change end where one would, and there may be thousands.
+	inOneWave := *s
+	inOneWave.inOneWave = true
+	f := &forecast{State: &inOneWave, subject: subject}
 	if subject.ID == 0 {
 		f.storeSubject()
 	}
@@ -82,7 +85,7 @@ func (f *forecast) nextStep() (*Step, error) {
 		return f.publish(up, down, now)
 	}
 	cancelled := f.cancelPending(now)
-	if cancelled != nil && cancelled.Ended[0].ID != f.subject.ID {
+	if cancelled != nil && !cancelled.ends(f.subject.ID) {
 		return cancelled, nil
 	}
 	q := f.queue()
@@ -115,10 +118,12 @@ func (f *forecast) endPhase() (*Step, error) {
 	}
 	if inVain := f.waitsForDownNodes(); len(inVain) > 0 {
 		f.waits = append(f.waits, inVain...)
-		m.clock.Now = now.Add(time.Duration(f.Ring.Settings().PhaseTimeout))
-		step, err = m.drive(f.State)
-		if err != nil || step != nil {
-			return step, err
+		for _, waited := range []time.Duration{f.patience(0), time.Duration(f.Ring.Settings().PhaseTimeout)} {
+			m.clock.Now = now.Add(waited)
+			step, err = m.drive(f.State)
+			if err != nil || step != nil {
+				return step, err
+			}
 		}
 	}
 	return f.advance(now)
@@ -130,17 +135,16 @@ func (f *forecast) noteInterruption(step *Step) {
 	undone := step.Entry.Aborted != ""
 	var cost string
 	switch {
-	case undone && f.rules().phasesAwaitNodes:
-		cost = "is undone and starts again by itself, so what it has copied so far is copied again"
 	case undone:
-		cost = "is undone and starts again by itself"
+		cost = "loses its running wave, and goes on by itself afterwards"
 	case !f.rules().phasesAwaitNodes && f.overlap() > 0:
 		cost = "skips the rest of its overlap"
 	default:
 		return
 	}
 	for _, c := range f.running() {
-		if !undone || !step.ends(c.ID) {
+		isGivenUp := step.ends(c.ID) || step.Head.isTakenBack(c.ID) && !c.reverses
+		if !undone || !isGivenUp {
 			f.notes = append(f.notes, fmt.Sprintf("change %d (%s) %s", c.ID, c.Summary, cost))
 		}
 	}

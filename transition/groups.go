@@ -3,6 +3,7 @@ package transition
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/ringward/ringward/ring/change"
@@ -11,38 +12,91 @@ import (
 // maxBatched is how many changes one step may end, so that it fits in one etcd transaction.
 const maxBatched = 400
 
-// groups splits ready changes into those that may share a transition, in the order in
-// which to try them. Those that skip the overlap come first, and forced changes, since
-// they are how an operator gets a ring unstuck. Then come the rest, oldest first.
+// groups splits ready changes into those that may share a wave, in the order in which to
+// try them. Repairs come first, and forced changes, since they are how an operator gets
+// a ring unstuck. The rest take their turns by class and age.
 func (s *State) groups(ready []Change) [][]Change {
-	var first, forced, others [][]Change
-	var withoutOverlap, ordinary []Change
-	if last := s.lastRemovals(ready); last != nil {
-		first = append(first, last)
+	type group struct {
+		companions
+		changes []Change
+		turn    uint64
 	}
+	var groups []*group
+	byCompanions := map[companions]*group{}
 	for _, c := range ready {
-		b := &c.Batch
-		switch {
-		case b.Force && s.skipsOverlap(b):
-			first = append(first, []Change{c})
-		case b.Force:
-			forced = append(forced, []Change{c})
-		case b.IfEpoch != 0 || b.Layout != nil:
-			others = append(others, []Change{c})
-		case s.skipsOverlap(b):
-			withoutOverlap = append(withoutOverlap, c)
-		default:
-			ordinary = append(ordinary, c)
+		key := s.companionsOf(&c)
+		g := byCompanions[key]
+		if g == nil {
+			g = &group{companions: key, turn: math.MaxUint64}
+			byCompanions[key] = g
+			groups = append(groups, g)
+		}
+		if len(g.changes) < maxBatched {
+			g.changes = append(g.changes, c)
+			g.turn = min(g.turn, s.turnOf(&c))
 		}
 	}
-	if len(withoutOverlap) > 0 {
-		first = append(first, withoutOverlap[:min(len(withoutOverlap), maxBatched)])
+	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.turn, b.turn)) })
+
+	var sorted [][]Change
+	if last := s.lastRemovals(ready); last != nil {
+		sorted = append(sorted, last)
 	}
-	if len(ordinary) > 0 {
-		others = append(others, ordinary[:min(len(ordinary), maxBatched)])
+	for _, g := range groups {
+		sorted = append(sorted, g.changes)
 	}
-	slices.SortStableFunc(others, func(a, b []Change) int { return cmp.Compare(a[0].ID, b[0].ID) })
-	return slices.Concat(first, forced, others)
+	return sorted
+}
+
+// rank orders groups before their turns do.
+type rank int
+
+const (
+	failoverRank rank = iota
+	forcedRepairRank
+	repairRank
+	forcedRank
+	ordinaryRank
+)
+
+// companions is the same for changes that may share a wave.
+type companions struct {
+	rank rank
+	// alone is the id of a change that shares with no other.
+	alone uint64
+	// began keeps half done changes apart from later ones, which would put off their end.
+	began uint64
+	// A rebuild takes one wave, and so would all that went with it.
+	rebuilds, reverses bool
+}
+
+func (s *State) companionsOf(c *Change) companions {
+	b := &c.Batch
+	key := companions{rank: s.rankOf(b), reverses: c.reverses}
+	switch {
+	case b.Force || b.IfEpoch != 0 || b.Layout != nil:
+		key.alone = c.ID
+	case key.rank != ordinaryRank:
+		key.rebuilds = slices.ContainsFunc(b.Replace, change.Replacement.Rebuilds)
+	case s.isHalfDone(c.ID) && !c.reverses:
+		key.began = s.BegunOf(c.ID).Began
+	}
+	return key
+}
+
+func (s *State) rankOf(b *change.Batch) rank {
+	isRepair := s.classOf(b) == repair
+	switch {
+	case isRepair && b.Force:
+		return forcedRepairRank
+	case isRepair && s.isFailover(b):
+		return failoverRank
+	case isRepair:
+		return repairRank
+	case b.Force:
+		return forcedRank
+	}
+	return ordinaryRank
 }
 
 // lastRemovals returns the ready forced changes that together remove all the members

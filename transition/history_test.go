@@ -13,6 +13,7 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/transition"
 )
 
 var histories = flag.Int("histories", 120, "how many random histories to run")
@@ -54,6 +55,11 @@ func newHistory(t *testing.T, seed uint64) *history {
 		settings.Replicas = 1 + rng.IntN(3)
 	}
 	h := &history{world: newWorld(t, settings), Rand: rng, disks: map[string]lease.Claim{}}
+	if seed/6%2 == 1 {
+		inWaves := ring.DefaultPace()
+		inWaves.MaxMoving = 0.1 + rng.Float64()/4
+		h.edit(func(s *transition.State) { s.Paced.Set = &inWaves })
+	}
 	for _, id := range fleet {
 		h.newDisk(id)
 		h.boot(id)
@@ -166,6 +172,9 @@ func (h *history) planAndRun(b change.Batch) {
 	}
 	id := h.lastID
 	h.finish()
+	if h.lastID != id {
+		return // the ring has asked for a repair, which may have come between the waves
+	}
 	status := h.ended[id]
 	if status.State != change.Done {
 		foretold := slices.Contains(plan.Notes, "the change would then fail: "+status.Error)

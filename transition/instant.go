@@ -51,15 +51,15 @@ func (s *State) applyInstant(changes []Change, now time.Time) (*Step, error) {
 // A cordon is no part of an epoch, but gets one so that history shows it.
 func (s *State) doneStep(draft *ring.Delta, changes []Change) (*Step, error) {
 	changesCordons := slices.ContainsFunc(changes, func(c Change) bool { return c.Batch.ChangesCordons() })
-	if s.changesNothing(draft) && !changesCordons {
+	anyHalfDone := slices.ContainsFunc(changes, func(c Change) bool { return s.isHalfDone(c.ID) })
+	if s.changesNothing(draft) && !changesCordons && !anyHalfDone {
 		return s.endStep(changes, change.Done, "", draft.Time), nil
 	}
 	step, err := s.epochStep(draft, changes)
 	if err != nil {
 		return nil, err
 	}
-	step.Departed = s.departures(draft, change.Done)
-	step.end(changes, change.Done, "")
+	s.conclude(step, changes)
 	return step, nil
 }
 

@@ -9,11 +9,11 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// An urgent change does not wait for the running transition, which may last for hours.
-// It interrupts it in one of two ways:
+// A repair does not wait for the running wave, which may last for minutes. It is
+// urgent, and interrupts the wave in one of two ways:
 //
-//   - Before cutover the transition is undone. Its changes are pending again, and
-//     start afresh after the urgent one.
+//   - Before cutover the wave is undone. Its changes are pending again, and go on
+//     after the urgent one.
 //   - Where that will not do, a timed ring's transition skips the rest of its overlap.
 //     One that waits for nodes cannot be hurried, and is left to run.
 //
@@ -26,6 +26,10 @@ type situation struct {
 	openChanges         int
 }
 
+func (s *State) situation() situation {
+	return situation{epoch: s.Ring.Epoch(), newestChange: s.Open[len(s.Open)-1].ID, openChanges: len(s.Open)}
+}
+
 // interrupt returns the step that clears the way for an urgent change, or nil.
 func (m *Machine) interrupt(s *State) (*Step, error) {
 	urgent := s.urgentChanges()
@@ -36,7 +40,7 @@ func (m *Machine) interrupt(s *State) (*Step, error) {
 		return nil, nil // no transition starts until it is known who is down
 	}
 	// Trying costs a placement, which is too much for each report of a node.
-	present := situation{epoch: s.Ring.Epoch(), newestChange: s.Open[len(s.Open)-1].ID, openChanges: len(s.Open)}
+	present := s.situation()
 	if m.notInterrupted == present {
 		return nil, nil
 	}
@@ -60,19 +64,10 @@ func (s *State) urgentChanges() (urgent []Change) {
 	return urgent
 }
 
-// isUrgent reports whether a batch deals with a member that does not answer, or that
-// answers again. Where nodes copy, an interruption throws their copies away, so only
-// the forced removal of nodes that are down is worth it.
+// isUrgent reports whether a batch is a repair that moves keys.
 func (s *State) isUrgent(b *change.Batch) bool {
-	if s.rules().phasesAwaitNodes {
-		otherParts := *b
-		otherParts.Leave = nil
-		removesOnlyDownNodes := slices.ContainsFunc(b.Leave, s.ownsRanges) && !slices.ContainsFunc(b.Leave, s.isUp)
-		return b.Force && otherParts.Empty() && removesOnlyDownNodes
-	}
 	reroutes := func(m change.Member) bool { return s.isMember(m.ID) && s.movesRanges(m) }
-	movesKeys := slices.ContainsFunc(b.Removals(), s.ownsRanges) || slices.ContainsFunc(b.Update, reroutes)
-	return s.skipsOverlap(b) && movesKeys
+	return s.classOf(b) == repair && (slices.ContainsFunc(b.Removals(), s.ownsRanges) || slices.ContainsFunc(b.Update, reroutes))
 }
 
 // ownsRanges reports whether a node is an old or a new owner of any range.
@@ -86,10 +81,7 @@ func (s *State) ownsRanges(id string) bool {
 // undoFor returns the step that undoes the running transition for one of the urgent
 // changes, or nil if that is not allowed or would help none.
 func (s *State) undoFor(urgent []Change, now time.Time) (*Step, error) {
-	if !s.mayBeUndone() {
-		return nil, nil
-	}
-	for _, c := range urgent {
+	for _, c := range filter(urgent, s.mayUndoFor) {
 		// A join of a node that the urgent change removes has lost its point.
 		pointless := filter(s.running(), func(r Change) bool { return anyIn(r.Batch.Arrivals(), setOf(c.Batch.Leave)) })
 		step, err := s.abort(pointless, fmt.Sprintf("change %d (%s) goes first", c.ID, c.Summary), now)
@@ -97,34 +89,44 @@ func (s *State) undoFor(urgent []Change, now time.Time) (*Step, error) {
 			return nil, err
 		}
 		after := s.After(step)
-		if after.canRetryAfter(c, s.Active.Changes) && after.canStartFirst(c, now) {
-			step.Head.Setbacks = s.setbacksAfterLosing(step.Entry.Took.Transfer)
+		// Keys go unserved until a failover has run, so it waits for no change that would then fail.
+		harmsNone := s.isFailover(&c.Batch) || after.canRetryAfter(c, s.Active.Changes)
+		if harmsNone && after.canStartFirst(c, s.Active.Changes, now) {
+			step.Head.alterBegun(s.Active.Changes, func(b *Begun) { b.Lost += step.Entry.Took.Transfer })
 			return step, nil
 		}
 	}
 	return nil, nil
 }
 
-// mayBeUndone reports whether the running transition may be undone for an urgent change.
-func (s *State) mayBeUndone() bool {
-	return s.Ring.Phase() != ring.Cutover && !slices.ContainsFunc(s.running(), s.mustNotBeUndone)
+// mayUndoFor reports whether the running wave may be undone for an urgent change.
+func (s *State) mayUndoFor(urgent Change) bool {
+	running := s.running()
+	switch {
+	case s.Ring.Phase() == ring.Cutover:
+		return false
+	case s.isFailover(&urgent.Batch):
+		return !s.isFailover(&running[0].Batch)
+	}
+	return !slices.ContainsFunc(running, s.mustNotBeUndone)
 }
 
 func (s *State) mustNotBeUndone(c Change) bool {
-	b := &c.Batch
-	if b.IfEpoch != 0 || b.Layout != nil {
-		return true // it holds only for the ring that it started from
+	b, settings := &c.Batch, s.Ring.Settings()
+	// A node that keeps going down and up must not hold a change back for ever.
+	hasLost := func(limit ring.Duration) bool {
+		begun := s.BegunOf(c.ID)
+		return begun != nil && begun.Lost > 0 && begun.Lost >= limit
 	}
 	if s.rules().phasesAwaitNodes {
-		// A removal may be a repair itself. It, or a new number of replicas, may also be
-		// refused once the ring has a node less.
-		return len(b.Removals()) > 0 || b.Replicas != 0
+		// A forced change may be refused once the ring has a node less.
+		return s.classOf(b) == repair || b.Force || hasLost(settings.PhaseTimeout)
 	}
 	// An abort keeps a node's new address. With the old ranges, no nginx config could express it.
 	keepsItsEffect := s.placesByReachability() && slices.ContainsFunc(b.Update, change.Member.AffectReachability)
-	lost := s.lostBy(c.ID)
-	hasLostAWholeOverlap := lost > 0 && lost >= s.Ring.Settings().Overlap
-	return keepsItsEffect || hasLostAWholeOverlap
+	// To skip the overlap is better than to run otherwise than planned.
+	isExact := b.IfEpoch != 0 || b.Layout != nil
+	return keepsItsEffect || isExact || hasLost(settings.Overlap)
 }
 
 // canRetryAfter reports whether those of the undone changes that are still open would
@@ -134,24 +136,24 @@ func (s *State) canRetryAfter(urgent Change, undone []uint64) bool {
 	if w.apply(&urgent.Batch) != nil {
 		return false
 	}
-	for _, c := range s.Open {
+	for c := range s.changes() {
 		if slices.Contains(undone, c.ID) && w.apply(&c.Batch) != nil {
 			return false
 		}
 	}
-	return w.check() == nil
+	return s.AnyHalfDone() || w.check() == nil // an heir may share its tokens with a member that is leaving
 }
 
 // canStartFirst reports whether a stable ring would take up an urgent change before
-// any that is not urgent.
-func (s *State) canStartFirst(urgent Change, now time.Time) bool {
+// any that is no repair, and before those that were undone for it.
+func (s *State) canStartFirst(urgent Change, undone []uint64, now time.Time) bool {
 	for _, group := range s.groups(s.queue().ready) {
 		if slices.ContainsFunc(group, func(c Change) bool { return c.ID == urgent.ID }) {
 			step, _, err := s.tryToStart([]Change{urgent}, now)
 			return step != nil && err == nil
 		}
-		first := &group[0].Batch
-		if !s.isUrgent(first) && !s.skipsOverlap(first) {
+		wasUndone := slices.ContainsFunc(group, func(c Change) bool { return slices.Contains(undone, c.ID) })
+		if wasUndone || s.classOf(&group[0].Batch) != repair {
 			return false
 		}
 	}
@@ -176,7 +178,7 @@ func (s *State) hurryFor(urgent []Change, now time.Time) (*Step, error) {
 		}
 		after = after.After(next)
 	}
-	if slices.ContainsFunc(urgent, func(c Change) bool { return after.canStartFirst(c, now) }) {
+	if slices.ContainsFunc(urgent, func(c Change) bool { return after.canStartFirst(c, nil, now) }) {
 		return step, nil
 	}
 	return nil, nil

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -29,6 +30,10 @@ type Machine struct {
 	upkeep   upkeepTimers
 	// notInterrupted is when urgent changes were last found unable to go first.
 	notInterrupted situation
+	// notGivenUp is when a stalled wave was last found to hold up nothing else.
+	notGivenUp stall
+	// leftOutSince is by the epoch that left nodes out, and absentSince by the change that waits for one.
+	leftOutSince, absentSince map[uint64]time.Time
 }
 
 // Next returns the step to store, or nil. With nil, the machine has nothing to
@@ -79,8 +84,12 @@ func (m *Machine) next(s *State, clock Clock) (*Step, error) {
 		}
 	}
 
+	if step := cmp.Or(m.readmit(s, false), m.giveUpOnAbsent(s)); step != nil {
+		return step, nil
+	}
+
 	q := s.queue()
-	m.batching.observe(q.ready, now)
+	m.batching.observe(s, q.ready, now)
 	switch {
 	case q.withdrawn != nil:
 		why := fmt.Sprintf("withdrawn by change %d, which removes the node", q.withdrawnBy)
@@ -89,12 +98,15 @@ func (m *Machine) next(s *State, clock Clock) (*Step, error) {
 		return s.applyInstant(q.instant, now)
 	case s.Active != nil:
 		return m.drive(s)
-	case len(q.ready) == 0 || unsureWhoIsDown:
+	case unsureWhoIsDown:
 		return nil, nil
-	case !m.reached(m.batching.startAt()):
+	case len(q.ready) > 0 && !m.reached(m.batching.startAt()):
 		return nil, nil
 	}
-	return s.start(&q, now), nil
+	if step := s.start(&q, now); step != nil {
+		return step, nil
+	}
+	return m.readmit(s, true), nil
 }
 
 // Wake returns when to call Next or Upkeep again if nothing changes, or zero for never.
@@ -133,7 +145,7 @@ func (s *State) cancelPending(now time.Time) *Step {
 		if c.Abort != "" {
 			return s.endStep([]Change{*c}, change.Aborted, "aborted by "+c.Abort, now)
 		}
-		if why := s.whyObsolete(c); why != "" {
+		if why := s.whyGiveUp(c); why != "" {
 			return s.endStep([]Change{*c}, change.Aborted, why, now)
 		}
 	}

@@ -9,27 +9,40 @@ import (
 // The functions here say which members and settings a ring will have, depending on
 // how its open changes end.
 
-// afterCompletion returns what the running transition, if any, will leave. Weights,
-// zones, tokens and settings take effect only then, so an abort need not undo them.
+// afterCompletion returns what the running changes, if any, will leave. Weights, zones,
+// tokens and settings take effect only with their last wave, so an abort need not undo them.
 func (s *State) afterCompletion() *wanted {
 	w := wantedOf(s.Ring)
-	for id, n := range w.nodes {
-		if n.State == ring.Leaving {
-			delete(w.nodes, id)
-			continue
+	running := s.running()
+	for _, c := range running {
+		for _, id := range c.Batch.Removals() {
+			if w.nodes[id].State == ring.Leaving {
+				delete(w.nodes, id)
+			}
 		}
-		w.nodes[id] = outOfTransition(n)
-	}
-	for _, c := range s.running() {
-		for _, m := range c.Batch.Members() {
+		for _, m := range withoutAddresses(c.Batch.Members()) {
 			if n, ok := w.nodes[m.ID]; ok {
-				// These two took effect at once, and may have changed since.
-				m.Addr = ""
-				m.Up = nil
 				w.nodes[m.ID] = m.Onto(n)
 			}
 		}
 		w.settings = settingsAfter(w.settings, &c.Batch)
+	}
+	w.settle(leaversOf(s.halfDoneApartFrom(running)))
+	return w
+}
+
+// afterWave returns what the running wave will leave if more are to follow.
+func (s *State) afterWave() *wanted {
+	w := wantedOf(s.Ring)
+	leavers := leaversOf(s.halfDoneApartFrom(nil))
+	for id, n := range w.nodes {
+		leavers[id] = leavers[id] || n.State == ring.Leaving
+	}
+	w.settle(leavers)
+	// A write needs a majority of replicas. Going from three to one, the ranges that are
+	// done would take no writes if the setting stayed until the end.
+	for _, c := range s.running() {
+		w.settings.Replicas = min(w.settings.Replicas, settingsAfter(w.settings, &c.Batch).Replicas)
 	}
 	return w
 }
@@ -58,17 +71,29 @@ func (s *State) afterAbortOf(arrivals map[string]bool) *wanted {
 			n.Storage = ""
 			n.Stateless = false
 			n.Up = false
+			w.nodes[id] = n
 		}
-		w.nodes[id] = outOfTransition(n)
 	}
+	w.settle(leaversOf(s.halfDoneApartFrom(nil)))
 	return w
 }
 
-// outOfTransition returns a node without the marks that it has only during a transition.
-func outOfTransition(n ring.Node) ring.Node {
-	n.State = ring.Active
-	n.Waived = false
-	return n
+// settle takes from the nodes the marks that they have only during a transition. leavers are
+// those that changes remove which are half done.
+func (w *wanted) settle(leavers map[string]bool) {
+	for id, n := range w.nodes {
+		n.State = stateBetweenWaves(leavers[id])
+		n.Waived = false
+		w.nodes[id] = n
+	}
+}
+
+// stateBetweenWaves is never joining, since nodes take a joining member to hold no data.
+func stateBetweenWaves(isLeaver bool) ring.State {
+	if isLeaver {
+		return ring.Leaving
+	}
+	return ring.Active
 }
 
 // afterOpenChanges returns what the open changes will leave, if no more are aborted.
@@ -81,8 +106,10 @@ func (s *State) afterOpenChanges() *wanted {
 	} else {
 		w = s.afterCompletion()
 	}
-	for i := range s.Open {
-		c := &s.Open[i]
+	for c := range s.changes() {
+		if s.beingAborted(c) && (s.isHalfDone(c.ID) || s.Runs(c.ID) && s.Ring.Phase() == ring.Cutover) {
+			c = s.reverseOf(c)
+		}
 		countedAlready := s.Runs(c.ID) && !transitionUndone
 		if countedAlready || s.beingAborted(c) {
 			continue

@@ -15,13 +15,18 @@ func (s *State) obstacles(b *change.Batch) (waits []change.Wait) {
 	if s.Ring.Held() != 0 {
 		return []change.Wait{{Why: "the ring was restored from a backup and is held until every node is back with a disk no newer than the backup, or an operator resumes it"}}
 	}
-	if s.rules().nodesHoldLeases {
-		for _, id := range b.Arrivals() {
-			if !s.holdsLease(id) {
-				waits = append(waits, waitFor(id, "holds no lease yet: start it, or abort the change"))
-			}
-		}
+	if s.Pace().Paused && s.Ring.NumNodes() > 0 && s.classOf(b) != repair {
+		waits = append(waits, change.Wait{Why: "the ring is paused, so only repairs run: unpause it"})
 	}
+	arrivals := b.Arrivals()
+	for _, id := range filter(arrivals, s.isAbsent) {
+		why := "holds no lease yet: start it, or abort the change"
+		if s.isNewcomer(id) {
+			why = "is down, and the change goes on when it is back: start it, or abort the change"
+		}
+		waits = append(waits, waitFor(id, why))
+	}
+	waits = append(waits, s.waitsForLeftOut(arrivals)...)
 	if s.rules().protectsData && !b.Force {
 		for _, id := range s.downOwnersNeededToRemove(b.Removals()) {
 			waits = append(waits, waitFor(id, "is down or has lost its disk, and too few owners of its ranges are up to copy them safely: bring it back, or use force and accept the loss"))

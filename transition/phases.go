@@ -28,41 +28,83 @@ func (s *State) advance(now time.Time) (*Step, error) {
 	active.Entered = draft.Epoch
 	active.Since = draft.Time
 	active.Took = step.Entry.Took
+	if s.Ring.Phase() == ring.Transfer {
+		active.Bytes = s.bytesCopied()
+	}
 	step.Head.Active = &active
 	return step, nil
 }
 
-// complete gives the moving ranges to their new owners.
+// complete gives the moving ranges to their new owners. After the last wave, the changes end.
 func (s *State) complete(now time.Time) (*Step, error) {
-	draft := s.draftCompleted(s.afterCompletion(), now)
+	if s.Active.More {
+		return s.finishWave(func(ring.Range) bool { return false }, now)
+	}
+	step, err := s.phaseStep(s.draftCompleted(s.afterCompletion(), now))
+	if err != nil {
+		return nil, err
+	}
+	step.Head.Active = nil
+	step.Head.DownWhenPlaced = s.Active.DownWhenPlaced
+	step.Head.Corrections = s.correctionsOfPending()
+	s.conclude(step, s.running())
+	step.dropTargets(s.running())
+	if time.Duration(step.Entry.Took.Transfer) < trialTime {
+		step.Head.CopiesTakeLong = false
+	}
+	return step, nil
+}
+
+// finishWave gives the moving ranges to their new owners, except for those that stay. The changes go on.
+func (s *State) finishWave(stays func(ring.Range) bool, now time.Time) (*Step, error) {
+	var moved, all float64
+	draft := s.draftStable(func(rg ring.Range) []string {
+		all += rg.Fraction()
+		if stays(rg) {
+			return rg.Owners
+		}
+		moved += rg.Fraction()
+		return rg.Next
+	}, now)
+	w := s.afterWave()
+	s.setNodes(draft, w.sorted())
+	s.setSettings(draft, w.settings)
 	step, err := s.phaseStep(draft)
 	if err != nil {
 		return nil, err
 	}
-	step.Head = Head{DownWhenPlaced: s.Active.DownWhenPlaced, Corrections: s.correctionsOfPending(), Setbacks: s.setbacksOfPending(), Paced: s.Paced}
-	step.Departed = s.departures(draft, change.Done)
-	step.end(s.running(), change.Done, "")
+	step.Entry.Moved *= moved / all
+	step.Entry.Unfinished = true
+	step.Head.Active = nil
+	step.Head.Corrections = s.correctionsOfPending()
+	step.Head.Before = s.beforeWithWave()
+	step.Head.alterBegun(s.Active.Changes, func(b *Begun) {
+		b.Waves++
+		b.Finished += step.Entry.Moved
+		b.Bytes += s.Active.Bytes
+		b.Took = b.Took.Plus(step.Entry.Took)
+		b.Lost = 0
+		if len(s.LeftOut) == 0 {
+			b.Blocks = 0
+		}
+	})
 	return step, nil
 }
 
 // abort gives the moving ranges back to their old owners. The blamed changes
-// end, and the others are pending again.
+// are given up, and the others are pending again.
 func (s *State) abort(blamed []Change, why string, now time.Time) (*Step, error) {
 	draft := s.draftAborted(s.afterAbort(), now)
 	step, err := s.phaseStep(draft)
 	if err != nil {
 		return nil, err
 	}
-	step.Head = Head{
-		DownWhenPlaced: s.DownWhenPlaced,
-		Corrections:    append(s.correctionsOfPending(), s.correctionsOfRunning()...),
-		Setbacks:       s.Setbacks,
-		Paced:          s.Paced,
-		Cordons:        s.Cordons,
-	}
+	step.Head.Active = nil
+	step.Head.Corrections = append(s.correctionsOfPending(), s.correctionsOfRunning()...)
 	step.Departed = s.departures(draft, change.Aborted)
 	step.Entry.Aborted = why
-	step.end(blamed, change.Aborted, why)
+	s.giveUp(step, blamed, Ending{State: change.Aborted, Why: why}, draft.Time)
+	step.Entry.Unfinished = len(step.Ended) == 0 && step.Entry.Wave > 1
 	return step, nil
 }
 
@@ -91,9 +133,9 @@ func (s *State) draftStable(ownersOf func(ring.Range) []string, now time.Time) *
 	for i, rg := range draft.Ranges {
 		draft.Ranges[i] = ring.Range{Span: rg.Span, Version: rg.Version, Owners: ownersOf(rg)}
 	}
-	// A balanced ring never has more ranges than partitions. Elsewhere the cut at a
-	// removed token would stay for ever.
-	if s.Ring.Settings().Placement != ring.Balanced {
+	// The cut at a removed token would stay for ever, and so would those between waves.
+	inWaves := s.Active != nil && s.Active.Wave != 0
+	if inWaves || s.Ring.Settings().Placement != ring.Balanced {
 		s.absorbNeighbours(draft.Ranges)
 	}
 	return draft
@@ -143,6 +185,7 @@ func (s *State) phaseStep(draft *ring.Delta) (*Step, error) {
 	}
 	entry := &step.Entry
 	entry.Began = s.Active.Began
+	entry.Wave = s.Active.Wave
 	entry.Moved = s.Active.Moved
 	entry.Took = s.Active.Took
 	lasted := ring.Duration(max(draft.Time.Sub(s.Active.Since), 0))

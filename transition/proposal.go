@@ -10,20 +10,24 @@ import (
 	"github.com/ringward/ringward/ring/placement"
 )
 
-// proposal is the transition that some changes would start from a stable ring.
-// Plans and real transitions both come from here, so they cannot differ.
+// proposal is all that some changes would move, from a stable ring.
+// Plans and real waves both come from here, so they cannot differ.
 type proposal struct {
 	from    *State
 	changes []Change
-	wanted  *wanted
-	force   bool
-	layout  []change.Assignment
+	// others are the changes beside these that are half done.
+	others []Change
+	wanted *wanted
+	force  bool
+	layout []change.Assignment
 	// removed are the members whose present disk goes, rebuilt ones included.
 	removed, rebuilt map[string]bool
 	// draining are the members that stay, and must give up all their ranges.
 	draining map[string]bool
 
 	target placement.Target
+	// followed is the target of earlier waves, if the changes were not placed again.
+	followed *Target
 	// ranges cover the hash space. Those that would move are marked as Moving.
 	ranges []ring.Range
 	// atRisk are the ranges that must move, although their data may not come along.
@@ -39,19 +43,22 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 			return nil, err
 		}
 	}
-	if err := p.wanted.check(); err != nil {
+	p.others = s.halfDoneApartFrom(changes)
+	if err := p.membersToPlace().check(); err != nil {
 		return nil, err
 	}
 	if err := p.wanted.checkLayout(p.layout); err != nil {
 		return nil, err
 	}
 	p.bindDisks()
-	target, err := p.chooseOwners()
-	if err != nil {
-		return nil, err
+	if !p.followKnownTarget() {
+		target, err := p.chooseOwners()
+		if err != nil {
+			return nil, err
+		}
+		p.target = target
+		p.markMoves()
 	}
-	p.target = target
-	p.markMoves()
 	p.awaitDrains()
 	p.target.Ranges = nil // p.ranges has all that they say, and they may be large
 	return p, nil
@@ -63,6 +70,7 @@ func (p *proposal) apply(c *Change) error {
 		return err
 	}
 	s.correctAddresses(p.wanted.nodes, c.ID)
+	maps.Copy(p.wanted.heirs, c.heirs)
 	// A layout goes alone, and a forced change goes only with other forced ones.
 	p.force = b.Force
 	p.layout = b.Layout
@@ -95,7 +103,7 @@ func (p *proposal) chooseOwners() (placement.Target, error) {
 	switch {
 	case p.layout != nil:
 		return placement.Target{Ranges: layoutRanges(p.layout)}, nil
-	case slices.ContainsFunc(p.changes, func(c Change) bool { return p.from.places(&c.Batch) }):
+	case slices.ContainsFunc(p.changes, func(c Change) bool { return p.from.places(&c.Batch) || p.from.isHalfDone(c.ID) }):
 		return placement.Place(p.placementRequest())
 	}
 	return placement.Target{Ranges: p.from.Ring.Ranges(), Inherited: true}, nil
@@ -130,7 +138,8 @@ func (p *proposal) placementRequest() placement.Request {
 		Cordoned:  cordons.ids(func(c Cordon) bool { return !c.Drained && p.wanted.has(c.ID) }),
 		Drained:   filter(cordons.Drained(), p.wanted.has),
 		Ring:      s.Ring,
-		Nodes:     p.wanted.sorted(),
+		Nodes:     p.membersToPlace().sorted(),
+		Midway:    s.AnyHalfDone(),
 		Replicas:  p.wanted.settings.Replicas,
 		Heirs:     p.wanted.heirs,
 		Load:      s.loadFor(p.changes),
@@ -138,9 +147,10 @@ func (p *proposal) placementRequest() placement.Request {
 		Rebalance: slices.ContainsFunc(p.changes, func(c Change) bool { return s.asksToPlaceAfresh(&c.Batch) }),
 	}
 	// A range that cannot be copied now stays where it is, unless it has to move.
-	if s.rules().protectsData && len(s.DownNodes()) > 0 {
+	pinsAll := p.leavesEveningOutToOthers()
+	if pinsAll || s.rules().protectsData && len(s.DownNodes()) > 0 {
 		for rg := range s.Ring.All() {
-			if !p.mustMove(rg) && !s.enoughOwnersUp(rg, p.removed) {
+			if !p.mustMove(rg) && (pinsAll || !s.enoughOwnersUp(rg, p.removed)) {
 				request.Pinned = request.Pinned.Add(rg.Span)
 			}
 		}
@@ -247,10 +257,15 @@ func (p *proposal) countMoving() (count int) {
 }
 
 // moved returns the fraction of all replicas that would be copied.
-func (p *proposal) moved() float64 {
+func (p *proposal) moved() float64 { return p.movedBy(p.ranges) }
+
+// movedBy returns the part of moved that some of the ranges account for.
+func (p *proposal) movedBy(ranges []ring.Range) float64 {
 	var copied, total float64
 	for _, rg := range p.ranges {
 		total += rg.Fraction() * float64(len(rg.Final()))
+	}
+	for _, rg := range ranges {
 		if len(rg.Owners) == 0 {
 			continue // there is nothing to copy to a ring's first members
 		}

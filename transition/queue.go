@@ -31,8 +31,7 @@ func (s *State) queue() queue {
 		addressing: make(map[string]uint64, len(s.Open)),
 		cordoning:  map[string]uint64{},
 	}
-	for i := range s.Open {
-		c := &s.Open[i]
+	for c := range s.changes() {
 		if !s.Runs(c.ID) {
 			s.enqueue(&q, c, &earlier)
 			earlier.noteAddresses(c)
@@ -93,7 +92,7 @@ func (s *State) onlyMarksAMember(m change.Member, earlier *earlierChanges) bool 
 // enqueue puts one pending change into the queue.
 func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 	b := &c.Batch
-	instant := s.isInstant(b)
+	instant := s.isInstant(b) && !s.isHalfDone(c.ID)
 	var behind uint64 // the newest change that must come first
 	if setsReplicasOrLayout(b) {
 		behind = earlier.replicasOrLayout
@@ -120,7 +119,9 @@ func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 			continue
 		}
 		behind = max(behind, join.ID)
-		withdraws := len(q.waits[join.ID]) > 0 && !s.replacesNewcomer(b, id)
+		// A removal that was asked for before the join began waits for its end.
+		comesMidway := s.isHalfDone(join.ID) && !s.Runs(join.ID) && c.ID > s.BegunOf(join.ID).Newest
+		withdraws := (len(q.waits[join.ID]) > 0 || comesMidway) && !s.replacesNewcomer(b, id)
 		if withdraws && q.withdrawn == nil {
 			q.withdrawn = join
 			q.withdrawnBy = c.ID
@@ -128,7 +129,7 @@ func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 	}
 
 	switch {
-	case behind != 0:
+	case behind != 0 && !s.isHalfDone(c.ID):
 		q.behind[c.ID] = behind
 		q.waits[c.ID] = []change.Wait{{Why: fmt.Sprintf("change %d concerns the same node or setting and comes first", behind)}}
 	case instant:

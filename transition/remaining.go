@@ -32,7 +32,9 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 	}
 	removers, overtakers := s.removers(), s.overtakers(&asked)
 	for _, id := range asked.Leave {
-		if w.has(id) || r.addsForce(id) || overtakers[id] || s.keepsOut(&asked, id, removers) {
+		// A change that is being taken back ends as aborted, so it cannot stand for this one.
+		goesOnlyByAbort := s.isNewcomer(id) && !removers.remove(id)
+		if w.has(id) || goesOnlyByAbort || r.addsForce(id) || overtakers[id] || s.keepsOut(&asked, id, removers) {
 			r.rest.Leave = append(r.rest.Leave, id)
 		}
 	}
@@ -132,7 +134,7 @@ func (s *State) keepUnfinished(rest, asked *change.Batch) {
 	kept := setOf(rest.Nodes())
 	for _, m := range asked.Join {
 		n, member := s.Ring.Node(m.ID)
-		joined := member && n.State != ring.Joining
+		joined := member && n.State != ring.Joining && !s.isNewcomer(m.ID)
 		if !joined && !kept[m.ID] {
 			rest.Join = append(rest.Join, m)
 		}
@@ -166,8 +168,7 @@ func (s *State) newestRelatedChange(b *change.Batch) uint64 {
 // with that change's batch. It passes over changes that are being aborted.
 func (s *State) openRemovals() iter.Seq2[string, *change.Batch] {
 	return func(yield func(string, *change.Batch) bool) {
-		for i := range s.Open {
-			c := &s.Open[i]
+		for c := range s.changes() {
 			if s.beingAborted(c) {
 				continue
 			}

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -19,7 +20,7 @@ func (s *State) start(q *queue, now time.Time) *Step {
 		for _, c := range group {
 			step, waits, err := s.tryToStart([]Change{c}, now)
 			if err != nil {
-				return s.failStep(c, err, now)
+				step = s.failStep(c, err, now)
 			}
 			if step != nil {
 				return step
@@ -58,7 +59,8 @@ func (s *State) startTogether(group []Change, now time.Time) *Step {
 // must wait for, or why they cannot be carried out.
 func (s *State) tryToStart(changes []Change, now time.Time) (*Step, []change.Wait, error) {
 	for i := range changes {
-		if err := s.checkEpoch(&changes[i].Batch); err != nil {
+		// The ring has moved on since a change began, if only by its own waves.
+		if err := s.checkEpoch(&changes[i].Batch); err != nil && s.BegunOf(changes[i].ID) == nil {
 			return nil, nil, err
 		}
 	}
@@ -76,12 +78,15 @@ func (s *State) tryToStart(changes []Change, now time.Time) (*Step, []change.Wai
 	}
 	draft := p.draft(now)
 	hasNothingToCopy := len(draft.Ranges) == 0 || s.Ring.NumNodes() == 0
-	var step *Step
 	if hasNothingToCopy {
-		step, err = p.completeAtOnce(draft)
-	} else {
-		step, err = p.announce(draft)
+		step, err := p.completeAtOnce(draft)
+		return step, nil, err
 	}
+	w := p.nextWave(draft.Ranges)
+	if len(w.ranges) == 0 {
+		return nil, s.waitsForLeftOut(slices.Collect(maps.Keys(s.Leases))), nil
+	}
+	step, err := p.announce(draft, w)
 	return step, nil, err
 }
 
@@ -118,49 +123,63 @@ func (p *proposal) draft(now time.Time) *ring.Delta {
 // a ring's first members, or any that move no range.
 func (p *proposal) completeAtOnce(draft *ring.Delta) (*Step, error) {
 	s := p.from
-	nodes := p.wanted.sorted()
-	for i := range nodes {
-		nodes[i].State = ring.Active
-	}
+	p.wanted.settle(leaversOf(p.others))
 	for i, rg := range draft.Ranges {
 		draft.Ranges[i] = ring.Range{Span: rg.Span, Version: rg.Version, Owners: rg.Next}
 	}
-	s.setNodes(draft, nodes)
+	s.setNodes(draft, p.wanted.sorted())
 	s.setSettings(draft, p.wanted.settings)
 	step, err := s.doneStep(draft, p.changes)
 	if err != nil {
 		return nil, err
 	}
 	step.Head.DownWhenPlaced = p.downWhenPlaced()
+	if step.Ring != nil {
+		step.dropTargets(p.changes)
+	}
 	return step, nil
 }
 
-// announce begins a transition.
-func (p *proposal) announce(draft *ring.Delta) (*Step, error) {
+// announce begins the transition of a wave.
+func (p *proposal) announce(draft *ring.Delta, w wave) (*Step, error) {
 	s := p.from
 	draft.Phase = ring.Announce
+	draft.Ranges = w.ranges
 	s.setNodes(draft, p.membersDuringTransition())
 	step, err := s.epochStep(draft, p.changes)
 	if err != nil {
 		return nil, err
 	}
-	emptiesTheRing := len(p.wanted.nodes) == 0
+	p.begin(step)
 	t := &Transition{
+		Changes:        changeIDs(p.changes),
 		Newest:         s.Open[len(s.Open)-1].ID,
 		Began:          draft.Epoch,
 		Entered:        draft.Epoch,
 		Since:          draft.Time,
-		Moved:          p.moved(),
-		SkipsOverlap:   s.skipsOverlap(&p.changes[0].Batch) || emptiesTheRing,
+		Moved:          p.movedBy(w.ranges),
+		More:           w.more,
+		Trial:          w.trial,
+		SkipsOverlap:   p.skipsOverlap(),
 		DownWhenPlaced: p.downWhenPlaced(),
 	}
-	for _, c := range p.changes {
-		t.Changes = append(t.Changes, c.ID)
+	if finished := step.Head.BegunOf(t.Changes[0]).Waves; w.more || finished > 0 {
+		t.Wave = finished + 1
 	}
 	step.Head.Active = t
+	step.Head.Target = nil
+	if t.Wave != 0 {
+		step.Head.Target = p.targetToStore()
+	}
 	step.Entry.Began = t.Began
+	step.Entry.Wave = t.Wave
 	step.Entry.Moved = t.Moved
 	return step, nil
+}
+
+func (p *proposal) skipsOverlap() bool {
+	emptiesTheRing := len(p.wanted.nodes) == 0
+	return emptiesTheRing || p.from.skipsOverlap(&p.changes[0].Batch)
 }
 
 // membersDuringTransition returns the old members and the new, sorted.
@@ -172,11 +191,15 @@ func (p *proposal) membersDuringTransition() []ring.Node {
 			nodes = append(nodes, n)
 		}
 	}
+	otherLeavers := leaversOf(p.others)
 	for _, old := range s.Ring.Nodes() {
 		n, stays := p.wanted.nodes[old.ID]
 		if stays {
-			// What placement goes by takes effect only when the transition completes.
+			// What placement goes by takes effect only with the last wave.
 			n.Weight, n.Zone, n.Tokens = old.Weight, old.Zone, old.Tokens
+			if n.State != ring.Joining {
+				n.State = stateBetweenWaves(otherLeavers[n.ID])
+			}
 		} else {
 			n = old
 			n.State = ring.Leaving
@@ -200,6 +223,8 @@ func (p *proposal) goesOnWithout(n ring.Node) bool {
 // downWhenPlaced returns the down nodes to which the target owes any imbalance.
 func (p *proposal) downWhenPlaced() (ids []string) {
 	switch {
+	case p.followed != nil:
+		return p.followed.DownWhenPlaced
 	case p.target.Constrained:
 		for _, n := range p.wanted.sorted() {
 			if !n.Up {

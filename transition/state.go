@@ -28,6 +28,8 @@ type State struct {
 	// Stop is not stored. Once it is closed, placement gives up, and whatever is
 	// being worked out from this state is wrong and must be thrown away.
 	Stop <-chan struct{}
+	// inOneWave is for a forecast, and has each wave take all that is left.
+	inOneWave bool
 }
 
 // Head is what the state machine keeps between epochs, apart from the ring.
@@ -38,8 +40,15 @@ type Head struct {
 	DownWhenPlaced []string `json:"skewed,omitempty"`
 	// Corrections keep a change that is tried again from undoing newer addresses.
 	Corrections []Correction `json:"corrections,omitempty"`
-	// Setbacks keep urgent changes from undoing a change for ever.
-	Setbacks []Setback `json:"setbacks,omitempty"`
+	// Begun has the open changes that have had a wave, sorted by id.
+	Begun  []Begun `json:"begun,omitempty"`
+	Target *Target `json:"target,omitempty"`
+	// Before has the owners that finished waves have replaced, for taking them back. It is
+	// dropped once another change is done, which those owners take no account of.
+	Before  ring.Ranges `json:"before,omitempty"`
+	LeftOut []LeftOut   `json:"left_out,omitempty"`
+	// CopiesTakeLong says that the last change had much to copy, so the next starts with a small wave.
+	CopiesTakeLong bool `json:"copies_take_long,omitempty"`
 	// Cordons are those of the changes that are done. CordonsInForce has the others too.
 	Cordons Cordons `json:"cordons,omitempty"`
 	// HeldBack says which down members the leader does not fail over or evict, and why.
@@ -48,7 +57,7 @@ type Head struct {
 	Paced PaceRecord `json:"pace,omitzero"`
 }
 
-// Transition is the record of the transition that is running.
+// Transition is the record of the transition that is running, which is one wave of its changes.
 type Transition struct {
 	// Changes are the ids of the changes that it carries out, sorted.
 	Changes []uint64 `json:"changes"`
@@ -64,9 +73,16 @@ type Transition struct {
 	Took  change.Took `json:"took"`
 	// Moved is the fraction of all replicas that the transition copies.
 	Moved float64 `json:"moved"`
+	// Bytes is how much the nodes have copied, once transfer has ended.
+	Bytes uint64 `json:"bytes,omitempty"`
+	// Wave counts from 1, and is zero if the changes take only this one. More says that others follow.
+	Wave int  `json:"wave,omitempty"`
+	More bool `json:"more,omitempty"`
+	// Trial says that nothing was known of how long it would take.
+	Trial bool `json:"trial,omitempty"`
 	// SkipsOverlap makes a timed ring's phases end at once.
 	SkipsOverlap bool `json:"hurried,omitempty"`
-	// DownWhenPlaced becomes the head's when the transition completes.
+	// DownWhenPlaced becomes the head's with the last wave.
 	DownWhenPlaced []string `json:"skewed,omitempty"`
 }
 
@@ -81,6 +97,11 @@ type Change struct {
 	Load *PinnedLoad `json:"load,omitempty"`
 	// Abort names who asked for the change to be aborted. It is stored apart.
 	Abort string `json:"-"`
+
+	// These are set only in what is left of a change that is half done. reverses says that the
+	// batch takes it back, and heirs has its replacements, which the batch has as leaves and joins.
+	reverses bool
+	heirs    map[string]string
 }
 
 // NewState returns the state of a ring with nothing under way.
@@ -110,17 +131,21 @@ func (s *State) Runs(id uint64) bool {
 	return found
 }
 
-// Abortable reports whether an open change can still be undone.
-func (s *State) Abortable(id uint64) bool { return !s.Runs(id) || s.Ring.Phase() != ring.Cutover }
+// Abortable reports whether an open change can still be undone. That ends with the cutover of its last wave.
+func (s *State) Abortable(id uint64) bool {
+	return !s.Runs(id) || s.Ring.Phase() != ring.Cutover || s.Active.More || s.isTakenBack(id)
+}
 
-// beingAborted reports whether somebody asked for a change to be aborted, and did
-// so in time. The change is still open, but will not be carried out.
-func (s *State) beingAborted(c *Change) bool { return c.Abort != "" && s.Abortable(c.ID) }
+// beingAborted reports whether a change is still open, but its batch will not be carried
+// out: it is being taken back, or somebody asked in time for it to be aborted.
+func (s *State) beingAborted(c *Change) bool {
+	return !c.reverses && (s.isTakenBack(c.ID) || c.Abort != "" && s.Abortable(c.ID))
+}
 
 func (s *State) running() (changes []Change) {
 	for i := range s.Open {
 		if s.Runs(s.Open[i].ID) {
-			changes = append(changes, s.Open[i])
+			changes = append(changes, *s.restOf(&s.Open[i]))
 		}
 	}
 	return changes
@@ -129,8 +154,7 @@ func (s *State) running() (changes []Change) {
 // pending yields the open changes that do not run. There may be thousands.
 func (s *State) pending() iter.Seq[*Change] {
 	return func(yield func(*Change) bool) {
-		for i := range s.Open {
-			c := &s.Open[i]
+		for c := range s.changes() {
 			if !s.Runs(c.ID) && !yield(c) {
 				return
 			}
@@ -143,7 +167,7 @@ func (s *State) isPending(id uint64) bool {
 	return !s.Runs(id) && slices.ContainsFunc(s.Open, func(c Change) bool { return c.ID == id })
 }
 
-// openChange returns the change with an id, which must be open.
+// openChange returns what is left of the change with an id, which must be open.
 func (s *State) openChange(id uint64) Change {
-	return s.Open[slices.IndexFunc(s.Open, func(c Change) bool { return c.ID == id })]
+	return *s.restOf(&s.Open[slices.IndexFunc(s.Open, func(c Change) bool { return c.ID == id })])
 }

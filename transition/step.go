@@ -46,17 +46,20 @@ func (s *State) epochStep(draft *ring.Delta, causes []Change) (*Step, error) {
 	return &Step{Ring: next, Delta: draft, Entry: entry, Head: s.Head}, nil
 }
 
-// endStep returns a step that ends changes and makes no epoch.
+// endStep returns a step that ends changes and makes no epoch. Any that are half done are taken back first.
 func (s *State) endStep(changes []Change, state change.State, why string, now time.Time) *Step {
 	step := &Step{Head: s.Head}
-	for _, c := range changes {
-		step.Ended = append(step.Ended, c.Ended(state, why, s.Ring.Epoch(), now))
-	}
+	s.giveUp(step, changes, Ending{State: state, Why: why}, now)
 	return step
 }
 
 // failStep returns a step that ends one change as failed.
 func (s *State) failStep(c Change, err error, now time.Time) *Step {
+	if c.reverses {
+		// If not even that epoch can be made, the change stays open and is tried again.
+		step, _ := s.endWithoutTakingBack(c, err, now)
+		return step
+	}
 	return s.endStep([]Change{c}, change.Failed, err.Error(), now)
 }
 
@@ -65,6 +68,7 @@ func (step *Step) end(changes []Change, state change.State, why string) {
 	for _, c := range changes {
 		step.Ended = append(step.Ended, c.Ended(state, why, step.Ring.Epoch(), step.Ring.Time()))
 	}
+	step.forgetEnded()
 }
 
 // ends reports whether the step ends a change.
@@ -74,12 +78,16 @@ func (step *Step) ends(id uint64) bool {
 
 // Ended returns the status of the change once it has ended.
 func (c *Change) Ended(state change.State, why string, epoch uint64, now time.Time) change.Status {
-	// Hundreds of changes can end in one etcd transaction, whose size is limited.
+	return change.Status{Cause: c.Cause, State: state, WaitingOn: []change.Wait{}, Error: shortWhy(why), Epoch: epoch, Asked: c.Asked, Ended: now.UTC()}
+}
+
+// shortWhy cuts a reason short. Hundreds of changes can end in one etcd transaction, whose size is limited.
+func shortWhy(why string) string {
 	const maxWhy = 700
-	if len(why) > maxWhy {
-		why = strings.ToValidUTF8(why[:maxWhy], "") + "..."
+	if len(why) <= maxWhy {
+		return why
 	}
-	return change.Status{Cause: c.Cause, State: state, WaitingOn: []change.Wait{}, Error: why, Epoch: epoch, Asked: c.Asked, Ended: now.UTC()}
+	return strings.ToValidUTF8(why[:maxWhy], "") + "..."
 }
 
 // setNodes makes a draft lead to exactly these members, which are sorted by id.

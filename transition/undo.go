@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"maps"
 	"time"
 
 	"github.com/ringward/ringward/ring"
@@ -9,12 +10,13 @@ import (
 
 // Undo returns the step that takes a ring out of its transition the safe way:
 // back before cutover, and forward from there, since the new owners may already
-// have taken writes. It is for restoring a backup.
+// have taken writes. It is for restoring a backup. A change that has finished
+// some of its waves goes on afterwards.
 func (s *State) Undo(why string, now time.Time) (*Step, error) {
 	if s.Ring.Phase() == ring.Cutover {
 		return s.complete(now)
 	}
-	return s.abort(s.running(), why, now)
+	return s.abort(filter(s.running(), func(c Change) bool { return !s.isHalfDone(c.ID) }), why, now)
 }
 
 // Unrecorded is what must be known to end a transition of which only an epoch
@@ -26,13 +28,13 @@ type Unrecorded struct {
 	Replicas int
 }
 
-// UndoUnrecorded is Undo for a state whose ring is in a transition that the
-// state has no record of. The step ends no change.
+// UndoUnrecorded is Undo for a state whose ring is in a transition, or between two
+// waves, that the state has no record of. The step ends no change.
 func (s *State) UndoUnrecorded(t Unrecorded, why string, now time.Time) (*Step, error) {
 	completes := s.Ring.Phase() == ring.Cutover
 	var draft *ring.Delta
 	if completes {
-		w := s.afterCompletion()
+		w := s.withoutEmptyLeavers()
 		w.settings.Replicas = t.Replicas
 		draft = s.draftCompleted(w, now)
 	} else {
@@ -50,4 +52,19 @@ func (s *State) UndoUnrecorded(t Unrecorded, why string, now time.Time) (*Step, 
 		step.Entry.Aborted = why
 	}
 	return step, nil
+}
+
+// withoutEmptyLeavers returns the members once the moving ranges have their new owners.
+// A leaving one stays if it has ranges that later waves were to move.
+func (s *State) withoutEmptyLeavers() *wanted {
+	owners := map[string]bool{}
+	for rg := range s.Ring.All() {
+		for _, id := range rg.Final() {
+			owners[id] = true
+		}
+	}
+	w := wantedOf(s.Ring)
+	maps.DeleteFunc(w.nodes, func(id string, n ring.Node) bool { return n.State == ring.Leaving && !owners[id] })
+	w.settle(nil)
+	return w
 }

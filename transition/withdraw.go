@@ -17,7 +17,7 @@ func (s *State) replacesNewcomer(b *change.Batch, id string) bool {
 		return false
 	}
 	isBeingAdded := slices.ContainsFunc(s.running(), func(c Change) bool { return c.Batch.Adds(id) })
-	return isBeingAdded || !s.isMember(id)
+	return isBeingAdded || s.isNewcomer(id) || !s.isMember(id)
 }
 
 // checkNeedsNoWaitingJoin refuses a batch that removes a node whose join waits, and

@@ -226,8 +226,9 @@ func (w *world) verifyRanges(before, after *ring.Ring) {
 	for was, is := range ring.Zip(before.Ranges(), ranges) {
 		inTransition := was.Moving || is.Moving
 		mayChange := inTransition || len(was.Owners) == 0
-		// On other rings, a range may take the version of a neighbour that absorbs it.
-		changed := !slices.Equal(was.Owners, is.Owners) || balanced && was.Version != is.Version
+		// On other rings, and after a wave, a range may take the version of a neighbour that absorbs it.
+		endsAWave := w.state.Active != nil && w.state.Active.Wave != 0 && after.Phase() == ring.Stable
+		changed := !slices.Equal(was.Owners, is.Owners) || balanced && !endsAWave && was.Version != is.Version
 		switch {
 		case is.Version < was.Version:
 			w.t.Fatalf("a version fell: %+v became %+v", was, is)

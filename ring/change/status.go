@@ -32,13 +32,14 @@ type Cause struct {
 // Status is a change as its caller sees it.
 type Status struct {
 	Cause
-	State     State      `json:"state" enum:"pending,running,done,aborted,failed"`
-	Phase     ring.Phase `json:"phase,omitempty" doc:"The transition's phase, while the change runs."`
-	WaitingOn []Wait     `json:"waiting_on"`
-	Error     string     `json:"error,omitempty" doc:"Why the change was aborted or failed."`
-	Epoch     uint64     `json:"epoch,omitempty" doc:"The epoch in which the change ended."`
-	Asked     time.Time  `json:"asked"`
-	Ended     time.Time  `json:"ended,omitzero"`
+	State      State      `json:"state" enum:"pending,running,done,aborted,failed"`
+	Phase      ring.Phase `json:"phase,omitempty" doc:"The transition's phase, while a wave of the change runs."`
+	WaitingOn  []Wait     `json:"waiting_on"`
+	Error      string     `json:"error,omitempty" doc:"Why the change was aborted or failed."`
+	TakingBack string     `json:"taking_back,omitempty" doc:"Why the change will not be carried out, while its finished waves are being taken back."`
+	Epoch      uint64     `json:"epoch,omitempty" doc:"The epoch in which the change ended."`
+	Asked      time.Time  `json:"asked"`
+	Ended      time.Time  `json:"ended,omitzero"`
 }
 
 // Wait is something that holds a change up.
@@ -62,19 +63,27 @@ type Entry struct {
 	Changes []Cause    `json:"changes,omitempty" doc:"The changes that made the epoch; at most 20."`
 	Nodes   []string   `json:"nodes,omitempty" doc:"The nodes that they name, or that went up or down."`
 	Began   uint64     `json:"began,omitempty" doc:"The announce epoch of the transition that this epoch is a phase of."`
-	Moved   float64    `json:"moved,omitempty" doc:"The fraction of all replicas that the transition copies."`
-	Took    Took       `json:"took,omitzero" doc:"How long the transition's earlier phases lasted."`
+	Moved   float64    `json:"moved,omitempty" doc:"The fraction of all replicas that the transition copies. In the epoch that ends a change, that of all its waves."`
+	Took    Took       `json:"took,omitzero" doc:"How long the transition's earlier phases lasted. In the epoch that ends a change, those of all its waves."`
 	Aborted string     `json:"aborted,omitempty" doc:"Why the transition was undone."`
+
+	Wave       int  `json:"wave,omitempty" doc:"Which wave of its changes the transition is, from 1. Absent if they take only one."`
+	Unfinished bool `json:"unfinished,omitempty" doc:"The epoch ends a wave, and its changes go on."`
 }
 
-// Midway reports whether the epoch is a phase of a transition that had not ended.
-func (e *Entry) Midway() bool { return e.Began != 0 && e.Phase != ring.Stable }
+// Midway reports whether the epoch is a step of changes that had not ended.
+func (e *Entry) Midway() bool { return e.Began != 0 && e.Phase != ring.Stable || e.Unfinished }
 
 // Took is the length of each phase.
 type Took struct {
 	Announce ring.Duration `json:"announce,omitempty"`
 	Transfer ring.Duration `json:"transfer,omitempty"`
 	Cutover  ring.Duration `json:"cutover,omitempty"`
+}
+
+// Plus adds up two waves, phase by phase.
+func (t Took) Plus(other Took) Took {
+	return Took{Announce: t.Announce + other.Announce, Transfer: t.Transfer + other.Transfer, Cutover: t.Cutover + other.Cutover}
 }
 
 // Tenure is a stretch of epochs in which a key was read from the same owners.
@@ -90,5 +99,5 @@ type Filter struct {
 	Limit        int    // the most entries
 	Node         string // only entries that name this node
 	Since, Until time.Time
-	Settled      bool // one entry for a whole transition: its last
+	Settled      bool // one entry for a whole change: its last
 }

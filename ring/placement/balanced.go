@@ -23,7 +23,7 @@ func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
 	fair := ns.fairQuotas(l.partitions, l.replicas)
 	quotas, primaryBias := fair, noBias(len(fair))
 	byLoad := req.Ring.Settings().BalanceBy == ring.ByLoad
-	if byLoad {
+	if byLoad && !req.Midway {
 		quotas, primaryBias = l.inheritedQuotas(req, fair)
 	}
 	if len(l.cordoned) > 0 {

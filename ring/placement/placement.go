@@ -40,6 +40,9 @@ type Request struct {
 	// Cordoned are wanted nodes that get no new ranges, and are the first to give theirs
 	// up, in this order. Drained are wanted nodes that are to hold none.
 	Cordoned, Drained []string
+	// Midway says that Ring is uneven because some change is half done. That is
+	// not kept, as unevenness otherwise is if the members stay, or if load caused it.
+	Midway bool
 	// Load has each partition's rate on a ring that is balanced by load, and is
 	// nil while none is known.
 	Load []float64

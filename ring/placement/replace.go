@@ -15,7 +15,7 @@ import (
 func (req Request) onlyReplaces() bool {
 	settings := req.Ring.Settings()
 	sameSize := req.Replicas == settings.Replicas && len(req.Nodes) == req.Ring.NumNodes()
-	if req.Rebalance || settings.Adopted() || !sameSize {
+	if req.Rebalance || req.Midway || settings.Adopted() || !sameSize {
 		return false
 	}
 	unmatched := make(map[string]ring.Node, len(req.Nodes))

@@ -25,7 +25,7 @@ func (s *Source) settle(now time.Time) (*transition.Step, error) {
 	return settleBackup(&s.saved.State, now)
 }
 
-// settleBackup ends the changes that were running. Pending ones go on, except a
+// settleBackup ends the changes that were in their first wave. The others go on, except a
 // resume, whose asker vouched only for what had moved by then.
 func settleBackup(saved *transition.State, now time.Time) (*transition.Step, error) {
 	step := &transition.Step{Ring: saved.Ring, Head: saved.Head}
@@ -56,7 +56,8 @@ func settleFile(saved *transition.State, file *ring.Ring, now time.Time) (*trans
 	state.Paced = saved.Paced
 	state.Cordons = saved.Cordons
 	step := &transition.Step{Ring: file, Head: state.Head}
-	if file.Phase() != ring.Stable {
+	betweenWaves := slices.ContainsFunc(file.Nodes(), func(n ring.Node) bool { return n.State == ring.Leaving })
+	if file.Phase() != ring.Stable || betweenWaves {
 		var err error
 		step, err = state.UndoUnrecorded(transitionIn(file), whyRunning, now)
 		if err != nil {
