@@ -130,8 +130,7 @@ func (c *Core) takeUpOrder() {
 	for _, f := range c.fellows {
 		f.ordered = repair.Intersect(f.bothHold, c.scope)
 		f.differed, f.gained = nil, nil
-		f.takesNoPart = false // which is worth asking again
-		f.polls.notBefore = 0
+		f.startOver()
 	}
 }
 
@@ -169,9 +168,11 @@ func (c *Core) whyNotComparable(f *fellow) string {
 		return "which is down"
 	case f.takesNoPart:
 		return "which takes no part in repair"
-	case f.merges.hasFailedFor(limit, c.now):
+	case f.merges.running != nil && f.merges.running.obsolete && c.now-f.merges.running.cancelledAt >= limit:
+		return "since its own store has ignored a cancellation for " + limit.String()
+	case f.merges.hasFailedFor(limit):
 		return "since that kept failing: " + f.merges.why
-	case f.polls.hasFailedFor(limit, c.now):
+	case f.polls.hasFailedFor(limit):
 		return "since that kept failing: " + f.polls.why
 	}
 	return ""

@@ -75,26 +75,30 @@ type attempts struct {
 	running *Job
 	// notBefore is when the next may start.
 	notBefore time.Duration
-	// pause doubles with each failure in a row. The first was at failingSince, and
-	// why is the last.
-	pause, failingSince time.Duration
-	why                 string
+	// pause doubles with each failure in a row. The first was at firstFailure. The last
+	// was at lastFailure, and why.
+	pause, firstFailure, lastFailure time.Duration
+	why                              string
 }
 
 func (a *attempts) mayStart(now time.Duration) bool { return a.running == nil && now >= a.notBefore }
 
 func (a *attempts) failed(now time.Duration, why string) {
 	if a.pause == 0 {
-		a.failingSince = now
+		a.firstFailure = now
 	}
+	a.lastFailure = now
 	a.pause = min(max(2*a.pause, firstPause), longestPause)
 	a.notBefore = now + a.pause
 	a.why = why
 }
 
-func (a *attempts) hasFailedFor(limit, now time.Duration) bool {
-	return a.pause != 0 && now-a.failingSince >= limit
+func (a *attempts) hasFailedFor(limit time.Duration) bool {
+	return a.pause != 0 && a.lastFailure-a.firstFailure >= limit
 }
+
+// startOver forgets the failures, and lets the next job start at once.
+func (a *attempts) startOver() { *a = attempts{running: a.running} }
 
 func (c *Core) setUpRepair(config *RepairConfig) {
 	if config == nil {
@@ -168,9 +172,13 @@ func (f *fellow) setPeer(peer lease.Peer) {
 		return
 	}
 	f.Peer = peer
+	f.startOver()
+}
+
+func (f *fellow) startOver() {
 	f.takesNoPart = false
-	f.polls.notBefore = 0
-	f.merges.notBefore = 0
+	f.polls.startOver()
+	f.merges.startOver()
 }
 
 // followRepair does all that is due. It runs with every Next, since most of it goes by the clock.

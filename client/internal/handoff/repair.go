@@ -158,7 +158,9 @@ func (c *Core) watchRepairJobs() {
 		}
 		if c.now-j.progressedAt >= limit {
 			c.cancel(j)
-			j.fellow.merges.failed(j.progressedAt, "one of the two stores has done nothing for "+limit.String())
+			merges := &j.fellow.merges
+			merges.failed(c.now, "one of the two stores has done nothing for "+limit.String())
+			merges.firstFailure = min(merges.firstFailure, j.progressedAt)
 		}
 	}
 }

@@ -242,5 +242,7 @@ func (c *coordinator) reply(id string, l lease.Lease, seen string) *wire.Lease {
 		c.unsettledAt = c.revision
 	}
 	reply.Duties = c.state.Duties(id, l.Claim, c.unsettled)
+	reply.Pace = c.state.Pace()
+	reply.Repair = transition.RepairOrder(c.lastRepair)
 	return reply
 }

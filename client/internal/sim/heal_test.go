@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -21,6 +22,7 @@ func (w *world) heal() {
 	}
 	w.runUntilAtRest()
 	w.readEveryKey()
+	w.repairDamage()
 	if w.stateless && !w.plannedOnly {
 		w.loseWorkers()
 	}
@@ -92,7 +94,7 @@ func (w *world) whyNotAtRest() string {
 	if s.Ring.NumNodes() == 0 {
 		return ""
 	}
-	return w.leftovers()
+	return cmp.Or(w.leftovers(), w.whyNotRepaired())
 }
 
 // lostItsData reports whether a machine is a member whose data the ring can no longer use.

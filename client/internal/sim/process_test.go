@@ -29,6 +29,8 @@ type disk struct {
 	destroyed bool
 	// acknowledged is the highest epoch that a process on this disk has reported.
 	acknowledged uint64
+	// saved is what the last process left when it stopped cleanly.
+	saved *handoff.SavedDebts
 }
 
 func (d *disk) holds(k *key) bool { return d.records[k.index].value != 0 }
@@ -79,6 +81,8 @@ type process struct {
 	cancelled []*handoff.Job
 	// exported is, by key, the version of the last copy that it gave.
 	exported [maxKeys]uint64
+	// floorsAtGrant are the keys' floors when it last asked for a lease.
+	floorsAtGrant [maxKeys]record
 }
 
 func (w *world) newDisk() *disk {
@@ -97,7 +101,7 @@ func (w *world) start(m *machine) {
 	if w.stateless {
 		claim = lease.Claim{UID: "uid", Stateless: true}
 	}
-	p.core = handoff.New(handoff.Config{ID: m.id, Claim: claim, Disk: m.disk.Disk, Copies: pick(w, 1, 4), Clock: p.clock, Drained: func() {}})
+	p.core = handoff.New(handoff.Config{ID: m.id, Claim: claim, Disk: m.disk.Disk, Copies: pick(w, 1, 4), Clock: p.clock, Drained: func() {}, Repair: w.repairConfig(m)})
 	m.process = p
 	w.processes = append(w.processes, p)
 	// The first ring may come from a file, or from a coordinator that lags.
@@ -147,10 +151,12 @@ func (p *process) step() {
 	call, l := p.core.Call()
 	report := p.core.Report()
 	report.Progress = 0 // progress alone can wait for the next renewal
+	p.checkCatchUp(call, report)
 	p.machine.enforced = max(p.machine.enforced, report.Ack)
 	p.disk.acknowledged = max(p.disk.acknowledged, report.Ack)
 	switch {
 	case call == handoff.Exit:
+		p.disk.saved = p.core.SaveDebts()
 		p.kill()
 		if p.closing {
 			p.after(p.delay(300), nil, func() { p.start(p.machine) })

@@ -49,6 +49,19 @@ var removals = []removal{
 	{"the leader asks for a node that is back", "transition/upkeep.go", " m.nextRejoin,", ""},
 	{"a removed process stays out", "transition/standing.go", "(d.hadDisk(claim) || d.hadProcess(claim))", "d.hadDisk(claim)"},
 	{"an eviction keeps the number of copies", "transition/eviction.go", "why := s.whyEvictionHarms(n, fleet)", "why := \"\""},
+	{"repair: a drop waits for a repair", core + "jobs.go", "if mayOverlap == nil || !mayOverlap(j) {", "if j.Kind != Repair && (mayOverlap == nil || !mayOverlap(j)) {"},
+	{"repair: a node merges only where it has a replica", core + "catchup.go", "if offer == nil || len(offer.toMerge) == 0 {", "if true {"},
+	{"repair: digests wait for older requests", core + "export.go", "if overlap(c.drainingSpans(), spans) {", "if kind == Export && overlap(c.drainingSpans(), spans) {"},
+	{"repair: a copy that compares merges what differs", "client/internal/repair/compare.go", "if d.mine == d.theirs ||", "if d.mine.Bytes == d.theirs.Bytes ||"},
+	{"repair: an offer is owed until it is confirmed", "client/internal/repair/account.go", "if poll.Confirms == a.offered.Serial {", "if true {"},
+	{"repair: what was not merged stays owed", "client/internal/repair/account.go", "a.AddSpans(poll.Except)", ""},
+	{"repair: a full log owes everything", core + "owed.go", "c.oweEveryFellow(c.assigned)", ""},
+	{"repair: a node that crashed owes everything", core + "owed.go", "c.oweEveryFellow(c.forgotten)", ""},
+	{"repair: debts outlast a clean stop", core + "owed.go", "c.takeOnDebts(c.repairs.Saved.Debts)", ""},
+	{"repair: debts go with a copy", core + "copy.go", "c.inheritDebts(j)", ""},
+	{"repair: a node is behind until it has heard from enough owners", core + "catchup.go", "heard >= lease.FewestWithAllWrites(len(readers)) ||", "heard >= 1 ||"},
+	{"repair: nobody waits for a node without repair", core + "catchup.go", "case f == nil || f.takesNoPart:", "case f == nil:"},
+	{"repair: replicas are compared in the background", core + "comparisons.go", "if every == 0 {", "if true {"},
 	{"force starts only within its plan", "transition/start.go", "return nil, p.checkAccepted()", "return nil, nil"},
 	{"a drop list is for its epoch", core + "delete.go", "if rg.Version <= c.replyEpoch {", "if true {"},
 	{"a lease counts from when it was sent", core + "lease.go", "sent + l.TTL - l.margin()", "c.now + l.TTL - l.margin()"},
@@ -84,7 +97,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|no failover|no return|unasked return):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|missed write|false catch-up|unequal replicas|stays behind|no failover|no return|unasked return):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)

@@ -23,6 +23,7 @@ func (w *world) play() {
 	for writer := range uint64(2) {
 		w.callers = append(w.callers, &caller{world: w, ring: w.ring(), writer: writer})
 	}
+	w.planRepair()
 	// The first nodes start without faults.
 	chosen := w.odds
 	w.odds = odds{plannedOnly: w.plannedOnly}

@@ -68,6 +68,9 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.upkeep.handovers, n/1000)
 		require.Greater(t, total.upkeep.returns, n/20)
 		require.Greater(t, total.upkeep.keptOut, n/100)
+		require.Greater(t, total.repair.merged, n/20)
+		require.Greater(t, total.repair.spared, n/10)
+		require.Greater(t, total.repair.orders, n/20)
 		require.Greater(t, total.writes, 5*n)
 		require.Less(t, total.exempt, n*2/3)
 	}
@@ -86,6 +89,7 @@ func (s *stats) add(other stats) {
 	s.stalled += other.stalled
 	s.blocked += other.blocked
 	s.upkeep.add(other.upkeep)
+	s.repair.add(other.repair)
 	s.workedAround += other.workedAround
 }
 

@@ -21,6 +21,14 @@ func (p *process) run(j *handoff.Job) {
 		return
 	}
 	p.checkJobStart(j)
+	if j.Kind == handoff.Poll {
+		p.poll(j)
+		return
+	}
+	if j.Comparison != nil {
+		p.compare(j)
+		return
+	}
 	if j.Kind == handoff.Copy && !p.stateless {
 		p.copy(j)
 		return
@@ -96,7 +104,7 @@ func (p *process) copy(j *handoff.Job) {
 			for _, k := range keys {
 				p.disk.merge(k, records[k.index])
 			}
-			p.finish(j, err)
+			p.finishCopy(j, err)
 		})
 	}
 	j.AwaitSource(p.clock())
@@ -161,7 +169,7 @@ func (w *world) request(from *process, ticket guard.Ticket, k *key, write record
 func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(record, error)) {
 	gate := &p.core.Gate
 	p.hold(func() (handoff.Verdict, bool) {
-		served, _ := gate.Admit(&ticket)
+		served, hash := gate.Admit(&ticket)
 		if served == nil {
 			return gate.Explain(&ticket), false
 		}
@@ -175,6 +183,7 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 				result = p.disk.records[k.index]
 			} else if err == nil {
 				p.disk.merge(k, write)
+				gate.Stored(hash, &write.stamp)
 				if ticket.Version < p.exported[k.index] {
 					p.fail("incomplete copy: %s applies write %d of key %s, which no new owner need have, after giving its copy", p.addr, write.value, k)
 				}

@@ -49,6 +49,7 @@ type world struct {
 	// planned is what the plan of each forced change had at risk, by its id.
 	planned map[uint64]ring.Spans
 	stats   stats
+	repairWorld
 }
 
 // odds say how likely each fault is. They differ between schedules, since a fault
@@ -79,6 +80,7 @@ type stats struct {
 	// hang, and workedAround the copies that were completed without a stalled source.
 	stalled, blocked, workedAround int
 	upkeep                         upkeepStats
+	repair                         repairStats
 }
 
 // violation is the panic that ends a schedule.
