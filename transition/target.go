@@ -10,7 +10,7 @@ import (
 
 // maxStoredRanges bounds the lists of ranges in the head, which is written with every
 // epoch. A larger change is placed again for each wave.
-const maxStoredRanges = 1 << 16
+const maxStoredRanges = 1 << 14
 
 // Target is where the changes that had the last wave are taking the ring. Their later
 // waves keep to it, so together they move what one transition would. It is dropped when
