@@ -30,7 +30,7 @@ func (s *State) classOf(b *change.Batch) class {
 	otherThanRebalance.Rebalance = false
 	otherThanRebalance.Uncordon = nil
 	switch {
-	case s.isRepair(b):
+	case s.isRepair(b) || onlyRelocates(*b):
 		return repair
 	case b.Force || len(b.Leave)+len(b.Replace)+len(b.Drain) > 0:
 		return drain

@@ -24,10 +24,11 @@ type Machine struct {
 	clock Clock
 	wake  time.Time
 
-	phase    phaseTimer
-	progress progressTimer
-	batching batchTimer
-	upkeep   upkeepTimers
+	phase      phaseTimer
+	progress   progressTimer
+	batching   batchTimer
+	upkeep     upkeepTimers
+	relocation relocationTimer
 	// notInterrupted is when urgent changes were last found unable to go first.
 	notInterrupted situation
 	// notGivenUp is when a stalled wave was last found to hold up nothing else.
@@ -66,6 +67,9 @@ func (m *Machine) next(s *State, clock Clock) (*Step, error) {
 	}
 	if step, err := m.reviewFleet(s); step != nil || err != nil {
 		return step, err
+	}
+	if step := m.recordFailures(s); step != nil {
+		return step, nil
 	}
 	if step := s.cancelPending(now); step != nil {
 		return step, nil

@@ -56,7 +56,7 @@ func (s *State) propose(changes []Change) (*proposal, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.target = target
+		p.target = p.steerFailingRanges(target)
 		p.markMoves()
 	}
 	p.awaitDrains()

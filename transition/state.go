@@ -51,6 +51,8 @@ type Head struct {
 	CopiesTakeLong bool `json:"copies_take_long,omitempty"`
 	// Cordons are those of the changes that are done. CordonsInForce has the others too.
 	Cordons Cordons `json:"cordons,omitempty"`
+	// Failures say on which nodes a span could not be acquired.
+	Failures Failures `json:"failures,omitempty"`
 	// HeldBack says which down members the leader does not fail over or evict, and why.
 	HeldBack []change.HeldBack `json:"held_back,omitempty"`
 	// Paced is carried forward by every step. Pace reads it.

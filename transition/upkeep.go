@@ -65,14 +65,14 @@ func (h *holds) add(why string, ids ...string) {
 	(*h)[i].Nodes = append((*h)[i].Nodes, ids...)
 }
 
-// Upkeep returns a change that the ring should ask for by itself, or nil: a failover,
-// the rebuild of a wiped node, an eviction, the join of a node that is back, or a
+// Upkeep returns a change that the ring should ask for by itself, or nil: a failover, a
+// relocation, the rebuild of a wiped node, an eviction, the join of a node that is back, or a
 // rebalance. Call it when Next has returned nil, and submit the result as Coordinator.
 func (m *Machine) Upkeep(s *State) *change.Batch {
 	if s.Ring.Held() != 0 {
 		return nil
 	}
-	for _, next := range []func(*State) *change.Batch{m.nextFailover, m.nextRebuild, m.nextEviction, m.nextRejoin, m.nextRebalance} {
+	for _, next := range []func(*State) *change.Batch{m.nextFailover, m.nextRelocation, m.nextRebuild, m.nextEviction, m.nextRejoin, m.nextRebalance} {
 		if b := next(s); b != nil {
 			return b
 		}

@@ -17,6 +17,7 @@ type Batch struct {
 	Replace      []Replacement `json:"replace,omitempty" maxItems:"10000"`
 	Replicas     int           `json:"replicas,omitempty" minimum:"1"`
 	Rebalance    bool          `json:"rebalance,omitempty" doc:"Place the ranges again, even if the members stay."`
+	Relocate     bool          `json:"relocate,omitempty" doc:"Move the partitions whose Acquire keeps failing on a stateless node to other nodes. The coordinator asks for this by itself."`
 	Layout       []Assignment  `json:"layout,omitempty" doc:"Exact owners for the whole hash space, instead of what the placement would choose."`
 	Rollback     uint64        `json:"rollback,omitempty" minimum:"1" doc:"Return to this epoch's members and owners. It goes alone."`
 	Settings     *Tuning       `json:"settings,omitempty" doc:"Settings to change."`
@@ -121,7 +122,7 @@ func (b *Batch) Members() []Member {
 // Empty reports whether the batch asks for nothing.
 func (b *Batch) Empty() bool {
 	changesNodes := len(b.Join)+len(b.Update)+len(b.Leave)+len(b.Replace) > 0 || b.ChangesCordons() || b.ByZone != ByZone{}
-	changesOwners := len(b.Layout) > 0 || b.Rebalance || b.Rollback != 0
+	changesOwners := len(b.Layout) > 0 || b.Rebalance || b.Relocate || b.Rollback != 0
 	changesSettings := b.Replicas != 0 || b.Settings != nil
 	return !changesNodes && !changesOwners && !changesSettings && !b.Resume
 }

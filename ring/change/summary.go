@@ -38,6 +38,7 @@ func (b *Batch) Summary() string {
 	addNodes("rebuild", rebuilt)
 	addIf(b.Replicas != 0, fmt.Sprintf("set replicas to %d", b.Replicas))
 	addIf(b.Rebalance, "rebalance")
+	addIf(b.Relocate, "relocate failing partitions")
 	addIf(b.Layout != nil && b.Rollback == 0, "set owners")
 	if b.Settings != nil {
 		parts = append(parts, b.Settings.summary())

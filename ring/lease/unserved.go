@@ -43,6 +43,16 @@ func (u *Unserved) Equal(other *Unserved) bool {
 	return sameSize && sameSpans && slices.Equal(u.Causes, other.Causes)
 }
 
+// MayInclude reports whether any of a span is among what is not served, or could be
+// among what Spans leaves out. u may be nil.
+func (u *Unserved) MayInclude(span ring.Span) bool {
+	if u == nil {
+		return false
+	}
+	isCutShort := len(u.Spans) == MaxUnservedSpans
+	return u.Spans.Overlaps(span) || isCutShort && span.Last > u.Spans[len(u.Spans)-1].Last
+}
+
 // Check says why u cannot be part of a report. Nil can.
 func (u *Unserved) Check() error {
 	switch {
