@@ -14,7 +14,7 @@ type Report struct {
 // Problem is one reason for which keys are unavailable or degraded. A key may have
 // several, so the problems' fractions can add up to more than the report's.
 type Problem struct {
-	Cause       Cause    `json:"cause" enum:"empty,too_few_owners,down,lapsed,wiped,rebuilding,ahead,starting,lagging,changing_owner,acquire_fails,catching_up"`
+	Cause       Cause    `json:"cause" enum:"empty,too_few_owners,down,lapsed,wiped,rebuilding,ahead,starting,new_address,lagging,changing_owner,acquire_fails,catching_up"`
 	Nodes       []string `json:"nodes,omitempty" doc:"The nodes that have the problem."`
 	Unavailable float64  `json:"unavailable" doc:"The fraction of the hash space that has this problem and is unavailable."`
 	What        string   `json:"what" doc:"What is wrong, in a sentence."`
@@ -34,6 +34,7 @@ const (
 	Rebuilding    Cause = "rebuilding"     // a node is copying its ranges to a new disk
 	Ahead         Cause = "ahead"          // a node's disk is newer than the restored ring
 	Starting      Cause = "starting"       // a node holds a lease, and has acknowledged no epoch
+	NewAddress    Cause = "new_address"    // an open change gives a node another address than the one that callers use
 	Lagging       Cause = "lagging"        // a node is late to acknowledge a range's version
 	ChangingOwner Cause = "changing_owner" // the old owner of an exclusive range is late to let go of it
 	AcquireFails  Cause = "acquire_fails"  // the owner of an exclusive range cannot acquire it

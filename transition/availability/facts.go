@@ -11,7 +11,6 @@ import (
 	"math"
 
 	"github.com/ringward/ringward/ring"
-	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/transition"
@@ -39,6 +38,8 @@ type member struct {
 	// departing says that an open change removes the node.
 	departing bool
 	cordoned  bool
+	// heldBack says that the node is down, and that its failover or eviction holds back.
+	heldBack bool
 	// lastError is what the node has reported, if it has one of the problems above.
 	lastError string
 }
@@ -64,22 +65,43 @@ func Gather(s *transition.State, due uint64) *Facts {
 			m.fault = health.Down
 		}
 	}
-	for _, cordon := range s.CordonsInForce() {
-		if m := f.members[cordon.ID]; m != nil {
-			m.cordoned = true
-		}
-	}
-	for i := range s.Open {
-		f.noteDepartures(&s.Open[i].Batch)
-	}
+	f.readPlans(s)
 	return f
 }
 
-func (f *Facts) noteDepartures(b *change.Batch) {
-	for _, id := range b.Removals() {
-		if m := f.members[id]; m != nil && !b.Rebuilds(id) {
-			m.departing = true
+// readPlans notes what is to become of the members.
+func (f *Facts) readPlans(s *transition.State) {
+	mark := func(id string, set func(*member)) {
+		if m := f.members[id]; m != nil {
+			set(m)
 		}
+	}
+	for _, cordon := range s.CordonsInForce() {
+		mark(cordon.ID, func(m *member) { m.cordoned = true })
+	}
+	for _, held := range s.HeldBack {
+		for _, id := range held.Nodes {
+			mark(id, func(m *member) { m.heldBack = true })
+		}
+	}
+	for i := range s.Open {
+		batch := &s.Open[i].Batch
+		for _, update := range batch.Update {
+			mark(update.ID, func(m *member) { m.noteAddress(update.Addr) })
+		}
+		for _, id := range batch.Removals() {
+			if !batch.Rebuilds(id) {
+				mark(id, func(m *member) { m.departing = true })
+			}
+		}
+	}
+}
+
+// noteAddress takes the address that an open change gives a node, if any. A node that has
+// been restarted elsewhere asks for that itself, and gets no request until it is published.
+func (m *member) noteAddress(addr string) {
+	if m.fault == "" && addr != "" && addr != m.Addr {
+		m.fault = health.NewAddress
 	}
 }
 
@@ -139,7 +161,7 @@ func (f *Facts) Equal(other *Facts) bool {
 // equal compares a member in two states of the same epoch.
 func (m *member) equal(other *member) bool {
 	sameService := m.fault == other.fault && m.reached == other.reached && m.catchingUp == other.catchingUp
-	samePlans := m.departing == other.departing && m.cordoned == other.cordoned
+	samePlans := m.departing == other.departing && m.cordoned == other.cordoned && m.heldBack == other.heldBack
 	return sameService && samePlans && m.unacquired.Equal(other.unacquired) && m.lastError == other.lastError
 }
 

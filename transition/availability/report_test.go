@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/transition"
@@ -133,6 +134,23 @@ func TestWords(t *testing.T) {
 		require.Len(t, report.Problems, 1)
 		assert.Equal(t, c.want, []string{report.Availability, report.Problems[0].What, report.Problems[0].Advice})
 	}
+}
+
+func TestANodeIsOutOfReachUntilItsNewAddressIsPublished(t *testing.T) {
+	s := fleet{replicas: 3, ranges: "abc"}.state(t)
+	s.Open = []transition.Change{{Batch: change.Batch{Update: []change.Member{
+		{ID: "a", Fields: change.Fields{Addr: "elsewhere:1"}},
+		{ID: "b", Fields: change.Fields{Addr: "b:1", Weight: new(2.0)}},
+	}}}}
+	facts := availability.Gather(s, epoch)
+	assert.Equal(t, "[new_address[a]]", causesIn(facts.Report()))
+	assert.False(t, facts.Stoppable([]string{"b"}).Stoppable)
+}
+
+func TestFailoverIsNotPromisedWhileItHoldsBack(t *testing.T) {
+	s := fleet{replicas: 3, ranges: "abc cde", stateless: "a", down: "ab"}.state(t)
+	s.HeldBack = []change.HeldBack{{Nodes: []string{"a"}, Why: "it would lose data"}}
+	assert.Contains(t, availability.Gather(s, epoch).Report().Problems[0].Advice, "Failover holds back")
 }
 
 // withReport returns a state in which a node has said something else.

@@ -43,7 +43,8 @@ func (f *Facts) count(ids []string, counts func(*member) bool) int {
 // so does not have it yet.
 func (f *Facts) awaitsCopy(m *member, rg ring.Range) bool {
 	isOldOwner := slices.Contains(rg.Owners, m.ID)
-	return f.ring.Settings().Leased() && isOldOwner && !lease.Holds(m.Node, rg) && f.ring.Phase() != ring.Cutover
+	hasCopied := rg.Moving && f.ring.Phase() == ring.Cutover
+	return f.ring.Settings().Leased() && isOldOwner && !lease.Holds(m.Node, rg) && !hasCopied
 }
 
 // silence returns why a node answers no request for a range, or "" if it does. due is

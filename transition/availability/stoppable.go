@@ -76,7 +76,8 @@ func (f *Facts) Stoppable(ids []string) health.Verdict {
 
 // runs reports whether a member serves, or may be about to.
 func (f *Facts) runs(m *member) bool {
-	return f.serves(m) || m.fault == health.Starting || m.fault == health.Lapsed
+	mayBeAboutTo := m.fault == health.Starting || m.fault == health.NewAddress || m.fault == health.Lapsed
+	return f.serves(m) || mayBeAboutTo
 }
 
 // serves reports whether a member serves, or would if it had ranges. One that fails to

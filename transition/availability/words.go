@@ -68,6 +68,7 @@ var conditions = map[health.Cause]string{
 	health.Rebuilding:    "{is} being rebuilt.",
 	health.Ahead:         "{has} seen ranges move after the backup that the ring was restored from, and so serve{s} nothing.",
 	health.Starting:      "{has} a lease, but {has} not begun to serve.",
+	health.NewAddress:    "{has} a new address, which callers do not have yet.",
 	health.Lagging:       "{has} not acknowledged the newest epoch of {its} ranges.",
 	health.ChangingOwner: "{has} ranges in cutover, which nobody serves until {it} {has} released them and the phase has ended.",
 	health.AcquireFails:  "cannot acquire some of {its} ranges.",
@@ -141,6 +142,8 @@ func (f *Facts) advice(found *finding) string {
 		return "Restore again, with the ring file of such a node as --ring-file."
 	case health.Rebuilding, health.CatchingUp:
 		return "That ends by itself, as long as the other owners are up."
+	case health.NewAddress:
+		return "If that lasts, see what the change of address waits for."
 	case health.AcquireFails:
 		return "Acquire is tried again by itself: mend what it fails on."
 	default:
@@ -165,6 +168,8 @@ func (f *Facts) adviceForDown(found *finding) string {
 		return fmt.Sprintf("Once one is back, mark it with 'ringward update %s ID --up'. Remove one that is gone with 'ringward leave %[1]s ID'.", name)
 	case f.held():
 		return fmt.Sprintf("Start {them} again. The ring is held after a restore, so no other node takes over before 'ringward resume %s'.", name)
+	case found.stateless && f.count(found.ids(), func(m *member) bool { return m.heldBack }) > 0:
+		return "Start {them} again. Failover holds back, for a reason that is shown with the ring."
 	case found.stateless && f.canTakeOver(nil):
 		return "{It} keep{s} no data, so {its} ranges go to the other nodes by themselves."
 	case found.stateless:

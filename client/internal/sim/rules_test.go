@@ -19,9 +19,10 @@ var mutate = flag.Bool("mutate", false, "remove each rule in turn, and require t
 type removal struct{ name, file, old, new string }
 
 const (
-	root = "../../.."
-	core = "client/internal/handoff/"
-	here = "client/internal/sim/"
+	root   = "../../.."
+	core   = "client/internal/handoff/"
+	here   = "client/internal/sim/"
+	figure = "transition/availability/"
 )
 
 var removals = []removal{
@@ -74,6 +75,18 @@ var removals = []removal{
 	{"a write needs a majority of replicas", "ring/lease/writes.go", "Majority(max(owners, replicas))", "Majority(owners)"},
 	{"a redone write keeps its stamp", "client/internal/operation/operation.go", "redo {\n", "redo {\nq.op = guard.Read\n"},
 	{"an owner's write is not redone blindly", "client/internal/operation/owner.go", "op == guard.Read ||", "op != 0 ||"},
+
+	{"availability needs a majority to write", figure + "served.go", "return readable && oldOwnersStore && newOwnersStore", "return readable || oldOwnersStore && newOwnersStore"},
+	{"availability needs the new owners", figure + "served.go", "len(rg.Next) == 0 || f.count(rg.Next, admitsWrites)", "true || f.count(rg.Next, admitsWrites)"},
+	{"availability needs no more than a majority", figure + "served.go", ">= lease.Majority(len(readers))", ">= max(1, len(readers))"},
+	{"availability needs the node that writes are forwarded to", figure + "served.go", " && f.count(rg.Next, answers) == len(rg.Next)", ""},
+	{"nobody serves in an exclusive cutover", figure + "report.go", "!stuckBetweenOwners && s.served(", "s.served("},
+	{"a wiped node is not available", figure + "facts.go", "case !l.Claim.Matches(n):", "case false:"},
+	{"a node that lags is not available", figure + "facts.go", "m.reached = l.Report.Ack", ""},
+	{"what fails to be acquired is not available", figure + "report.go", "\ts.addUnacquired()\n", ""},
+	{"a stop counts on no fellow that is down", figure + "stoppable.go", `m.silence(rg, everyVersion) == "" && `, ""},
+	{"a node with data hands nothing over", figure + "stoppable.go", "return m.Stateless && t.handsOver", "return t.handsOver"},
+	{"a stateless node needs another to take over", figure + "stoppable.go", "return m.Stateless && t.handsOver", "return m.Stateless"},
 }
 
 func (r removal) apply(t *testing.T) (path, patched string) {
@@ -97,7 +110,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|missed write|false catch-up|unequal replicas|stays behind|no failover|no return|unasked return):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no return|unasked return):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)
