@@ -3,15 +3,18 @@ package api
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/ring/health"
+	"github.com/ringward/ringward/transition"
 )
 
 func (s *server) availabilityRoutes() {
 	handle(s, route{
 		id: "get-availability", method: http.MethodGet, path: ringPath + "/availability", role: access.Reader,
-		summary: "Say how much of a ring is served, what is wrong, and what to do",
+		summary: "Say how much of a ring is served, what is wrong, what to do, and which nodes run outside it",
 	}, s.getAvailability)
 	handle(s, route{
 		id: "get-stoppable", method: http.MethodGet, path: ringPath + "/stoppable", role: access.Reader,
@@ -19,12 +22,29 @@ func (s *server) availabilityRoutes() {
 	}, s.getStoppable)
 }
 
-func (s *server) getAvailability(ctx context.Context, in *InRing) (*reply[health.Report], error) {
+func (s *server) getAvailability(ctx context.Context, in *InRing) (*reply[wire.Condition], error) {
 	state, err := s.coordinator.State(ctx, in.Ring)
 	if err != nil {
 		return nil, err
 	}
-	return answer(s.coordinator.Availability(state), nil)
+	return answer(wire.Condition{Report: s.coordinator.Availability(state), Exceptions: exceptionsOf(state)}, nil)
+}
+
+func exceptionsOf(state *transition.State) wire.Exceptions {
+	var ids []string
+	for id := range state.Leases {
+		if _, isMember := state.Ring.Node(id); !isMember {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	listed := min(len(ids), wire.MaxOutsiders)
+	exceptions := wire.Exceptions{MoreOutside: len(ids) - listed, HeldBack: state.HeldBack}
+	for _, id := range ids[:listed] {
+		standing, _ := state.Standing(id, state.Leases[id].Claim)
+		exceptions.Outside = append(exceptions.Outside, wire.Outsider{ID: id, Standing: standing, Why: state.WhyOutside(id)})
+	}
+	return exceptions
 }
 
 type stoppableInput struct {

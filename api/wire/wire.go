@@ -34,6 +34,7 @@ type Ring struct {
 	ring.Pace
 	// Report, in a past epoch, goes only by who was up.
 	health.Report
+	Exceptions
 	Nodes           []Node   `json:"nodes"`
 	Moving          float64  `json:"moving" doc:"The fraction of the hash space that is changing hands."`
 	ShortOfReplicas float64  `json:"short_of_replicas" doc:"The fraction of the hash space that has fewer owners than replicas asks for."`

@@ -58,3 +58,11 @@ func TestAFailingAcquireIsShownInAStableEpoch(t *testing.T) {
 	f.report("n1", lease.Report{Ack: epoch})
 	p.see("#served.good", "Every key is served.")
 }
+
+func TestRunningNodesThatAreNoMembersAreListed(t *testing.T) {
+	needBrowser(t)
+	f := startFleet(t, ringtest.IDs(3)...)
+	f.grant("idle")
+	p := open(t, f.URL, "")
+	p.see("#served", "Every key is served.", "1 running node outside the ring", "idle has not asked to join", "ringward join store idle=ADDR")
+}

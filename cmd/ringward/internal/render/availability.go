@@ -3,6 +3,7 @@ package render
 import (
 	"io"
 
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/cmd/ringward/internal/output"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/health"
@@ -25,6 +26,21 @@ func availabilityLine(w io.Writer, report health.Report) {
 		output.Line(w, "DEGRADED: %s", report.Availability)
 	default:
 		output.Line(w, "%s", report.Availability)
+	}
+}
+
+// exceptions shows the members that are down and are not removed, and the nodes that
+// run and are no members.
+func exceptions(w io.Writer, e wire.Exceptions) {
+	for _, held := range e.HeldBack {
+		output.Line(w, "NOT REMOVED: %s: %s.", change.Some(held.Nodes), held.Why)
+	}
+	shown := firstRows(e.Outside)
+	for _, outsider := range shown {
+		output.Line(w, "OUTSIDE: node %s %s", outsider.ID, outsider.Why) // it may end in a command
+	}
+	if more := len(e.Outside) - len(shown) + e.MoreOutside; more > 0 {
+		output.Line(w, "and %d more that run outside the ring.", more)
 	}
 }
 
