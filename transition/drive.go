@@ -43,6 +43,9 @@ func (m *Machine) drive(s *State) (*Step, error) {
 	if step, err := m.abortIfStuck(s, b); step != nil || err != nil {
 		return step, err
 	}
+	if step, err := m.avoidSilentHeirs(s, b); step != nil || err != nil {
+		return step, err
+	}
 	if step, err := m.interrupt(s); step != nil || err != nil {
 		return step, err
 	}

@@ -138,7 +138,7 @@ func (p *proposal) placementRequest() placement.Request {
 		Cordoned:  cordons.ids(func(c Cordon) bool { return !c.Drained && p.wanted.has(c.ID) }),
 		Drained:   filter(cordons.Drained(), p.wanted.has),
 		Ring:      s.Ring,
-		Nodes:     p.membersToPlace().sorted(),
+		Nodes:     p.withAvoidedHeirsDown(p.membersToPlace().sorted()),
 		Midway:    s.AnyHalfDone(),
 		Replicas:  p.wanted.settings.Replicas,
 		Heirs:     p.wanted.heirs,

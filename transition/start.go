@@ -231,7 +231,7 @@ func (p *proposal) downWhenPlaced() (ids []string) {
 				ids = append(ids, n.ID)
 			}
 		}
-		return ids
+		return append(ids, p.avoidedHeirs()...)
 	case p.target.Inherited:
 		return p.from.DownWhenPlaced // nothing was placed afresh, so the old imbalance stays
 	}

@@ -53,6 +53,8 @@ type Head struct {
 	Cordons Cordons `json:"cordons,omitempty"`
 	// Failures say on which nodes a span could not be acquired.
 	Failures Failures `json:"failures,omitempty"`
+	// Silent are the members that failovers avoid for a while.
+	Silent []Silent `json:"silent,omitempty"`
 	// HeldBack says which down members the leader does not fail over or evict, and why.
 	HeldBack []change.HeldBack `json:"held_back,omitempty"`
 	// Paced is carried forward by every step. Pace reads it.

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -15,9 +16,10 @@ const retryAfter = 10 * time.Second
 
 // upkeepTimers is what a leader remembers in order to look after the fleet.
 type upkeepTimers struct {
-	losses    losses
-	leases    map[string]leaseHistory // by stateless member
-	returners []returner
+	losses      losses
+	leases      map[string]leaseHistory // by stateless member
+	returners   []returner
+	silentSince map[uint64]time.Time // by a Silent's epoch
 	// These are the verdicts on the state that Next was last given.
 	toFailOver, flapping, toEvict []string
 
@@ -50,7 +52,7 @@ func (m *Machine) reviewFleet(s *State) (*Step, error) {
 		step.Head.HeldBack = held
 		return step, nil
 	}
-	return m.endWaits(s), nil
+	return cmp.Or(m.forgetSilence(s), m.endWaits(s)), nil
 }
 
 // holds are the down members that are not removed, with one entry for each reason.
@@ -128,7 +130,7 @@ func (m *Machine) nextRebalance(s *State) *change.Batch {
 // needsRebalance reports whether a node that placement had to work around is no
 // longer down, and nothing under way will even the ring out.
 func (s *State) needsRebalance(down map[string]bool) bool {
-	oneIsBack := slices.ContainsFunc(s.DownWhenPlaced, func(id string) bool { return !down[id] })
+	oneIsBack := slices.ContainsFunc(s.DownWhenPlaced, func(id string) bool { return !down[id] && !s.isSilent(id) })
 	askedAlready := slices.ContainsFunc(s.Open, func(c Change) bool { return c.Batch.Rebalance })
 	return oneIsBack && s.Active == nil && !askedAlready
 }

@@ -5,6 +5,7 @@ package failover_test
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -60,7 +61,9 @@ func (f *fleet) untilServed(keys []string) {
 	}, ringtest.Patience, 5*time.Millisecond, "some partitions are not served")
 }
 
-// auditor asks for a key of every partition, over and over. It asks the present owner and
+const auditedKeys = partitions / 4
+
+// auditor asks for a key of every fourth partition, over and over. It asks the present owner and
 // the one before it by turns. A key's requests never overlap, so an answer under an older
 // fence than the last means that two nodes served the key, or that its fence fell.
 type auditor struct {
@@ -70,6 +73,10 @@ type auditor struct {
 	answers, handovers atomic.Int64
 	// keysAnswered counts the keys whose first owner is known.
 	keysAnswered atomic.Int64
+
+	mu sync.Mutex
+	// gaps has, for each change of a key's owner, the time between two answers.
+	gaps []time.Duration
 }
 
 func (f *fleet) audit(pause time.Duration) *auditor {
@@ -77,10 +84,10 @@ func (f *fleet) audit(pause time.Duration) *auditor {
 	var tasks sync.WaitGroup
 	a := &auditor{fleet: f, web: lineartest.KeepAlive(f.t), stop: func() { cancel(); tasks.Wait() }}
 	f.t.Cleanup(a.stop)
-	for _, key := range keyOfEachPartition(f.client.Ring()) {
-		tasks.Go(func() { a.watch(ctx, key, pause) })
+	for keys := range slices.Chunk(keyOfEachPartition(f.client.Ring()), partitions/auditedKeys) {
+		tasks.Go(func() { a.watch(ctx, keys[0], pause) })
 	}
-	require.Eventually(f.t, func() bool { return a.keysAnswered.Load() == partitions }, ringtest.Patience, 5*time.Millisecond)
+	require.Eventually(f.t, func() bool { return a.keysAnswered.Load() == auditedKeys }, ringtest.Patience, 5*time.Millisecond)
 	return a
 }
 
@@ -101,6 +108,9 @@ func (a *auditor) watch(ctx context.Context, key string, pause time.Duration) {
 			a.keysAnswered.Add(1)
 		} else if n.Node != last.Node {
 			former = present
+			a.mu.Lock()
+			a.gaps = append(a.gaps, n.Time.Sub(last.Time))
+			a.mu.Unlock()
 			a.handovers.Add(1)
 		}
 		last, present = n, r
@@ -123,5 +133,7 @@ func (a *auditor) finish() {
 	f.untilServed(keyOfEachPartition(f.client.Ring()))
 	require.Eventually(f.t, func() bool { return a.handovers.Load() > 0 }, ringtest.Patience, 5*time.Millisecond)
 	a.stop()
+	slices.Sort(a.gaps)
+	f.t.Logf("between the answers of two owners: median %s, 99th percentile %s, longest %s", a.gaps[len(a.gaps)/2], a.gaps[len(a.gaps)*99/100], a.gaps[len(a.gaps)-1])
 	f.t.Logf("%d answers, %d changes of a partition's owner, %d epochs", a.answers.Load(), a.handovers.Load(), f.client.Ring().Epoch())
 }

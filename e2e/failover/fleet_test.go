@@ -21,7 +21,7 @@ import (
 const (
 	name           = "workers"
 	counterProgram = "github.com/ringward/ringward/examples/counter"
-	partitions     = 64
+	partitions     = 512
 )
 
 var (

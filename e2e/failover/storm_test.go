@@ -30,7 +30,7 @@ func TestAWorkerThatKeepsCrashingCausesFewMoves(t *testing.T) {
 		wasMember = isMember
 	}
 	ringtest.Dial(t, config)
-	auditor := f.audit(f.ttl / 5)
+	auditor := f.audit(max(f.ttl/5, 500*time.Millisecond))
 
 	// It lives for up to three leases, which is sometimes long enough to come back at first.
 	random := rand.New(rand.NewPCG(*seed, 0))
@@ -66,7 +66,7 @@ func TestAFleetLooksAfterItselfUnderRandomFaults(t *testing.T) {
 	}
 	ids := ringtest.IDs(workers)
 	f := newFleet(t, leaseForTest(), ids...)
-	auditor := f.audit(f.ttl / 5)
+	auditor := f.audit(max(f.ttl/5, 500*time.Millisecond))
 
 	random := rand.New(rand.NewPCG(*seed, 0))
 	states := map[string]workerState{}

@@ -1,0 +1,121 @@
+package transition
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
+)
+
+// A failover spreads a node's ranges over many heirs, and waits for each. One that has just
+// crashed too still holds its lease, and would keep all those keys unserved until that ends.
+// While nodes go on crashing, no failover would ever finish. So a failover that an heir does
+// not answer starts again without it, and the ring is evened out afterwards.
+
+// Silent is a stateless member that has not answered in a failover. For a while, failovers give it nothing.
+type Silent struct {
+	Node  string `json:"node"`
+	Lease int64  `json:"lease,string"`
+	// Epoch is when the failover was undone for it.
+	Epoch uint64 `json:"epoch"`
+}
+
+// timeToAnswer is how long a failover waits after the last heir that did answer.
+func (s *State) timeToAnswer() time.Duration {
+	return max(time.Duration(s.Ring.Settings().LeaseTTL)/15, 250*time.Millisecond)
+}
+
+func (s *State) isSilent(id string) bool {
+	return slices.ContainsFunc(s.Silent, func(silent Silent) bool { return silent.Node == id })
+}
+
+// avoidSilentHeirs returns the step that undoes a failover whose heirs do not answer, or nil.
+func (m *Machine) avoidSilentHeirs(s *State, b *barrier) (*Step, error) {
+	running := s.running()
+	if !s.areFailovers(running) || s.Ring.Phase() == ring.Cutover {
+		return nil, nil
+	}
+	silent := b.nodes()
+	isNewlySilent := func(id string) bool {
+		heir := b.participant(id)
+		return heir.Stateless && heir.serving && !heir.acknowledged && !s.isSilent(id) && !s.isOldOwner(id)
+	}
+	if countFunc(silent, isNewlySilent) < len(silent) || !s.canDoWithout(len(silent)) {
+		return nil, nil
+	}
+	if !m.reached(m.countFrom(m.progress.last).Add(s.timeToAnswer())) {
+		return nil, nil
+	}
+	step, err := s.abort(nil, "node "+change.Some(silent)+" does not answer, so the failover starts again without it", m.clock.Now)
+	if err != nil {
+		return nil, err
+	}
+	step.Head.Target = nil
+	step.Head.Silent = slices.Clone(s.Silent)
+	for _, id := range silent {
+		step.Head.Silent = append(step.Head.Silent, Silent{Node: id, Lease: s.Leases[id].ID, Epoch: step.Ring.Epoch()})
+	}
+	return step, nil
+}
+
+func (s *State) areFailovers(changes []Change) bool {
+	return !slices.ContainsFunc(changes, func(c Change) bool { return !s.isFailover(&c.Batch) })
+}
+
+// isOldOwner reports whether the running wave needs a node whoever the heirs are.
+func (s *State) isOldOwner(id string) bool {
+	for rg := range s.Index.Of(id) {
+		if rg.Moving && slices.Contains(rg.Owners, id) {
+			return true
+		}
+	}
+	return false
+}
+
+// canDoWithout reports whether some more members may count as silent. If most do not
+// answer, they are more likely slow than dead, and the few others should not get everything.
+func (s *State) canDoWithout(more int) bool {
+	silent := len(s.Silent) + more
+	answering := s.countServing(func(id string) bool { return !s.isUp(id) || s.isCordoned(id) }) - silent
+	return answering >= max(silent, s.Ring.Settings().Replicas)
+}
+
+// avoidedHeirs returns the members to which the proposal gives no ranges, although they are up.
+func (p *proposal) avoidedHeirs() (ids []string) {
+	s := p.from
+	if len(s.Silent) == 0 || !s.areFailovers(p.changes) || !s.canDoWithout(0) {
+		return nil
+	}
+	for _, silent := range s.Silent {
+		ids = append(ids, silent.Node)
+	}
+	return filter(ids, p.wanted.has)
+}
+
+// withAvoidedHeirsDown has placement take the avoided heirs for down.
+func (p *proposal) withAvoidedHeirsDown(nodes []ring.Node) []ring.Node {
+	avoided := setOf(p.avoidedHeirs())
+	for i := range nodes {
+		nodes[i].Up = nodes[i].Up && !avoided[nodes[i].ID]
+	}
+	return nodes
+}
+
+// forgetSilence returns the step that takes nodes off the list of the silent, or nil. By
+// then each has either lost its lease, or kept it for longer than a dead node could.
+func (m *Machine) forgetSilence(s *State) *Step {
+	since := make(map[uint64]time.Time, len(s.Silent))
+	stillSilent := filter(s.Silent, func(silent Silent) bool {
+		since[silent.Epoch] = m.firstSeen(m.upkeep.silentSince[silent.Epoch])
+		hasSameLease := s.Leases[silent.Node].ID == silent.Lease
+		return hasSameLease && !m.reached(since[silent.Epoch].Add(2*time.Duration(s.Ring.Settings().LeaseTTL)))
+	})
+	m.upkeep.silentSince = since
+	if len(stillSilent) == len(s.Silent) {
+		return nil
+	}
+	step := &Step{Head: s.Head}
+	step.Head.Silent = stillSilent
+	return step
+}
