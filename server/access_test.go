@@ -61,6 +61,9 @@ var routes = map[string]string{
 	"PUT /v1/rings/:ring":                    "operator",
 	"DELETE /v1/rings/:ring":                 "operator",
 	"POST /v1/rings/:ring/changes/:id/abort": "operator",
+	"POST /v1/rings/:ring/repair":            "operator",
+	"GET /v1/rings/:ring/repair":             "reader",
+	"POST /v1/rings/:ring/repair/abort":      "operator",
 	"POST /v1/rings/:ring/pause":             "operator",
 	"POST /v1/rings/:ring/unpause":           "operator",
 
