@@ -25,6 +25,7 @@ const (
 func (n *Node) Peers() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+copyPath, n.serveCopy)
+	mux.HandleFunc("POST "+pingPath, n.servePing)
 	mux.Handle("POST "+forwardPath, n.guardOps(guard.Forward, http.HandlerFunc(n.serveForward)))
 	return mux
 }

@@ -66,16 +66,19 @@ func (c *Core) checkStore() {
 	}
 }
 
-// nextStoreCheck returns zero while no write can be forwarded to the node.
+// nextStoreCheck returns zero while the node takes no range in.
 func (c *Core) nextStoreCheck() time.Duration {
-	if c.storeWatch.version == 0 {
+	if c.hangWatch.version == 0 {
 		return 0
 	}
 	return c.now + time.Duration(c.ring.Settings().LeaseTTL)/storeChecksPerLease
 }
 
-// blockedVersion returns the version of the phase in which the store is blocked, or zero.
+// blockedVersion returns the version of the phase in which the node is blocked, or zero.
 func (c *Core) blockedVersion() uint64 {
+	if c.hangWatch.why != "" {
+		return c.hangWatch.version
+	}
 	if c.storeWatch.version == 0 || c.storeWatch.waited < time.Duration(c.ring.Settings().LeaseTTL) {
 		return 0
 	}

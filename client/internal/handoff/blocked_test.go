@@ -33,6 +33,7 @@ func TestAStoreIsBlockedOnlyIfWritesWaitAndItDoesNothing(t *testing.T) {
 			d.settings.Handoff = ring.Exclusive
 			d.settings.Replicas = 1
 			copying := d.offer(oneRange(2, ring.Transfer, "b", "a"))[0]
+			copying.AwaitSource(d.time)
 			runFor := func(length time.Duration) {
 				for end := d.time + length; d.time < end; d.Next() {
 					d.time = d.Wake()

@@ -74,15 +74,16 @@ func (c *Core) planCopies() {
 		c.forgetRetries(Copy)
 	}
 	// Within a phase the ranges stay, and only the sources' addresses and order change.
-	isSelf := func(p lease.Peer) bool { return p.ID == c.Gate.id }
 	for i, duty := range c.duties.Copy {
 		r := &c.incoming[i]
 		r.Copy = duty
-		if r.copiedFrom == nil && slices.ContainsFunc(duty.Sources, isSelf) {
+		if r.copiedFrom == nil && slices.ContainsFunc(duty.Sources, c.isSelf) {
 			r.copiedFrom = []string{c.Gate.id} // the node has its own data already
 		}
 	}
 }
+
+func (c *Core) isSelf(p lease.Peer) bool { return p.ID == c.Gate.id }
 
 func (c *Core) allCopied() bool {
 	return c.copyVersion != 0 && !slices.ContainsFunc(c.incoming, func(r incomingRange) bool { return r.incomplete() })
@@ -132,6 +133,7 @@ func (c *Core) startCopies() {
 			}
 			j.Spans = j.Spans.Add(r.Span)
 			j.ranges = append(j.ranges, r)
+			j.incoming = j.incoming || !slices.ContainsFunc(r.Sources, c.isSelf)
 			r.running = append(r.running, j)
 		}
 	}
@@ -222,6 +224,7 @@ func (c *Core) copyEnded(j *Job, err error) {
 		c.copySucceeded(j)
 	default:
 		c.copyFailed(j)
+		c.noteIfUnreachable(j, err)
 	}
 	if c.allCopied() {
 		c.forgetRetries(Copy)

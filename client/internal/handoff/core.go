@@ -58,6 +58,7 @@ type Core struct {
 	report lease.Report
 	// storeWatch finds out whether the store blocks forwarded writes.
 	storeWatch storeWatch
+	hangWatch  hangWatch
 
 	leaseState
 	joinState
@@ -144,6 +145,7 @@ func (c *Core) followDuties() {
 	}
 	c.followRepair()
 	c.checkStore()
+	c.checkHang()
 	c.acknowledge()
 }
 

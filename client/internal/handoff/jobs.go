@@ -57,6 +57,8 @@ type Job struct {
 	callbacks *callbackQueue
 	// ranges are those of a Copy.
 	ranges []*incomingRange
+	// incoming says that the node is no owner yet of some of them.
+	incoming bool
 }
 
 func (j *Job) String() string {

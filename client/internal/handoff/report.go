@@ -13,9 +13,13 @@ import (
 func (c *Core) Settled() bool { return c.settledExceptFor(func(*Job) bool { return false }) }
 
 func (c *Core) settledExceptFor(excused func(*Job) bool) bool {
-	holdsUp := func(j *Job) bool { return j.actsAsFormerOwner() && !excused(j) }
+	holdsUp := func(j *Job) bool { return j.actsAsFormerOwner() && !excused(j) && !c.isAbandonedExport(j) }
 	return len(c.draining) == 0 && len(c.toRelease) == 0 && !slices.ContainsFunc(c.jobs, holdsUp)
 }
+
+// isAbandonedExport reports whether an Export ignores its context. It is then waited for
+// on no ring, for the reasons that mayAcknowledge gives.
+func (c *Core) isAbandonedExport(j *Job) bool { return j.Kind == Export && c.ignoresCancellation(j) }
 
 // mayAcknowledge is Settled, except that a shared ring does not wait for a cancelled
 // Export. That only reads, its copy can never count as complete, and busySpans keeps
@@ -53,17 +57,24 @@ func (c *Core) Report() lease.Report {
 
 // trouble says what may be keeping a change waiting for the node, or returns "".
 func (c *Core) trouble() string {
+	if c.hangWatch.why != "" {
+		return c.hangWatch.why
+	}
 	callback := c.heldUpBy()
 	if callback != "" {
 		return callback
 	}
 	if i := slices.IndexFunc(c.jobs, c.ignoresCancellation); i >= 0 {
-		return printable("its " + c.jobs[i].String() + " was cancelled, and has not returned: restart the node if that lasts")
+		return notReturnedText(c.jobs[i])
 	}
 	if len(c.retries) > 0 {
 		return c.retries[0].why
 	}
 	return ""
+}
+
+func notReturnedText(j *Job) string {
+	return printable("its " + j.String() + " was cancelled, and has not returned: restart the node if that lasts")
 }
 
 func (s *scheduler) totalProgress() uint64 {

@@ -13,14 +13,12 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 )
 
-// stall lets these copies wait for data until the core wakes, and returns the jobs that it starts.
+// stall lets these copies wait for data until they stall, and returns the jobs that the core starts.
 func (d *driver) stall(jobs ...*Job) []*Job {
 	for _, j := range jobs {
 		j.AwaitSource(d.time)
 	}
-	d.time = d.Wake()
-	started, _ := d.Next()
-	return started
+	return d.pass(d.stallLimit())
 }
 
 // manyBatches returns a transfer to node a. Its ranges take turns with these owners.
