@@ -3,7 +3,10 @@ package transition
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -256,9 +259,9 @@ func (b *barrier) progressText(report lease.Report) string {
 	case ofAnEarlierPhase:
 		return ""
 	case report.Total > 0:
-		return fmt.Sprintf(" (progress %d of %d)", report.Progress, report.Total)
-	case report.Progress > 0:
-		return fmt.Sprintf(" (progress %d)", report.Progress)
+		return fmt.Sprintf(" (%.0f%% done)", math.Floor(100*min(float64(report.Progress)/float64(report.Total), 1)))
+	case report.Bytes > 0:
+		return " (" + humanize.Bytes(report.Bytes) + " so far)"
 	}
 	return ""
 }

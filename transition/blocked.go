@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -9,8 +10,8 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-// blockedNodes returns the incoming nodes, sorted, whose stores take no forwarded writes.
-// One that has finished copying counts too, since it gets writes until cutover.
+// blockedNodes returns the incoming nodes, sorted, that say they cannot go on. One that has
+// finished copying counts too, since it gets forwarded writes until cutover.
 func (b *barrier) blockedNodes() (ids []string) {
 	for id, p := range b.participants {
 		if p.serving && p.blocked {
@@ -28,7 +29,7 @@ func (s *State) abortForBlocked(ids []string, now time.Time) (*Step, error) {
 	settings := s.Ring.Settings()
 	var waits []change.Wait
 	for _, id := range ids {
-		waits = append(waits, waitFor(id, fmt.Sprintf("held up writes: its store took no forwarded write and made no progress for %s", settings.LeaseTTL)))
+		waits = append(waits, waitFor(id, s.whyBlocked(id)))
 	}
 	pause := s.patience(s.mostOfRunning(func(b *Begun) int { return b.Blocks }))
 	var blamed []Change
@@ -42,6 +43,16 @@ func (s *State) abortForBlocked(ids []string, now time.Time) (*Step, error) {
 	step.Head.alterBegun(s.Active.Changes, func(b *Begun) { b.Blocks++ })
 	s.leaveOut(step, waits, LeftOut{For: ring.Duration(min(pause, time.Duration(settings.PhaseTimeout))), HoldsUpWrites: true})
 	return step, nil
+}
+
+// whyBlocked goes on from "node ID".
+func (s *State) whyBlocked(id string) string {
+	settings := s.Ring.Settings()
+	cause := s.Leases[id].Report.Error
+	if settings.Handoff != ring.Exclusive {
+		return "held up the move: " + cmp.Or(cause, "it reports that it is blocked")
+	}
+	return "held up writes: " + cmp.Or(cause, fmt.Sprintf("its store took no forwarded write and made no progress for %s", settings.LeaseTTL))
 }
 
 // runningToBlame returns the running changes that name any of these nodes. If none

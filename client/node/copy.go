@@ -12,6 +12,11 @@ import (
 
 // copyFromSource gives the store all that one source has in a job's spans.
 func (n *Node) copyFromSource(ctx context.Context, j *handoff.Job) (err error) {
+	if j.IsIncoming() {
+		if err := n.checkReachable(ctx, j); err != nil {
+			return err
+		}
+	}
 	if j.Comparison != nil {
 		err = n.mergeDifferences(ctx, j)
 	}

@@ -26,6 +26,7 @@ func (n *Node) Peers() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+copyPath, n.serveCopy)
 	mux.HandleFunc("POST "+pingPath, n.servePing)
+	mux.HandleFunc("POST "+callBackPath, n.serveCallBack)
 	mux.Handle("POST "+forwardPath, n.guardOps(guard.Forward, http.HandlerFunc(n.serveForward)))
 	return mux
 }
@@ -41,7 +42,7 @@ func (n *Node) postToPeer(ctx context.Context, ticket guard.Ticket, path string,
 	}
 	reply, err := ticket.Do(n.peers, request)
 	if peerStatus(err) == http.StatusNotFound {
-		return nil, fmt.Errorf("%s answered 404 Not Found: it must serve Node.Peers at %s", ticket.Addr, PeersPath)
+		return nil, fmt.Errorf("%s answered %w: it must serve Node.Peers at %s", ticket.Addr, errNoSuchPath, PeersPath)
 	}
 	if err != nil {
 		return nil, err

@@ -5,63 +5,65 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/ring"
 )
 
 // A node copies by calling its sources, so one with a wrong address, or behind a firewall,
-// could finish a join and then own keys that nobody can get at. So before a source gives
-// ranges to a node that asks for it, it calls that node back, at the address in the ring.
+// could finish a join and then own keys that nobody can get at. So before it copies
+// ranges that are new to it, it has the source call it back, at its address in the ring.
 
 const (
-	pingPath = PeersPath + "v1/ping"
-	// callBackParameter, in the query of a copy, has the id of the node to call back.
-	callBackParameter = "call_back"
+	callBackPath = PeersPath + "v1/call-back"
+	pingPath     = PeersPath + "v1/ping"
 )
 
-// copyPathFor returns the path and the query by which to ask for a job's copy.
-func (n *Node) copyPathFor(j *handoff.Job) string {
-	if !j.IsIncoming() {
-		return copyPath
+// checkReachable returns ErrUnreachable if a job's source cannot reach this node.
+func (n *Node) checkReachable(ctx context.Context, j *handoff.Job) error {
+	ctx, cancel := context.WithTimeout(ctx, maxHold+n.leaseTTL())
+	defer cancel()
+	j.AwaitSource(n.now())
+	defer j.StopAwaitingSource()
+	ticket := guard.Ticket{UID: n.ringUID, Node: j.Source.ID, Addr: j.Source.Addr, Op: guard.Read, Version: j.Version}
+	body, err := n.postToPeer(ctx, ticket, callBackPath, []byte(n.config.ID))
+	if status, ok := errors.AsType[*guard.StatusError](err); ok && status.Code == http.StatusFailedDependency {
+		return fmt.Errorf("%w %s", handoff.ErrUnreachable, status.Text)
 	}
-	return copyPath + "?" + url.Values{callBackParameter: {n.config.ID}}.Encode()
+	if err == nil {
+		body.Close()
+	}
+	if errors.Is(err, errNoSuchPath) {
+		return nil // the source is of a release that calls nobody back
+	}
+	return err
 }
 
-// callBack reports whether the copy that a request asks for may go on. If not, it has answered.
-func (n *Node) callBack(w http.ResponseWriter, r *http.Request, version uint64) bool {
-	id := r.URL.Query().Get(callBackParameter)
-	if id == "" {
-		return true
+// serveCallBack is the source's side of checkReachable. It calls no address but a member's.
+func (n *Node) serveCallBack(w http.ResponseWriter, r *http.Request) {
+	var id string
+	ticket, ok := readPeerRequest(w, r, func(body []byte) error {
+		id = string(body)
+		return ring.CheckID(id)
+	})
+	if !ok {
+		return
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), leaseCallTimeout(n.leaseTTL()))
 	defer cancel()
-	if err := n.client.WaitFor(ctx, version); err != nil {
-		guard.WriteError(w, &guard.Refusal{Reason: "the node has yet to reach the epoch that asks for the copy"})
-		return false
-	}
+	_ = n.client.WaitFor(ctx, ticket.Version) // it fails only with ctx
 	copier, isMember := n.client.Ring().Node(id)
-	if !isMember {
-		return true // the wave is over, and the copy will be refused for that
+	if !isMember || ctx.Err() != nil {
+		guard.WriteError(w, &guard.Refusal{Reason: "the node is not at the epoch that asks for the copy"})
+		return
 	}
-	ticket := guard.Ticket{UID: n.ringUID, Node: id, Addr: copier.Addr, Op: guard.Read}
-	body, err := n.postToPeer(ctx, ticket, pingPath, nil)
+	body, err := n.postToPeer(ctx, guard.Ticket{UID: n.ringUID, Node: id, Addr: copier.Addr, Op: guard.Read}, pingPath, nil)
 	if err != nil {
 		http.Error(w, fmt.Sprintf("at %s: %v", copier.Addr, err), http.StatusFailedDependency)
-		return false
+		return
 	}
 	body.Close()
-	return true
-}
-
-// explainCallBack turns a source's word that it could not call back into ErrUnreachable.
-func explainCallBack(err error) error {
-	status, ok := errors.AsType[*guard.StatusError](err)
-	if !ok || status.Code != http.StatusFailedDependency {
-		return err
-	}
-	return fmt.Errorf("%w %s", handoff.ErrUnreachable, status.Text)
 }
 
 // servePing answers whether this is the node that the ticket is for.

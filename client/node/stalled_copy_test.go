@@ -209,14 +209,14 @@ func TestASourceIsNotBlamedForAnImportThatReadsNothing(t *testing.T) {
 	config := f.config("b")
 	config.Store = blockedStore{config.Store}
 	err := f.start(config).Ready(f.ctx)
-	require.ErrorContains(t, err, "transfer made no progress for 3s: node b has not finished copying")
+	require.ErrorContains(t, err, "its store's Import has made no progress")
 	require.NotContains(t, err.Error(), "node a")
 }
 
-func TestAnExportThatIgnoresItsContextIsNamedWhereItHoldsAPhaseUp(t *testing.T) {
+func TestAnExportThatIgnoresItsContextHoldsUpNoLaterPhase(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, withShortPhases(exclusive()))
 	f.joinSources("a")[0].beforeExport(func(_ context.Context, w io.Writer) error { return hang(t.Context(), w) })
 	require.ErrorContains(t, f.start(f.config("b")).Ready(f.ctx), "node a has stalled")
-	require.ErrorContains(t, f.start(f.config("c")).Ready(f.ctx), "its export was cancelled, and has not returned")
+	require.ErrorContains(t, f.start(f.config("c")).Ready(f.ctx), "transfer made no progress for 3s: node a has stalled")
 }

@@ -76,7 +76,7 @@ func (c *Core) nextStoreCheck() time.Duration {
 
 // blockedVersion returns the version of the phase in which the node is blocked, or zero.
 func (c *Core) blockedVersion() uint64 {
-	if c.hangWatch.why != "" {
+	if c.hangWatch.blocked {
 		return c.hangWatch.version
 	}
 	if c.storeWatch.version == 0 || c.storeWatch.waited < time.Duration(c.ring.Settings().LeaseTTL) {

@@ -28,8 +28,9 @@ type hangWatch struct {
 	// unreachable is the last such failure, and they have gone on since unreachableSince.
 	unreachable      error
 	unreachableSince time.Duration
-	// why says what the node is blocked by, or is empty.
-	why string
+	// why says what holds the node up, or is empty. blocked says that this should end the wave.
+	why     string
+	blocked bool
 
 	// hangs counts the phases in which the store was found to hang, and lastHang is the
 	// version of the last. A store may only be slow without calling Progress, so each
@@ -62,19 +63,22 @@ func (c *Core) checkHang() {
 	if w.lastHang == version {
 		patience = ttl << min(max(w.hangs-1, 0), mostDoublings) // this phase is counted already
 	}
+	w.blocked = true
 	switch {
 	case w.unreachable != nil && c.now-w.unreachableSince >= ttl:
 		w.why = printable(w.unreachable.Error())
 	case awaited != nil && c.hangsOnFromBefore(awaited):
 		w.why = notReturnedText(awaited)
-	case awaited != nil && c.now-w.idleSince >= patience:
-		w.why = fmt.Sprintf("its store's %s has made no progress for %s", awaited.storeMethod(), patience)
-		if w.lastHang != version {
+	case awaited != nil && c.now-w.idleSince >= ttl:
+		w.why = fmt.Sprintf("its store's %s has made no progress for %s", awaited.storeMethod(), ttl)
+		w.blocked = c.now-w.idleSince >= patience
+		if w.blocked && w.lastHang != version {
 			w.lastHang = version
 			w.hangs++
 		}
 	default:
 		w.why = ""
+		w.blocked = false
 	}
 }
 
