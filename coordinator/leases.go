@@ -136,6 +136,7 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 
 // storeReport writes a renewal's report to etcd, unless nothing could be waiting for it.
 func (c *Coordinator) storeReport(ctx context.Context, snap *ringstore.Snapshot, node string, renewal Renewal) error {
+	renewal.Report.Advanced = time.Now().UnixMilli() // it is kept only if the counts have risen
 	merge := func(stored lease.Report) (lease.Report, bool) { return snap.MergeReport(node, stored, renewal.Report) }
 	stored := snap.Leases[node].Report
 	merged, matters := merge(stored)

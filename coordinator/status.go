@@ -38,7 +38,7 @@ func isOpen(snap *ringstore.Snapshot, id uint64) bool { return indexOfOpen(snap,
 
 func (c *Coordinator) statusOf(ctx context.Context, snap *ringstore.Snapshot, id uint64) (change.Status, error) {
 	if i := indexOfOpen(snap, id); i >= 0 {
-		return c.openStatuses(ctx, snap)[i], nil
+		return snap.WithProgress(c.openStatuses(ctx, snap)[i:i+1], time.Now())[0], nil
 	}
 	name := snap.Ring.Name()
 	if id == 0 || id > snap.LastChange {
@@ -57,7 +57,7 @@ func (c *Coordinator) Changes(ctx context.Context, name string, maxEnded int) ([
 	if err != nil {
 		return nil, err
 	}
-	list := append([]change.Status{}, c.openStatuses(ctx, snap)...)
+	list := append([]change.Status{}, snap.WithProgress(c.openStatuses(ctx, snap), time.Now())...)
 	slices.Reverse(list)
 	return workqueue.Do(ctx, c.limiter, workqueue.Job{}, func(ctx context.Context) ([]change.Status, int64, error) {
 		for status, err := range c.store.EndedChanges(ctx, name, maxEnded+1) {

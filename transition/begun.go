@@ -22,6 +22,8 @@ type Begun struct {
 	Began uint64 `json:"began"`
 	// Since is when the first wave began.
 	Since time.Time `json:"since"`
+	// WaveEnded is when the last wave finished.
+	WaveEnded time.Time `json:"wave_ended,omitzero"`
 	// Newest is the newest change that was open at Began.
 	Newest uint64 `json:"newest"`
 	// Added are the nodes that the change makes members, and Replicas is the setting before it.

@@ -61,6 +61,9 @@ func (s *State) MergeReport(id string, stored, report lease.Report) (merged leas
 	if report.Ack == stored.Ack && report.Bytes != 0 {
 		merged.Bytes = max(report.Bytes, stored.Bytes)
 	}
+	if report.Progress <= stored.Progress && report.Bytes <= stored.Bytes {
+		merged.Advanced = stored.Advanced
+	}
 	if report.Unserved.Equal(stored.Unserved) {
 		merged.Unserved = stored.Unserved // reports compare it by address
 	}

@@ -80,6 +80,7 @@ func (s *State) finishWave(stays func(ring.Range) bool, now time.Time) (*Step, e
 	step.Head.Before = s.beforeWithWave()
 	step.Head.alterBegun(s.Active.Changes, func(b *Begun) {
 		b.Waves++
+		b.WaveEnded = step.Ring.Time()
 		b.Finished += step.Entry.Moved
 		b.Bytes += s.Active.Bytes
 		b.Took = b.Took.Plus(step.Entry.Took)

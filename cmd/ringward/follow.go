@@ -22,6 +22,7 @@ func (c *call) follow(name string, status change.Status) (change.Status, error) 
 		return status, nil
 	}
 	progress := render.NewProgress(c.notes())
+	defer progress.Close()
 	progress.Show(status)
 	for {
 		latest, err := c.Change(c.ctx(), name, status.ID, pollInterval)

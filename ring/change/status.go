@@ -34,6 +34,7 @@ type Status struct {
 	Cause
 	State      State      `json:"state" enum:"pending,running,done,aborted,failed"`
 	Phase      ring.Phase `json:"phase,omitempty" doc:"The transition's phase, while a wave of the change runs."`
+	Progress   *Progress  `json:"progress,omitempty" doc:"How far an open change has come, from its first wave on."`
 	WaitingOn  []Wait     `json:"waiting_on"`
 	Error      string     `json:"error,omitempty" doc:"Why the change was aborted or failed."`
 	TakingBack string     `json:"taking_back,omitempty" doc:"Why the change will not be carried out, while its finished waves are being taken back."`

@@ -27,7 +27,10 @@ type Report struct {
 	Bytes    uint64 `json:"bytes,omitempty" doc:"In transfer: the bytes that the node has copied in during this phase, failed copies included."`
 	Error    string `json:"error,omitempty" doc:"What the node is retrying after; shown in waiting_on."`
 	Stalled  string `json:"stalled,omitempty" doc:"The id of a source that sends no data for a copy which the node still needs; named in waiting_on."`
-	Blocked  uint64 `json:"blocked,omitempty" doc:"The version of the incoming ranges, if forwarded writes have waited for lease_ttl while the node's store did nothing. The transition is then aborted."`
+	Blocked  uint64 `json:"blocked,omitempty" doc:"The version of the incoming ranges, if for lease_ttl the node's store has done nothing that they need, or its sources could not reach it. The wave is then given up, and error says why."`
+
+	// Advanced is when a coordinator last got higher counts, in Unix milliseconds. It is no part of a request.
+	Advanced int64 `json:"advanced,omitempty" hidden:"true"`
 
 	Unserved *Unserved `json:"unserved,omitempty" doc:"On an exclusive ring: what the node owns and cannot serve. Left out while it serves all."`
 

@@ -3,6 +3,7 @@
 import { $, h, show } from "./dom.js";
 import { count, duration, goDuration, percent, sentence, shortTime } from "./format.js";
 import { badge, bar, nodeLink, quietParagraph, waitList, whoAndWhy } from "./parts.js";
+import { progressOf } from "./progress.js";
 
 const phases = ["announce", "transfer", "cutover", "stable"];
 const toneOfState = { pending: "warn", running: "busy", done: "good", aborted: "warn", failed: "bad" };
@@ -48,8 +49,10 @@ function changeItem(change, mayChange) {
   const details = [
     h("p", {}, badge(state, toneOfState[state]), " ", h("strong", {}, summary)),
     quietParagraph(`Change ${id}, asked ${shortTime(asked)} `, whoAndWhy(change)),
+    progressOf(change),
+    change.taking_back && h("p", { class: "error" }, `Being taken back: ${change.taking_back}`),
     error && h("p", { class: "error" }, sentence(error)),
-    state === "pending" && waitList(change.waiting_on),
+    !ended && !phase && waitList(change.waiting_on),
   ];
   const canAbort = mayChange && !ended && phase !== "cutover";
   return h("li", { class: "change", "data-key": id }, h("div", {}, details), canAbort && abortButton(change));
@@ -84,10 +87,14 @@ function firstNodeSection({ name, handoff }) {
   ];
 }
 
+function sectionOf({ ended, state, phase }) {
+  if (ended) return "ended";
+  return state === "running" && !phase ? "betweenWaves" : state;
+}
+
 function presentActivity(state, mayChange) {
   const { ring } = state.live;
-  const byState = Object.groupBy(state.changes, (change) => (change.ended ? "ended" : change.state));
-  const { running = [], pending = [], ended = [] } = byState;
+  const { running = [], betweenWaves = [], pending = [], ended = [] } = Object.groupBy(state.changes, sectionOf);
   const isMoving = ring.phase !== "stable";
   const hasNodes = ring.nodes.length > 0;
   // Beside a transition there is room only for the last change, and only if that went wrong.
@@ -95,6 +102,7 @@ function presentActivity(state, mayChange) {
   const hasNothingToShow = hasNodes && !isMoving && state.changes.length === 0;
   return [
     isMoving && transitionSection(state, running, mayChange),
+    betweenWaves.length > 0 && [h("h2", {}, "Between waves"), changeList(betweenWaves.toReversed(), mayChange)],
     pending.length > 0 && [h("h2", {}, "Waiting to start"), changeList(pending.toReversed(), mayChange)],
     !hasNodes && pending.length === 0 && firstNodeSection(ring),
     recent.length > 0 && [h("h2", {}, "Recent changes"), changeList(recent, mayChange)],

@@ -1,7 +1,7 @@
 // The banner: what is moving, what holds it up, and what else is wrong.
 
 import { $, h, show } from "./dom.js";
-import { count, duration, fullTime, percent, sentence, shortList } from "./format.js";
+import { count, duration, fullTime, parseGoDuration, percent, sentence, shortList } from "./format.js";
 import { link, view } from "./view.js";
 
 // How long a change may wait without any progress before the page calls it held up.
@@ -17,9 +17,7 @@ function isHeldUp(state, change) {
   if (change.waiting_on.length === 0) return false;
   if (waitOnDownNode(ring, change.waiting_on)) return true;
   if (change.state === "pending") return state.fetchedAt - Date.parse(change.asked) > heldUpAfterMs;
-  if (ring.handoff === "timed") return false; // it only waits out its overlap
-  const lastProgress = Math.max(state.phaseBegan, state.progressedAt);
-  return state.fetchedAt - lastProgress > heldUpAfterMs;
+  return parseGoDuration(change.progress?.idle) > heldUpAfterMs;
 }
 
 // explainWaits names the worst of the things that a change waits for.
@@ -40,9 +38,11 @@ function busyVerdict(state) {
   const stuck = changes.find((change) => isHeldUp(state, change));
   const why = explainWaits(ring, (stuck ?? changes[0])?.waiting_on ?? []);
 
-  if (stuck && running.length > 0) return { tone: "bad", title: `Held up in ${ring.phase}: ${what}`, why };
+  const isStable = ring.phase === "stable";
+  if (ring.paused && isStable) return { tone: "warn", title: `Paused: ${what}`, why };
+  if (stuck && running.length > 0) return { tone: "bad", title: `Held up ${isStable ? "between waves" : `in ${ring.phase}`}: ${what}`, why };
   if (stuck) return { tone: "bad", title: `Cannot start: ${stuck.summary}`, why };
-  if (ring.phase === "stable") return { tone: "busy", title: `Waiting to start: ${what}`, why };
+  if (isStable) return { tone: "busy", title: `${running.length > 0 ? "Between waves" : "Waiting to start"}: ${what}`, why };
   const moving = `Moving ${ring.replicas > 1 ? "replicas of " : ""}${percent(ring.moving)} of the keys`;
   return { tone: "busy", title: what ? `${moving}: ${what}` : moving, why };
 }
@@ -77,6 +77,7 @@ function faults(ring, { load, health, ahead }) {
   const tooHot = load?.keys?.filter((key) => key.too_hot) ?? [];
   const found = [];
   if (health?.store_full) found.push(`${sentence(health.store_full)}.`);
+  if (ring.paused) found.push(`The ring is paused: no new wave starts, except for repairs, until ringward unpause ${ring.name}.`);
   if (ring.held) found.push(explainHold(ring, ahead));
   if (down.length > 0) found.push(`${count(down.length, "node")} down: ${shortList(down, 5)}.`);
   if (hasNodes && ring.short_of_replicas) {

@@ -36,6 +36,20 @@ export function duration(ms) {
 // goDuration shortens a duration as Go writes it: 1m2.345678s becomes 1m2.35s.
 export const goDuration = (text) => text.replace(/\d+\.\d+/, (number) => threeDigits(number));
 
+// parseGoDuration returns the milliseconds of a duration in whole seconds, such as 1h2m3s.
+export function parseGoDuration(text = "") {
+  const msIn = { h: 3_600_000, m: 60_000, s: 1000 };
+  return sum([...text.matchAll(/(\d+)([hms])/g)], ([, number, unit]) => number * msIn[unit]);
+}
+
+// bytes shows 1234567 as "1.23 MB".
+export function bytes(n) {
+  const units = ["B", "kB", "MB", "GB", "TB", "PB"];
+  const rounded = Number(n.toPrecision(3));
+  const power = units.findLastIndex((_, i) => i === 0 || rounded >= 1000 ** i);
+  return `${threeDigits(rounded / 1000 ** power)} ${units[power]}`;
+}
+
 const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
 const timeOnly = new Intl.DateTimeFormat(undefined, clock);
 const withDate = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", ...clock });

@@ -47,12 +47,6 @@ export function swatch(colour) {
 
 // waitList shows what a change waits for.
 export function waitList(waits) {
-  const items = waits.map(({ why }) => h("li", {}, why, progressBar(why)));
+  const items = waits.map(({ why }) => h("li", {}, why));
   return h("ul", { class: "waits" }, items);
-}
-
-// progressBar draws the progress that the coordinator's sentence names, if it names any.
-function progressBar(why) {
-  const match = why.match(/\(progress (?<done>\d+) of (?<total>\d+)\)/);
-  return match && bar({ value: match.groups.done / match.groups.total, colour: "moving" });
 }

@@ -26,8 +26,6 @@ export class RingState {
   owners = null;
   // fetchedAt is used in place of the present time, so that the page's clocks stop while it is out of contact.
   fetchedAt = 0;
-  // progressedAt is when the running change was last seen to wait for something else.
-  progressedAt = 0;
   // isStale says that there may be a newer epoch than live.
   isStale = true;
 
@@ -116,15 +114,7 @@ export class RingState {
 
   // Open changes, and what they wait for, make no epoch. So they are fetched in every round.
   async #refreshChanges() {
-    const waitsBefore = this.#runningWaits();
     const reply = await get(ringPath(this.name, "changes"), { ended: endedChangesShown });
     this.changes = reply.changes;
-    if (waitsBefore && waitsBefore !== this.#runningWaits()) this.progressedAt = serverNow();
-  }
-
-  // #runningWaits returns what the running change waits for, as text that can be compared.
-  #runningWaits() {
-    const running = this.changes.find(({ state }) => state === "running");
-    return JSON.stringify(running?.waiting_on);
   }
 }

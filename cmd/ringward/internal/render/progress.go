@@ -16,9 +16,12 @@ const (
 	quietStart = time.Second
 	// repeatAfter keeps the progress of a long copy from flooding the screen.
 	repeatAfter = 2 * time.Second
+	// longestSilence is the most time between two lines of progress, where there is no bar.
+	longestSilence = 30 * time.Second
 )
 
-// Progress prints a line whenever there is news of a change that is being followed.
+// Progress prints a line whenever there is news of a change that is being followed. On a
+// terminal it also keeps a bar below those lines.
 type Progress struct {
 	w     io.Writer
 	began time.Time
@@ -26,14 +29,47 @@ type Progress struct {
 	shown        change.Status
 	shownAt      time.Time
 	outOfContact bool
+	bar          *bar // nil unless w is a terminal
 }
 
 // NewProgress starts the clock that each line shows.
-func NewProgress(w io.Writer) *Progress { return &Progress{w: w, began: time.Now()} }
+func NewProgress(w io.Writer) *Progress { return &Progress{w: w, began: time.Now(), bar: newBar(w)} }
 
-// Show prints the stage of an open change and what it waits for, if that is news.
+// Close takes the bar away.
+func (p *Progress) Close() { p.bar.erase() }
+
+// Show prints what is news of an open change.
 func (p *Progress) Show(status change.Status) {
 	p.outOfContact = false
+	switch {
+	case !isCopying(status):
+		p.showStage(status)
+	case p.bar == nil:
+		p.showProgress(status)
+	}
+	if p.bar != nil && status.Progress != nil && time.Since(p.began) > quietStart {
+		p.bar.draw(status.Progress.Done, progressText(*status.Progress))
+	}
+}
+
+// isCopying reports whether data moves as it should. The phases of the waves are then of no interest.
+func isCopying(status change.Status) bool {
+	return status.Progress != nil && status.Progress.Rate > 0
+}
+
+// showProgress prints less and less often as the change goes on.
+func (p *Progress) showProgress(status change.Status) {
+	interval := min(max(time.Since(p.began)/10, repeatAfter), longestSilence)
+	if time.Since(p.shownAt) < interval {
+		return
+	}
+	p.line("copying", progressText(*status.Progress))
+	p.shown = change.Status{}
+	p.shownAt = time.Now()
+}
+
+// showStage prints the stage of a change and what it waits for, if that is news.
+func (p *Progress) showStage(status change.Status) {
 	if !p.isNews(status) || p.isAboutToStart(status) {
 		return
 	}
@@ -72,6 +108,7 @@ func (p *Progress) isAboutToStart(status change.Status) bool {
 }
 
 func (p *Progress) line(stage, text string) {
+	p.bar.erase()
 	output.Line(p.w, "%6.1fs  %-8s  %s", time.Since(p.began).Seconds(), stage, text)
 }
 

@@ -50,6 +50,12 @@ func Change(w io.Writer, status change.Status) {
 		asked += ": " + status.Reason
 	}
 	output.Line(w, "  asked %s", asked)
+	if status.TakingBack != "" {
+		output.Line(w, "  being taken back: %s", status.TakingBack)
+	}
+	if status.Progress != nil {
+		output.Line(w, "  %s", progressText(*status.Progress))
+	}
 	for _, wait := range status.WaitingOn {
 		output.Line(w, "  waiting: %s", wait.Why)
 	}
