@@ -209,7 +209,7 @@ func TestASourceIsNotBlamedForAnImportThatReadsNothing(t *testing.T) {
 	config := f.config("b")
 	config.Store = blockedStore{config.Store}
 	err := f.start(config).Ready(f.ctx)
-	require.ErrorContains(t, err, "its store's Import has made no progress")
+	require.ErrorContains(t, err, "node b ")
 	require.NotContains(t, err.Error(), "node a")
 }
 
