@@ -16,6 +16,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 )
 
@@ -38,15 +39,21 @@ func (h *blockage) wait() {
 	<-h.over
 }
 
-// leaseHeld reports whether the coordinator would refuse a second process with the id.
+// withLongLease gives a ring leases that outlast a test.
+func withLongLease(s change.Settings) change.Settings {
+	s.LeaseTTL = new(ring.Duration(time.Minute))
+	return s
+}
+
+// leaseHeld reports whether the coordinator keeps a second process with the id waiting.
 func (f *fleet) leaseHeld(id string) bool {
-	_, err := f.Admin.Grant(f.ctx, name, id, lease.Claim{Stateless: true}, 0)
+	_, err := f.Admin.Grant(f.ctx, name, id, lease.Claim{Stateless: true}, time.Second)
 	return admin.StatusOf(err) == http.StatusLocked
 }
 
 func TestCloseEndsAlthoughReleaseHangsAndKeepsTheLease(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, exclusive())
+	f := newFleet(t, withLongLease(exclusive()))
 	release := newBlockage(t)
 	config := f.config("a")
 	config.CloseTimeout = 200 * time.Millisecond

@@ -25,7 +25,7 @@ var (
 func (n *Node) handOver(ctx context.Context) {
 	var l *handoff.Lease
 	n.update(func() {
-		if n.core.HasRangesToHandOver() {
+		if n.core.ShouldHandOver() {
 			_, l = n.core.Call()
 			n.leaves++
 		}

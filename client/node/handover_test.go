@@ -2,6 +2,8 @@ package node_test
 
 import (
 	"context"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -76,6 +78,17 @@ func TestAStatelessRestartKeepsWhatAnOperatorSet(t *testing.T) {
 	}
 }
 
+func TestADrainedStatelessNodeRestartsWithoutAWaitAndStaysDrained(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, withLongLease(exclusive())) // after a crash it would wait for two leases
+	a := f.joinStateless("a", "b")[0]
+	f.run(change.Batch{Cordoning: change.Cordoning{Drain: []string{"a"}}})
+	a.stop()
+	require.Equal(t, 1, f.latest().NumNodes())
+	f.joinStateless("a")
+	require.Zero(t, f.latest().Share("a"))
+}
+
 func TestSeveralStatelessNodesCloseAtOnce(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, exclusive())
@@ -129,9 +142,7 @@ func TestAStatelessNodeClosesWithoutACoordinator(t *testing.T) {
 
 func TestAHandoverRidesOutACoordinatorsRestart(t *testing.T) {
 	t.Parallel()
-	settings := exclusive()
-	settings.LeaseTTL = new(ring.Duration(time.Minute))
-	f := newFleet(t, settings)
+	f := newFleet(t, withLongLease(exclusive()))
 	a := f.joinStateless("a", "b")[0]
 	f.fill()
 	f.Stop()
@@ -142,34 +153,39 @@ func TestAHandoverRidesOutACoordinatorsRestart(t *testing.T) {
 	f.requireFilled()
 }
 
+// recedingDeadline is a context whose deadline is always near, and never comes.
+type recedingDeadline struct{ context.Context }
+
+func (recedingDeadline) Deadline() (time.Time, bool) { return time.Now().Add(2 * time.Second), true }
+
 func TestAHandoverThatTakesTooLongLeavesTimeToReleaseTheLease(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, withShortLease(exclusive()))
 	a := f.joinStateless("a", "b")[0]
 	a.stallExports()
-	ctx, cancel := context.WithTimeout(f.ctx, 5*time.Second)
-	defer cancel()
-	require.NoError(t, a.Shutdown(ctx))
+	require.NoError(t, a.Shutdown(recedingDeadline{f.ctx}))
 	f.until("b to take over", func(r *ring.Ring) bool { return r.Phase() == ring.Stable && r.Share("b") == 1 })
 	f.fill()
 }
 
-func TestAReleaseThatHangsInAHandoverCostsALeaseAndMakesNoSecondOwner(t *testing.T) {
+func TestAReleaseThatHangsInAHandoverKeepsTheNextOwnerWaitingForTheLease(t *testing.T) {
 	t.Parallel()
-	const ttl = 2 * time.Second
 	f := newFleet(t, withShortLease(exclusive()))
-	var acquiredAt atomic.Pointer[time.Time]
-	heir := stateless(f.config("b"))
-	heir.Acquire = func(context.Context, []node.Ownership) error {
-		acquiredAt.Store(new(time.Now()))
-		return nil
-	}
-	f.startReady(heir)
+	f.joinStateless("b")
+	var leaseReleased atomic.Bool
+	coordinator := f.proxyTo(f.URL)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete {
+			leaseReleased.Store(true)
+		}
+		coordinator.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
 	release := newBlockage(t)
 	config := stateless(f.config("a"))
+	config.Endpoints = []string{front.URL}
 	config.Release = func([]node.Ownership) { release.wait() }
 	config.CloseTimeout = time.Second
-	beforeLease := time.Now()
 	a := f.startReady(config)
 	f.latest()
 	f.fill()
@@ -177,7 +193,7 @@ func TestAReleaseThatHangsInAHandoverCostsALeaseAndMakesNoSecondOwner(t *testing
 	require.ErrorContains(t, a.Close(), "its release did not return")
 	f.until("b to take over", func(r *ring.Ring) bool { return r.Phase() == ring.Stable && r.Share("b") == 1 })
 	f.fill()
-	require.Greater(t, acquiredAt.Load().Sub(beforeLease), ttl, "b waited for the lease to run out")
+	require.False(t, leaseReleased.Load(), "the lease must run out, since Release has not returned")
 }
 
 func TestAStatelessJoinerThatHasYetToCopyJustStops(t *testing.T) {

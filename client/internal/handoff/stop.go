@@ -36,11 +36,12 @@ func (c *Core) LeaseLeft(l *Lease) time.Duration {
 	return time.Duration(l.deadline.Load()) - c.Gate.clock()
 }
 
-// HasRangesToHandOver reports whether the node should give its ranges away before it
-// stops. A joiner that has yet to copy them just stops, and its join is aborted. A drained
-// node has none, and stays a member. A ring that is held after a restore moves nothing.
-func (c *Core) HasRangesToHandOver() bool {
-	if !c.claim.Stateless || c.lease == nil || len(c.assigned) == 0 || c.ring.Held() != 0 {
+// ShouldHandOver reports whether the node should give its ranges away before it
+// stops. A joiner that has yet to copy them just stops, and its join is aborted. A member
+// with no ranges leaves too, or it would be taken for one that crashed. A ring that is
+// held after a restore moves nothing.
+func (c *Core) ShouldHandOver() bool {
+	if !c.claim.Stateless || c.lease == nil || c.ring == nil || c.ring.Held() != 0 {
 		return false
 	}
 	self, member := c.claim.Member(c.ring, c.Gate.id)
