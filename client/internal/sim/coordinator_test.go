@@ -37,6 +37,9 @@ type coordinator struct {
 	// alarm is when the leader has last arranged to be woken.
 	alarm time.Time
 
+	// lastDisturbed is by change.
+	lastDisturbed map[uint64]uint64
+
 	// unsettled caches the state's Unsettled, for the revision unsettledAt.
 	unsettled   ring.Spans
 	unsettledAt int64
@@ -122,6 +125,7 @@ func (c *coordinator) commit(step *transition.Step) {
 		c.log("change %d %s %s", ended.ID, ended.State, ended.Error)
 	}
 	c.state = c.state.After(step)
+	c.noteDisturbances(before, step)
 	if r := step.Ring; r != nil {
 		c.history = append(c.history, r)
 		if c.trace != nil {
@@ -129,6 +133,7 @@ func (c *coordinator) commit(step *transition.Step) {
 		}
 		c.checkCommit(before, step)
 		c.checkUpkeep(before, step)
+		c.checkWaves(before, step)
 		c.publish(r)
 		// Requests matter most around a change of phase.
 		for range pick(c.world, 0, 1, 2) {
@@ -138,6 +143,7 @@ func (c *coordinator) commit(step *transition.Step) {
 			c.after(c.upTo(pick(c.world, 12*ms, 40*ms)), nil, c.causeFault)
 		}
 	}
+	c.checkEnds(before, step)
 	c.write(func(*transition.State) {})
 }
 

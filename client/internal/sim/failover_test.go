@@ -142,8 +142,9 @@ func (w *world) loseWorkers() {
 		w.runFor(ttl / 10)
 	}
 	w.runFor(ttl)
-	// An earlier fault may yet have ended a survivor, which failover then waits for.
-	if !slices.ContainsFunc(survivors, func(p *process) bool { return p.dead }) {
+	// An earlier fault may yet have ended a survivor or removed it, and failover then waits for one.
+	anyIsUp := len(c.state.DownNodes()) < w.ring().NumNodes()
+	if anyIsUp && !slices.ContainsFunc(survivors, func(p *process) bool { return p.dead }) {
 		for _, m := range victims {
 			if n, isMember := w.ring().Node(m.id); isMember && !n.Up {
 				w.fail("no failover: %s is still a member", m.id)

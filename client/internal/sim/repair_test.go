@@ -283,7 +283,8 @@ func (w *world) repairDamage() {
 	for _, p := range w.processes {
 		w.runFor(max(0, max(p.hangsUntil, p.pausedUntil, p.cutUntil, p.noEpochsUntil)-w.now))
 	}
-	w.awaitRepair() // an earlier one may have passed the damage by
+	w.runFor(timeout) // a write that is still on its way would make the replicas differ
+	w.awaitRepair()   // an earlier one may have passed the damage by
 	for _, k := range w.keys {
 		k.exempt = true // the replica may have been the only one
 	}

@@ -71,6 +71,14 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.repair.merged, n/20)
 		require.Greater(t, total.repair.spared, n/10)
 		require.Greater(t, total.repair.orders, n/20)
+		require.Greater(t, total.waves.finished, n)
+		require.Greater(t, total.waves.cut, n/200)
+		require.Greater(t, total.waves.exactly, n/100)
+		require.Greater(t, total.waves.interrupted, n/500)
+		require.Greater(t, total.waves.overtaken, n/20)
+		require.Greater(t, total.waves.leftOut, n/100)
+		require.Greater(t, total.waves.held, n/1000)
+		require.Greater(t, total.waves.pauses, n/50)
 		require.Greater(t, total.writes, 5*n)
 		require.Less(t, total.exempt, n*2/3)
 	}
@@ -90,6 +98,7 @@ func (s *stats) add(other stats) {
 	s.blocked += other.blocked
 	s.upkeep.add(other.upkeep)
 	s.repair.add(other.repair)
+	s.waves.add(other.waves)
 	s.workedAround += other.workedAround
 }
 

@@ -16,6 +16,11 @@ func (p *process) run(j *handoff.Job) {
 	if p.trace != nil {
 		p.log("%s starts %s %v", p.addr, j, p.keysIn(j.Spans))
 	}
+	if j.Kind == handoff.Release && p.chance(p.hangingStore) {
+		p.log("the %s of %s hangs", j, p.addr)
+		p.after(p.upTo(5*ttl), p, func() { p.runCallbacks(j) })
+		return
+	}
 	if j.Kind == handoff.Acquire || j.Kind == handoff.Release {
 		p.runCallbacks(j)
 		return
@@ -100,6 +105,9 @@ func (p *process) copy(j *handoff.Job) {
 		}
 		answered = true
 		j.StopAwaitingSource()
+		if err == nil {
+			j.Progress.Add(1)
+		}
 		p.after(p.hangTime()+p.workTime(), p, func() {
 			for _, k := range keys {
 				p.disk.merge(k, records[k.index])

@@ -81,6 +81,7 @@ type stats struct {
 	stalled, blocked, workedAround int
 	upkeep                         upkeepStats
 	repair                         repairStats
+	waves                          waveStats
 }
 
 // violation is the panic that ends a schedule.
