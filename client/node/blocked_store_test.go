@@ -32,10 +32,10 @@ func TestAJoinerWhoseImportBlocksIsGivenUp(t *testing.T) {
 	f.join("a")
 	config := f.config("b")
 	config.Store = blockedStore{config.Store}
-	b := f.start(config)
+	f.start(config)
 	f.untilTransfer()
 	f.writeAllKeys()
-	require.ErrorContains(t, b.Ready(f.ctx), "node b held up writes")
+	require.Equal(t, "b", f.untilWaitingOn("left out of the waves").Node)
 	f.requireFilled()
 }
 
