@@ -63,6 +63,10 @@ var removals = []removal{
 	{"repair: a node is behind until it has heard from enough owners", core + "catchup.go", "heard >= lease.FewestWithAllWrites(len(readers)) ||", "heard >= 1 ||"},
 	{"repair: nobody waits for a node without repair", core + "catchup.go", "case f == nil || f.takesNoPart:", "case f == nil:"},
 	{"repair: replicas are compared in the background", core + "comparisons.go", "if every == 0 {", "if true {"},
+	{"an owner that holds on keeps its range", "transition/leftout.go", "s.finishWave(s.barrier().isHeldByOwner, now)", "s.finishWave(func(ring.Range) bool { return false }, now)"},
+	{"an abort takes finished waves back", "transition/begun.go", "case !s.isHalfDone(c.ID):\n\t\t\tstep.Ended", "case true:\n\t\t\tstep.Ended"},
+	{"an abort returns to the owners from before", "transition/target.go", "Ranges: s.Before, ", ""},
+	{"a paused ring starts only repairs", "transition/obstacles.go", "s.Pace().Paused && ", "false && "},
 	{"force starts only within its plan", "transition/start.go", "return nil, p.checkAccepted()", "return nil, nil"},
 	{"a drop list is for its epoch", core + "delete.go", "if rg.Version <= c.replyEpoch {", "if true {"},
 	{"a lease counts from when it was sent", core + "lease.go", "sent + l.TTL - l.margin()", "c.now + l.TTL - l.margin()"},
@@ -110,7 +114,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no return|unasked return):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no return|unasked return):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)
