@@ -137,15 +137,18 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 // storeReport writes a renewal's report to etcd, unless nothing could be waiting for it.
 func (c *Coordinator) storeReport(ctx context.Context, snap *ringstore.Snapshot, node string, renewal Renewal) error {
 	renewal.Report.Advanced = time.Now().UnixMilli() // it is kept only if the counts have risen
-	merge := func(stored lease.Report) (lease.Report, bool) { return snap.MergeReport(node, stored, renewal.Report) }
-	stored := snap.Leases[node].Report
-	merged, matters := merge(stored)
-	if !matters {
+	var before, after *lease.Unserved // as of the last merge, which is the one that was stored
+	merge := func(stored lease.Report) (lease.Report, bool) {
+		merged, matters := snap.MergeReport(node, stored, renewal.Report)
+		before, after = stored.Unserved, merged.Unserved
+		return merged, matters
+	}
+	if _, matters := merge(snap.Leases[node].Report); !matters {
 		return nil
 	}
 	err := c.store.Report(ctx, snap.Ring.Name(), node, renewal.Lease, merge)
 	if err == nil {
-		c.logUnserved(snap.Ring, node, stored.Unserved, merged.Unserved)
+		c.logUnserved(snap.Ring, node, before, after)
 	}
 	if errors.Is(err, refusal.Full) {
 		// The renewal must succeed all the same, or the node would stop serving.

@@ -70,7 +70,7 @@ var routes = map[string]string{
 	"GET /v1/backup": "operator of all rings",
 }
 
-var fillPath = strings.NewReplacer(":ring", "r", ":id", "1", ":n", "1", ":lease", "1", ":file", "none")
+var fillPath = strings.NewReplacer(":ring", "r", ":id", "1", ":n", "1", ":lease", "1", ":partition", "1", ":file", "none")
 
 func TestEveryRouteWithEveryRole(t *testing.T) {
 	var served []string

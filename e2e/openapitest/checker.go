@@ -88,7 +88,9 @@ func (k *keeper) Write(data []byte) (int, error) {
 	if !k.cut {
 		k.body.Write(data)
 	}
-	return k.ResponseWriter.Write(data)
+	n, err := k.ResponseWriter.Write(data)
+	k.cut = k.cut || err != nil // the client has gone, and the rest is never written
+	return n, err
 }
 
 func (k *keeper) Unwrap() http.ResponseWriter { return k.ResponseWriter }
