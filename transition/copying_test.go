@@ -213,3 +213,13 @@ func (c *copying) requireAtRest() {
 	require.Empty(c.t, c.state.LeftOut)
 	require.Nil(c.t, c.state.Target)
 }
+
+// hangInCutover has a node hang from the next cutover on.
+func (c *copying) hangInCutover(id string) {
+	c.committed = func(step *transition.Step) {
+		c.observe(step)
+		if step.Entry.Phase == ring.Cutover {
+			c.hung[id], c.committed = true, c.observe
+		}
+	}
+}

@@ -129,6 +129,7 @@ type progressTimer struct {
 	entered       uint64 // the epoch that began the phase
 	fewestAwaited int
 	highestCounts map[string]uint64 // by node
+	rises         map[string]int    // how often each of those has risen
 	last          time.Time
 	// awaited are the nodes that held the phase up at the last look, and doneAt is since when the others do not.
 	awaited map[string]string
@@ -137,7 +138,7 @@ type progressTimer struct {
 
 func (p *progressTimer) observe(s *State, b *barrier, now time.Time) {
 	if p.entered != s.Active.Entered {
-		*p = progressTimer{entered: s.Active.Entered, fewestAwaited: len(b.awaited), highestCounts: map[string]uint64{}, doneAt: map[string]time.Time{}, last: now}
+		*p = progressTimer{entered: s.Active.Entered, fewestAwaited: len(b.awaited), highestCounts: map[string]uint64{}, rises: map[string]int{}, doneAt: map[string]time.Time{}, last: now}
 	}
 	for id := range p.awaited {
 		if b.awaited[id] == "" {
@@ -156,6 +157,7 @@ func (p *progressTimer) observe(s *State, b *barrier, now time.Time) {
 		countsThisPhase := s.Ring.Phase() == ring.Announce || report.Ack >= p.entered
 		if countsThisPhase && report.Progress > p.highestCounts[id] {
 			p.highestCounts[id] = report.Progress
+			p.rises[id]++
 			p.last = now
 		}
 	}

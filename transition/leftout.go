@@ -145,7 +145,9 @@ func (b *barrier) culprits() []change.Wait {
 // not begun to serve, and the old one has every write.
 func (s *State) endWaveWithout(culprits []change.Wait, now time.Time) (*Step, error) {
 	if s.Ring.Phase() == ring.Cutover {
-		return s.finishWave(s.barrier().isHeldByOwner, now)
+		b := s.barrier()
+		// No range may be left without an owner while the ring has members.
+		return s.finishWave(func(rg ring.Range) bool { return b.isHeldByOwner(rg) || len(rg.Next) == 0 }, now)
 	}
 	return s.abort(nil, reasonsOf(culprits), now)
 }

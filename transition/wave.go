@@ -233,8 +233,10 @@ func (m *Machine) endTrial(s *State, b *barrier) (*Step, error) {
 	if !s.Active.Trial || s.Ring.Phase() != ring.Transfer {
 		return nil, nil
 	}
+	// A little data that came once may be all there is, with a node that is slow to say so.
+	const muchData = 256 << 10
 	isCopying := func(id string) bool {
-		return b.participant(id).acknowledged && s.Leases[id].Report.Progress > 0
+		return m.progress.rises[id] > 1 || m.progress.highestCounts[id] >= muchData
 	}
 	if !slices.ContainsFunc(b.nodes(), isCopying) || !m.reached(m.phaseStart(s).Add(trialTime)) {
 		return nil, nil

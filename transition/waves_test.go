@@ -315,12 +315,7 @@ func TestAnOwnerThatDoesNotLetGoKeepsOnlyItsOwnRanges(t *testing.T) {
 	c := newCopying(t, exclusive, 0, "a", "b", "c")
 	c.boot("d")
 	join := c.askFor(`{"join": [{"id": "d", "addr": "d:1"}]}`)
-	c.committed = func(step *transition.Step) {
-		c.observe(step)
-		if step.Entry.Phase == ring.Cutover {
-			c.hung["a"], c.committed = true, c.observe
-		}
-	}
+	c.hangInCutover("a")
 	ofA := c.share("a")
 	c.pass(10 * time.Second)
 	require.Equal(t, ring.Cutover, c.state.Ring.Phase())
@@ -401,4 +396,14 @@ func TestATransitionFromBeforeWavesFinishes(t *testing.T) {
 	c.run(id)
 	require.Len(t, c.entries, 4)
 	require.Zero(t, c.share("a"))
+}
+
+func TestEveryRangeKeepsAnOwnerWhileOneOfTheLastMembersDoesNotLetGo(t *testing.T) {
+	c := newCopying(t, exclusive, 0, "a", "b")
+	leave := c.askFor(`{"leave": ["a", "b"], "force": true}`)
+	c.hangInCutover("a")
+	c.pass(time.Minute)
+	require.Equal(t, 0.5, c.share("b"))
+	c.hung["a"] = false
+	c.run(leave)
 }

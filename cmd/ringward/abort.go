@@ -11,8 +11,8 @@ import (
 func abortCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "abort RING [CHANGE]",
-		Short:   "Undo a change that has not reached cutover",
-		Long:    "Undo a change that has not reached cutover. CHANGE may be left out when only one is open.",
+		Short:   "Undo a change that is not done yet",
+		Long:    "Undo a change, until the cutover of its last wave. Its finished waves are taken back, which copies their data again. CHANGE may be left out when only one is open.",
 		Example: "  ringward abort store\n  ringward abort store 12",
 	}
 	return remoteCommand(cmd, func(c *call, args []string) error {

@@ -63,7 +63,7 @@ var removals = []removal{
 	{"repair: a node is behind until it has heard from enough owners", core + "catchup.go", "heard >= lease.FewestWithAllWrites(len(readers)) ||", "heard >= 1 ||"},
 	{"repair: nobody waits for a node without repair", core + "catchup.go", "case f == nil || f.takesNoPart:", "case f == nil:"},
 	{"repair: replicas are compared in the background", core + "comparisons.go", "if every == 0 {", "if true {"},
-	{"an owner that holds on keeps its range", "transition/leftout.go", "s.finishWave(s.barrier().isHeldByOwner, now)", "s.finishWave(func(ring.Range) bool { return false }, now)"},
+	{"an owner that holds on keeps its range", "transition/leftout.go", "return b.isHeldByOwner(rg) || ", "return b == nil || "},
 	{"an abort takes finished waves back", "transition/begun.go", "case !s.isHalfDone(c.ID):\n\t\t\tstep.Ended", "case true:\n\t\t\tstep.Ended"},
 	{"an abort returns to the owners from before", "transition/target.go", "Ranges: s.Before, ", ""},
 	{"a paused ring starts only repairs", "transition/obstacles.go", "s.Pace().Paused && ", "false && "},

@@ -106,7 +106,7 @@ func (p *process) copy(j *handoff.Job) {
 		answered = true
 		j.StopAwaitingSource()
 		if err == nil {
-			j.Progress.Add(1)
+			j.Progress.Add(1 << 20)
 		}
 		p.after(p.hangTime()+p.workTime(), p, func() {
 			for _, k := range keys {

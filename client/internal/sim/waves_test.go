@@ -83,6 +83,11 @@ func (w *world) checkWaves(before *transition.State, step *transition.Step) {
 			w.fail("half done: node %s is %s in a stable epoch", n.ID, n.State)
 		}
 	}
+	for rg := range r.All() {
+		if len(rg.Owners) == 0 && r.NumNodes() > 0 {
+			w.fail("half done: the ring has members, and a range without an owner")
+		}
+	}
 	if step.Entry.Unfinished {
 		w.after(w.upTo(pick(w, 5*ms, 40*ms)), nil, w.betweenWaves)
 	}
