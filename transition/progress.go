@@ -141,6 +141,7 @@ func (s *State) progressOf(b *Begun, wave waveProgress, now time.Time) *change.P
 		left = 2 * s.overlap().Seconds() * (1 - wave.done + wavesAfter(b, wave))
 	case p.Rate > 0 && moved > 0:
 		left = (b.Planned - moved) * cmp.Or(b.bytesPerReplica(), float64(wave.bytes)/moved) / float64(p.Rate)
+		left += b.timeBetweenCopies() * wavesAfter(b, wave)
 	case b.Finished > 0 && b.TakingBack == nil: // the nodes do not count bytes
 		left = (b.Planned - moved) / b.Finished * b.took().Seconds()
 	}
@@ -151,6 +152,9 @@ func (s *State) progressOf(b *Begun, wave waveProgress, now time.Time) *change.P
 
 // wavesAfter returns how many waves of the running one's size are still to come.
 func wavesAfter(b *Begun, wave waveProgress) float64 {
+	if wave.moves == 0 {
+		return 0
+	}
 	// Waves differ a little in size, since they move whole partitions.
 	const slack = 0.05
 	return max(math.Ceil((b.Planned-b.Finished)/wave.moves-1-slack), 0)
@@ -179,7 +183,7 @@ func (b *Begun) bytesPerReplica() float64 {
 
 // rate is that of the running wave once it says something, so that a new copy_rate shows soon.
 func (b *Begun) rate(wave waveProgress) float64 {
-	took := b.took()
+	took := time.Duration(b.Took.Transfer)
 	switch {
 	case wave.bytes > 0 && wave.copying >= trialTime/2:
 		return float64(wave.bytes) / wave.copying.Seconds()
@@ -187,6 +191,11 @@ func (b *Begun) rate(wave waveProgress) float64 {
 		return float64(b.Bytes) / took.Seconds()
 	}
 	return 0
+}
+
+// timeBetweenCopies returns the seconds that a wave has spent outside transfer, on average.
+func (b *Begun) timeBetweenCopies() float64 {
+	return time.Duration(b.Took.Announce+b.Took.Cutover).Seconds() / float64(max(b.Waves, 1))
 }
 
 func (b *Begun) took() time.Duration {

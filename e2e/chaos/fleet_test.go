@@ -49,6 +49,8 @@ type fleet struct {
 	client      *client.Client
 	dir         string
 	nodes       map[string]*member
+	// filled is how many keys a storm has stored beforehand.
+	filled int
 	// links, unless nil, gives each node a way to the coordinator that can be cut.
 	links map[string]*etcdtest.Link
 }
@@ -125,7 +127,12 @@ func (f *fleet) start(id string) change.Member {
 	if f.program == kvProgram || f.program == storeProgram {
 		args = append(args, "--dir", f.disk(id))
 	}
-	p := processtest.Spawn(f.t, processtest.Build(f.t, f.program), args...)
+	program := processtest.Build(f.t, f.program)
+	isEven := id[len(id)-1]%2 == 0
+	if *otherKV != "" && f.program == kvProgram && isEven {
+		program = *otherKV
+	}
+	p := processtest.Spawn(f.t, program, args...)
 	f.nodes[id] = &member{p, p.Expect(`serving .*addr=(\S+)\n`)[1]}
 	return change.Member{ID: id, Fields: change.Fields{Addr: f.nodes[id].addr}}
 }

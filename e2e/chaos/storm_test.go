@@ -23,6 +23,8 @@ import (
 var (
 	changes = flag.Int("changes", 0, "membership changes to make under faults; by default, one for each kind of fault")
 	seed    = flag.Uint64("seed", 1, "chooses the changes and the faults, but cannot fix their timing")
+	waves   = flag.Int("waves", 0, "give the store data, and cut each change into about this many waves")
+	otherKV = flag.String("other-kv", "", "the `PROGRAM` that every second node of kv runs, such as a released one")
 )
 
 // stormTTL is short, since many faults last until a lease ends. Any shorter, and
@@ -35,6 +37,13 @@ func newStormFleet(t *testing.T, program string, settings change.Settings) *flee
 	f := newFleet(t, program, stormTTL, settings)
 	f.links = map[string]*etcdtest.Link{}
 	f.run(change.Batch{Join: f.startNew(5)})
+	if *waves > 0 && program == kvProgram {
+		// A change moves about a sixth of the replicas, and each wave copies for a fifth of a second.
+		const size = 3e6
+		share := float64(max(settings.Replicas, 1)) / 6
+		f.filled = f.fill(size)
+		f.setPace(change.Pacing{MaxMoving: new(share / float64(*waves)), CopyRate: new(ring.Rate(5 * size * share / float64(*waves)))})
+	}
 	return f
 }
 
@@ -79,6 +88,9 @@ func (f *fleet) runStorm(awaitServed func(), kinds ...map[string]fault) {
 			phases[phase]++
 			s.finish()
 		}
+	}
+	if f.filled > 0 {
+		f.requireFilled(f.filled)
 	}
 	f.t.Logf("%d membership changes done and %d aborted, in %d epochs; faults %v, in phases %v", s.done, s.aborts, f.client.Ring().Epoch(), struck, phases)
 }
@@ -130,10 +142,21 @@ func (s *storm) submit(phase ring.Phase) ring.Phase {
 	reached := make(chan ring.Phase, 1)
 	epochs := s.client.Watch(ctx)
 	before := s.client.Ring()
+	wavesToPass := 0
+	if s.filled > 0 && phase != ring.Announce {
+		wavesToPass = s.random.IntN(max(*waves-1, 1))
+	}
 	go func() {
 		defer close(reached)
-		begun := false
+		begun, last := false, ring.Stable
 		for r := range epochs {
+			if wavesToPass > 0 {
+				if last != ring.Stable && r.Phase() == ring.Stable {
+					wavesToPass--
+				}
+				last = r.Phase()
+				continue
+			}
 			begun = begun || r.Phase() != ring.Stable || !sameMembers(r, before)
 			atOrPastPhase := r.Phase() == phase || r.Phase() == ring.Cutover || r.Phase() == ring.Stable
 			if begun && atOrPastPhase {
