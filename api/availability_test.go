@@ -114,3 +114,19 @@ func TestARemovedNodeThatRunsIsListedWithTheWayIn(t *testing.T) {
 	c.run(ringtest.Join("a"))
 	assert.Empty(t, c.ring().Outside)
 }
+
+func TestARingSaysWhyADownNodeIsNotFailedOver(t *testing.T) {
+	c := serve(t)
+	c.must(201, "PUT r", `{"handoff": "exclusive", "lease_ttl": "5m"}`)
+	granted := fetch[wire.Lease](c, 200, "POST r/nodes/a/lease", `{"stateless": true}`)
+	c.run(ringtest.Join("a"))
+	c.must(200, "PUT r", `{"lease_ttl": "1s"}`)
+	c.must(204, "DELETE r/nodes/a/lease/"+granted.ID, "")
+	require.Eventually(t, func() bool {
+		r, err := c.Admin.Ring(t.Context(), "r")
+		return err == nil && len(r.HeldBack) > 0
+	}, ringtest.Patience, 10*time.Millisecond)
+	r := c.ring()
+	assert.Equal(t, []string{"a"}, r.HeldBack[0].Nodes)
+	assert.Equal(t, 1.0, r.Unavailable)
+}

@@ -32,6 +32,7 @@ func Status(w io.Writer, r wire.Ring, changes []change.Status) error {
 	headline(w, r)
 	warnings(w, r)
 	hold(w, r)
+	exceptions(w, r.Exceptions)
 	openChanges(w, slices.Concat(running, pending))
 	if err := notableNodes(w, r); err != nil {
 		return err
