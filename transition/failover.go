@@ -73,6 +73,12 @@ func (s *State) hasHeir(leaving []string) bool {
 // over, and those that cannot.
 func (s *State) judgeFailovers(down []string, held *holds) (ready []string) {
 	underWay := s.openFailovers()
+	// The replacement of a node that is down goes as fast, and a failover would make it fail.
+	for _, c := range s.running() {
+		if s.isRepair(&c.Batch) {
+			maps.Copy(underWay, setOf(c.Batch.Removals()))
+		}
+	}
 	dead := filter(down, func(id string) bool { return s.isStateless(id) && !s.holdsLease(id) && !underWay[id] })
 	if len(dead) > 0 && !s.hasHeir(dead) {
 		held.add("no member is up to take the ranges over: start a node", dead...)

@@ -68,7 +68,17 @@ func (s *State) timeToStayUp(r *Return) time.Duration {
 // isShortOfNodes reports whether fewer members serve, and will stay, than a range has
 // replicas. Any node is then better than none, so none is kept waiting.
 func (s *State) isShortOfNodes() bool {
-	return s.countServing(s.removers().remove) < s.Ring.Settings().Replicas
+	// Each renewal of a node that waits asks this, so it looks no further than it must.
+	removers, missing := s.removers(), s.Ring.Settings().Replicas
+	for id := range s.Leases {
+		if s.isServing(id) && !removers.remove(id) {
+			missing--
+		}
+		if missing == 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // countServing counts the members that hold a lease under which they may serve.
