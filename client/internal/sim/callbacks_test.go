@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringward/ringward/client/internal/handoff"
@@ -25,7 +26,7 @@ func (p *process) runCallbacks(j *handoff.Job) {
 	}
 	p.after(p.callbackTime(keys), p, func() {
 		var err error
-		if j.Kind == handoff.Acquire && p.chance(p.failedWork) {
+		if j.Kind == handoff.Acquire && (p.chance(p.failedWork) || p.cannotAcquire(keys)) {
 			err = errBroken
 		}
 		if p.trace != nil && (len(keys) > 0 || err != nil) {
@@ -39,10 +40,14 @@ func (p *process) runCallbacks(j *handoff.Job) {
 	})
 }
 
-// callbackTime is short for a partition without keys.
+// callbackTime is short for a partition without keys. For one with keys a call may hang,
+// whatever its context says, and for longer than a lease.
 func (p *process) callbackTime(keys []*key) time.Duration {
 	if len(keys) == 0 {
 		return p.upTo(ms)
+	}
+	if p.chance(p.hangingStore / 2) {
+		return p.upTo(4 * ttl)
 	}
 	return p.workTime()
 }
@@ -55,4 +60,71 @@ func (p *process) noteOwnerless(keys []*key, failedToAcquire bool) {
 			k.retry = failedToAcquire
 		}
 	}
+}
+
+// badKey is a key whose Acquire fails every time, on one node or on all.
+type badKey struct {
+	*key
+	// on is the node's id, or empty for all.
+	on string
+}
+
+func (p *process) cannotAcquire(keys []*key) bool {
+	return p.bad != nil && slices.Contains(keys, p.bad.key) && (p.bad.on == "" || p.bad.on == p.machine.id)
+}
+
+// maySpoilAKey chooses a bad key in some schedules.
+func (w *world) maySpoilAKey() {
+	if !w.exclusive() || w.plannedOnly || !w.chance(300) {
+		return
+	}
+	w.bad = &badKey{key: pick(w, w.keys...), on: pick(w, "", "a", "a", "b")}
+	w.log("key %s cannot be acquired on %q", w.bad.key, w.bad.on)
+}
+
+// checkBadKey checks, on a ring at rest, that a bad key keeps no other partition from being
+// served, and that it is reported unless another node has taken it. It then mends the key.
+func (w *world) checkBadKey() {
+	bad := w.bad
+	defer func() { w.bad = nil }()
+	if bad == nil || w.ring().NumNodes() == 0 {
+		return
+	}
+	shared, err := w.ring().SpanOfPartition(ring.Partition(bad.hash, w.ring().NumPartitions()))
+	if err != nil {
+		shared = w.ring().RangeOf(bad.hash).Span
+	}
+	w.readKeys(w.keysIn(ring.Spans{shared}.Complement()))
+
+	s := w.coordinator.state
+	canMove := w.stateless && bad.on != "" && s.Ring.NumNodes() > 1 && len(s.CordonsInForce()) == 0
+	if canMove {
+		w.readKeys([]*key{bad.key})
+		if len(w.coordinator.state.Failures) > 0 {
+			w.stats.relocated++
+		}
+		return
+	}
+	for began := w.now; !w.isServedOrReported(bad.key); w.runFor(50 * ms) {
+		if w.now-began > 10*time.Second {
+			w.fail("stuck: key %s is neither served nor reported", bad.key)
+		}
+	}
+	if bad.owner == nil {
+		w.stats.unacquired++
+	}
+}
+
+func (w *world) isServedOrReported(k *key) bool {
+	s := w.coordinator.state
+	owner, hasOwner := s.Ring.Owner(k.name)
+	if !hasOwner {
+		return true // the last member has been forced out meanwhile
+	}
+	span := ring.Span{First: k.hash, Last: k.hash}
+	if s.Leases[owner.ID].Report.Unserved.MayInclude(span) {
+		return true
+	}
+	hasKey := func(o handoff.Ownership) bool { return o.Contains(k.hash) }
+	return k.owner != nil && slices.ContainsFunc(k.owner.core.Owned(), hasKey)
 }

@@ -21,6 +21,7 @@ func (w *world) heal() {
 		}
 	}
 	w.runUntilAtRest()
+	w.checkBadKey()
 	w.readEveryKey()
 	w.repairDamage()
 	if w.stateless && !w.plannedOnly {
@@ -41,19 +42,25 @@ func (w *world) runUntilAtRest() {
 		}
 		if waited >= 4*time.Second && waited%(2*time.Second) == 0 {
 			w.acceptLosses()
+			// A pause whose abort came too late may have been done after its unpause was asked for.
+			if w.coordinator.state.Pace().Paused {
+				w.coordinator.submit(change.Pausing(false), "operator")
+			}
 		}
 		w.runFor(250 * ms)
 	}
 }
 
-// readEveryKey reads each key until it gets an answer, which the checker sees as any other.
-func (w *world) readEveryKey() {
+func (w *world) readEveryKey() { w.readKeys(w.keys) }
+
+// readKeys reads each key until it gets an answer, which the checker sees as any other.
+func (w *world) readKeys(keys []*key) {
 	if w.ring().NumNodes() == 0 {
 		return
 	}
 	c := w.callers[0]
-	unread := len(w.keys)
-	for _, k := range w.keys {
+	unread := len(keys)
+	for _, k := range keys {
 		var read func()
 		read = func() {
 			c.ring = w.ring()

@@ -24,7 +24,8 @@ func (w *world) play() {
 		w.callers = append(w.callers, &caller{world: w, ring: w.ring(), writer: writer})
 	}
 	w.planRepair()
-	// The first nodes start without faults.
+	w.maySpoilAKey()
+	// The first nodes start without other faults.
 	chosen := w.odds
 	w.odds = odds{plannedOnly: w.plannedOnly}
 	for _, m := range w.machines[:first] {

@@ -79,6 +79,8 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.waves.leftOut, n/100)
 		require.Greater(t, total.waves.held, n/1000)
 		require.Greater(t, total.waves.pauses, n/50)
+		require.Greater(t, total.unacquired, n/200)
+		require.Greater(t, total.relocated, n/1000)
 		require.Greater(t, total.writes, 5*n)
 		require.Less(t, total.exempt, n*2/3)
 	}
@@ -96,6 +98,8 @@ func (s *stats) add(other stats) {
 	s.revoked += other.revoked
 	s.stalled += other.stalled
 	s.blocked += other.blocked
+	s.unacquired += other.unacquired
+	s.relocated += other.relocated
 	s.upkeep.add(other.upkeep)
 	s.repair.add(other.repair)
 	s.waves.add(other.waves)

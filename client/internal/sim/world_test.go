@@ -45,6 +45,7 @@ type world struct {
 	disks       []*disk
 	callers     []*caller
 	keys        []*key
+	bad         *badKey       // or nil
 	stamps      []guard.Stamp // of each write
 	// planned is what the plan of each forced change had at risk, by its id.
 	planned map[uint64]ring.Spans
@@ -76,6 +77,8 @@ type odds struct {
 
 type stats struct {
 	epochs, moves, aborts, forced, reads, writes, acquired, exempt, revoked int
+	// unacquired and relocated count the bad keys that were reported, and that another node took.
+	unacquired, relocated int
 	// stalled and blocked count the reports of a source and of an incoming node that
 	// hang, and workedAround the copies that were completed without a stalled source.
 	stalled, blocked, workedAround int
