@@ -77,7 +77,7 @@ func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
 	p.screenshot("moving")
 
 	f.stop("n2", "n3")
-	f.report("n7", lease.Report{Ack: epoch, Progress: 31, Total: 120, Error: "connection refused"})
+	f.report("n7", lease.Report{Ack: epoch, Progress: 30, Total: 120, Error: "connection refused"})
 	p.see("#verdict", "Held up in transfer: join n7", "Node n2 is down", "2 nodes down: n2, n3")
 	p.see("#activity", "connection refused")
 	assert.Equal(t, 1, p.count("#ring path.down"))
