@@ -159,8 +159,13 @@ func (s *State) keepsOut(b *change.Batch, id string, removers removers) bool {
 	if s.isMember(id) {
 		return removers.automatic[id] != nil && s.rules().nodesHoldLeases
 	}
+	return s.mayComeBack(id)
+}
+
+// mayComeBack reports whether a node is a former member that may rejoin by itself.
+func (s *State) mayComeBack(id string) bool {
 	d, _ := s.departure(id)
-	return d.Return != nil
+	return d.Return != nil && !s.isMember(id)
 }
 
 // recordLeaveOfFormerMembers carries out a leave whose nodes are gone already, but could

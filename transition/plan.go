@@ -173,6 +173,9 @@ func (s *State) remarks(b *change.Batch, plan *change.Plan) (notes []string) {
 	if len(members) > 0 && b.Rollback == 0 && plan.UnderWay == 0 {
 		notes = append(notes, "node "+change.Some(members)+" is a member already, so joining it updates it")
 	}
+	if returners := filter(b.Leave, s.mayComeBack); len(returners) > 0 && b.Stopping == "" {
+		notes = append(notes, "node "+change.Some(returners)+" could come back by itself, and this keeps it out")
+	}
 	live := filter(b.Removals(), s.hasLiveCopy)
 	if b.Force && len(live) > 0 && len(plan.AtRisk) > 0 {
 		notes = append(notes, "node "+change.Some(live)+" is up, but force would go on without its data if it went down before that is copied")
