@@ -40,7 +40,7 @@ func (s *server) changeRoutes() {
 	}, s.getChange)
 	handle(s, route{
 		id: "abort-change", method: http.MethodPost, path: changePath + "/abort", role: access.Operator,
-		summary: "Undo a change that has not reached cutover",
+		summary: "Undo a change, until the cutover of its last wave",
 	}, s.abortChange, http.StatusAccepted)
 	s.pauseRoutes()
 	s.repairRoutes()

@@ -148,7 +148,7 @@ func (c *Coordinator) spellOut(ctx context.Context, snap *ringstore.Snapshot, ba
 	return snap.Rollback(batch, past)
 }
 
-// Abort undoes a change that has not reached cutover, and waits briefly for
+// Abort undoes a change, until the cutover of its last wave, and waits briefly for
 // the leader to do so. Aborting again is harmless.
 func (c *Coordinator) Abort(ctx context.Context, name string, id uint64, by string) (change.Status, error) {
 	endedOrTooLate := func(snap *ringstore.Snapshot) bool { return !isOpen(snap, id) || !snap.Abortable(id) }

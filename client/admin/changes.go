@@ -37,7 +37,8 @@ func (c *Client) Changes(ctx context.Context, ring string, ended int) ([]change.
 	return list.Changes, err
 }
 
-// Abort undoes a change that has not reached cutover.
+// Abort undoes a change, until the cutover of its last wave. While finished waves are
+// being taken back, the status that it returns has not ended.
 func (c *Client) Abort(ctx context.Context, ring string, id uint64) (change.Status, error) {
 	return rest.Get[change.Status](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: rest.RingPath(ring, "changes", decimal(id), "abort")})
 }

@@ -25,7 +25,8 @@ func (n *Node) Standing() lease.Standing {
 	return n.core.Standing()
 }
 
-// Ready returns once the node is a member at its address and has all its ranges.
+// Ready returns once the node is a member at its address and has all its ranges. In a
+// long join that is after the first wave, and more ranges follow.
 // It fails if the node's join does, or with ErrLeft.
 func (n *Node) Ready(ctx context.Context) error {
 	var failure error
