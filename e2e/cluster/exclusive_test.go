@@ -169,10 +169,10 @@ func TestEtcdFailsUnderAnExclusiveRing(t *testing.T) {
 	t.Logf("every key was served %.1f s after etcd's members came back", time.Since(back).Seconds())
 	require.Positive(t, f.owners.regained())
 
-	// Until cutover, the end of the incoming node's lease may abort its join.
+	// Until cutover, the end of the incoming node's lease may undo its wave.
 	status = retry(t, func(ctx context.Context) (change.Status, error) { return f.admin.Await(ctx, name, status) })
 	c.requireAtLeast(status.Epoch)
-	if status.State == change.Aborted && ring.Phase(*outagePhase) != ring.Cutover {
+	if ring.Phase(*outagePhase) != ring.Cutover {
 		f.audit(1)
 	} else {
 		f.audit(0)

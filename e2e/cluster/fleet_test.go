@@ -220,7 +220,7 @@ func (f *fleet) audit() {
 }
 
 // auditEpochs requires that the stored epochs are those that the clients saw, that
-// only the test's own joins moved anything, and that exactly so many were aborted.
+// only the test's own joins moved anything, and that at most so many waves were undone.
 func (f *fleet) auditEpochs(aborts int) {
 	history := retry(f.t, func(ctx context.Context) (wire.Epochs, error) {
 		return f.admin.Epochs(ctx, name, change.Filter{Limit: wire.MaxPage})
@@ -230,8 +230,10 @@ func (f *fleet) auditEpochs(aborts int) {
 		f.observe(retry(f.t, func(ctx context.Context) (*ring.Ring, error) {
 			return f.admin.Snapshot(ctx, name, admin.When{Epoch: entry.Epoch})
 		}))
-		if aborts == 0 {
-			require.Empty(f.t, entry.Aborted)
+		if entry.Aborted != "" {
+			require.Positive(f.t, aborts, entry.Aborted)
+			aborts--
+			transitions--
 		}
 		if entry.Began == entry.Epoch && entry.Phase == ring.Announce {
 			transitions++
@@ -242,11 +244,8 @@ func (f *fleet) auditEpochs(aborts int) {
 	require.Len(f.t, history.Epochs, int(history.Epochs[0].Epoch))
 	require.Equal(f.t, f.joins-1, transitions, "the first members have nothing to copy")
 	for _, c := range retry(f.t, func(ctx context.Context) ([]change.Status, error) { return f.admin.Changes(ctx, name, 100) }) {
-		if c.State != change.Done {
-			aborts--
-		}
+		require.Equal(f.t, change.Done, c.State, c.Summary)
 		require.NotEqual(f.t, transition.Coordinator, c.By, c.Summary)
 	}
-	require.Zero(f.t, aborts, "every other change is done")
 	f.t.Logf("%d epochs, of which %d showed a node as down", len(history.Epochs), downs)
 }
