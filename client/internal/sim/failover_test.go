@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
@@ -156,6 +157,37 @@ func (w *world) loseWorkers() {
 		w.start(m)
 	}
 	w.runUntilAtRest()
+}
+
+// loseAReplica kills a member that keeps data. It must be evicted, or the ring must say why
+// not. Then it comes back with its old disk, and no write may be lost either way.
+func (w *world) loseAReplica() {
+	m, c := pick(w, w.machines...), w.coordinator
+	if _, isMember := w.ring().Node(m.id); !isMember || m.process.dead {
+		return
+	}
+	m.process.kill()
+	isSettled := func() bool {
+		_, isMember := w.ring().Node(m.id)
+		isHeldBack := slices.ContainsFunc(c.state.HeldBack, func(held change.HeldBack) bool { return slices.Contains(held.Nodes, m.id) })
+		return !isMember || isHeldBack || !m.process.dead
+	}
+	for limit := w.now + 30*ttl; !isSettled(); w.runFor(ttl / 4) {
+		if w.now > limit {
+			w.fail("no eviction: %s is still a member, and no reason is given", m.id)
+		}
+	}
+	for _, k := range w.keys {
+		w.callers[0].operate(k, guard.Write, func(error) {}) // so that its disk is out of date
+	}
+	w.runFor(ttl / 4)
+	for _, m := range w.machines {
+		if m.process != nil {
+			w.start(m)
+		}
+	}
+	w.runUntilAtRest()
+	w.readEveryKey()
 }
 
 // whoHasNotReturned names a node that runs, may come back by itself, and has not.

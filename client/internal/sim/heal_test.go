@@ -27,6 +27,9 @@ func (w *world) heal() {
 	if w.stateless && !w.plannedOnly {
 		w.loseWorkers()
 	}
+	if !w.stateless && !w.plannedOnly && w.settings.EvictAfter != 0 && w.chance(500) {
+		w.loseAReplica()
+	}
 }
 
 func (w *world) runUntilAtRest() {

@@ -66,6 +66,7 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.blocked, n/500)
 		require.Greater(t, total.upkeep.failovers, n/20)
 		require.Greater(t, total.upkeep.handovers, n/1000)
+		require.Greater(t, total.upkeep.evictions, n/500)
 		require.Greater(t, total.upkeep.returns, n/20)
 		require.Greater(t, total.upkeep.keptOut, n/100)
 		require.Greater(t, total.repair.merged, n/20)
