@@ -54,6 +54,9 @@ func (s *State) Plan(b change.Batch) (change.Plan, error) {
 	if refused == nil && s.mayLoseData(&r.Batch) {
 		refused = checkDigest(&b, plan.AtRisk)
 	}
+	if len(s.keptOutBy(&r.Batch)) > 0 {
+		plan.NothingToDo = false
+	}
 	plan.Notes = append(plan.Notes, s.remarks(&b, &plan)...)
 	if refused != nil {
 		markRefused(&plan, refused.Error())
@@ -173,7 +176,7 @@ func (s *State) remarks(b *change.Batch, plan *change.Plan) (notes []string) {
 	if len(members) > 0 && b.Rollback == 0 && plan.UnderWay == 0 {
 		notes = append(notes, "node "+change.Some(members)+" is a member already, so joining it updates it")
 	}
-	if returners := filter(b.Leave, s.mayComeBack); len(returners) > 0 && b.Stopping == "" {
+	if returners := s.keptOutBy(b); len(returners) > 0 {
 		notes = append(notes, "node "+change.Some(returners)+" could come back by itself, and this keeps it out")
 	}
 	live := filter(b.Removals(), s.hasLiveCopy)
@@ -189,6 +192,14 @@ func (s *State) remarks(b *change.Batch, plan *change.Plan) (notes []string) {
 		notes = append(notes, "servers that do not embed Ringward's node library need a ring created with handoff timed")
 	}
 	return notes
+}
+
+// keptOutBy returns the former members that a batch keeps from coming back.
+func (s *State) keptOutBy(b *change.Batch) []string {
+	if b.Stopping != "" {
+		return nil
+	}
+	return filter(b.Leave, s.mayComeBack)
 }
 
 // notMembers returns the ids that a batch removes in vain.
