@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -21,7 +22,10 @@ func History(w io.Writer, entries []change.Entry) error {
 			moved = output.Percent(e.Moved)
 		}
 		what := whatHappened(e)
-		if e.Midway() {
+		switch {
+		case e.Midway() && e.Wave != 0:
+			what = fmt.Sprintf("%s, wave %d: %s", e.Phase, e.Wave, what)
+		case e.Midway():
 			what = string(e.Phase) + ": " + what
 		}
 		by, reason := whoAndWhy(e)
