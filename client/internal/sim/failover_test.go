@@ -134,7 +134,8 @@ func (w *world) loseWorkers() {
 	for _, m := range victims {
 		m.process.kill()
 	}
-	survivors := w.processes
+	survivors, killedAt := w.processes, w.now
+	wasDisturbed := func(p *process) bool { return p.dead || max(p.cutUntil, p.noEpochsUntil, p.pausedUntil) > killedAt }
 	// The leases end, and then the ranges must move at once. A leader that is new waits a lease first.
 	c := w.coordinator
 	leases := c.state.Leases // a victim may be started again by an earlier fault's restart
@@ -143,9 +144,9 @@ func (w *world) loseWorkers() {
 		w.runFor(ttl / 10)
 	}
 	w.runFor(ttl)
-	// An earlier fault may yet have ended a survivor or removed it, and failover then waits for one.
+	// An earlier fault may yet have ended a survivor, cut it off or removed it, and failover then waits for one.
 	anyIsUp := len(c.state.DownNodes()) < w.ring().NumNodes()
-	if anyIsUp && !slices.ContainsFunc(survivors, func(p *process) bool { return p.dead }) {
+	if anyIsUp && !slices.ContainsFunc(survivors, wasDisturbed) {
 		for _, m := range victims {
 			if n, isMember := w.ring().Node(m.id); isMember && !n.Up {
 				w.fail("no failover: %s is still a member", m.id)
