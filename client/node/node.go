@@ -175,6 +175,11 @@ func (n *Node) makeCore() error {
 		config.Claim.DiskEpoch = n.dir.Epoch
 		config.Disk = n.dir.Disk
 	}
+	var err error
+	config.Repair, err = n.repairConfig()
+	if err != nil {
+		return err
+	}
 	n.core = handoff.New(config)
 	n.gate = &n.core.Gate
 	return nil

@@ -19,15 +19,16 @@ const (
 	forwardPath = PeersPath + "v1/forward"
 )
 
-// Peers returns the handler through which other nodes copy ranges and forward
-// writes. A node with a Store must serve it at PeersPath. It gives access to the
-// data and checks no credentials, so protect it as you do the service itself.
+// Peers returns the handler through which other nodes copy ranges, repair replicas
+// and forward writes. A node with a Store must serve it at PeersPath. It gives access to
+// the data and checks no credentials, so protect it as you do the service itself.
 func (n *Node) Peers() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+copyPath, n.serveCopy)
 	mux.HandleFunc("POST "+pingPath, n.servePing)
 	mux.HandleFunc("POST "+callBackPath, n.serveCallBack)
 	mux.Handle("POST "+forwardPath, n.guardOps(guard.Forward, http.HandlerFunc(n.serveForward)))
+	n.handleRepair(mux)
 	return mux
 }
 

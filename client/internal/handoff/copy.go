@@ -21,6 +21,8 @@ type copyState struct {
 	incoming    []incomingRange
 	// endedBytes were received by the copies of this phase that have ended.
 	endedBytes uint64
+	// sampledBytes is what the sources hold in the fraction sampledSpace of the hash space.
+	sampledBytes, sampledSpace float64
 	// hasStalled are the sources that have stalled in this phase, and have completed
 	// no copy since.
 	hasStalled map[string]bool
@@ -71,6 +73,7 @@ func (c *Core) planCopies() {
 		c.hasStalled = map[string]bool{}
 		c.progress = 0
 		c.endedBytes = 0
+		c.sampledBytes, c.sampledSpace, c.report.Expected = 0, 0, 0
 		c.forgetRetries(Copy)
 	}
 	// Within a phase the ranges stay, and only the sources' addresses and order change.

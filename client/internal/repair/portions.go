@@ -23,11 +23,17 @@ type Portions struct {
 
 // Next returns the first portion of a set. whole is the fraction of the hash space
 // that all sets come from.
-func (p *Portions) Next(set ring.Spans, whole float64) (portion ring.Spans) {
+func (p *Portions) Next(set ring.Spans, whole float64) ring.Spans {
 	if p.width == 0 {
 		p.width = max(whole/(maxGrowth*maxGrowth), narrowestPortion)
 	}
-	left := p.width
+	return Prefix(set, p.width)
+}
+
+// Prefix returns the start of a set, up to a fraction of the hash space and MaxSpans.
+// It has at least one hash, unless the set is empty.
+func Prefix(set ring.Spans, fraction float64) (portion ring.Spans) {
+	left := fraction
 	for _, s := range set[:min(len(set), MaxSpans)] {
 		if s.Fraction() > left {
 			s.Last = s.First + min(uint64(max(left, 0)*(1<<64)), s.Last-s.First)
