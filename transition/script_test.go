@@ -26,7 +26,7 @@ import (
 //	handover NODE..., standing NODE...         leave as a node that stops does; where a node stands
 //	stop NODE...                               end leases
 //	join NODE[=TOKEN]..., leave NODE... [force], resume [force], ask, plan   ask and plan take a batch as JSON
-//	ack|copied NODE... [epoch=N], progress NODE n=N   report
+//	ack|copied NODE... [epoch=N], progress NODE n=N [bytes=N expected=N]   report
 //	finish                                     all nodes do their duties until nothing is left
 //	abort ID, wait DURATION, leaderless DURATION, restore
 //	together                                   the commands that follow, before the machine sees any
@@ -173,7 +173,7 @@ func (s *script) doForNode(command, id string, options map[string]string) {
 	case "copied":
 		s.report(id, lease.Report{Ack: epoch, Copied: epoch})
 	case "progress":
-		s.report(id, lease.Report{Ack: epoch, Progress: number(options["n"]), Total: 100})
+		s.report(id, lease.Report{Ack: epoch, Progress: number(options["n"]), Total: 100, Bytes: number(options["bytes"]), Expected: number(options["expected"])})
 	case "duties":
 		s.duties(id)
 	case "route":

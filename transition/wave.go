@@ -16,6 +16,8 @@ import (
 // this, and its next change starts with the small wave.
 const (
 	trialTime = 500 * time.Millisecond
+	// Undoing a trial wastes at most one in mostWasted of the bytes that a node expects.
+	mostWasted = 16
 	// A wave lasts waveTime, or one in mostWaves of the whole change if that is longer.
 	waveTime  = 5 * time.Second
 	mostWaves = 64
@@ -241,6 +243,9 @@ func (m *Machine) endTrial(s *State, b *barrier) (*Step, error) {
 	if !slices.ContainsFunc(b.nodes(), isCopying) || !m.reached(m.phaseStart(s).Add(trialTime)) {
 		return nil, nil
 	}
+	if s.trialIsWellUnderWay(b, filter(b.nodes(), isCopying)) {
+		return nil, nil
+	}
 	step, err := s.abort(nil, "there is much to copy, so it goes on in waves", m.clock.Now)
 	if err != nil {
 		return nil, err
@@ -248,6 +253,17 @@ func (m *Machine) endTrial(s *State, b *barrier) (*Step, error) {
 	step.Head.CopiesTakeLong = true
 	step.Entry.Unfinished = true
 	return step, nil
+}
+
+// trialIsWellUnderWay reports whether the nodes say that they have come too far to start
+// again. The trial is then not much longer than any wave.
+func (s *State) trialIsWellUnderWay(b *barrier, copying []string) bool {
+	working := filter(copying, func(id string) bool { return !b.participant(id).copied })
+	mayHaveFarToGo := func(id string) bool {
+		report := s.Leases[id].Report
+		return report.Expected == 0 || report.Bytes < report.Expected/mostWasted
+	}
+	return len(working) > 0 && !slices.ContainsFunc(working, mayHaveFarToGo)
 }
 
 // measureSpeeds has the step that ends transfer remember how fast each node has copied.

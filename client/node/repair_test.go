@@ -269,10 +269,6 @@ func TestAJoinerReceivesLittleMoreThanItKeeps(t *testing.T) {
 			stop := f.traffic()
 			d := f.newReplica("d", kind)
 			d.start()
-			eventually(t, "the last wave", func() bool {
-				open, err := f.Admin.Changes(f.ctx, name, 0)
-				return err == nil && len(open) == 0
-			})
 			received := d.calls.received.Load() + d.polls.received.Load()
 			stop()
 

@@ -247,10 +247,11 @@ func (f *fleet) replicas(kind storeKind, rows int) (a, b, c *replica) {
 	return all[0], all[1], all[2]
 }
 
-// start returns once the node is a member, and up.
+// start returns once the node is up, and has all its ranges.
 func (r *replica) start() {
 	r.listen()
 	require.NoError(r.fleet.t, r.node.Ready(r.fleet.ctx))
+	r.fleet.untilLastWave()
 }
 
 func (r *replica) listen() {
@@ -324,6 +325,14 @@ func (f *fleet) degraded() float64 {
 	r, err := f.Admin.Ring(f.ctx, name)
 	require.NoError(f.t, err)
 	return r.Degraded
+}
+
+// untilLastWave waits for the end of a join, whose node is ready after the first wave.
+func (f *fleet) untilLastWave() {
+	eventually(f.t, "every change to end", func() bool {
+		open, err := f.Admin.Changes(f.ctx, name, 0)
+		return err == nil && len(open) == 0
+	})
 }
 
 func (f *fleet) untilWell() {

@@ -158,6 +158,7 @@ func TestAStalledSourceIsWorkedAround(t *testing.T) {
 			config := f.config("d")
 			config.Copies = 1 // which the stalled copy must not use up
 			d := f.startReady(config)
+			f.untilLastWave()
 			f.requireHasItsKeys("d", d.store, sources)
 			f.requireFilled()
 		})
