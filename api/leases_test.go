@@ -72,7 +72,7 @@ func TestNodesInAnyLanguageHandARangeOver(t *testing.T) {
 	assert.Equal(t, []lease.Copy{{Span: moving, Version: 4, Need: 1, Sources: []lease.Peer{{ID: "a", Addr: "a:1", Up: true}}}}, b.Copy)
 	c.refuses(422, "PUT "+b.path(), `{"copied":9}`, "epoch 9")
 	b.report(`{"ack":4,"copied":3,"progress":1,"total":7}`)
-	assert.Contains(t, fetch[change.Status](c, 200, fmt.Sprint("GET r/changes/", join.ID), "").WaitingOn[0].Why, "1 of 7")
+	assert.Contains(t, fetch[change.Status](c, 200, fmt.Sprint("GET r/changes/", join.ID), "").WaitingOn[0].Why, "14% done")
 	b.report(`{"ack":4,"copied":4}`)
 
 	a.await(5)

@@ -1,7 +1,6 @@
 package transition
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -117,8 +116,9 @@ func later(a, b time.Time) time.Time {
 }
 
 func (s *State) progressOf(b *Begun, wave waveProgress, now time.Time) *change.Progress {
-	if !wave.doneIsKnown && b.bytesPerReplica() > 0 && wave.moves > 0 {
-		wave.done = min(float64(wave.bytes)/(wave.moves*b.bytesPerReplica()), 1)
+	expected := wave.moves * b.bytesPerReplica(waveProgress{})
+	if !wave.doneIsKnown && expected > 0 {
+		wave.done = min(float64(wave.bytes)/expected, 1)
 	}
 	p := &change.Progress{Bytes: b.Bytes + wave.bytes}
 	moved := b.Finished + wave.moves*wave.done
@@ -140,7 +140,7 @@ func (s *State) progressOf(b *Begun, wave waveProgress, now time.Time) *change.P
 	case !s.rules().phasesAwaitNodes && wave.moves > 0:
 		left = 2 * s.overlap().Seconds() * (1 - wave.done + wavesAfter(b, wave))
 	case p.Rate > 0 && moved > 0:
-		left = (b.Planned - moved) * cmp.Or(b.bytesPerReplica(), float64(wave.bytes)/moved) / float64(p.Rate)
+		left = (b.Planned - moved) * b.bytesPerReplica(wave) / float64(p.Rate)
 		left += b.timeBetweenCopies() * wavesAfter(b, wave)
 	case b.Finished > 0 && b.TakingBack == nil: // the nodes do not count bytes
 		left = (b.Planned - moved) / b.Finished * b.took().Seconds()
@@ -169,16 +169,17 @@ func (s *State) longestBetweenReports() time.Duration {
 	return max(5*time.Second, time.Duration(s.Ring.Settings().LeaseTTL)/2)
 }
 
-// bytesPerReplica returns what copying all replicas would take, going by the finished waves, or zero.
-func (b *Begun) bytesPerReplica() float64 {
-	moved := b.Finished
+// bytesPerReplica returns what copying all replicas would take, going by the finished
+// waves and a part of one, or zero.
+func (b *Begun) bytesPerReplica(wave waveProgress) float64 {
+	moved := b.Finished + wave.moves*wave.done
 	if b.TakingBack != nil {
 		moved += b.Planned // the way there
 	}
 	if moved == 0 {
 		return 0
 	}
-	return float64(b.Bytes) / moved
+	return float64(b.Bytes+wave.bytes) / moved
 }
 
 // rate is that of the running wave once it says something, so that a new copy_rate shows soon.

@@ -57,6 +57,7 @@ func TestProgressOfACopy(t *testing.T) {
 
 	s.Leases["b"] = lease.Lease{Report: lease.Report{Ack: 9, Bytes: 9000, Advanced: intoWave(9).UnixMilli()}}
 	assert.Equal(t, 0.5, progressAt(s, 9).Done, "a wave with more data than expected counts as no more than itself")
+	assert.Equal(t, seconds(10), progressAt(s, 9).Left, "and the rest is taken to have more too")
 
 	s.Leases = nil
 	s.Begun[0].Took.Cutover = seconds(2)

@@ -39,7 +39,7 @@ type hangWatch struct {
 	lastHang uint64
 }
 
-// checkHang brings hangWatch.why up to date.
+// checkHang brings the hangWatch up to date.
 func (c *Core) checkHang() {
 	w := &c.hangWatch
 	version := max(c.clearVersion, c.copyVersion)
@@ -57,29 +57,29 @@ func (c *Core) checkHang() {
 	w.version = version
 	w.work = work
 	w.awaited = awaited
+	w.why, w.blocked = c.judgeHang()
+}
 
+// judgeHang says what holds the node up, if anything, and whether that should end the wave.
+func (c *Core) judgeHang() (why string, blocked bool) {
+	w := &c.hangWatch
 	ttl := time.Duration(c.ring.Settings().LeaseTTL)
-	patience := ttl << min(w.hangs, mostDoublings)
-	if w.lastHang == version {
-		patience = ttl << min(max(w.hangs-1, 0), mostDoublings) // this phase is counted already
-	}
-	w.blocked = true
+	idle := c.now - w.idleSince
 	switch {
 	case w.unreachable != nil && c.now-w.unreachableSince >= ttl:
-		w.why = printable(w.unreachable.Error())
-	case awaited != nil && c.hangsOnFromBefore(awaited):
-		w.why = notReturnedText(awaited)
-	case awaited != nil && c.now-w.idleSince >= ttl:
-		w.why = fmt.Sprintf("its store's %s has made no progress for %s", awaited.storeMethod(), ttl)
-		w.blocked = c.now-w.idleSince >= patience
-		if w.blocked && w.lastHang != version {
-			w.lastHang = version
-			w.hangs++
-		}
-	default:
-		w.why = ""
-		w.blocked = false
+		return printable(w.unreachable.Error()), true
+	case w.awaited == nil:
+		return "", false
+	case c.hangsOnFromBefore(w.awaited):
+		return notReturnedText(w.awaited), true
+	case idle < ttl:
+		return "", false
 	}
+	if w.lastHang != w.version && idle >= ttl<<min(w.hangs, mostDoublings) {
+		w.lastHang = w.version
+		w.hangs++
+	}
+	return fmt.Sprintf("its store's %s has made no progress for %s", w.awaited.storeMethod(), ttl), w.lastHang == w.version
 }
 
 // storeWork is a count that changes whenever the store gets on with any job. One call
