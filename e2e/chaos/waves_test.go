@@ -187,9 +187,10 @@ func TestARepairGoesBeforeAVeryLongJoin(t *testing.T) {
 	m.untilDown("n1")
 
 	removal := m.follow(m.ask(change.Batch{Leave: []string{"n1"}}), func(s change.Status) bool { return s.Phase == ring.Transfer })
-	t.Logf("the repair was copying %s after it was asked for", time.Since(removal.Asked))
+	startedAfter := time.Since(removal.Asked)
+	t.Logf("the repair was copying %s after it was asked for", startedAfter)
 	if *moveTime != 0 {
-		assert.Less(t, time.Since(removal.Asked), 2*time.Second)
+		assert.Less(t, startedAfter, 2*time.Second)
 	}
 	m.setPace(change.Pacing{CopyRate: new(ring.Rate(0))})
 	removal = m.finish(removal, change.Done)
