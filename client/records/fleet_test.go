@@ -58,6 +58,7 @@ type member struct {
 type faultyStorage struct {
 	records.Memory
 	failing, hanging atomic.Bool
+	failures         atomic.Int64
 }
 
 var errDisk = errors.New("the disk is full")
@@ -72,6 +73,7 @@ func (s *faultyStorage) Get(ctx context.Context, at records.Position) (records.R
 
 func (s *faultyStorage) Merge(ctx context.Context, batch []records.Record) error {
 	if s.failing.Load() {
+		s.failures.Add(1)
 		return errDisk
 	}
 	return s.Memory.Merge(ctx, batch)
