@@ -11,16 +11,20 @@ import (
 
 // BenchmarkGuard is Admit and Done on one of three nodes, for many keys.
 func BenchmarkGuard(b *testing.B) {
-	for _, handoff := range []ring.Handoff{ring.Shared, ring.Exclusive} {
-		b.Run(string(handoff), func(b *testing.B) {
-			f := newFleet(b, change.Settings{Handoff: handoff})
+	for _, run := range []struct {
+		name    string
+		handoff ring.Handoff
+		op      guard.Op
+	}{{"shared", ring.Shared, guard.Read}, {"shared-write", ring.Shared, guard.Write}, {"exclusive", ring.Exclusive, guard.Read}} {
+		b.Run(run.name, func(b *testing.B) {
+			f := newFleet(b, change.Settings{Handoff: run.handoff})
 			a := f.join("a", "b", "c")[0]
 			r := f.latest()
 			var tickets []guard.Ticket
 			for i := 0; len(tickets) < 1024; i++ {
 				key := "user:" + strconv.Itoa(i)
 				if owner, _ := r.Owner(key); owner.ID == "a" {
-					tickets = append(tickets, guard.NewTicket(r, owner, key, guard.Read))
+					tickets = append(tickets, guard.NewTicket(r, owner, key, run.op))
 				}
 			}
 			b.ReportAllocs()

@@ -255,3 +255,15 @@ func FuzzMessages(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkLog is what repair adds to the guard of a write.
+func BenchmarkLog(b *testing.B) {
+	log := NewLog(1 << 15)
+	stamp := guard.NewStamp(1, 2, 3)
+	b.ReportAllocs()
+	for hash := uint64(0); b.Loop(); hash++ {
+		if filling := log.Add(hash, &stamp); filling {
+			log.Take()
+		}
+	}
+}
