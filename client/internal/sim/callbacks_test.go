@@ -109,6 +109,7 @@ func (w *world) checkBadKey() {
 		if w.now-began > 10*time.Second {
 			w.fail("stuck: key %s is neither served nor reported", bad.key)
 		}
+		w.acceptLosses() // an earlier fault may yet cost a disk
 	}
 	if bad.owner == nil {
 		w.stats.unacquired++
