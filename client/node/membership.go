@@ -12,8 +12,8 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 )
 
-// ErrLeft means that the node was removed from the ring. It never rejoins by
-// itself; an operator can join it again.
+// ErrLeft means that the node was removed from the ring. It stays out while it has the
+// same disk or process; an operator can join it again.
 var ErrLeft = errors.New("the node has left the ring, and does not rejoin by itself: add it with ringward join")
 
 var errJoinEnded = errors.New("the node's join was aborted, and ringward status says why: restart the node, or add it with ringward join")

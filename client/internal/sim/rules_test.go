@@ -49,7 +49,7 @@ var removals = []removal{
 	{"a stateless node is failed over", "transition/upkeep.go", "m.upkeep.toFailOver = s.judgeFailovers(down, &held)", ""},
 	{"the leader asks for a node that is back", "transition/upkeep.go", " m.nextRejoin,", ""},
 	{"a removed process stays out", "transition/standing.go", "(d.hadDisk(claim) || d.hadProcess(claim))", "d.hadDisk(claim)"},
-	{"an eviction keeps the number of copies", "transition/eviction.go", "why := s.whyEvictionHarms(n, fleet)", "why := \"\""},
+	{"an eviction that cannot help is held back", "transition/eviction.go", "why := s.whyEvictionHarms(n, fleet)", "why := \"\""},
 	{"repair: a drop waits for a repair", core + "jobs.go", "if mayOverlap == nil || !mayOverlap(j) {", "if j.Kind != Repair && (mayOverlap == nil || !mayOverlap(j)) {"},
 	{"repair: a node merges only where it has a replica", core + "catchup.go", "if offer == nil || len(offer.toMerge) == 0 {", "if true {"},
 	{"repair: digests wait for older requests", core + "export.go", "if overlap(c.drainingSpans(), spans) {", "if kind == Export && overlap(c.drainingSpans(), spans) {"},
@@ -114,7 +114,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no return|unasked return):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no eviction|no return|unasked return):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)
