@@ -26,7 +26,7 @@ func (m *Machine) judgeEvictions(s *State, down []string, held *holds) (ready []
 	slowTurn := m.nextSlowEviction(s, dead, removers, fleet)
 	for _, id := range dead {
 		eviction := removers.automatic[id]
-		hasBegun := eviction != nil && s.Runs(eviction.ID)
+		hasBegun := eviction != nil && (s.Runs(eviction.ID) || s.isHalfDone(eviction.ID))
 		isDue := eviction != nil || m.reached(m.downSince(id).Add(evictAfter))
 		if removers.decided[id] || hasBegun || !isDue {
 			continue

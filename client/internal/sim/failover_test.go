@@ -51,7 +51,8 @@ func (w *world) checkUpkeep(before *transition.State, step *transition.Step) {
 	}
 	onlyRingwardAsked := !slices.ContainsFunc(before.Open, func(c transition.Change) bool { return c.By != transition.Coordinator })
 	begins := before.Ring.Phase() == ring.Stable && step.Ring.Phase() == ring.Announce
-	if !w.stateless && onlyRingwardAsked && begins {
+	takesBack := slices.ContainsFunc(before.Begun, func(b transition.Begun) bool { return b.TakingBack != nil })
+	if !w.stateless && onlyRingwardAsked && begins && !takesBack {
 		for rg := range step.Ring.All() {
 			if rg.Moving && len(rg.Next) < min(len(rg.Owners), step.Ring.Settings().Replicas) {
 				w.fail("too few copies: Ringward by itself moves a range from %v to %v", rg.Owners, rg.Next)
