@@ -121,7 +121,7 @@ func (w *world) checkWaveStart(before *transition.State, step *transition.Step) 
 	}
 	isRepair, moving := false, 0.0
 	for _, c := range before.Open {
-		isRepair = isRepair || runs(c.ID) && c.Batch.Stopping != ""
+		isRepair = isRepair || runs(c.ID) && (c.Batch.Stopping != "" || c.Batch.Relocate)
 	}
 	for _, n := range step.Ring.Nodes() {
 		was, wasMember := before.Ring.Node(n.ID)
