@@ -16,8 +16,8 @@ import (
 
 // repairWorld is what a schedule has for repair.
 type repairWorld struct {
-	// released is the id of a node that takes no part in repair, if there is one.
-	released string
+	// released are the ids of the nodes that take no part in repair.
+	released []string
 	// memory is how many writes a node remembers, and recordSize what a record counts
 	// for in a digest. Large ones make comparisons split their spans.
 	memory, recordSize int
@@ -45,7 +45,7 @@ func (w *world) planRepair() {
 	w.memory = pick(w, 2, 64, 64)
 	w.recordSize = pick(w, 100, 100, 400)
 	if w.chance(100) {
-		w.released = pick(w, "a", "b", "d")
+		w.released = pick(w, []string{"a"}, []string{"d"}, []string{"a", "b"}, []string{"b", "c", "d"})
 	}
 	pace := ring.Pace{RepairEvery: ring.Duration(pick(w, 0, 0, 0, 3*time.Second))}
 	w.coordinator.state.Paced.Set = &pace
@@ -56,7 +56,7 @@ func (w *world) planRepair() {
 
 // repairConfig takes away what the last process saved, as a node does with its file.
 func (w *world) repairConfig(m *machine) *handoff.RepairConfig {
-	if w.exclusive() || m.id == w.released {
+	if w.exclusive() || slices.Contains(w.released, m.id) {
 		return nil
 	}
 	saved := m.disk.saved
@@ -217,7 +217,7 @@ func (p *process) checkCatchUp(call handoff.Call, report lease.Report) {
 			p.floorsAtGrant[k.index] = k.floor
 		}
 	}
-	if call != handoff.Renew || !report.CaughtUp || p.reported.CaughtUp || p.released != "" {
+	if call != handoff.Renew || !report.CaughtUp || p.reported.CaughtUp || p.released != nil {
 		return
 	}
 	p.stats.repair.caughtUp++
@@ -240,7 +240,7 @@ func (w *world) whyNotRepaired() string {
 			return "stays behind: node " + m.id
 		}
 	}
-	if w.exclusive() || w.released != "" {
+	if w.exclusive() || w.released != nil {
 		return ""
 	}
 	for _, k := range w.keys {
@@ -275,9 +275,13 @@ func (w *world) whyUnequal() string {
 }
 
 // repairDamage empties a replica of a ring at rest behind its node's back, and asks for
-// a repair. That must end, and may be done only if the replicas are equal.
+// a repair unless one comes by itself. That must end, and may be done only if the replicas are equal.
 func (w *world) repairDamage() {
 	if w.exclusive() || w.ring().NumNodes() == 0 || !w.chance(250) {
+		return
+	}
+	if !w.plannedOnly && w.chance(500) {
+		w.missWritesAndCrash()
 		return
 	}
 	for _, p := range w.processes {
@@ -289,6 +293,10 @@ func (w *world) repairDamage() {
 		k.exempt = true // the replica may have been the only one
 	}
 	pick(w, w.machines...).disk.records = [maxKeys]record{}
+	if w.coordinator.state.Pace().RepairEvery != 0 {
+		w.runUntilAtRest() // nobody need ask
+		return
+	}
 	w.coordinator.startRepair()
 	w.awaitRepair()
 	why := w.whyUnequal()
@@ -297,10 +305,28 @@ func (w *world) repairDamage() {
 		w.fail("%s, after a repair that is done", why)
 	case w.lastRepair.State == change.RepairDone:
 		w.stats.repair.orders++
-	case w.released == "" && w.whyNotAtRest() == "":
+	case w.released == nil && w.whyNotAtRest() == "":
 		w.log("%+v", w.lastRepair)
 		w.fail("stuck: a repair without faults is incomplete")
 	}
+}
+
+// missWritesAndCrash has one node miss a write to each key, and all that remember that crash.
+func (w *world) missWritesAndCrash() {
+	running := w.processes
+	pick(w, running...).kill()
+	caller := w.callers[0]
+	caller.ring = w.ring()
+	for _, k := range w.keys {
+		caller.operate(k, guard.Write, func(error) {})
+	}
+	w.runFor(50 * ms)
+	for _, p := range running {
+		p.kill()
+		w.start(p.machine)
+	}
+	w.runFor(ttl + ttl/2) // the old leases look well until they end
+	w.runUntilAtRest()
 }
 
 func (w *world) awaitRepair() {
