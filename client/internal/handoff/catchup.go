@@ -99,7 +99,7 @@ func (c *Core) startPolls() {
 		j := &Job{Kind: Poll, Source: f.Peer, Version: f.version, lease: c.lease}
 		j.Poll = poll
 		j.fellow = f
-		f.polls.running = j
+		f.polls.begin(j)
 		c.start(j)
 	}
 }

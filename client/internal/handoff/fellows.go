@@ -97,6 +97,13 @@ func (a *attempts) hasFailedFor(limit time.Duration) bool {
 	return a.pause != 0 && a.lastFailure-a.firstFailure >= limit
 }
 
+// begin notes a job that starts. Of a run of failures, only the one that shows it to last
+// is worth a line in the log. A fellow that restarts causes a few.
+func (a *attempts) begin(j *Job) {
+	a.running = j
+	j.FailsQuietly = a.pause == longestPause || 2*a.pause < longestPause
+}
+
 // startOver forgets the failures, and lets the next job start at once.
 func (a *attempts) startOver() { *a = attempts{running: a.running} }
 

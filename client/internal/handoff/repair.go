@@ -31,6 +31,8 @@ type RepairJob struct {
 	// Core.Debts. If it could not ask, it sets DebtsUnknown.
 	Debts        []repair.Debt
 	DebtsUnknown bool
+	// FailsQuietly says that a failure is not worth logging.
+	FailsQuietly bool
 
 	fellow  *fellow
 	purpose purpose
@@ -141,7 +143,7 @@ func (c *Core) startRepair(p purpose, f *fellow, portion ring.Spans) {
 		j.Comparison = repair.CheckPortion(portion)
 		j.owedAtStart = c.accountOf(f.ID).Owed()
 	}
-	f.merges.running = j
+	f.merges.begin(j)
 	c.start(j)
 }
 
