@@ -16,6 +16,7 @@ import (
 
 const (
 	filledValueSize = 2000
+	filledCopySize  = filledValueSize + 50 // with its key and stamp
 	filledBatch     = 500
 )
 
@@ -25,8 +26,7 @@ func filledValue(i int) []byte { return bytes.Repeat(fmt.Appendf(nil, "%9d ", i)
 
 // fill stores values that take about that many bytes to copy, and returns how many.
 func (f *fleet) fill(size int) (keys int) {
-	const copiedSize = filledValueSize + 50 // with its key and stamp
-	keys = size / copiedSize
+	keys = size / filledCopySize
 	store := f.store(f.client)
 	for first := 0; first < keys; first += filledBatch {
 		var writes []records.Write

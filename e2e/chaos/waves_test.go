@@ -26,12 +26,12 @@ import (
 
 var (
 	moveTime = flag.Duration("move", 0, "how long a join copies for, such as 1m; the limits on times are then checked too")
-	moveRate = flag.Int64("move-rate", 500_000, "the copy_rate of those joins, in bytes a second")
+	moveRate = flag.Int64("move-rate", 1_000_000, "the copy_rate of those joins, in bytes a second")
 )
 
 const (
 	quickMove  = 3 * time.Second
-	quickWaves = 12
+	quickWaves = 16
 )
 
 // move is a ring of three nodes with data, and the means to watch a fourth join it.
@@ -169,11 +169,15 @@ func TestAKilledJoinerCopiesLittleAgain(t *testing.T) {
 	m.finish(status, change.Done)
 	bytes += m.received("n4")
 
-	// What it needs is what another node takes to replace it.
-	m.setPace(change.Pacing{CopyRate: new(ring.Rate(0))})
-	m.run(change.Batch{Replace: []change.Replacement{{Old: "n4", New: m.startNew(1)[0]}}})
-	t.Logf("it received %.3f times what it needs", bytes/m.received("n5"))
-	assert.Less(t, bytes, 1.2*m.received("n5"))
+	var needed float64
+	for i := range m.keys {
+		if owner, _ := m.client.Owner(filledKey(i)); owner.ID == "n4" {
+			needed += filledCopySize
+		}
+	}
+	t.Logf("it received %.3f times what it needs, with all that the coordinator sent it", bytes/needed)
+	assert.Greater(t, bytes, needed)
+	assert.Less(t, bytes, 1.2*needed)
 	m.requireFilled(m.keys)
 }
 
