@@ -15,6 +15,7 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/internal/rest"
+	"github.com/ringward/ringward/client/metrics"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -46,6 +47,8 @@ type Config struct {
 	// Observe, if set, is called with every epoch that the client applies, in
 	// order. No later epoch is applied until it returns.
 	Observe func(*ring.Ring)
+	// Metrics, if set, is told of the client and of the calls that package call makes with it.
+	Metrics metrics.Hook
 }
 
 // Client follows one ring. It is safe for concurrent use.
@@ -54,6 +57,8 @@ type Client struct {
 
 	config Config
 	rest   *rest.Caller
+	// recorder is nil without Config.Metrics.
+	recorder metrics.Recorder
 	// life ends when Close is called.
 	life  context.Context
 	stop  context.CancelFunc
@@ -89,6 +94,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 		c.Close()
 		return nil, err
 	}
+	c.openMetrics()
 	return c, nil
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/operation"
+	"github.com/ringward/ringward/client/metrics"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -57,6 +58,7 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 		if err == nil {
 			err = send(ctx, ticket)
 		}
+		countFailure(c, err)
 		refusal, refused := errors.AsType[*guard.Refusal](err)
 		if refused {
 			lastRefusal = refusal
@@ -72,6 +74,7 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 		if ctx.Err() != nil {
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
 		}
+		c.Count(metrics.Retries, 1)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/operation"
+	"github.com/ringward/ringward/client/metrics"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -74,12 +75,12 @@ func (e *execution[V]) runUntilDone(ctx context.Context) {
 			}
 		case r, open := <-epochs:
 			if open {
-				e.routeStale(r)
+				e.client.Count(metrics.Retries, e.routeStale(r))
 			} else {
 				epochs = make(chan *ring.Ring) // never ready, and not nil, which would start another watch
 			}
 		case <-retry.C:
-			e.routeAll()
+			e.client.Count(metrics.Retries, e.routeAll())
 			retry.Reset(pause.NextBackOff())
 		case <-ctx.Done():
 			e.giveUp(ctx.Err())
@@ -131,24 +132,27 @@ func (e *execution[V]) awaitStragglers(cancelRequests context.CancelFunc) {
 	}
 }
 
-// routeAll sends what the operations need under the client's present ring.
-func (e *execution[V]) routeAll() {
+// routeAll sends what the operations need under the client's present ring, and
+// returns how many items that is.
+func (e *execution[V]) routeAll() (sent uint64) {
 	r := e.client.Ring()
 	for _, op := range e.ops[e.firstOpen:] {
-		e.gather(op, op.Route(r))
+		sent += e.gather(op, op.Route(r))
 	}
 	e.flush()
+	return sent
 }
 
 // routeStale is routeAll for the operations whose route an epoch has changed.
-func (e *execution[V]) routeStale(epoch *ring.Ring) {
+func (e *execution[V]) routeStale(epoch *ring.Ring) (sent uint64) {
 	r := e.client.Ring()
 	for _, op := range e.ops[e.firstOpen:] {
 		if op.Stale(epoch) {
-			e.gather(op, op.Route(r))
+			sent += e.gather(op, op.Route(r))
 		}
 	}
 	e.flush()
+	return sent
 }
 
 // take hands out a request's answers, and reports whether any is a failure.
@@ -158,6 +162,9 @@ func (e *execution[V]) take(answered *request[V]) (failed bool) {
 		item := &answered.batch.Items[i]
 		if item.Err != nil {
 			failed = true
+			if e.requestCtx.Err() == nil { // else the call has dropped a request that it did not need
+				countFailure(e.client, item.Err)
+			}
 			expectRefusedEpoch(e.client, item.Err)
 		}
 		e.gather(from.op, from.op.Answer(*from.send, item.Value, item.Stamp, item.Err))
@@ -171,9 +178,13 @@ func (e *execution[V]) take(answered *request[V]) (failed bool) {
 	return failed
 }
 
-func (e *execution[V]) gather(op *operation.Quorum[V], sends []operation.Send[V]) {
+// gather adds sends to the unsent requests, and returns how many they are.
+func (e *execution[V]) gather(op *operation.Quorum[V], sends []operation.Send[V]) uint64 {
 	for i := range sends {
 		s := &sends[i]
+		if s.IsRepair() {
+			e.client.Count(metrics.ReadRepairs, 1)
+		}
 		to := destination{node: s.Node, addr: s.Addr, op: s.Op}
 		r := e.unsent[to]
 		if r == nil {
@@ -182,6 +193,7 @@ func (e *execution[V]) gather(op *operation.Quorum[V], sends []operation.Send[V]
 		}
 		r.origins = append(r.origins, origin[V]{op: op, send: s})
 	}
+	return uint64(len(sends))
 }
 
 func (e *execution[V]) flush() {

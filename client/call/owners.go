@@ -11,6 +11,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/operation"
+	"github.com/ringward/ringward/client/metrics"
 )
 
 // ownersCall is a call for many keys on an exclusive ring. Each owner's keys go on
@@ -102,6 +103,7 @@ func (c *ownersCall[V]) route(ctx context.Context, indexes []int, pause backoff.
 func (c *ownersCall[V]) redo(ctx context.Context, indexes []int, pause backoff.ExponentialBackOff, nextEpoch uint64) {
 	indexes = slices.DeleteFunc(indexes, func(i int) bool {
 		err := c.results[i].Err
+		countFailure(c.client, err)
 		return err == nil || !operation.Redo(c.op, err)
 	})
 	if len(indexes) == 0 {
@@ -112,6 +114,7 @@ func (c *ownersCall[V]) redo(ctx context.Context, indexes []int, pause backoff.E
 	}
 	pauseOrReach(ctx, c.client, pause.NextBackOff(), nextEpoch)
 	if ctx.Err() == nil {
+		c.client.Count(metrics.Retries, uint64(len(indexes)))
 		c.route(ctx, indexes, pause)
 		return
 	}

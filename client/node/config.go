@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ringward/ringward/client/internal/rest"
+	"github.com/ringward/ringward/client/metrics"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -90,6 +91,8 @@ type Config struct {
 	// otherwise carry only hashes. Whoever may read the ring can then read them.
 	SendKeys bool
 
+	// Metrics, if set, is told of the node and of its Client.
+	Metrics metrics.Hook
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 }

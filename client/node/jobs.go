@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/client/metrics"
 )
 
 // jobKey is the context key of a callback's *handoff.Job.
@@ -46,9 +47,11 @@ func (n *Node) runJob(ctx context.Context, j *handoff.Job) error {
 }
 
 func (n *Node) finishJob(ctx context.Context, j *handoff.Job, err error) {
-	// A fellow owner that has just stopped fails each poll until the ring shows it as down.
-	if err != nil && ctx.Err() == nil && j.Kind != handoff.Poll {
+	if err != nil && ctx.Err() == nil && !j.FailsQuietly {
 		n.log.Warn("a handoff job failed and will be retried", "job", j.String(), "error", err)
+	}
+	if err == nil && j.Kind == handoff.Repair {
+		n.client.Count(metrics.Repairs, 1)
 	}
 	n.update(func() {
 		n.cancelJob[j]()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/client/metrics"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -19,6 +20,7 @@ func (n *Node) ReadRange(ticket guard.Ticket, from uint64, read func(ring.Span) 
 	for {
 		served, rangeLast, verdict := n.gate.AdmitAt(&ticket, from)
 		if served == nil {
+			n.client.Count(metrics.RefusalsSent, 1)
 			return &verdict.Refusal
 		}
 		span := ring.Span{First: from, Last: min(served.Last, rangeLast)}

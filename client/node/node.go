@@ -46,6 +46,7 @@ type Node struct {
 	started time.Time
 	// throttle has the ring's pace, and holds copies to its rate.
 	throttle throttle
+	metrics  metricsHook
 
 	// open ends when the node stops serving, which is after any handover.
 	open    context.Context
@@ -139,7 +140,7 @@ func (n *Node) start(ctx context.Context) error {
 // connect opens the directory, and dials the ring that it belongs to.
 func (n *Node) connect(ctx context.Context) (err error) {
 	c := &n.config
-	follow := client.Config{Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient}
+	follow := client.Config{Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient, Metrics: n.hookForClient()}
 	if !c.Stateless {
 		n.dir, err = openDirectory(c.Dir, c.Ring, c.ID)
 		if err != nil {
@@ -182,6 +183,7 @@ func (n *Node) makeCore() error {
 	}
 	n.core = handoff.New(config)
 	n.gate = &n.core.Gate
+	n.metrics.gate.Store(n.gate)
 	return nil
 }
 

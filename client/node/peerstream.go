@@ -38,7 +38,7 @@ func (n *Node) streamFromSource(ctx context.Context, j *handoff.Job, rate *bandw
 	defer body.Close()
 	silence.Stop()
 	stream := &streamReader{body: body, silence: silence, maxSilence: maxSilence, job: j, now: n.now, ctx: ctx, turn: n.newTurn(rate)}
-	if err := use(stream); err != nil {
+	if err := use(copiedIn{from: stream, client: n.client}); err != nil {
 		return err
 	}
 	return stream.checkComplete()
@@ -72,7 +72,9 @@ func (n *Node) streamAsJob(w http.ResponseWriter, r *http.Request, admit admitFu
 		return
 	}
 	defer func() { n.finishJob(ctx, j, err) }()
-	err = sendStream(ctx, w, n.newTurn(&n.throttle.out), n.leaseTTL()/4, func(w io.Writer) error { return write(ctx, w) })
+	err = sendStream(ctx, w, n.newTurn(&n.throttle.out), n.leaseTTL()/4, func(w io.Writer) error {
+		return write(ctx, copiedOut{to: w, client: n.client})
+	})
 }
 
 // readPeerRequest has decode read the body. Unless ok, it has answered with an error.

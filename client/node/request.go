@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/client/metrics"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -80,6 +81,7 @@ func (n *Node) admitAfterHolding(ctx context.Context, ticket guard.Ticket) (serv
 		return handoff.Verdict{}, true
 	})
 	if err != nil {
+		n.client.Count(metrics.RefusalsSent, 1)
 		n.closing.lastRefusal.Store(int64(n.now()))
 	}
 	return served, hash, err

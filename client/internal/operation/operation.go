@@ -24,6 +24,9 @@ type Send[V any] struct {
 	round int
 }
 
+// IsRepair reports whether a read sends this, to a replica that had an older value.
+func (s *Send[V]) IsRepair() bool { return s.round == noRound }
+
 // Quorum is one read or write on a shared ring.
 type Quorum[V any] struct {
 	// Done says that Value, Stamp and Err are final. A read may still ask for
@@ -297,10 +300,20 @@ func (q *Quorum[V]) fail(err error) {
 	q.Err = err
 }
 
+// finalError is an error of another protocol than HTTP, which can say that it is the
+// node's last word although it wraps guard.ErrUnknown.
+type finalError interface {
+	error
+	Final() bool
+}
+
 // Transient reports whether asking again could give another answer.
 func Transient(err error) bool {
 	if status, ok := errors.AsType[*guard.StatusError](err); ok {
 		return status.Temporary()
+	}
+	if failure, ok := errors.AsType[finalError](err); ok && failure.Final() {
+		return false
 	}
 	_, refused := errors.AsType[*guard.Refusal](err)
 	return refused || errors.Is(err, guard.ErrUnknown)
