@@ -65,7 +65,7 @@ func (t Ticket) Do(client *http.Client, req *http.Request) (*http.Response, erro
 
 // send returns whatever reply comes, and fails only for the network.
 func (t Ticket) send(client *http.Client, req *http.Request) (*http.Response, error) {
-	req.Header.Set(TicketHeader, t.encode())
+	req.Header.Set(TicketHeader, t.Encode())
 	reply, err := exchange.Do(client, req, 0)
 	if why := whyUnsent(err); why != nil {
 		return nil, &Refusal{Reason: why.Error()}
@@ -94,7 +94,8 @@ func whyUnsent(err error) error {
 	return nil
 }
 
-func (t Ticket) encode() string {
+// Encode returns every field but Addr, as printable ASCII that ParseTicket reads.
+func (t Ticket) Encode() string {
 	fields := url.Values{
 		"uid": {t.UID}, "node": {t.Node}, "key": {t.Key}, "op": {t.Op.String()}, "version": {strconv.FormatUint(t.Version, 10)},
 	}
@@ -130,8 +131,11 @@ func (b replyBody) Read(p []byte) (int, error) {
 }
 
 // TicketOf reads the ticket that Do sent.
-func TicketOf(req *http.Request) (Ticket, error) {
-	fields, err := url.ParseQuery(req.Header.Get(TicketHeader))
+func TicketOf(req *http.Request) (Ticket, error) { return ParseTicket(req.Header.Get(TicketHeader)) }
+
+// ParseTicket reads what Ticket.Encode returned.
+func ParseTicket(text string) (Ticket, error) {
+	fields, err := url.ParseQuery(text)
 	t := Ticket{UID: fields.Get("uid"), Node: fields.Get("node"), Key: fields.Get("key")}
 	for _, op := range []Op{Read, Write, Forward} {
 		if fields.Get("op") == op.String() {

@@ -27,7 +27,7 @@ const (
 type closing struct {
 	// begun and servers need the node's lock.
 	begun   bool
-	servers []*server
+	servers []Server
 	// lastRefusal is when the guard last refused a request, by the node's clock.
 	lastRefusal atomic.Int64
 	// done is closed once err is set.

@@ -21,33 +21,52 @@ const ownerGrace = time.Second
 //
 // Serve takes the server over: do not start or stop it yourself. For TLS, give it a
 // listener from tls.NewListener.
-func (n *Node) Serve(ctx context.Context, httpServer *http.Server, listener net.Listener) error {
-	s := n.addServer(httpServer, listener)
-	if s == nil {
+func (n *Node) Serve(ctx context.Context, server *http.Server, listener net.Listener) error {
+	return n.ServeWith(ctx, newHTTPServer(server, listener), listener)
+}
+
+// Server is a server of any protocol, for ServeWith.
+type Server interface {
+	// Serve accepts connections until the listener fails or Stop is called.
+	Serve(listener net.Listener) error
+	// Stop is called once the guard admits no more requests. It closes the listener, and
+	// then the connections in a way that tells callers which requests were not taken.
+	// When ctx ends it cancels the handlers, and returns soon. It reports whether all
+	// of them have returned.
+	Stop(ctx context.Context) (finished bool)
+}
+
+// ServeWith is Serve for any protocol.
+func (n *Node) ServeWith(ctx context.Context, server Server, listener net.Listener) error {
+	ended := n.startServer(server, listener)
+	if ended == nil {
 		listener.Close()
 		return n.Close()
 	}
 	var failure error
 	select {
 	case <-ctx.Done():
-	case <-s.ended:
+	case <-n.closing.done:
+	case err := <-ended:
 		if n.open.Err() == nil {
-			failure = fmt.Errorf("node %s cannot serve: %w", n.config.ID, s.err)
+			failure = fmt.Errorf("node %s cannot serve: %w", n.config.ID, err)
 		}
 	}
 	return errors.Join(failure, n.Close())
 }
 
-// addServer starts a server, and has Shutdown stop it. It returns nil if it is too late for that.
-func (n *Node) addServer(httpServer *http.Server, listener net.Listener) *server {
+// startServer starts a server, and has Shutdown stop it. It returns a channel for the
+// error of its Serve, or nil if it is too late to start one.
+func (n *Node) startServer(server Server, listener net.Listener) <-chan error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.open.Err() != nil {
 		return nil
 	}
-	s := startServer(httpServer, listener)
-	n.closing.servers = append(n.closing.servers, s)
-	return s
+	n.closing.servers = append(n.closing.servers, server)
+	ended := make(chan error, 1)
+	go func() { ended <- server.Serve(listener) }()
+	return ended
 }
 
 // stopServers stops what Serve has started.
@@ -61,52 +80,50 @@ func (n *Node) stopServers(ctx context.Context) (err error) {
 	servers := n.closing.servers
 	n.mu.Unlock()
 	for _, s := range servers {
-		if !s.stop(ctx) {
+		if !s.Stop(ctx) {
 			err = fmt.Errorf("node %s has stopped, but a handler outside its guard did not return when it was cancelled", n.config.ID)
 		}
 	}
 	return err
 }
 
-// server is an HTTP server that Serve runs.
-type server struct {
+// httpServer is the Server that Serve runs.
+type httpServer struct {
 	http        *http.Server
 	listener    net.Listener
 	connections *connections
 	// cancelRequests ends the context of every request.
 	cancelRequests context.CancelFunc
-	// ended is closed once no more connections are accepted, and err says why.
+	// ended is closed once no more connections are accepted.
 	ended chan struct{}
-	err   error
 }
 
-func startServer(httpServer *http.Server, listener net.Listener) *server {
+func newHTTPServer(server *http.Server, listener net.Listener) *httpServer {
 	base := context.Background()
-	if httpServer.BaseContext != nil {
-		base = httpServer.BaseContext(listener)
+	if server.BaseContext != nil {
+		base = server.BaseContext(listener)
 	}
 	base, cancel := context.WithCancel(base)
-	httpServer.BaseContext = func(net.Listener) context.Context { return base }
-	s := &server{
-		http:           httpServer,
+	server.BaseContext = func(net.Listener) context.Context { return base }
+	return &httpServer{
+		http:           server,
 		listener:       listener,
-		connections:    trackConnections(httpServer),
+		connections:    trackConnections(server),
 		cancelRequests: cancel,
 		ended:          make(chan struct{}),
 	}
-	go func() {
-		defer close(s.ended)
-		s.err = httpServer.Serve(listener)
-	}()
-	return s
+}
+
+func (s *httpServer) Serve(listener net.Listener) error {
+	defer close(s.ended)
+	return s.http.Serve(listener)
 }
 
 // lastAnswers is how long requests get to answer once they are cancelled, and how long
 // callers get to close the connections on which they were refused.
 const lastAnswers = 250 * time.Millisecond
 
-// stop reports whether every handler has returned. It cancels those that outlast ctx.
-func (s *server) stop(ctx context.Context) (finished bool) {
+func (s *httpServer) Stop(ctx context.Context) (finished bool) {
 	defer s.connections.finish()
 	defer s.http.Close()
 	defer s.cancelRequests()

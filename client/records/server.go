@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
+	"github.com/ringward/ringward/client/internal/program"
 	"github.com/ringward/ringward/client/node"
 )
 
@@ -132,26 +130,11 @@ func (n *Node) Close() error {
 // Run is all of a program's main: it starts a node, logs how that goes, and closes it
 // when ctx ends or the process gets SIGINT or SIGTERM.
 func Run(ctx context.Context, config Config) error {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	log := cmp.Or(config.Node.Logger, slog.Default()).With("node", config.Node.ID)
-	log.Info("starting", "server", config.Node.Endpoints)
-	n, err := Start(ctx, config)
-	if err != nil {
-		return err
-	}
-	log.Info("serving", "addr", n.Addr)
-	// A node that is no member goes on running: it has data to drop, and may be added.
-	err = n.Ready(ctx)
-	if err == nil {
-		log.Info("ready")
-	} else if ctx.Err() == nil {
-		log.Warn("not a member", "error", err)
-	}
-	select {
-	case <-ctx.Done():
-	case <-n.stopped: // its listener has failed
-	}
-	stop() // a second signal kills the process
-	return n.Close()
+	return program.Run(ctx, config.Node, func(ctx context.Context) (program.Member, error) {
+		n, err := Start(ctx, config)
+		if err != nil {
+			return program.Member{}, err
+		}
+		return program.Member{Addr: n.Addr, Ready: n.Ready, Stopped: n.stopped, Close: n.Close}, nil
+	})
 }

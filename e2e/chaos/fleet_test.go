@@ -124,7 +124,7 @@ func (f *fleet) start(id string) change.Member {
 		server = f.links[id].URL
 	}
 	args := []string{"--server", server, "--ring", name, "--id", id, "--listen", listen, "--await-join"}
-	if f.program == kvProgram || f.program == storeProgram {
+	if f.program != counterProgram {
 		args = append(args, "--dir", f.disk(id))
 	}
 	program := processtest.Build(f.t, f.program)

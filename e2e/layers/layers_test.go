@@ -35,6 +35,8 @@ var layers = []string{
 	"ringstore",
 	"transition",
 	"client/storetest",
+	"client/ringgrpc",
+	"client/ringprom",
 	"client/records",
 	"client",
 	"api/wire",
@@ -70,7 +72,13 @@ func TestSidecarsAreBuiltOnTheClientAlone(t *testing.T) {
 func TestClientsLinkNoServerCode(t *testing.T) {
 	for _, p := range packagesUnder(t, "client") {
 		for _, linked := range p.Deps {
-			assert.NotRegexp(t, `etcd|grpc|gin-gonic|/huma/|prometheus`, linked, "%s links it", p.name())
+			assert.NotRegexp(t, `etcd|gin-gonic|/huma/`, linked, "%s links it", p.name())
+			if p.name() != "client/ringgrpc" {
+				assert.NotContains(t, linked, "grpc", "%s links it", p.name())
+			}
+			if p.name() != "client/ringprom" {
+				assert.NotContains(t, linked, "prometheus", "%s links it", p.name())
+			}
 		}
 	}
 }

@@ -19,6 +19,8 @@ type ServedSpan struct {
 	// state is twice the count of requests, plus one once the span is closed.
 	// Having both in one word makes checking and admitting one atomic step.
 	state atomic.Int64
+	// closedSignal is made only when somebody asks for it.
+	closedSignal atomic.Pointer[chan struct{}]
 }
 
 // The parts of ServedSpan.state.
@@ -47,6 +49,20 @@ type rules struct {
 
 // Fence returns the fence under which the span is owned.
 func (s *ServedSpan) Fence() guard.Fence { return s.fence }
+
+// Closed returns a channel that is closed once the span is.
+func (s *ServedSpan) Closed() <-chan struct{} {
+	if s.closedSignal.Load() == nil {
+		s.closedSignal.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+	return *s.closedSignal.Load()
+}
+
+// signalClosed tells the requests that still run in a closed span. It is called once.
+func (s *ServedSpan) signalClosed() {
+	s.Closed()
+	close(*s.closedSignal.Load())
+}
 
 // view is what the gate enforces. It is never modified.
 type view struct {
@@ -132,6 +148,7 @@ func (c *Core) rebuildView() {
 		before := s.state.Or(closed)
 		if before != 0 {
 			c.draining = append(c.draining, s)
+			s.signalClosed()
 		}
 	}
 }
