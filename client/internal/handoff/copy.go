@@ -2,6 +2,7 @@ package handoff
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ringward/ringward/client/internal/repair"
 	"github.com/ringward/ringward/ring/lease"
@@ -23,9 +24,9 @@ type copyState struct {
 	endedBytes uint64
 	// sampledBytes is what the sources hold in the fraction sampledSpace of the hash space.
 	sampledBytes, sampledSpace float64
-	// hasStalled are the sources that have stalled in this phase, and have completed
-	// no copy since.
-	hasStalled map[string]bool
+	// stalledAt is when sources last stalled that have completed no copy since. It outlasts
+	// a phase, or each wave would wait for the same source again.
+	stalledAt map[string]time.Duration
 }
 
 // incomingRange is a range that the node must copy from Need of its Sources.
@@ -70,7 +71,7 @@ func (c *Core) planCopies() {
 	if version != c.copyVersion {
 		c.copyVersion = version
 		c.incoming = make([]incomingRange, len(c.duties.Copy))
-		c.hasStalled = map[string]bool{}
+		c.forgetOldStalls()
 		c.progress = 0
 		c.endedBytes = 0
 		c.sampledBytes, c.sampledSpace, c.report.Expected = 0, 0, 0
@@ -197,8 +198,8 @@ func (c *Core) pickSource(r *incomingRange) (best lease.Peer, found bool) {
 // moreReliable prefers a source that has not stalled, and then the one with fewer
 // failures in a row.
 func (c *Core) moreReliable(source, other string) bool {
-	if c.hasStalled[source] != c.hasStalled[other] {
-		return c.hasStalled[other]
+	if c.hasStalled(source) != c.hasStalled(other) {
+		return c.hasStalled(other)
 	}
 	return c.lastPause(Copy, source) < c.lastPause(Copy, other)
 }
@@ -239,7 +240,7 @@ func (c *Core) copySucceeded(j *Job) {
 		r.copiedFrom = append(r.copiedFrom, j.Source.ID)
 	}
 	c.inheritDebts(j)
-	delete(c.hasStalled, j.Source.ID)
+	delete(c.stalledAt, j.Source.ID)
 	for _, other := range c.jobs {
 		if other.isRedundantCopy() {
 			c.progress += other.Progress.Load() // the count must not fall, since nothing has failed

@@ -1,6 +1,7 @@
 package handoff
 
 import (
+	"maps"
 	"time"
 
 	"github.com/ringward/ringward/ring"
@@ -46,10 +47,24 @@ func (c *Core) markStalledCopies() (changed bool) {
 		changed = changed || stalled != j.stalled
 		j.stalled = stalled
 		if stalled {
-			c.hasStalled[j.Source.ID] = true
+			c.stalledAt[j.Source.ID] = c.now
 		}
 	}
 	return changed
+}
+
+func (c *Core) hasStalled(source string) bool {
+	_, found := c.stalledAt[source]
+	return found
+}
+
+// forgetOldStalls gives a source that is asked last another chance after phase_timeout.
+func (c *Core) forgetOldStalls() {
+	if c.stalledAt == nil {
+		c.stalledAt = map[string]time.Duration{}
+	}
+	timeout := time.Duration(c.ring.Settings().PhaseTimeout)
+	maps.DeleteFunc(c.stalledAt, func(_ string, at time.Duration) bool { return c.now-at > timeout })
 }
 
 // nextStallCheck returns when to look at a job again, or zero for never.

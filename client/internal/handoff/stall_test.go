@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -118,4 +119,23 @@ func TestACancelledExportHoldsUpOnlyWhatWouldDeleteItsRange(t *testing.T) {
 	require.Contains(t, d.Report().Error, "its export was cancelled, and has not returned")
 	require.Equal(t, Clear, d.finish(export, errors.New("cancelled"))[0].Kind)
 	require.Empty(t, d.Report().Error)
+}
+
+func TestAStalledSourceIsAskedLastInLaterWavesToo(t *testing.T) {
+	d := newDriver(t, Disk{})
+	sourcesOfWave := func(epoch uint64) (ids []string) {
+		d.offer(oneRange(epoch, ring.Stable, "b c d", ""))
+		for _, j := range slices.Clone(d.jobs) {
+			d.finish(j, errors.New("cancelled"))
+		}
+		for _, j := range d.offer(oneRange(epoch+1, ring.Transfer, "b c d", "a c d")) {
+			ids = append(ids, j.Source.ID)
+		}
+		return ids
+	}
+	require.Equal(t, []string{"b", "c"}, sourcesOfWave(2))
+	d.stall(d.jobs[0])
+	require.Equal(t, []string{"c", "d"}, sourcesOfWave(4))
+	d.time += time.Hour
+	require.Equal(t, []string{"b", "c"}, sourcesOfWave(6))
 }
