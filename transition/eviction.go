@@ -22,7 +22,7 @@ func (m *Machine) judgeEvictions(s *State, down []string, held *holds) (ready []
 		return nil
 	}
 	removers := s.removers()
-	fleet := m.upkeep.losses.survey(s, dead)
+	fleet := m.upkeep.losses.survey(s, dead, removers)
 	slowTurn := m.nextSlowEviction(s, dead, removers, fleet)
 	for _, id := range dead {
 		eviction := removers.automatic[id]
@@ -57,6 +57,8 @@ func (s *State) whyEvictionHarms(n ring.Node, fleet *fleet) string {
 		return "eviction would lose data, since too few other owners are up to copy from: bring a node back, or use leave with force"
 	case fleet.all.up < replicas:
 		return fmt.Sprintf("eviction would lower the number of copies, since fewer nodes are up than replicas (%d): join another node", replicas)
+	case fleet.staying < replicas:
+		return fmt.Sprintf("eviction would lower the number of copies, since open changes leave fewer nodes up than replicas (%d): join another node, or abort them", replicas)
 	case fleet.hasStateless:
 		return "eviction could move data to members that keep none: bring the node back, or use replace or leave"
 	case zoneIsDown && fleet.zonesUp < min(replicas, len(fleet.zones)):

@@ -86,9 +86,11 @@ func (l *losses) forgetReturned(s *State) {
 
 // fleet counts a ring's nodes, in all and by zone.
 type fleet struct {
-	all          tally
-	zones        map[zone]tally
-	zonesUp      int
+	all     tally
+	zones   map[zone]tally
+	zonesUp int
+	// staying are those of the members that are up which no open change removes.
+	staying      int
 	hasStateless bool
 }
 
@@ -109,7 +111,7 @@ func (t tally) lostMoreThanOneIn(n int) bool {
 }
 
 // survey counts the fleet. dead are the members that evict_after applies to.
-func (l *losses) survey(s *State, dead []string) *fleet {
+func (l *losses) survey(s *State, dead []string, removers removers) *fleet {
 	f := &fleet{zones: map[zone]tally{}, hasStateless: s.hasStatelessMember()}
 	add := func(z zone, more tally) {
 		f.all = f.all.plus(more)
@@ -137,6 +139,9 @@ func (l *losses) survey(s *State, dead []string) *fleet {
 			f.zonesUp++
 		}
 		add(zoneOf(n), tally{up: 1})
+		if !removers.remove(n.ID) {
+			f.staying++
+		}
 		if l.joined[n.ID].After(began) {
 			add(zoneOf(n), tally{standIns: 1})
 		}

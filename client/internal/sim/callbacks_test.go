@@ -90,16 +90,12 @@ func (w *world) checkBadKey() {
 	if bad == nil || w.ring().NumNodes() == 0 {
 		return
 	}
-	shared, err := w.ring().SpanOfPartition(ring.Partition(bad.hash, w.ring().NumPartitions()))
-	if err != nil {
-		shared = w.ring().RangeOf(bad.hash).Span
-	}
-	w.readKeys(w.keysIn(ring.Spans{shared}.Complement()))
+	w.readKeys(w.keys, w.isAcquiredWithBadKey)
 
 	s := w.coordinator.state
 	canMove := w.stateless && bad.on != "" && s.Ring.NumNodes() > 1 && len(s.CordonsInForce()) == 0
 	if canMove {
-		w.readKeys([]*key{bad.key})
+		w.readEveryKey()
 		if len(w.coordinator.state.Failures) > 0 {
 			w.stats.relocated++
 		}
@@ -114,6 +110,16 @@ func (w *world) checkBadKey() {
 	if bad.owner == nil {
 		w.stats.unacquired++
 	}
+}
+
+// isAcquiredWithBadKey reports whether a key has the bad one's partition or, on a ring without
+// partitions, its range. Ranges may yet be joined, if an earlier fault costs a member.
+func (w *world) isAcquiredWithBadKey(k *key) bool {
+	shared, err := w.ring().SpanOfPartition(ring.Partition(w.bad.hash, w.ring().NumPartitions()))
+	if err != nil {
+		shared = w.ring().RangeOf(w.bad.hash).Span
+	}
+	return shared.Contains(k.hash)
 }
 
 func (w *world) isServedOrReported(k *key) bool {

@@ -39,6 +39,8 @@ type coordinator struct {
 
 	// lastDisturbed is by change.
 	lastDisturbed map[uint64]uint64
+	// cordoned are the nodes of which an operator has been told that they are.
+	cordoned map[string]bool
 
 	// unsettled caches the state's Unsettled, for the revision unsettledAt.
 	unsettled   ring.Spans
@@ -59,6 +61,7 @@ func newCoordinator(w *world) *coordinator {
 		revision: 1,
 		expiries: map[int64]time.Duration{},
 		timers:   map[string]*timer{},
+		cordoned: map[string]bool{},
 		lone:     w.chance(650),
 		machine:  &transition.Machine{},
 	}
@@ -144,6 +147,7 @@ func (c *coordinator) commit(step *transition.Step) {
 		}
 	}
 	c.checkEnds(before, step)
+	c.checkCordons(before, step)
 	c.write(func(*transition.State) {})
 }
 

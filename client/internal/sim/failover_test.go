@@ -22,7 +22,10 @@ type absence struct {
 }
 
 // upkeepStats counts what a ring has done by itself.
-type upkeepStats struct{ failovers, handovers, evictions, returns, keptOut int }
+type upkeepStats struct {
+	failovers, handovers, evictions, returns, keptOut int
+	cordons                                           cordonStats
+}
 
 func (s *upkeepStats) add(other upkeepStats) {
 	s.failovers += other.failovers
@@ -30,6 +33,7 @@ func (s *upkeepStats) add(other upkeepStats) {
 	s.evictions += other.evictions
 	s.returns += other.returns
 	s.keptOut += other.keptOut
+	s.cordons.add(other.cordons)
 }
 
 func isOperators(c transition.Change) bool { return c.By == "operator" }
@@ -168,6 +172,9 @@ func (w *world) loseAReplica() {
 	if _, isMember := w.ring().Node(m.id); !isMember || m.process.dead {
 		return
 	}
+	if w.chance(200) {
+		c.submit(change.Batch{Cordoning: change.Cordoning{Cordon: []string{m.id}}}, "operator")
+	}
 	m.process.kill()
 	isSettled := func() bool {
 		_, isMember := w.ring().Node(m.id)
@@ -178,6 +185,9 @@ func (w *world) loseAReplica() {
 		if w.now > limit {
 			w.fail("no eviction: %s is still a member, and no reason is given", m.id)
 		}
+	}
+	if c.cordoned[m.id] {
+		w.stats.upkeep.cordons.spared++
 	}
 	for _, k := range w.keys {
 		w.callers[0].operate(k, guard.Write, func(error) {}) // so that its disk is out of date

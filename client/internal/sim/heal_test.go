@@ -45,6 +45,7 @@ func (w *world) runUntilAtRest() {
 		}
 		if waited >= 4*time.Second && waited%(2*time.Second) == 0 {
 			w.acceptLosses()
+			w.abortHopelessDrains()
 			// A pause whose abort came too late may have been done after its unpause was asked for.
 			if w.coordinator.state.Pace().Paused {
 				w.coordinator.submit(change.Pausing(false), "operator")
@@ -54,10 +55,11 @@ func (w *world) runUntilAtRest() {
 	}
 }
 
-func (w *world) readEveryKey() { w.readKeys(w.keys) }
+func (w *world) readEveryKey() { w.readKeys(w.keys, func(*key) bool { return false }) }
 
-// readKeys reads each key until it gets an answer, which the checker sees as any other.
-func (w *world) readKeys(keys []*key) {
+// readKeys reads each key until it gets an answer, which the checker sees as any other,
+// or until the key is excused from giving one.
+func (w *world) readKeys(keys []*key, isExcused func(*key) bool) {
 	if w.ring().NumNodes() == 0 {
 		return
 	}
@@ -68,7 +70,7 @@ func (w *world) readKeys(keys []*key) {
 		read = func() {
 			c.ring = w.ring()
 			c.operate(k, guard.Read, func(err error) {
-				if err == nil || w.ring().NumNodes() == 0 {
+				if err == nil || w.ring().NumNodes() == 0 || isExcused(k) {
 					unread--
 				} else {
 					w.after(50*ms, nil, read)

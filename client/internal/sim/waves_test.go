@@ -44,6 +44,7 @@ func (w *world) choosePace() {
 	}
 	w.log("max_moving %v, copy_rate %v", pace.MaxMoving, pace.CopyRate)
 	w.coordinator.write(func(s *transition.State) { s.Paced.Set = &pace })
+	w.planCordons()
 }
 
 // betweenWaves may have an operator step in while a change is half done.
@@ -65,6 +66,8 @@ func (w *world) betweenWaves() {
 		if !w.plannedOnly {
 			w.causeFault()
 		}
+	case 5:
+		w.changeCordons()
 	}
 }
 
