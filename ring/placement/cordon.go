@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ringward/ringward/ring"
@@ -11,9 +12,7 @@ import (
 // replicas matters more than either. So if the other nodes are too few for that, the
 // cordoned ones are given ranges after all, and as a last resort the drained ones.
 func placeAroundCordons(req Request) (Target, error) {
-	notDrained := req
-	notDrained.Nodes = slices.DeleteFunc(slices.Clone(req.Nodes), func(n ring.Node) bool { return slices.Contains(req.Drained, n.ID) })
-	notDrained.Drained = nil
+	notDrained := req.withoutDrained()
 	replicas := min(req.Replicas, countUp(req.Nodes))
 	if countUp(notDrained.Nodes) < max(replicas, 1) {
 		req.Cordoned, req.Drained = nil, nil
@@ -25,6 +24,32 @@ func placeAroundCordons(req Request) (Target, error) {
 	}
 	notDrained.Cordoned = nil
 	return placeWithNote(notDrained, "too few other nodes can take the ranges, so cordoned nodes are given some")
+}
+
+// withoutDrained returns the request as if the drained nodes were leaving. One that owns
+// a pinned range must keep that, so it is only cordoned.
+func (req Request) withoutDrained() Request {
+	pinnedOwners := map[string]bool{}
+	for _, span := range req.Pinned {
+		for rg := range req.Ring.Within(span) {
+			for _, id := range rg.Owners {
+				pinnedOwners[id] = true
+			}
+		}
+	}
+	goes := map[string]bool{}
+	for _, id := range req.Drained {
+		if pinnedOwners[id] {
+			req.Cordoned = append(slices.Clip(req.Cordoned), id)
+		} else {
+			goes[id] = true
+		}
+	}
+	req.Drained = nil
+	req.Nodes = slices.DeleteFunc(slices.Clone(req.Nodes), func(n ring.Node) bool { return goes[n.ID] })
+	req.Heirs = maps.Clone(req.Heirs)
+	maps.DeleteFunc(req.Heirs, func(_, heir string) bool { return goes[heir] })
+	return req
 }
 
 func placeWithNote(req Request, note string) (Target, error) {
@@ -52,9 +77,12 @@ func lacksReplicas(req Request, target []ring.Range, replicas int) bool {
 	return false
 }
 
-// drainedHoldNothing reports whether every drained node stays a member, and has no range.
+// drainedHoldNothing reports whether every drained node stays a member, has no range, and inherits none.
 func (req Request) drainedHoldNothing() bool {
-	return !slices.ContainsFunc(req.Drained, func(id string) bool { return req.Ring.Share(id) > 0 || req.Heirs[id] != "" })
+	heirs := slices.Collect(maps.Values(req.Heirs))
+	return !slices.ContainsFunc(req.Drained, func(id string) bool {
+		return req.Ring.Share(id) > 0 || req.Heirs[id] != "" || slices.Contains(heirs, id)
+	})
 }
 
 // cordon marks the nodes that may be given no range.

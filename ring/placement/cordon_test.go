@@ -111,3 +111,37 @@ func TestHistoriesWithCordons(t *testing.T) {
 		require.Greater(t, respected, 400)
 	})
 }
+
+// A drained node holds ranges if too few others were up, or while it is being uncordoned.
+func TestAPinnedRangeKeepsItsDrainedOwner(t *testing.T) {
+	for _, replicas := range []int{1, 3} {
+		h := balancedHistory(t, 64, replicas).grow(5, 0)
+		h.place()
+		req := h.request()
+		req.Drained = h.ids()[:1]
+		req.Pinned = ring.Spans{ring.Everything}
+		target, err := Place(req)
+		require.NoError(t, err)
+		for before, after := range req.Ring.Zip(target.Ranges) {
+			require.Equal(t, before.Owners, after.Owners)
+		}
+	}
+}
+
+func TestADrainedHeirInheritsNothing(t *testing.T) {
+	h := balancedHistory(t, 64, 1).grow(3, 0)
+	h.place()
+	old := h.ids()[0]
+	h.grow(1, 0).leave(old)
+	heir := h.ids()[2]
+	req := h.request()
+	req.Rebalance = false
+	req.Heirs = map[string]string{old: heir}
+	req.Drained = []string{heir}
+	target, err := Place(req)
+	require.NoError(t, err)
+	for _, rg := range target.Ranges {
+		require.Len(t, rg.Owners, 1)
+		require.NotEqual(t, heir, rg.Owners[0])
+	}
+}
