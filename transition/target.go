@@ -207,8 +207,15 @@ func (p *proposal) breaksCordons() bool {
 	if len(cordons) == 0 {
 		return false
 	}
-	cordoned := setOf(cordons.ids(func(Cordon) bool { return true }))
+	cordoned := setOf(cordons.ids(func(c Cordon) bool { return !p.givesBackDespite(c) }))
 	return slices.ContainsFunc(p.ranges, func(rg ring.Range) bool {
 		return slices.ContainsFunc(rg.Next, func(id string) bool { return cordoned[id] && !slices.Contains(rg.Owners, id) })
 	})
+}
+
+// givesBackDespite reports whether the proposal takes back a change that began when a node was
+// cordoned already. What the node had then is not new to it.
+func (p *proposal) givesBackDespite(cordon Cordon) bool {
+	c := &p.changes[0]
+	return c.reverses && !cordon.Drained && cordon.Epoch < p.from.BegunOf(c.ID).Began
 }

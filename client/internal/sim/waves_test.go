@@ -196,7 +196,10 @@ func (c *coordinator) noteDisturbances(before *transition.State, step *transitio
 	for _, open := range before.Open {
 		anotherEnds := slices.ContainsFunc(step.Ended, func(s change.Status) bool { return s.ID != open.ID && s.Summary != "change settings" })
 		anotherBegun := slices.ContainsFunc(step.Head.Begun, func(b transition.Begun) bool { return b.Change != open.ID })
-		if anotherEnds || anotherBegun || len(c.state.DownNodes()) > 0 {
+		// An abort gives nothing back to a node that is drained, or that has been cordoned since.
+		anotherCordons := slices.ContainsFunc(before.Open, func(other transition.Change) bool { return other.ID != open.ID && other.Batch.ChangesCordons() })
+		cordonsInterfere := anotherCordons || len(before.Cordons.Drained()) > 0
+		if anotherEnds || anotherBegun || cordonsInterfere || len(c.state.DownNodes()) > 0 {
 			c.lastDisturbed[open.ID] = c.ring().Epoch()
 		}
 	}
