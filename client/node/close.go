@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,8 @@ type closing struct {
 	// done is closed once err is set.
 	done chan struct{}
 	err  error
+	// freeing is the rest of a Shutdown whose context has ended.
+	freeing sync.WaitGroup
 }
 
 // Close is Shutdown, with Config.CloseTimeout as its deadline.
@@ -103,10 +106,10 @@ func (n *Node) abandon(ctx context.Context) error {
 		unfinished = n.core.Unfinished()
 	})
 	_ = n.stopServers(ctx) // it would only name the same requests
-	go func() {
+	n.closing.freeing.Go(func() {
 		_ = n.await(n.life, n.hasStopped)
 		_ = n.free()
-	}()
+	})
 	if unfinished == "" {
 		return fmt.Errorf("node %s has stopped, but may not have released its lease: %w", n.config.ID, ctx.Err())
 	}

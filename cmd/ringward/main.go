@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 	addGroup(root, "Run:",
 		demoCommand(),
 		serveCommand(),
+		agentCommand(),
 	)
 	addGroup(root, "Change:",
 		ringCommand(),
@@ -71,7 +72,7 @@ func rootCommand() *cobra.Command {
 		resumeCommand(),
 		credentialCommand(),
 	)
-	root.AddCommand(versionCommand())
+	root.AddCommand(versionCommand(), watchdogCommand())
 	return root
 }
 
