@@ -100,6 +100,14 @@ func (f *fleet) start(id, dir string, storage records.Storage) *member {
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = m.Close() })
 	require.NoError(f.t, m.Ready(f.ctx))
+	// A node is ready after the first wave of its join, and more may follow.
+	changes, err := f.Admin.Changes(f.ctx, name, 10)
+	require.NoError(f.t, err)
+	for _, status := range changes {
+		status, err := f.Admin.Await(f.ctx, name, status)
+		require.NoError(f.t, err)
+		require.NoError(f.t, f.client.WaitFor(f.ctx, status.Epoch))
+	}
 	require.NoError(f.t, f.client.WaitFor(f.ctx, m.Client().Ring().Epoch()))
 	return m
 }

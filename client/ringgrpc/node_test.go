@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"io"
+	"log/slog"
 	"net"
 	"net/http/httptest"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/ringward/ringward/client/call"
 	"github.com/ringward/ringward/client/guard"
@@ -192,4 +194,74 @@ func TestRestartsLeaveNoWriteInDoubt(t *testing.T) {
 	stop.Store(true)
 	require.NoError(t, writers.Wait())
 	assert.Equal(t, stored.Load(), acknowledged.Load())
+}
+
+// deafStore reads nothing of a copy.
+type deafStore struct {
+	node.Store
+	importing chan struct{}
+}
+
+func (s deafStore) Import(ctx context.Context, _ io.Reader) error {
+	select {
+	case s.importing <- struct{}{}:
+	case <-ctx.Done():
+	}
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+// endlessStore exports until it cannot write.
+type endlessStore struct{ node.Store }
+
+func (endlessStore) Export(_ context.Context, _ ring.Spans, w io.Writer) (err error) {
+	for err == nil {
+		_, err = w.Write(make([]byte, 1<<20))
+	}
+	return err
+}
+
+func TestAPeerThatStopsReadingCannotKeepItsSourceFromClosing(t *testing.T) {
+	f := newFleet(t, exclusive())
+	f.adjust = func(c *ringgrpc.Config) { c.Node.Store = endlessStore{c.Node.Store} }
+	a := f.join("a")
+	deaf := deafStore{Store: records.Store{Storage: new(records.Memory)}, importing: make(chan struct{})}
+	b, err := ringgrpc.Start(f.ctx, ringgrpc.Config{
+		Node:     node.Config{Endpoints: []string{f.URL}, Ring: name, ID: "b", Dir: t.TempDir(), Store: deaf, Logger: slog.New(slog.DiscardHandler)},
+		Listen:   "127.0.0.1:0",
+		Register: func(*ringgrpc.Node) {},
+	})
+	require.NoError(t, err)
+	defer b.Close()
+	select {
+	case <-deaf.importing:
+	case <-f.ctx.Done():
+		t.Fatal("the copy did not begin")
+	}
+	assert.NoError(t, a.Close())
+}
+
+func TestOnlyWhatIsNamedAsUnguardedNeedsNoTicket(t *testing.T) {
+	f := newFleet(t, exclusive())
+	f.adjust = func(c *ringgrpc.Config) { c.Unguarded = []string{unaryMethod} }
+	f.unary = func(ctx context.Context, _ *member, _ string) (string, error) {
+		return strconv.FormatBool(ringgrpc.RequestOf(ctx) != nil), nil
+	}
+	a := f.join("a")
+	options := append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, ringgrpc.DialOptions()...)
+	own, err := grpc.NewClient(a.Addr, options...)
+	require.NoError(t, err)
+	defer own.Close()
+
+	guarded, err := invoke(f.ctx, own, "")
+	require.NoError(t, err)
+	assert.Equal(t, "false", guarded)
+	guarded, err = invoke(ringgrpc.WithTicket(f.ctx, f.ticket("k", guard.Read)), own, "")
+	require.NoError(t, err)
+	assert.Equal(t, "true", guarded)
+
+	stream, err := own.NewStream(f.ctx, &grpc.StreamDesc{ServerStreams: true}, streamMethod)
+	require.NoError(t, err)
+	_, err = receive(stream)
+	assert.ErrorContains(t, err, "needs one ringward-ticket")
 }
