@@ -87,6 +87,10 @@ func (s *State) CordonsInForce() Cordons {
 	return cordons
 }
 
+func (s *State) cordonedNodes() map[string]bool {
+	return setOf(s.CordonsInForce().ids(func(Cordon) bool { return true }))
+}
+
 func (s *State) isCordoned(id string) bool {
 	_, cordoned := s.CordonsInForce().Of(id)
 	return cordoned
@@ -117,6 +121,8 @@ func (s *State) recordCordons(step *Step) {
 		}
 	}
 	cordons := s.cordonsAfter(s.Cordons, done)
+	// A node may have left while its cordon waited. A later one with its id must not inherit that.
+	cordons = filter(cordons, func(c Cordon) bool { return s.isMember(c.ID) || s.isExpected(c.ID) || s.mayComeBack(c.ID) })
 	absent := cordons.ids(func(c Cordon) bool { return !s.isMember(c.ID) })
 	step.Head.Cordons = cordons.without(absent[:max(0, len(absent)-maxAbsentCordons)])
 }

@@ -74,7 +74,7 @@ func (s *State) relocatable() (spans ring.Spans) {
 // that keeps data is not among them, since the partition could not be moved on from there.
 func (s *State) relocationReceivers() []ring.Node {
 	removers := s.removers()
-	cordoned := setOf(s.CordonsInForce().ids(func(Cordon) bool { return true }))
+	cordoned := s.cordonedNodes()
 	return filter(s.Ring.Nodes(), func(n ring.Node) bool {
 		isSettled := n.State == ring.Active && !removers.remove(n.ID) && !cordoned[n.ID]
 		return n.Stateless && s.isServing(n.ID) && isSettled

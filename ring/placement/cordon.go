@@ -19,7 +19,7 @@ func placeAroundCordons(req Request) (Target, error) {
 		return placeWithNote(req, "too few other nodes are up, so drained nodes hold ranges")
 	}
 	target, err := place(notDrained)
-	if err != nil || len(req.Cordoned) == 0 || !lacksReplicas(req, target.Ranges, replicas) {
+	if err != nil || len(notDrained.Cordoned) == 0 || !lacksReplicas(req, target.Ranges, replicas) {
 		return target, err
 	}
 	notDrained.Cordoned = nil

@@ -145,3 +145,17 @@ func TestADrainedHeirInheritsNothing(t *testing.T) {
 		require.NotEqual(t, heir, rg.Owners[0])
 	}
 }
+
+func TestADrainedNodeWithAPinnedRangeTakesMoreIfNoOtherCan(t *testing.T) {
+	h := balancedHistory(t, 64, 1).grow(2, 0)
+	h.place()
+	req := h.request()
+	req.Drained = h.ids()
+	first := req.Ring.Ranges()[0]
+	req.Pinned = ring.Spans{first.Span}
+	target, err := Place(req)
+	require.NoError(t, err)
+	for _, rg := range target.Ranges {
+		require.Equal(t, first.Owners, rg.Owners)
+	}
+}

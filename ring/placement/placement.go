@@ -121,8 +121,15 @@ func Place(req Request) (Target, error) {
 	case settings.Adopted():
 		return placeWithNote(req, cordonNote(settings.Placement))
 	}
-	return placeAroundCordons(req)
+	target, err := placeAroundCordons(req)
+	if err == nil && slices.ContainsFunc(target.Ranges, func(rg ring.Range) bool { return len(rg.Owners) == 0 }) {
+		return Target{}, ErrNoOwner
+	}
+	return target, err
 }
+
+// ErrNoOwner guards against a fault of placement, which would otherwise lose a range's data.
+var ErrNoOwner = errors.New("no owner was found for some range among the nodes that are not cordoned: uncordon one, and ask again")
 
 // place is Place for a request that has been checked. It ignores Drained.
 func place(req Request) (Target, error) {

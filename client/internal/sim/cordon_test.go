@@ -2,9 +2,11 @@ package sim
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/placement"
 	"github.com/ringward/ringward/transition"
 )
 
@@ -41,6 +43,11 @@ func (w *world) changeCordons() {
 
 // checkCordons checks a step against the cordons that were done before it, and notes those that it ends.
 func (c *coordinator) checkCordons(before *transition.State, step *transition.Step) {
+	for _, ended := range step.Ended {
+		if strings.Contains(ended.Error, placement.ErrNoOwner.Error()) {
+			c.fail("cordon not kept: change %d failed: %s", ended.ID, ended.Error)
+		}
+	}
 	for _, open := range before.Open {
 		isDone := slices.ContainsFunc(step.Ended, func(s change.Status) bool { return s.ID == open.ID && s.State == change.Done })
 		begins := before.Active == nil && (c.state.Runs(open.ID) || isDone) && wavesOf(before, open.ID) == 0
