@@ -33,13 +33,19 @@ type participant struct {
 	serving, acknowledged, copied, blocked bool
 }
 
-func (s *State) barrier() *barrier {
+func (s *State) barrier() *barrier { return s.barrierWithout(nil) }
+
+// barrierWithout returns the barrier as it would be if some nodes held no lease.
+func (s *State) barrierWithout(ids []string) *barrier {
 	b := &barrier{
 		s:            s,
 		awaited:      map[string]string{},
 		lost:         map[string]bool{},
 		givenUp:      s.givenUp(),
 		participants: map[string]*participant{},
+	}
+	for _, id := range ids {
+		b.participant(id).serving = false
 	}
 	for _, rg := range s.Index.Moving() {
 		if s.Ring.Phase() != ring.Transfer {

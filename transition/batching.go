@@ -49,13 +49,21 @@ func (t *batchTimer) startAt() time.Time {
 	case t.urgent || len(t.ready) >= maxBatched:
 		return time.Time{}
 	case len(t.ready) > 1:
-		quiet, latest := t.last.Add(quietPeriod), t.first.Add(longestDelay)
-		if quiet.Before(latest) {
-			return quiet
-		}
-		return latest
+		return t.quietAt()
 	case t.lastCameClose:
 		return t.last.Add(briefPause)
 	}
 	return time.Time{}
 }
+
+// quietAt returns when no more changes are waited for.
+func (t *batchTimer) quietAt() time.Time {
+	quiet, latest := t.last.Add(quietPeriod), t.first.Add(longestDelay)
+	if quiet.Before(latest) {
+		return quiet
+	}
+	return latest
+}
+
+// isBurst reports whether changes come close on each other, and none of them is urgent.
+func (t *batchTimer) isBurst() bool { return t.lastCameClose && !t.urgent }

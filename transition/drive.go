@@ -35,10 +35,12 @@ func (m *Machine) drive(s *State) (*Step, error) {
 		}
 		return step, err
 	case s.Ring.Phase() != ring.Cutover:
-	case s.rules().servingEndsWithLease && s.BegunOf(s.Active.Changes[0]) != nil:
+	case !s.rules().servingEndsWithLease:
+		return m.endCutoverWithoutHungOwners(s, b)
+	case s.BegunOf(s.Active.Changes[0]) != nil:
 		return m.giveUpIfStalled(s, b)
 	default:
-		return nil, nil // the new owners serve, so the transition only goes forward
+		return nil, nil // a transition from the first release has no record with which to go on in waves
 	}
 	if step, err := m.abortIfStuck(s, b); step != nil || err != nil {
 		return step, err
@@ -67,7 +69,7 @@ func (m *Machine) abortIfStuck(s *State, b *barrier) (*Step, error) {
 	if ids := b.blockedNodes(); len(ids) > 0 {
 		return s.abortForBlocked(ids, now)
 	}
-	if id, removal := s.removalOfAwaitedNode(b); removal != 0 {
+	if id, removal := s.removalOfAwaitedNode(b); removal != 0 && !m.awaitsMoreRemovals(s, id) {
 		why := fmt.Sprintf("node %s held the transition up, and change %d removes it", id, removal)
 		// A half done change that removes the node too has only been overtaken.
 		blamed := filter(s.runningThatName([]string{id}), func(c Change) bool { return !s.isHalfDone(c.ID) || !slices.Contains(c.Batch.Leave, id) })
@@ -120,6 +122,12 @@ func (s *State) removalOfAwaitedNode(b *barrier) (node string, removal uint64) {
 		}
 	}
 	return "", 0
+}
+
+// awaitsMoreRemovals reports whether to let a wave run on although a node that it awaits is to be
+// removed. When many nodes stop together, the wave is then undone once, and not for each of them.
+func (m *Machine) awaitsMoreRemovals(s *State, id string) bool {
+	return s.isUp(id) && m.batching.isBurst() && !m.reached(m.batching.quietAt())
 }
 
 // progressTimer tells when a phase last came closer to its end: fewer nodes are
