@@ -24,8 +24,9 @@ type Failure struct {
 	ring.Span
 	// Nodes are at most maxRelocations+1, in the order in which it failed on them.
 	Nodes []string `json:"nodes"`
-	// At is when the last was added.
-	At time.Time `json:"at"`
+	// At and Epoch say when the last was added.
+	At    time.Time `json:"at"`
+	Epoch uint64    `json:"epoch"`
 }
 
 func (f Failure) on(id string) bool { return slices.Contains(f.Nodes, id) }
@@ -50,17 +51,17 @@ func (list Failures) within(span ring.Span) iter.Seq[Failure] {
 }
 
 // with returns the list once a span has failed on a node, and whether that is news.
-func (list Failures) with(span ring.Span, id string, now time.Time) (_ Failures, changed bool) {
+func (list Failures) with(span ring.Span, id string, now time.Time, epoch uint64) (_ Failures, changed bool) {
 	var added Failures
 	unknown := ring.Spans{span}
 	for f := range list.within(span) {
 		unknown = unknown.Without(ring.Spans{f.Span})
 		if !f.on(id) && len(f.Nodes) <= maxRelocations {
-			added = append(added, Failure{Span: f.Span, Nodes: append(slices.Clone(f.Nodes), id), At: now})
+			added = append(added, Failure{Span: f.Span, Nodes: append(slices.Clone(f.Nodes), id), At: now, Epoch: epoch})
 		}
 	}
 	for _, s := range unknown {
-		added = append(added, Failure{Span: s, Nodes: []string{id}, At: now})
+		added = append(added, Failure{Span: s, Nodes: []string{id}, At: now, Epoch: epoch})
 	}
 	if len(added) == 0 {
 		return list, false
@@ -90,7 +91,7 @@ func (list Failures) joined() (joined Failures) {
 		}
 		joined[n-1].Last = f.Last
 		if f.At.After(joined[n-1].At) {
-			joined[n-1].At = f.At
+			joined[n-1].At, joined[n-1].Epoch = f.At, f.Epoch
 		}
 	}
 	return joined
@@ -143,11 +144,22 @@ func (m *Machine) recordFailures(s *State) *Step {
 	if s.Ring.Held() != 0 {
 		return nil
 	}
-	failures := filter(s.Failures, func(f Failure) bool { return !m.reached(f.At.Add(failureMemory)) || s.mayBeUnserved(f.Span) })
+	var failures Failures
+	var mended []string
+	for _, f := range s.Failures {
+		restarted := s.restartedSince(f)
+		// A change under way was placed around the failure, and would take the ring for even when it ends.
+		awaitsRest := len(restarted) > 0 && len(s.Begun) > 0
+		if !m.reached(f.At.Add(failureMemory)) || s.mayBeUnserved(f.Span) || awaitsRest {
+			failures = append(failures, f)
+		} else {
+			mended = append(mended, restarted...)
+		}
+	}
 	changed := len(failures) < len(s.Failures)
 	for _, failing := range s.failingNow() {
 		var isNews bool
-		failures, isNews = Failures(failures).with(failing.Span, failing.owner, m.clock.Now)
+		failures, isNews = failures.with(failing.Span, failing.owner, m.clock.Now, s.Ring.Epoch())
 		changed = changed || isNews
 	}
 	if !changed {
@@ -155,7 +167,15 @@ func (m *Machine) recordFailures(s *State) *Step {
 	}
 	step := &Step{Head: s.Head}
 	step.Head.Failures = failures
+	// These have less than their share, as a node that was down has, so the ring is placed again.
+	step.Head.DownWhenPlaced = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.DownWhenPlaced, mended))))
 	return step
+}
+
+// restartedSince returns the members on which a span has failed, and that run as another process
+// by now. Nothing else says that a node is mended, and to try it would leave keys unserved.
+func (s *State) restartedSince(f Failure) []string {
+	return filter(f.Nodes, func(id string) bool { return s.isServing(id) && s.Leases[id].Claim.FirstEpoch > f.Epoch })
 }
 
 // mayBeUnserved reports whether any of a span's owners is down, or may report it as not served.

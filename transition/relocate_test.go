@@ -195,3 +195,17 @@ func TestAReportCannotMoveWhatItsNodeDoesNotOwnOrSplitAPartition(t *testing.T) {
 	moves, _ := ring.Diff(before.Ranges(), w.state.Ring.Ranges())
 	require.Equal(t, []ring.Move{{Span: span, From: []string{owner}, To: []string{other}}}, moves)
 }
+
+func TestABrokenNodeGetsItsShareBackOnlyOnceItIsRestarted(t *testing.T) {
+	for restarts, wantShare := range map[bool]float64{false: 0, true: 0.25} {
+		w := newWorkers(t, ring.Balanced, 4, statelessClaim)
+		w.failOn(ring.Spans{ring.Everything}, "n1")
+		w.runFor(time.Minute)
+		w.failOn(nil)
+		if restarts {
+			w.start("n1", statelessClaim)
+		}
+		w.runFor(20 * time.Minute)
+		require.InDelta(t, wantShare, w.state.Ring.Share("n1"), 1e-9)
+	}
+}
