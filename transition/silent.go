@@ -11,9 +11,10 @@ import (
 // A failover spreads a node's ranges over many heirs, and waits for each. One that has just
 // crashed too still holds its lease, and would keep all those keys unserved until that ends.
 // While nodes go on crashing, no failover would ever finish. So a failover that an heir does
-// not answer starts again without it, and the ring is evened out afterwards.
+// not answer starts again without it, and the ring is evened out afterwards. So does the
+// handover of a node that stops, which has only so long.
 
-// Silent is a stateless member that has not answered in a failover. For a while, failovers give it nothing.
+// Silent is a stateless member that has not answered in a failover or a handover. For a while, those give it nothing.
 type Silent struct {
 	Node  string `json:"node"`
 	Lease int64  `json:"lease,string"`
@@ -21,19 +22,24 @@ type Silent struct {
 	Epoch uint64 `json:"epoch"`
 }
 
-// timeToAnswer is how long a failover waits after the last heir that did answer.
-func (s *State) timeToAnswer() time.Duration {
-	return max(time.Duration(s.Ring.Settings().LeaseTTL)/15, 250*time.Millisecond)
+// timeToAnswer is how long some changes wait after the last heir that did answer. A
+// handover has more patience than a failover, since its keys are served meanwhile.
+func (s *State) timeToAnswer(changes []Change) time.Duration {
+	forFailover := max(time.Duration(s.Ring.Settings().LeaseTTL)/15, 250*time.Millisecond)
+	if s.isFailover(&changes[0].Batch) {
+		return forFailover
+	}
+	return 3 * forFailover
 }
 
 func (s *State) isSilent(id string) bool {
 	return slices.ContainsFunc(s.Silent, func(silent Silent) bool { return silent.Node == id })
 }
 
-// avoidSilentHeirs returns the step that undoes a failover whose heirs do not answer, or nil.
+// avoidSilentHeirs returns the step that undoes a failover or a handover whose heirs do not answer, or nil.
 func (m *Machine) avoidSilentHeirs(s *State, b *barrier) (*Step, error) {
 	running := s.running()
-	if !s.areFailovers(running) || s.Ring.Phase() == ring.Cutover {
+	if !s.cannotWaitForHeirs(running) || s.Ring.Phase() == ring.Cutover {
 		return nil, nil
 	}
 	silent := b.nodes()
@@ -44,10 +50,10 @@ func (m *Machine) avoidSilentHeirs(s *State, b *barrier) (*Step, error) {
 	if countFunc(silent, isNewlySilent) < len(silent) || !s.canDoWithout(len(silent)) {
 		return nil, nil
 	}
-	if !m.reached(m.countFrom(m.progress.last).Add(s.timeToAnswer())) {
+	if !m.reached(m.countFrom(m.progress.last).Add(s.timeToAnswer(running))) {
 		return nil, nil
 	}
-	step, err := s.abort(nil, "node "+change.Some(silent)+" does not answer, so the failover starts again without it", m.clock.Now)
+	step, err := s.abort(nil, "node "+change.Some(silent)+" does not answer, so the move starts again without it", m.clock.Now)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +65,9 @@ func (m *Machine) avoidSilentHeirs(s *State, b *barrier) (*Step, error) {
 	return step, nil
 }
 
-func (s *State) areFailovers(changes []Change) bool {
-	return !slices.ContainsFunc(changes, func(c Change) bool { return !s.isFailover(&c.Batch) })
+// cannotWaitForHeirs reports whether some changes are all failovers or handovers.
+func (s *State) cannotWaitForHeirs(changes []Change) bool {
+	return !slices.ContainsFunc(changes, func(c Change) bool { return !s.isFailover(&c.Batch) && c.Batch.Stopping == "" })
 }
 
 // isOldOwner reports whether the running wave needs a node whoever the heirs are.
@@ -77,14 +84,27 @@ func (s *State) isOldOwner(id string) bool {
 // answer, they are more likely slow than dead, and the few others should not get everything.
 func (s *State) canDoWithout(more int) bool {
 	silent := len(s.Silent) + more
-	answering := s.countServing(func(id string) bool { return !s.isUp(id) || s.isCordoned(id) }) - silent
+	removers, cordoned := s.removers(), s.cordonedNodes()
+	answering := s.countServing(func(id string) bool { return !s.isUp(id) || cordoned[id] || removers.remove(id) }) - silent
 	return answering >= max(silent, s.Ring.Settings().Replicas)
 }
 
 // avoidedHeirs returns the members to which the proposal gives no ranges, although they are up.
 func (p *proposal) avoidedHeirs() (ids []string) {
 	s := p.from
-	if len(s.Silent) == 0 || !s.areFailovers(p.changes) || !s.canDoWithout(0) {
+	if len(s.Silent)+len(s.LeftOut) == 0 || !s.cannotWaitForHeirs(p.changes) {
+		return nil
+	}
+	// No wave would move the ranges that are given to a node which is left out.
+	for _, out := range s.LeftOut {
+		if s.applies(out) && !s.isSilent(out.Node) {
+			ids = append(ids, out.Node)
+		}
+	}
+	if !s.canDoWithout(len(ids)) {
+		ids = nil
+	}
+	if !s.canDoWithout(0) {
 		return nil
 	}
 	for _, silent := range s.Silent {

@@ -130,7 +130,7 @@ func (m *Machine) nextRebalance(s *State) *change.Batch {
 // needsRebalance reports whether a node that placement had to work around is no
 // longer down, and nothing under way will even the ring out.
 func (s *State) needsRebalance(down map[string]bool) bool {
-	oneIsBack := slices.ContainsFunc(s.DownWhenPlaced, func(id string) bool { return !down[id] && !s.isSilent(id) })
+	oneIsBack := slices.ContainsFunc(s.DownWhenPlaced, func(id string) bool { return !down[id] && !s.isSilent(id) && !s.isLeftOut(id) })
 	askedAlready := slices.ContainsFunc(s.Open, func(c Change) bool { return c.Batch.Rebalance })
 	return oneIsBack && s.Active == nil && !askedAlready
 }
