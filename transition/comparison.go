@@ -18,8 +18,8 @@ import (
 // running and covers what is asked.
 func (s *State) AdmitRepair(last change.Repair, of []string, by string, now time.Time) (change.Repair, error) {
 	name := s.Ring.Name()
-	if handoff := s.Ring.Settings().Handoff; handoff != ring.Shared {
-		return last, refusal.Conflict.Errorf("ring %s is %s, and only the nodes of a shared ring keep replicas that can be compared", name, handoff)
+	if handoff := s.Ring.Settings().Handoff; handoff != ring.Shared && !s.anyNodePurges() {
+		return last, refusal.Conflict.Errorf("ring %s is %s, and only the nodes of a shared ring keep replicas that can be compared: none of its running nodes purges deletes either", name, handoff)
 	}
 	for _, id := range of {
 		if _, member := s.Ring.Node(id); !member {
@@ -34,6 +34,15 @@ func (s *State) AdmitRepair(last change.Repair, of []string, by string, now time
 		return last, refusal.Conflict.Errorf("repair %d of %s is running: wait for it, or stop it with 'ringward repair %s --abort'", last.ID, change.Some(last.Of), name)
 	}
 	return last, nil
+}
+
+func (s *State) anyNodePurges() bool {
+	for _, l := range s.Leases {
+		if l.Claim.Purges {
+			return true
+		}
+	}
+	return false
 }
 
 func repairCovers(r change.Repair, of []string) bool {
@@ -79,6 +88,7 @@ func (s *State) addUpRepair(r change.Repair) (_ change.Repair, working bool) {
 		node, finished := s.partInRepair(id, r.ID)
 		r.Nodes = append(r.Nodes, node)
 		r.Bytes += node.Bytes
+		r.Purged += node.Purged
 		done += node.Done
 		working = working || !finished
 	}
@@ -113,10 +123,10 @@ func (s *State) partInRepair(id string, repair uint64) (_ change.NodeRepair, fin
 	switch {
 	case !serving:
 		return change.NodeRepair{ID: id, Problem: "is down: start it, or remove it"}, true
-	case !l.Claim.Repairs:
+	case !l.Claim.Repairs && !l.Claim.Purges:
 		return change.NodeRepair{ID: id, Problem: "takes no part in repair: upgrade its node library, and give it a Store"}, true
 	case report.ID != repair:
 		return change.NodeRepair{ID: id}, false
 	}
-	return change.NodeRepair{ID: id, Done: report.Done, Bytes: report.Bytes, Problem: report.Problem}, report.Finished
+	return change.NodeRepair{ID: id, Done: report.Done, Bytes: report.Bytes, Purged: report.Purged, Problem: report.Problem}, report.Finished
 }

@@ -167,6 +167,7 @@ func (e *execution[V]) take(answered *request[V]) (failed bool) {
 			}
 			expectRefusedEpoch(e.client, item.Err)
 		}
+		from.op.NoteFloor(*from.send, item.Floor)
 		e.gather(from.op, from.op.Answer(*from.send, item.Value, item.Stamp, item.Err))
 	}
 	// Keys with different owners get their stamps at different moments. Their writes

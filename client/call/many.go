@@ -8,6 +8,7 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/operation"
+	"github.com/ringward/ringward/client/internal/purge"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -30,6 +31,8 @@ type Batch[V any] struct {
 // Item is one key's part of a Batch. The node must admit each ticket by itself.
 type Item[V any] struct {
 	Ticket guard.Ticket
+	// Floor is for package records, whose nodes purge deletes. Others leave it alone.
+	Floor purge.Floor
 	// Result holds a write's Value, and takes the node's answer for this key.
 	Result[V]
 }
@@ -93,6 +96,7 @@ func (m *Many[V]) Write(ctx context.Context, keys []string, values []V) []Result
 	ops := make([]*operation.Quorum[V], len(keys))
 	for i, key := range keys {
 		ops[i] = m.quorum.newWrite(key, values[i])
+		ops[i].HeedsFloors = true
 	}
 	return m.quorum.run(ctx, ops, m.send)
 }

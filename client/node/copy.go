@@ -17,6 +17,9 @@ func (n *Node) copyFromSource(ctx context.Context, j *handoff.Job) (err error) {
 			return err
 		}
 	}
+	if err := n.copyFloors(ctx, j); err != nil {
+		return err
+	}
 	if j.Comparison == nil && n.core.Repairs() {
 		defer n.startSampling(ctx, j)()
 	}

@@ -86,6 +86,20 @@ func (d *directory) read(ring, node string) error {
 	return nil
 }
 
+// CheckDataFile fails if a Config.Dir has a node's identity, and the file with that node's
+// data is gone. The node would pass for a full replica. Call it before you open the file.
+func CheckDataFile(dir, file string) error {
+	if isMissing(file) && !isMissing(filepath.Join(dir, identityName)) {
+		return fmt.Errorf("%s is gone: put it back, or delete %s to have the node rebuilt", file, dir)
+	}
+	return nil
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 func (d *directory) ringFile() string { return filepath.Join(d.path, ringName) }
 
 // bind ties a new directory to a ring. It must be durable before any lease is asked for.
@@ -101,13 +115,18 @@ func (d *directory) bind(uid string) error {
 func (d *directory) record(state handoff.Disk) error {
 	next := d.identity
 	next.Disk = state
-	data, err := json.Marshal(next)
+	return d.replace(identityName, next)
+}
+
+// replace durably puts JSON in place of a file. Calls for one name must not overlap.
+func (d *directory) replace(name string, content any) error {
+	data, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}
 	// Every phase of a handoff waits for this. Under the lock one temporary name
 	// will do, which saves most of what a general atomic write costs.
-	file := filepath.Join(d.path, identityName)
+	file := filepath.Join(d.path, name)
 	temporary, err := os.OpenFile(file+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err

@@ -38,6 +38,8 @@ func (n *Node) runJob(ctx context.Context, j *handoff.Job) error {
 		return n.poll(ctx, j)
 	case j.Kind == handoff.Repair:
 		return n.mergeDifferences(ctx, j)
+	case j.Kind == handoff.Purge:
+		return n.leadPurge(ctx, j.Round)
 	case j.Kind == handoff.Copy && c.Store != nil:
 		return n.copyFromSource(ctx, j)
 	case (j.Kind == handoff.Clear || j.Kind == handoff.Drop) && c.Store != nil:

@@ -84,7 +84,7 @@ func CommitMany(ctx context.Context, requests []Request, encode func(index int) 
 
 // needsOnlyStoring reports whether Commit would neither refuse nor forward the write.
 func (r *Request) needsOnlyStoring() bool {
-	if r.served == nil || r.op != guard.Write {
+	if r.served == nil || r.op != guard.Write || r.isBelowFloor() {
 		return false
 	}
 	faults, running := r.state.load()

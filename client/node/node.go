@@ -60,6 +60,8 @@ type Node struct {
 	wakeups   chan struct{}
 	wakeTimer *time.Timer
 
+	floors floorKeeper
+
 	mu sync.Mutex
 	// core makes every decision. The rest of Node does the I/O for it.
 	core *handoff.Core
@@ -167,6 +169,7 @@ func (n *Node) makeCore() error {
 		Copies:  n.config.Copies,
 		Clock:   n.now,
 		Drained: n.wake,
+		Purge:   n.purgeConfig(),
 	}
 	if n.dir != nil {
 		if err := n.dir.bind(n.ringUID); err != nil {
@@ -175,6 +178,9 @@ func (n *Node) makeCore() error {
 		config.Claim.Storage = n.dir.Storage
 		config.Claim.DiskEpoch = n.dir.Epoch
 		config.Disk = n.dir.Disk
+	}
+	if err := n.loadFloors(); err != nil {
+		return err
 	}
 	var err error
 	config.Repair, err = n.repairConfig()

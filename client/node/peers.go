@@ -29,6 +29,7 @@ func (n *Node) Peers() http.Handler {
 	mux.HandleFunc("POST "+callBackPath, n.serveCallBack)
 	mux.Handle("POST "+forwardPath, n.guardOps(guard.Forward, http.HandlerFunc(n.serveForward)))
 	n.handleRepair(mux)
+	n.handlePurge(mux)
 	return mux
 }
 

@@ -20,6 +20,7 @@ var (
 	errLapsed      = fmt.Errorf("%w: the node's lease ran out while the request ran", guard.ErrUnknown)
 	errEnded       = errors.New("the request has ended or was never admitted, so nothing was stored: call Commit before Done, and before the handler returns")
 	errUnstamped   = errors.New("the write has no stamp: on a shared ring Request.Stamp is the ticket's Stamp, which this caller did not send, so send it, or take the stamp from the caller's message")
+	errBelowFloor  = errors.New("the write was not stored: it has been under way since before a purge, and may be older than a delete that is gone")
 	errUncommitted = errors.New("the write was not stored: Commit failed, and the handler did not answer with its error")
 )
 
@@ -171,6 +172,12 @@ func (r *Request) Stamp() guard.Stamp {
 
 func (r *Request) exclusive() bool { return r.served != nil && r.served.Fence() != guard.Fence{} }
 
+// isBelowFloor reports whether a purged delete may outrank the write. Only a shared ring has floors.
+func (r *Request) isBelowFloor() bool {
+	floor := r.node.floors.get().At(r.Hash)
+	return floor.Sealed != 0 && !floor.Admits(r.stamp)
+}
+
 // Commit stores a write, given as a record that the Store's Import reads. While
 // an exclusive range moves, it first has the incoming node import the record, so
 // there every write must go through Commit, and fit in Config.MaxRecord. After an
@@ -204,6 +211,8 @@ func (r *Request) commit(ctx context.Context, record []byte) error {
 		return errors.New("only a request that was sent as a write can be committed, and only on a node with a Store")
 	case faults&unstamped != 0:
 		return errUnstamped
+	case r.isBelowFloor():
+		return errBelowFloor
 	case r.exclusive() && len(record) > n.config.MaxRecord:
 		// Also while nothing moves, so that the limit is not first met in a handoff.
 		return n.errRecordTooLarge()

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/purge"
 )
 
 // Copies, requests and answers are all streams: a header, frames, and an end frame.
@@ -42,6 +43,8 @@ const (
 	// nextFrame has the position at which a scan goes on. The key stands in place of
 	// the value, since it may be a byte longer than MaxKey.
 	nextFrame kind = 7
+	// floorFrame has, as the first two parts of its stamp, the floor for the rest of an answer.
+	floorFrame kind = 8
 )
 
 var (
@@ -112,6 +115,14 @@ func appendNext(to []byte, at Position) []byte {
 }
 
 func nextIn(f frame) Position { return Position{Hash: f.Hash, Key: f.Value} }
+
+func appendFloor(to []byte, floor purge.Floor) []byte {
+	return appendFrame(to, floorFrame, &Record{Stamp: guard.NewStamp(floor.Advised, floor.Sealed, 0)})
+}
+
+func floorIn(f frame) purge.Floor {
+	return purge.Floor{Advised: f.Stamp.Count(), Sealed: binary.BigEndian.Uint64(f.Stamp[8:])}
+}
 
 // frameSize returns the size of the frame that data starts with. That is frameHead if
 // data is too short to tell.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/purge"
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
 )
@@ -98,8 +99,13 @@ func (h handler) admit(r request, f *frame) (node.Request, error) {
 
 func (h handler) get(w http.ResponseWriter, r request) {
 	answer := []byte(header)
+	var lastFloor purge.Floor
 	for i := range r.frames {
-		record, err := h.getOne(r, &r.frames[i])
+		record, floor, err := h.getOne(r, &r.frames[i])
+		if floor != lastFloor {
+			answer = appendFloor(answer, floor)
+			lastFloor = floor
+		}
 		record.Position = Position{} // the caller knows the key
 		if r.URL.Path == stampsPath {
 			record.Value = nil
@@ -119,20 +125,21 @@ func (h handler) get(w http.ResponseWriter, r request) {
 	_, _ = w.Write(appendEnd(answer))
 }
 
-func (h handler) getOne(r request, f *frame) (Record, error) {
+func (h handler) getOne(r request, f *frame) (Record, purge.Floor, error) {
 	admitted, err := h.admit(r, f)
 	if err != nil {
-		return Record{}, err
+		return Record{}, purge.Floor{}, err
 	}
 	defer admitted.Done() //nolint:errcheck // in case the storage panics
 	record, err := h.Storage.Get(r.Context(), Position{Hash: admitted.Hash, Key: f.Key})
 	if err != nil {
-		return Record{}, storageError(err)
+		return Record{}, purge.Floor{}, storageError(err)
 	}
 	if err := checkLengths(0, len(record.Value)); err != nil {
-		return Record{}, err
+		return Record{}, purge.Floor{}, err
 	}
-	return record, admitted.Done()
+	floor := h.node.Floor(ring.Span{First: admitted.Hash, Last: admitted.Hash})
+	return record, floor, admitted.Done()
 }
 
 // storageError keeps only the text. A storage may be another ring's client, whose
@@ -211,12 +218,14 @@ func (h handler) scan(w http.ResponseWriter, r request) {
 	}
 	answer := []byte(header)
 	add := func(record Record) { answer = record.Append(answer) }
+	var floor purge.Floor
 	c := cursor{next: nextIn(r.frames[0])}
 	err := h.node.ReadRange(r.ticket, c.next.Hash, func(span ring.Span) (more bool, err error) {
 		if c.done {
 			c = newCursor(span)
 		}
 		c.last = span.Last
+		floor = floor.Max(h.node.Floor(span))
 		err = c.advance(r.Context(), h.Storage, pageBytes-len(answer), add)
 		return len(answer) < pageBytes, storageError(err)
 	})
@@ -224,6 +233,7 @@ func (h handler) scan(w http.ResponseWriter, r request) {
 		guard.WriteError(w, err)
 		return
 	}
+	answer = appendFloor(answer, floor)
 	switch {
 	case !c.done:
 		answer = appendNext(answer, c.next)

@@ -92,8 +92,17 @@ func (m *Memory) Scan(_ context.Context, from Position, last uint64, visit func(
 func (m *Memory) Drop(_ context.Context, spans ring.Spans) error {
 	for _, span := range spans {
 		for number := shardOf(span.First); number <= shardOf(span.Last); number++ {
-			m.shards[number].drop(span)
+			m.shards[number].drop(span, func(e entry) bool { return span.Contains(e.hash) })
 		}
+	}
+	return nil
+}
+
+// Remove implements Remover.
+func (m *Memory) Remove(_ context.Context, positions []Position) error {
+	for _, at := range positions {
+		isAt := func(e entry) bool { return e.hash == at.Hash && e.record().Compare(at) == 0 }
+		m.shards[shardOf(at.Hash)].drop(ring.Span{First: at.Hash, Last: at.Hash}, isAt)
 	}
 	return nil
 }
@@ -233,15 +242,17 @@ func touch(entries []entry, last uint64) (sum byte) {
 	return sum
 }
 
-func (s *shard) drop(span ring.Span) {
+// drop removes the entries for which goes is true. They must all lie in the span.
+func (s *shard) drop(span ring.Span, goes func(entry) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for b := s.seek(Position{Hash: span.First}).block; b < len(s.blocks) && s.blocks[b][0].hash <= span.Last; b++ {
 		s.blocks[b] = slices.DeleteFunc(s.blocks[b], func(e entry) bool {
-			if span.Contains(e.hash) {
-				s.letGo(e)
+			if !goes(e) {
+				return false
 			}
-			return span.Contains(e.hash)
+			s.letGo(e)
+			return true
 		})
 	}
 	s.blocks = slices.DeleteFunc(s.blocks, func(block []entry) bool { return len(block) == 0 })

@@ -13,10 +13,11 @@ import (
 //
 // The body for get, stamps and put is a stream with a record for each key. The range's
 // version stands in place of the hash, which the node works out for itself. The answer
-// has a frame for each key, in order: a record, or why the key was not served.
+// has a frame for each key, in order: a record, or why the key was not served. Where
+// deletes have been purged, a floorFrame comes before each key whose floor differs from the last.
 //
 // The body for scan is a stream with one nextFrame. The answer has the records from that
-// position on, and then a nextFrame unless they reach the end of the hash space.
+// position on, a floorFrame, and then a nextFrame unless they reach the end of the hash space.
 const (
 	recordsPath = node.PeersPath + "v1/records/"
 	getPath     = recordsPath + "get"

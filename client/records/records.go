@@ -47,7 +47,8 @@ type Storage interface {
 	// transaction throughout.
 	Scan(ctx context.Context, from Position, last uint64, visit func(Record) bool) error
 	// Drop durably removes every record whose hash is in the spans, deletes included.
-	// A large range comes a piece at a time, so each call may be one transaction.
+	// A large range comes a piece at a time, so each call may be one transaction. To
+	// purge deletes it gets up to 1,024 spans of one hash each: see Remover.
 	Drop(ctx context.Context, spans ring.Spans) error
 }
 
@@ -80,7 +81,7 @@ type Record struct {
 	// Stamp orders the versions of a key. It is zero only in the zero Record.
 	Stamp guard.Stamp
 	// Deleted marks a delete, which is stored like a value. If the record were simply
-	// removed, an older value on another replica would come back.
+	// removed, an older value on another replica would come back. Only a purge may do that.
 	Deleted bool
 	Value   []byte
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/purge"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -41,6 +42,8 @@ type page struct {
 	records []Record
 	// next is nil at the end of the hash space.
 	next *Position
+	// floor is the highest for the records.
+	floor purge.Floor
 }
 
 // readPage merges the pages of as many owners as a read needs. A scan goes on by position
@@ -61,13 +64,48 @@ func (c *Client) readPage(ctx context.Context, from Position) (page, error) {
 		return page{}, err
 	}
 	mu.Lock()
-	defer mu.Unlock()
-	return mergePages(pages), nil
+	answered := slices.Clone(pages)
+	mu.Unlock()
+	merged := mergePages(answered)
+	return merged, c.settleDoubts(ctx, merged, answered)
+}
+
+// settleDoubts reads each value again that an owner may lack because it has purged the
+// key's delete. A read can tell.
+func (c *Client) settleDoubts(ctx context.Context, merged page, pages []page) error {
+	var doubted []*Record
+	var keys []string
+	for i := range merged.records {
+		r := &merged.records[i]
+		if r.Found() && slices.ContainsFunc(pages, func(p page) bool { return p.mayHavePurged(r) }) {
+			doubted = append(doubted, r)
+			keys = append(keys, string(r.Key))
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	for i, read := range c.many.Read(ctx, keys) {
+		if read.Err != nil {
+			return read.Err
+		}
+		read.Value.Position = doubted[i].Position
+		*doubted[i] = read.Value
+	}
+	return nil
+}
+
+func (p page) mayHavePurged(r *Record) bool {
+	if p.floor.Admits(r.Stamp) {
+		return false
+	}
+	i, found := slices.BinarySearchFunc(p.records, r.Position, Record.Compare)
+	return !found || r.Stamp.After(p.records[i].Stamp)
 }
 
 func (c *Client) askForPage(ctx context.Context, ticket guard.Ticket, from Position) (page, error) {
 	body := appendEnd(appendNext([]byte(header), from))
-	frames, err := c.post(ctx, ticket, scanPath, body, pageBytes/frameHead+2, pageBytes+2*maxFrame)
+	frames, err := c.post(ctx, ticket, scanPath, body, pageBytes/frameHead+3, pageBytes+2*maxFrame)
 	if err != nil {
 		return page{}, err
 	}
@@ -78,6 +116,8 @@ func (c *Client) askForPage(ctx context.Context, ticket guard.Ticket, from Posit
 			p.records = append(p.records, f.Record)
 		case f.kind == nextFrame:
 			p.next = new(nextIn(f))
+		case f.kind == floorFrame:
+			p.floor = floorIn(f)
 		default:
 			return page{}, errBadAnswer(ticket.Node, errUnexpected(f.kind))
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringward/ringward/client/call"
 	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/purge"
 )
 
 // send is the client's call.SendBatch. A batch past the limits goes as several requests.
@@ -67,15 +68,25 @@ func encodeRequest(items []call.Item[Record]) (body []byte, count int) {
 func (c *Client) exchange(ctx context.Context, path string, body []byte, items []call.Item[Record]) error {
 	ticket := items[0].Ticket
 	ticket.Key = "" // the body has the keys
-	frames, err := c.post(ctx, ticket, path, body, len(items), int64(len(items)+1)*maxFrame)
+	frames, err := c.post(ctx, ticket, path, body, 2*len(items), int64(len(items)+1)*(maxFrame+frameHead))
 	if err != nil {
 		return err
 	}
-	if len(frames) != len(items) {
-		return errBadAnswer(ticket.Node, fmt.Errorf("it has %d results for %d keys", len(frames), len(items)))
+	var floor purge.Floor
+	results := 0
+	for _, f := range frames {
+		if f.kind == floorFrame {
+			floor = floorIn(f)
+			continue
+		}
+		if results < len(items) {
+			items[results].Result = call.Result[Record]{Value: f.Record, Stamp: f.Stamp, Err: errorIn(f, ticket.Node)}
+			items[results].Floor = floor
+		}
+		results++
 	}
-	for i, f := range frames {
-		items[i].Result = call.Result[Record]{Value: f.Record, Stamp: f.Stamp, Err: errorIn(f, ticket.Node)}
+	if results != len(items) {
+		return errBadAnswer(ticket.Node, fmt.Errorf("it has %d results for %d keys", results, len(items)))
 	}
 	return nil
 }

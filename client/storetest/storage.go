@@ -13,6 +13,7 @@ var storageChecks = []check{
 	{"a batch is merged in any order", checkBatch},
 	{"the storage keeps its own bytes", checkOwnBytes},
 	{"a scan is in order, from its position to its last hash", checkScan},
+	{"a purge removes its deletes, and nothing else", checkPurge},
 }
 
 func checkBatch(t *trial) error {

@@ -96,6 +96,9 @@ func (s *mapStore) Scan(_ context.Context, from records.Position, last uint64, v
 func (s *mapStore) Drop(_ context.Context, spans ring.Spans) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.fault == "a span of one hash is taken for empty" {
+		spans = slices.DeleteFunc(slices.Clone(spans), func(s ring.Span) bool { return s.First == s.Last })
+	}
 	maps.DeleteFunc(s.all, func(_ string, r records.Record) bool {
 		return spans.Contains(r.Hash) && (!r.Deleted || s.fault != "removing a span leaves its deletes")
 	})
@@ -194,6 +197,7 @@ func TestEachFaultIsCaughtAndNamed(t *testing.T) {
 		{fault: "a scan ignores the key to start at", checks: storage, want: storetest.ErrWrongScan, says: "in place of key"},
 		{fault: "the caller's bytes are kept", checks: storage, want: storetest.ErrChangedRecord, says: "were used again"},
 		{fault: "removing a span leaves its deletes", checks: storage, want: storetest.ErrWrongRemoval, says: "has a delete"},
+		{fault: "a span of one hash is taken for empty", checks: storage, want: storetest.ErrWrongRemoval, says: "after its delete was purged"},
 		{fault: "nothing is saved", checks: storage, want: storetest.ErrNotDurable, says: "closed and opened"},
 		{fault: "an export ignores its spans", checks: store, want: storetest.ErrExcessExport, says: "should have no record"},
 		{fault: "an import takes any error for the end", checks: store, want: storetest.ErrIgnoredFailure, says: "its reader failed halfway"},

@@ -13,9 +13,10 @@ import (
 func repairCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "repair RING [ID...]",
-		Short: "Compare the replicas of a shared ring, and mend what differs",
+		Short: "Compare a ring's replicas, mend what differs, and purge deletes",
 		Long: `Compare the replicas of a shared ring, and merge the records where they differ. With IDs,
 only the ranges that those nodes own are compared. It fails unless every replica took part.
+A store on client/records then purges its deletes, also on an exclusive ring.
 
 Nodes catch up on missed writes by themselves. Use this when a store has lost data in
 another way, or to be sure.`,

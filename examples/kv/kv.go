@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -62,13 +61,18 @@ func (n *Node) Close() error {
 	return n.storage.db.Close()
 }
 
-// Run is records.Run for a node as Start makes it.
-func Run(ctx context.Context, listen string, config node.Config) error {
+// Run is records.Run for a node as Start makes it. Without withFirstRelease the node
+// works with no node or caller of that release, and so can purge deletes on a shared ring.
+func Run(ctx context.Context, listen string, config node.Config, withFirstRelease bool) error {
 	s, err := openDirectory(config.Dir)
 	if err != nil {
 		return err
 	}
-	if err := records.Run(ctx, s.config(listen, config)); err != nil {
+	settings := s.config(listen, config)
+	if !withFirstRelease {
+		settings.Earlier, settings.Wrap = nil, nil
+	}
+	if err := records.Run(ctx, settings); err != nil {
 		return err
 	}
 	return s.db.Close()
@@ -87,17 +91,11 @@ func (s storage) config(listen string, config node.Config) records.Config {
 
 func openDirectory(dir string) (storage, error) {
 	dataFile, identityDir := filepath.Join(dir, dataName), filepath.Join(dir, identityName)
-	// A node that had lost its data and kept its identity would pass for a full replica.
-	if isMissing(dataFile) && !isMissing(identityDir) {
-		return storage{}, fmt.Errorf("%s is gone: put it back, or delete %s to have the node rebuilt", dataFile, identityDir)
+	if err := node.CheckDataFile(identityDir, dataFile); err != nil {
+		return storage{}, err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return storage{}, fmt.Errorf("the node needs a directory: %w", err)
 	}
 	return openStorage(dataFile)
-}
-
-func isMissing(path string) bool {
-	_, err := os.Stat(path)
-	return errors.Is(err, fs.ErrNotExist)
 }

@@ -125,5 +125,17 @@ func (s storage) Drop(_ context.Context, spans ring.Spans) error {
 	})
 }
 
+// Remove lets a purge take a delete that shares its hash with a value.
+func (s storage) Remove(_ context.Context, positions []records.Position) error {
+	return s.db.Update(func(tx *bolt.Tx) error {
+		for _, at := range positions {
+			if err := tx.Bucket(recordsBucket).Delete(at.SortKey()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // isWithin reports whether a cursor has found a key, and its hash is at most last.
 func isWithin(key []byte, last uint64) bool { return key != nil && records.HashOf(key) <= last }

@@ -11,6 +11,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/client/records"
 	"github.com/ringward/ringward/ring"
 )
@@ -25,6 +26,7 @@ func main() {
 	flag.BoolVar(&config.Node.AwaitJoin, "await-join", false, "wait to be added to the ring")
 	flag.Parse()
 	check("--dir", os.MkdirAll(config.Node.Dir, 0o700))
+	check("--dir", node.CheckDataFile(config.Node.Dir, config.Node.Dir+"/store.db"))
 	db, err := bolt.Open(config.Node.Dir+"/store.db", 0o600, &bolt.Options{Timeout: time.Second})
 	check("store.db, which only one node may use", err)
 	check("store.db", db.Update(func(tx *bolt.Tx) error {

@@ -16,6 +16,7 @@ type Claim struct {
 	DiskEpoch  uint64 `json:"disk_epoch,omitempty" doc:"The last epoch in which a range moved to or from this disk. It shows a restored ring to be out of date."`
 	FirstEpoch uint64 `json:"first_epoch,omitempty" doc:"The epoch in the reply to the first grant of this process. Without it, the node is taken for a new process."`
 	Repairs    bool   `json:"repairs,omitempty" doc:"The node takes part in repair, and counts as behind until it reports caught_up."`
+	Purges     bool   `json:"purges,omitempty" doc:"The node purges deletes, also as the last part of a repair."`
 }
 
 // Report is what a node says when it renews. It counts only under its lease.

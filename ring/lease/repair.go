@@ -17,6 +17,7 @@ type RepairReport struct {
 	Done     float64 `json:"done,omitempty" minimum:"0" maximum:"1" doc:"The fraction of its comparisons that the node has made."`
 	Finished bool    `json:"finished,omitempty"`
 	Bytes    uint64  `json:"bytes,omitempty" doc:"How much it has received from the other replicas."`
+	Purged   uint64  `json:"purged,omitempty" doc:"How many deletes it has purged from all owners of the ranges whose first owner it is."`
 	Problem  string  `json:"problem,omitempty" doc:"The first reason why some of its ranges may still differ."`
 }
 

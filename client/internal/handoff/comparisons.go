@@ -97,6 +97,7 @@ func (c *Core) planRoutine() {
 	}
 	if c.routineAt != 0 && c.now >= c.routineAt {
 		c.compareEverything()
+		c.purgeRoutine = c.assigned
 		c.routineAt = 0
 	}
 	if c.routineAt == 0 {
@@ -105,9 +106,17 @@ func (c *Core) planRoutine() {
 			from = max(from, quietStart)
 		}
 		own := xxhash.Sum64String(c.claim.UID+c.Gate.id) % uint64(every)
-		intoPeriod := (uint64(c.repairs.Started.Add(from).UnixNano()) + own) % uint64(every)
+		intoPeriod := (uint64(c.started().Add(from).UnixNano()) + own) % uint64(every)
 		c.routineAt = from + every - time.Duration(intoPeriod)
 	}
+}
+
+// started returns the time of day at which the clock reads zero.
+func (c *Core) started() time.Time {
+	if c.repairs == nil {
+		return c.purges.Started
+	}
+	return c.repairs.Started
 }
 
 func (c *Core) carriesOutOrder() bool {

@@ -28,6 +28,8 @@ type Config struct {
 	Drained func()
 	// Repair is nil unless the node keeps replicas of a shared ring.
 	Repair *RepairConfig
+	// Purge is nil unless the node's store takes part in purging deletes.
+	Purge *PurgeConfig
 }
 
 // Core is one node's state. Only its Gate and Forwards are safe for concurrent use.
@@ -65,6 +67,7 @@ type Core struct {
 	scheduler
 	deleteState
 	repairState
+	purgeState
 	copyState
 	ownershipState
 	callbackState
@@ -81,6 +84,7 @@ func New(config Config) *Core {
 		maxCopies: config.Copies,
 	}
 	c.setUpRepair(config.Repair)
+	c.setUpPurge(config.Purge)
 	return c
 }
 
@@ -144,6 +148,7 @@ func (c *Core) followDuties() {
 		c.startJobs()
 	}
 	c.followRepair()
+	c.followPurge()
 	c.checkStore()
 	c.checkHang()
 	c.acknowledge()
@@ -171,6 +176,7 @@ func (c *Core) Wake() time.Duration {
 	consider(c.retryAt)
 	consider(c.nextStoreCheck())
 	consider(c.nextRepairCheck())
+	consider(c.nextPurgeCheck())
 	return earliest
 }
 

@@ -39,7 +39,7 @@ func (c *Core) planDeletes() {
 func (c *Core) beingDeleted() ring.Spans {
 	spans := c.toClear
 	for _, j := range c.jobs {
-		if j.Kind == Clear || j.Kind == Drop {
+		if j.Kind == Clear || j.Kind == Drop || j.Kind == Remove {
 			spans = spans.Union(j.Spans)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ringward/ringward/client/internal/purge"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -22,6 +23,9 @@ const (
 	Poll    Kind = "poll"    // ask Source what the node may have missed
 	Repair  Kind = "repair"  // merge what differs in Spans from Source, under Version
 	Share   Kind = "share"   // send digests or records of Spans to a node that compares
+	Purge   Kind = "purge"   // lead Round to its end
+	Prepare Kind = "prepare" // raise floors or store deletes in Spans, for a purge
+	Remove  Kind = "remove"  // remove deletes from Spans, for a purge
 	Acquire Kind = "acquire" // begin to own Owned, by the calls that Callback asks for
 	Release Kind = "release" // cease to own Owned, likewise
 )
@@ -39,6 +43,8 @@ type Job struct {
 	// Bytes is for the driver to raise as a Copy or a Repair receives data.
 	Bytes atomic.Uint64
 	RepairJob
+	// Round is that of a Purge.
+	Round *purge.Round
 
 	// silentSince is since when a Copy has waited for its source's data, or zero.
 	silentSince atomic.Int64
@@ -75,10 +81,11 @@ func (j *Job) String() string {
 
 func (j *Job) countsAsProgress() bool { return !j.obsolete && (j.Kind == Clear || j.Kind == Copy) }
 
-// isRetriedByScheduler leaves out what another node asks for again, and repair, whose
-// failures hold up no change and so must not be reported as if they did.
+// isRetriedByScheduler leaves out what another node asks for again, and repair and purge,
+// whose failures hold up no change and so must not be reported as if they did.
 func (j *Job) isRetriedByScheduler() bool {
-	return j.Kind != Export && j.Kind != Share && j.fellow == nil
+	isForPurge := j.Kind == Purge || j.Kind == Prepare || j.Kind == Remove
+	return j.Kind != Export && j.Kind != Share && j.fellow == nil && !isForPurge
 }
 
 // actsAsFormerOwner reports whether the job uses a range as its owner, although the
@@ -151,6 +158,10 @@ func (c *Core) Finished(j *Job, err error) {
 		c.pollEnded(j, err)
 	case Repair:
 		c.repairEnded(j, err)
+	case Purge:
+		c.roundEnded(j, err)
+	case Remove:
+		c.viewOutdated = true // requests have been waiting for this
 	}
 }
 
@@ -207,6 +218,11 @@ func (c *Core) stillWanted(j *Job, ownable ring.Spans) bool {
 		return !c.stopping && j.Source == j.fellow.Peer
 	case Repair:
 		return c.repairStillWanted(j)
+	case Purge:
+		return !c.stopping
+	case Prepare, Remove:
+		_, ok := c.checkPurge(j.Spans, j.Version)
+		return ok
 	case Acquire:
 		return c.acquireStillWanted(j, ownable)
 	}

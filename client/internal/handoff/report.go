@@ -50,6 +50,7 @@ func (c *Core) Report() lease.Report {
 	report.Bytes = c.copiedBytes()
 	report.Blocked = c.blockedVersion()
 	report.Stalled = c.stalledSource()
+	report.Repair = c.withPurge(report.Repair)
 	report.Unserved = c.unserved
 	report.Error = c.trouble()
 	return report

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/purge"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -35,6 +36,8 @@ type Quorum[V any] struct {
 	Value V
 	Stamp guard.Stamp
 	Err   error
+	// HeedsFloors is to be set in a write to a store that may purge deletes.
+	HeedsFloors bool
 
 	key     string
 	isWrite bool
@@ -56,12 +59,17 @@ type Quorum[V any] struct {
 	replicas []replica
 	// highest is the highest stamp that has been read.
 	highest guard.Stamp
+	// floor is the highest that has been read.
+	floor purge.Floor
+	// doubted is the stamp that a read found in its last round, and did not believe.
+	doubted guard.Stamp
 }
 
 type replica struct {
 	ring.Owner
 	state state
 	stamp guard.Stamp
+	floor purge.Floor
 	err   error
 }
 
@@ -105,6 +113,9 @@ func (q *Quorum[V]) Route(r *ring.Ring) []Send[V] {
 	redo := q.ring == nil || q.Stale(r)
 	q.ring = r
 	q.route = q.routeIn(r)
+	if redo && q.mustReadFloorsAgain() {
+		q.op = guard.Read
+	}
 	if redo {
 		q.begin()
 	}
@@ -123,7 +134,8 @@ func (q *Quorum[V]) routeIn(r *ring.Ring) ring.Route {
 	return r.Route(q.key)
 }
 
-// Stamping reports whether the operation is a write that has yet to choose its stamp.
+// Stamping reports whether the operation is a write that has yet to choose its stamp, or
+// to check it against the floors.
 func (q *Quorum[V]) Stamping() bool { return q.isWrite && q.op == guard.Read && !q.Done }
 
 func (q *Quorum[V]) targets() []ring.Owner {
@@ -201,15 +213,29 @@ func (q *Quorum[V]) Answer(s Send[V], value V, stamp guard.Stamp, err error) []S
 		return nil
 	}
 	if q.isWrite && q.op == guard.Read {
-		// The stamp is chosen once. With another, a write that is redone could
-		// take effect twice, around somebody else's.
-		q.Stamp = guard.NewStamp(q.highest.Count()+1, q.writer, q.serial)
-		q.op = guard.Write
-		q.begin()
-		return q.ask()
+		return q.startStoring()
+	}
+	if q.doubtsValue() {
+		return q.readAgain()
 	}
 	q.Done = true
 	return q.repairs()
+}
+
+// startStoring follows a write's reading.
+func (q *Quorum[V]) startStoring() []Send[V] {
+	// The stamp is chosen once. With another, a write that is redone could
+	// take effect twice, around somebody else's.
+	if q.Stamp.IsZero() {
+		q.Stamp = guard.NewStamp(q.floor.CountAfter(q.highest), q.writer, q.serial)
+	}
+	if !q.floor.Admits(q.Stamp) {
+		q.fail(errOvertaken)
+		return nil
+	}
+	q.op = guard.Write
+	q.begin()
+	return q.ask()
 }
 
 // awaited returns the replica that a Send went to, or nil if its answer is of no use.

@@ -33,6 +33,7 @@ func (c *caller) operate(k *key, op guard.Op, then func(error)) {
 	if op == guard.Write {
 		c.stamps = append(c.stamps, guard.Stamp{})
 		value = len(c.stamps)
+		c.mayMakeDelete(value)
 	}
 	done := func(r record, err error) {
 		if c.trace != nil {
@@ -79,6 +80,7 @@ func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, erro
 	q := operation.NewRead[int](k.name)
 	if op == guard.Write {
 		q = operation.NewWrite(k.name, value, c.writer, uint64(value))
+		q.HeedsFloors = c.purging
 	}
 	ended := false
 	var routedBy *ring.Ring
@@ -87,12 +89,13 @@ func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, erro
 	send = func(sends []operation.Send[int]) {
 		for _, s := range sends {
 			if s.Op == guard.Write {
-				c.checkStamp(record{s.Value, s.Stamp})
+				c.checkStamp(record{value: s.Value, stamp: s.Stamp})
 			}
-			c.request(nil, s.Ticket, k, record{s.Value, s.Stamp}, func(r record, err error) {
+			c.request(nil, s.Ticket, k, record{value: s.Value, stamp: s.Stamp}, func(r record, err error) {
 				if err == nil && s.Op == guard.Write {
 					stored[s.Node] = true
 				}
+				q.NoteFloor(s, r.purgeFloor)
 				send(q.Answer(s, r.value, r.stamp, err))
 			})
 		}
@@ -104,7 +107,7 @@ func (c *caller) toQuorum(k *key, op guard.Op, value int, done func(record, erro
 			if acknowledged && !onMajority {
 				c.fail("too few copies: write %d of key %s is acknowledged on %d of %d replicas", value, k, len(stored), replicas)
 			}
-			done(record{q.Value, q.Stamp}, q.Err)
+			done(record{value: q.Value, stamp: q.Stamp}, q.Err)
 		}
 	}
 	until := c.now + timeout

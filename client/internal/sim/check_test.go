@@ -19,6 +19,8 @@ type key struct {
 	hash  uint64
 	// floor is the newest write that every read must see from now on.
 	floor record
+	// purged is the newest delete that some node has purged.
+	purged record
 	// exempt says that an operator has accepted the loss of the key's data.
 	exempt bool
 
@@ -65,6 +67,7 @@ func (w *world) checkStamp(r record) {
 func (w *world) checkAnswer(k *key, op guard.Op, floor, r record) {
 	if op == guard.Read {
 		w.stats.reads++
+		r = w.meaning(k, r)
 	} else {
 		w.stats.writes++
 	}
@@ -96,7 +99,7 @@ func (w *world) hasWrongStamp(k *key, r record) bool {
 // lacksFloor reports whether a disk still exists, and is without a key's floor.
 func (w *world) lacksFloor(storage string, k *key) bool {
 	return slices.ContainsFunc(w.disks, func(d *disk) bool {
-		return d.storage == storage && !d.destroyed && k.floor.stamp.After(d.records[k.index].stamp)
+		return d.storage == storage && !d.destroyed && k.floor.stamp.After(w.recordOn(d, k).stamp)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/client/internal/purge"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
@@ -20,12 +21,15 @@ const maxKeys = 4
 type record struct {
 	value int
 	stamp guard.Stamp
+	// purgeFloor is set only in the answer to a read.
+	purgeFloor purge.Floor
 }
 
 type disk struct {
 	storage string
 	handoff.Disk
 	records   [maxKeys]record // by key
+	floors    purge.Floors
 	destroyed bool
 	// acknowledged is the highest epoch that a process on this disk has reported.
 	acknowledged uint64
@@ -101,7 +105,7 @@ func (w *world) start(m *machine) {
 	if w.stateless {
 		claim = lease.Claim{UID: "uid", Stateless: true}
 	}
-	p.core = handoff.New(handoff.Config{ID: m.id, Claim: claim, Disk: m.disk.Disk, Copies: pick(w, 1, 4), Clock: p.clock, Drained: func() {}, Repair: w.repairConfig(m)})
+	p.core = handoff.New(handoff.Config{ID: m.id, Claim: claim, Disk: m.disk.Disk, Copies: pick(w, 1, 4), Clock: p.clock, Drained: func() {}, Repair: w.repairConfig(m), Purge: w.purgeConfig(m)})
 	m.process = p
 	w.processes = append(w.processes, p)
 	// The first ring may come from a file, or from a coordinator that lags.

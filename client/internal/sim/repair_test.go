@@ -226,7 +226,7 @@ func (p *process) checkCatchUp(call handoff.Call, report lease.Report) {
 	for _, k := range p.keys {
 		floor := p.floorsAtGrant[k.index]
 		serves := member && lease.RoleOf(r, self, r.RangeOf(k.hash)).Read
-		if serves && !k.exempt && floor.stamp.After(p.disk.records[k.index].stamp) {
+		if serves && !k.exempt && floor.stamp.After(p.recordOn(p.disk, k).stamp) {
 			p.fail("false catch-up: %s says that it has caught up, and lacks write %d of key %s", p.addr, floor.value, k)
 		}
 	}
@@ -240,12 +240,16 @@ func (w *world) whyNotRepaired() string {
 			return "stays behind: node " + m.id
 		}
 	}
-	if w.exclusive() || w.released != nil {
+	if w.released != nil {
 		return ""
+	}
+	why := w.whyNotPurged()
+	if why != "" || w.exclusive() {
+		return why
 	}
 	for _, k := range w.keys {
 		for _, m := range w.ownersOf(k) {
-			if !k.exempt && k.floor.stamp.After(m.disk.records[k.index].stamp) {
+			if !k.exempt && k.floor.stamp.After(w.recordOn(m.disk, k).stamp) {
 				return fmt.Sprintf("missed write: %s never gets write %d of key %s", m.id, k.floor.value, k)
 			}
 		}
@@ -266,7 +270,7 @@ func (w *world) whyUnequal() string {
 	for _, k := range w.keys {
 		owners := w.ownersOf(k)
 		for _, m := range owners {
-			if m.disk.records[k.index] != owners[0].disk.records[k.index] {
+			if w.recordOn(m.disk, k) != w.recordOn(owners[0].disk, k) {
 				return fmt.Sprintf("unequal replicas: %s and %s differ in key %s", owners[0].id, m.id, k)
 			}
 		}
@@ -304,6 +308,7 @@ func (w *world) repairDamage() {
 	case w.lastRepair.State == change.RepairDone && why != "":
 		w.fail("%s, after a repair that is done", why)
 	case w.lastRepair.State == change.RepairDone:
+		w.checkAllPurged()
 		w.stats.repair.orders++
 	case w.released == nil && w.whyNotAtRest() == "":
 		w.log("%+v", w.lastRepair)

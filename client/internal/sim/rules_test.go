@@ -19,10 +19,11 @@ var mutate = flag.Bool("mutate", false, "remove each rule in turn, and require t
 type removal struct{ name, file, old, new string }
 
 const (
-	root   = "../../.."
-	core   = "client/internal/handoff/"
-	here   = "client/internal/sim/"
-	figure = "transition/availability/"
+	root    = "../../.."
+	core    = "client/internal/handoff/"
+	here    = "client/internal/sim/"
+	purging = "client/internal/purge/"
+	figure  = "transition/availability/"
 )
 
 var removals = []removal{
@@ -63,6 +64,18 @@ var removals = []removal{
 	{"repair: a node is behind until it has heard from enough owners", core + "catchup.go", "heard >= lease.FewestWithAllWrites(len(readers)) ||", "heard >= 1 ||"},
 	{"repair: nobody waits for a node without repair", core + "catchup.go", "case f == nil || f.takesNoPart:", "case f == nil:"},
 	{"repair: replicas are compared in the background", core + "comparisons.go", "if every == 0 {", "if true {"},
+	{"purge: a write counts from the floor", purging + "floors.go", "max(highest.Count(), f.Advised, f.Sealed) + 1", "highest.Count() + 1"},
+	{"purge: a floor refuses older writes", here + "store_test.go", "!p.disk.floors.At(hash).Admits(write.stamp)", "false"},
+	{"purge: floors go with a copy", here + "store_test.go", "p.disk.floors.Raised(floors)", "p.disk.floors.Raised(floors[:0])"},
+	{"purge: every owner stores a delete first", purging + "round.go", "[]Action{Keep, Remove}", "[]Action{Remove}"},
+	{"purge: a range drops out when an owner fails", purging + "round.go", "r.ranges[i].givenUp = true", "r.ranges[i].givenUp = false"},
+	{"purge: only sealed deletes go", purging + "round.go", "d.Stamp.Count() <= r.count", "true"},
+	{"purge: a range that moves is left alone", core + "purge_rounds.go", "if rg.Moving {", "if false {"},
+	{"purge: a removal waits for imports", core + "purge_requests.go", " && !slices.ContainsFunc(c.jobs, mayWrite)", " && !slices.ContainsFunc(c.jobs[:0], mayWrite)"},
+	{"purge: a removal waits for older requests", core + "purge_requests.go", "!c.viewOutdated && !overlap(c.drainingSpans(), j.Spans)", "true"},
+	{"purge: requests wait for a removal", core + "delete.go", " || j.Kind == Remove {", " {"},
+	{"purge: a read doubts a value below the floor", "client/internal/operation/floors.go", "!q.isWrite && !foundAgain &&", "false && !foundAgain &&"},
+	{"purge: a write that is routed again reads the floors", "client/internal/operation/floors.go", "q.HeedsFloors && q.op == guard.Write", "false"},
 	{"an owner that holds on keeps its range", "transition/leftout.go", "return b.isHeldByOwner(rg) || ", "return b == nil || "},
 	{"an abort takes finished waves back", "transition/begun.go", "case !s.isHalfDone(c.ID):\n\t\t\tstep.Ended", "case true:\n\t\t\tstep.Ended"},
 	{"an abort returns to the owners from before", "transition/target.go", "Ranges: s.Before, ", ""},
@@ -77,7 +90,7 @@ var removals = []removal{
 	{"a write needs the new owners", "client/internal/operation/operation.go", "len(q.route.New()) == 0 ||", "true ||"},
 	{"a write needs the old owners", "client/internal/operation/operation.go", "return stored && (", "return (stored || q.route.Moving()) && ("},
 	{"a write needs a majority of replicas", "ring/lease/writes.go", "Majority(max(owners, replicas))", "Majority(owners)"},
-	{"a redone write keeps its stamp", "client/internal/operation/operation.go", "redo {\n", "redo {\nq.op = guard.Read\n"},
+	{"a redone write keeps its stamp", "client/internal/operation/operation.go", "if redo {\n", "if redo {\nq.op = guard.Read\nq.Stamp = guard.Stamp{}\n"},
 	{"an owner's write is not redone blindly", "client/internal/operation/owner.go", "op == guard.Read ||", "op != 0 ||"},
 
 	{"availability needs a majority to write", figure + "served.go", "return readable && oldOwnersStore && newOwnersStore", "return readable || oldOwnersStore && newOwnersStore"},
@@ -114,7 +127,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no eviction|no return|unasked return):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no eviction|no return|unasked return|delete undone|never purged):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)
@@ -124,7 +137,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 			require.NoError(t, os.WriteFile(file, []byte(patched), 0o600))
 			require.NoError(t, os.WriteFile(overlayFile, overlay, 0o600))
 			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlayFile, "-vet=off", "-run", "TestSchedules", ".",
-				"-schedules", flag.Lookup("schedules").Value.String()).CombinedOutput()
+				"-schedules", flag.Lookup("schedules").Value.String(), "-purging", flag.Lookup("purging").Value.String()).CombinedOutput()
 			require.Regexp(t, caught, string(out), "the simulation did not notice")
 			t.Log(caught.FindString(string(out)))
 		})

@@ -24,6 +24,7 @@ func (w *world) play() {
 		w.callers = append(w.callers, &caller{world: w, ring: w.ring(), writer: writer})
 	}
 	w.planRepair()
+	w.planPurge()
 	w.maySpoilAKey()
 	// The first nodes start without other faults.
 	chosen := w.odds

@@ -72,6 +72,8 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.repair.merged, n/20)
 		require.Greater(t, total.repair.spared, n/10)
 		require.Greater(t, total.repair.orders, n/50)
+		require.Greater(t, total.purge.removed, n/4)
+		require.Greater(t, total.purge.refused, n/1000)
 		require.Greater(t, total.waves.finished, n)
 		require.Greater(t, total.waves.cut, n/200)
 		require.Greater(t, total.waves.exactly, n/100)
@@ -103,6 +105,7 @@ func (s *stats) add(other stats) {
 	s.relocated += other.relocated
 	s.upkeep.add(other.upkeep)
 	s.repair.add(other.repair)
+	s.purge.add(other.purge)
 	s.waves.add(other.waves)
 	s.workedAround += other.workedAround
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/client/internal/purge"
 )
 
 var errBroken = errors.New("broken")
@@ -26,6 +27,10 @@ func (p *process) run(j *handoff.Job) {
 		return
 	}
 	p.checkJobStart(j)
+	if j.Kind == handoff.Purge {
+		p.leadPurge(j)
+		return
+	}
 	if j.Kind == handoff.Poll {
 		p.poll(j)
 		return
@@ -98,6 +103,7 @@ func (p *process) hold(try func() (handoff.Verdict, bool), refuse func(error)) {
 // copy fetches a job's keys from its source. Only the first answer counts, and that may be the timeout.
 func (p *process) copy(j *handoff.Job) {
 	keys := p.keysIn(j.Spans)
+	var floors purge.Floors
 	answered := false
 	answer := func(records [maxKeys]record, err error) {
 		if answered {
@@ -109,6 +115,7 @@ func (p *process) copy(j *handoff.Job) {
 			j.Progress.Add(1 << 20)
 		}
 		p.after(p.hangTime()+p.workTime(), p, func() {
+			p.disk.floors = p.disk.floors.Raised(floors)
 			for _, k := range keys {
 				p.disk.merge(k, records[k.index])
 			}
@@ -129,6 +136,7 @@ func (p *process) copy(j *handoff.Job) {
 			if export != nil {
 				p.after(source.hangTime()+p.workTime(), source, func() {
 					records := source.disk.records
+					floors = source.disk.floors.Within(j.Spans)
 					var err error
 					if slices.Contains(source.cancelled, export) {
 						err = errBroken
@@ -189,6 +197,7 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 			result := write
 			if ticket.Op == guard.Read {
 				result = p.disk.records[k.index]
+				result.purgeFloor = p.disk.floors.At(hash)
 			} else if err == nil {
 				p.disk.merge(k, write)
 				gate.Stored(hash, &write.stamp)
@@ -210,6 +219,9 @@ func (p *process) serve(ticket guard.Ticket, k *key, write record, answer func(r
 			}
 		}
 		switch {
+		case ticket.Op == guard.Write && !owns && !p.disk.floors.At(hash).Admits(write.stamp):
+			p.stats.purge.refused++
+			p.after(0, p, func() { done(errBroken) })
 		case owns && ticket.Op == guard.Write:
 			write.stamp = gate.Stamp(served)
 			p.checkStamp(write)

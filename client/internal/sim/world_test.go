@@ -51,6 +51,7 @@ type world struct {
 	planned map[uint64]ring.Spans
 	stats   stats
 	repairWorld
+	purgeWorld
 }
 
 // odds say how likely each fault is. They differ between schedules, since a fault
@@ -85,6 +86,7 @@ type stats struct {
 	upkeep                         upkeepStats
 	repair                         repairStats
 	waves                          waveStats
+	purge                          purgeStats
 }
 
 // violation is the panic that ends a schedule.

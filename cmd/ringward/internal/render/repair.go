@@ -28,6 +28,9 @@ func Repair(w io.Writer, repair change.Repair) error {
 		output.Line(w, "Repair %d is %s, after %s, with %s sent.",
 			repair.ID, repair.State, output.Duration(repair.Ended.Sub(repair.Asked)), humanize.Bytes(repair.Bytes))
 	}
+	if repair.Purged > 0 {
+		output.Line(w, "Deletes purged: %d.", repair.Purged)
+	}
 	if len(repair.Nodes) == 0 {
 		return nil
 	}

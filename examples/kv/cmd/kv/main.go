@@ -34,6 +34,7 @@ func main() {
 	flag.StringVar(&config.ID, "id", "", "this node's `ID`")
 	flag.StringVar(&config.Dir, "dir", "", "`DIR` for the data (default kv-data/ID)")
 	flag.BoolVar(&config.AwaitJoin, "await-join", false, "wait for ringward join or replace to add this node")
+	firstRelease := flag.Bool("first-release", true, "work with nodes and callers of the first release; a shared ring purges deletes only without")
 	flag.Parse()
 	if config.ID == "" || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "kv needs --id, and takes no arguments")
@@ -44,7 +45,7 @@ func main() {
 	if config.Dir == "" {
 		config.Dir = "kv-data/" + url.PathEscape(config.ID)
 	}
-	if err := kv.Run(context.Background(), *listen, config); err != nil {
+	if err := kv.Run(context.Background(), *listen, config, *firstRelease); err != nil {
 		fmt.Fprintln(os.Stderr, "kv:", err)
 		os.Exit(1)
 	}
