@@ -20,7 +20,6 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/operation"
-	"github.com/ringward/ringward/client/metrics"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -44,38 +43,11 @@ func Owner(ctx context.Context, c *client.Client, key string, op guard.Op, send 
 	if err := checkHandoff(c.Ring(), ring.Exclusive); err != nil {
 		return err
 	}
-	ctx, cancel := withDefaultTimeout(ctx)
-	defer cancel()
-	pause := newBackOff()
-	var down downOwner
-	var lastRefusal *guard.Refusal
-	for {
-		r := c.Ring()
-		ticket, err := operation.ToOwner(r, key, op)
-		if err == nil {
-			err = down.holdBack(c, r, ticket.Node)
-		}
-		if err == nil {
-			err = send(ctx, ticket)
-		}
-		countFailure(c, err)
-		refusal, refused := errors.AsType[*guard.Refusal](err)
-		if refused {
-			lastRefusal = refusal
-		} else if err != nil && ctx.Err() != nil && lastRefusal != nil {
-			// The deadline cut this attempt short, and must not hide why the others failed.
-			err = fmt.Errorf("%w; the attempt before was %s", err, lastRefusal.Error())
-		}
-		if !operation.Redo(op, err) {
-			return err
-		}
-		expectRefusedEpoch(c, err)
-		pauseOrReach(ctx, c, pause.NextBackOff(), r.Epoch()+1)
-		if ctx.Err() != nil {
-			return fmt.Errorf("%w: %w", ctx.Err(), err)
-		}
-		c.Count(metrics.Retries, 1)
-	}
+	only := &ownedKey[struct{}]{key: key}
+	askOwners(ctx, c, op, []*ownedKey[struct{}]{only}, func(ctx context.Context, batch Batch[struct{}]) error {
+		return send(ctx, batch.Items[0].Ticket)
+	})
+	return only.result.Err
 }
 
 // pauseOrReach returns after the pause, or as soon as the client has the epoch.
