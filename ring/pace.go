@@ -14,7 +14,7 @@ const MinCopyRate Rate = 1000
 type Pace struct {
 	CopyRate    Rate     `json:"copy_rate,omitempty" doc:"Bytes a second into or out of one node, for moves and repairs together. Absent if there is no limit."`
 	MaxMoving   float64  `json:"max_moving,omitempty" doc:"The largest fraction of the hash space in one wave. Absent if there is no limit."`
-	RepairEvery Duration `json:"repair_every,omitempty" doc:"How often the replicas of a shared ring are compared. Absent if never."`
+	RepairEvery Duration `json:"repair_every,omitempty" doc:"How often the replicas of a shared ring are compared, and deletes are purged. Absent if never."`
 	Paused      bool     `json:"paused,omitempty" doc:"No new wave starts, except for repairs."`
 }
 

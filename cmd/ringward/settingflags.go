@@ -30,7 +30,7 @@ func addTuningFlags(cmd *cobra.Command, s *change.Settings) {
 	choiceFlag(cmd, &s.BalanceBy, "balance-by", "what to even out", ring.BySpace, ring.ByLoad)
 	rateFlag(cmd, &s.CopyRate, "copy-rate", "most bytes a second copied into or out of one node: a `RATE` such as 50MB, or none")
 	fractionFlag(cmd, &s.MaxMoving, "max-moving", "most of the keys that move in one wave: a `FRACTION` such as 0.05 or 5%, or none")
-	durationFlag(cmd, &s.RepairEvery, "repair-every", "`DURATION` between comparisons of a shared ring's replicas; 0s is never")
+	durationFlag(cmd, &s.RepairEvery, "repair-every", "`DURATION` between comparisons of replicas, and purges of deletes; 0s is never")
 }
 
 // showSettingDefaults is for a command that has the flags of all settings.

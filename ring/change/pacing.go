@@ -7,7 +7,7 @@ import "github.com/ringward/ringward/ring"
 type Pacing struct {
 	CopyRate    *ring.Rate     `json:"copy_rate,omitempty" doc:"Bytes a second into or out of one node, as a number or as text such as 50MB. Default 0, which is no limit."`
 	MaxMoving   *float64       `json:"max_moving,omitempty" doc:"The largest fraction of the hash space in one wave. Default 0, which is no limit."`
-	RepairEvery *ring.Duration `json:"repair_every,omitempty" doc:"How often the replicas of a shared ring are compared. Default 24h; 0s is never."`
+	RepairEvery *ring.Duration `json:"repair_every,omitempty" doc:"How often the replicas of a shared ring are compared, and deletes are purged. Default 24h; 0s is never."`
 	Paused      *bool          `json:"paused,omitempty" doc:"Start no new wave, except for repairs."`
 }
 
