@@ -127,7 +127,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no eviction|no return|unasked return|delete undone|never purged):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no eviction|no return|unasked return|delete undone|never purged|failed request):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)
