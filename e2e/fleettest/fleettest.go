@@ -42,6 +42,7 @@ func network(addr string) string {
 type Process struct {
 	// Addr is where it listens: a host:port or a socket's path.
 	Addr string
+	PID  int
 	stop func()
 }
 
@@ -73,7 +74,7 @@ func start(t testing.TB, addr, program string, args ...string) *Process {
 		defer close(ended)
 		_ = cmd.Wait() // being killed is how it ends
 	}()
-	p := &Process{Addr: addr, stop: sync.OnceFunc(func() {
+	p := &Process{Addr: addr, PID: cmd.Process.Pid, stop: sync.OnceFunc(func() {
 		_ = cmd.Process.Kill() // it may have ended by itself
 		<-ended
 	})}
