@@ -3,6 +3,7 @@ package memcached_test
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"io"
 	"log"
 	"math"
@@ -181,6 +182,7 @@ func startRelay(t *testing.T, target string) *relay {
 				from.Close()
 				continue
 			}
+			context.AfterFunc(t.Context(), func() { from.Close() })
 			running.Go(func() { r.pass(from, to) })
 			running.Go(func() {
 				_, _ = io.Copy(from, to)

@@ -23,7 +23,7 @@ import (
 // randomScript is a pipeline of all the commands whose replies have no cas value.
 func randomScript(random *rand.Rand) string {
 	key := func() string { return fmt.Sprint("k", random.IntN(200)) }
-	values := []string{"", "7", "41", "END\r\n", "\x00\xff\r\nget k1"}
+	values := []string{"", "77", "4199", "END\r\n", "\x00\xff\r\nget k1"}
 	var script strings.Builder
 	for range 600 {
 		ending := []string{"\r\n", "\r\n", "\r\n", " noreply\r\n"}[random.IntN(4)]
@@ -37,7 +37,9 @@ func randomScript(random *rand.Rand) string {
 			script.WriteString("\r\n")
 		case "delete":
 			script.WriteString("delete " + key() + ending)
-		case "incr", "decr", "touch":
+		case "decr": // by little, since memcached only sometimes pads a number that gets shorter
+			script.WriteString("decr " + key() + " 1" + ending)
+		case "incr", "touch":
 			fmt.Fprintf(&script, "%s %s 1000%s", verb, key(), ending)
 		default:
 			value := values[random.IntN(len(values))]

@@ -2,6 +2,7 @@ package memcached
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"net"
 	"runtime"
@@ -109,7 +110,10 @@ func (p *Proxy) dialLink(addr string) (*link, error) {
 		conn: conn, timeout: p.config.Timeout, readRecord: "mg " + p.recordKey() + " c v\r\n",
 		woken: make(chan struct{}, 1), reader: bufio.NewReaderSize(conn, 64<<10),
 	}
-	l.running.Go(l.run)
+	l.running.Go(func() {
+		defer context.AfterFunc(p.life, func() { l.fail(net.ErrClosed) })()
+		l.run()
+	})
 	return l, nil
 }
 
