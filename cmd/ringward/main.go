@@ -35,6 +35,7 @@ func rootCommand() *cobra.Command {
 		demoCommand(),
 		serveCommand(),
 		agentCommand(),
+		proxyCommand(),
 	)
 	addGroup(root, "Change:",
 		ringCommand(),
