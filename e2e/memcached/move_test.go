@@ -124,6 +124,7 @@ func TestAnotherProxyFinishesTheMovesOfOneThatIsGone(t *testing.T) {
 	m.first.stop()
 	copying.drop()
 	m.second.letOn(m.cutover)
+	assert.Equal(t, "5", m.second.get(m.keys[1]))
 	assert.Equal(t, "6", m.second.incr(m.keys[0]))
 	m.direct("a").awaitGone(m.keys)
 	assert.Equal(t, len(m.keys), m.second.hits(m.keys))

@@ -23,7 +23,8 @@ import (
 // randomScript is a pipeline of all the commands whose replies have no cas value.
 func randomScript(random *rand.Rand) string {
 	key := func() string { return fmt.Sprint("k", random.IntN(200)) }
-	values := []string{"", "77", "4199", "END\r\n", "\x00\xff\r\nget k1"}
+	// None gets shorter by an incr or decr, after which memcached sometimes pads it and sometimes does not.
+	values := []string{"55", "4499", "xEND\r\nEND\r\n", "x\x00\xff\r\nget k1"}
 	var script strings.Builder
 	for range 600 {
 		ending := []string{"\r\n", "\r\n", "\r\n", " noreply\r\n"}[random.IntN(4)]
@@ -37,9 +38,9 @@ func randomScript(random *rand.Rand) string {
 			script.WriteString("\r\n")
 		case "delete":
 			script.WriteString("delete " + key() + ending)
-		case "decr": // by little, since memcached only sometimes pads a number that gets shorter
-			script.WriteString("decr " + key() + " 1" + ending)
-		case "incr", "touch":
+		case "incr", "decr":
+			script.WriteString(verb + " " + key() + " 1" + ending)
+		case "touch":
 			fmt.Fprintf(&script, "%s %s 1000%s", verb, key(), ending)
 		default:
 			value := values[random.IntN(len(values))]
