@@ -3,6 +3,7 @@ package hotkeys_test
 import (
 	"context"
 	"errors"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,7 +19,6 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/e2e/fleettest"
 	"github.com/ringward/ringward/examples/hotkeys"
-	"github.com/ringward/ringward/examples/memcache"
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -79,6 +79,17 @@ func TestKeysThatShareASlotKeepTheirOwnValues(t *testing.T) {
 	}
 }
 
+// owners makes gomemcache send each key to its owner.
+type owners struct{ *client.Client }
+
+func (o owners) PickServer(key string) (net.Addr, error) {
+	owner, _ := o.Owner(key)
+	return net.ResolveTCPAddr("tcp", owner.Addr)
+}
+
+// Each is only for commands that go to all servers.
+func (owners) Each(func(net.Addr) error) error { return nil }
+
 func TestASplitCounterUsesEveryServerAndLosesNothing(t *testing.T) {
 	var join change.Batch
 	for _, id := range ringtest.IDs(3) {
@@ -89,7 +100,7 @@ func TestASplitCounterUsesEveryServerAndLosesNothing(t *testing.T) {
 	ringtest.Create(t, s.Admin, "counters", ringtest.Timed(0))
 	ringtest.Run(t, s.Admin, "counters", join)
 	c := ringtest.Dial(t, client.Config{Endpoints: []string{s.URL}, Ring: "counters"})
-	store := gomemcache.NewFromSelector(memcache.Selector{Client: c})
+	store := gomemcache.NewFromSelector(owners{c})
 	store.Timeout = ringtest.Patience
 	defer store.Close()
 
