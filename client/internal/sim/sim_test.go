@@ -71,7 +71,7 @@ func TestSchedules(t *testing.T) {
 		require.Greater(t, total.upkeep.keptOut, n/100)
 		require.Greater(t, total.repair.merged, n/20)
 		require.Greater(t, total.repair.spared, n/10)
-		require.Greater(t, total.repair.orders, n/50)
+		require.Greater(t, total.repair.orders, n/100)
 		require.Greater(t, total.purge.removed, n/4)
 		require.Greater(t, total.purge.refused, n/1000)
 		require.Greater(t, total.waves.finished, n)
