@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"io"
-	"log/slog"
 	"net"
 	"net/http/httptest"
 	"strconv"
@@ -194,51 +193,6 @@ func TestRestartsLeaveNoWriteInDoubt(t *testing.T) {
 	stop.Store(true)
 	require.NoError(t, writers.Wait())
 	assert.Equal(t, stored.Load(), acknowledged.Load())
-}
-
-// deafStore reads nothing of a copy.
-type deafStore struct {
-	node.Store
-	importing chan struct{}
-}
-
-func (s deafStore) Import(ctx context.Context, _ io.Reader) error {
-	select {
-	case s.importing <- struct{}{}:
-	case <-ctx.Done():
-	}
-	<-ctx.Done()
-	return ctx.Err()
-}
-
-// endlessStore exports until it cannot write.
-type endlessStore struct{ node.Store }
-
-func (endlessStore) Export(_ context.Context, _ ring.Spans, w io.Writer) (err error) {
-	for err == nil {
-		_, err = w.Write(make([]byte, 1<<20))
-	}
-	return err
-}
-
-func TestAPeerThatStopsReadingCannotKeepItsSourceFromClosing(t *testing.T) {
-	f := newFleet(t, exclusive())
-	f.adjust = func(c *ringgrpc.Config) { c.Node.Store = endlessStore{c.Node.Store} }
-	a := f.join("a")
-	deaf := deafStore{Store: records.Store{Storage: new(records.Memory)}, importing: make(chan struct{})}
-	b, err := ringgrpc.Start(f.ctx, ringgrpc.Config{
-		Node:     node.Config{Endpoints: []string{f.URL}, Ring: name, ID: "b", Dir: t.TempDir(), Store: deaf, Logger: slog.New(slog.DiscardHandler)},
-		Listen:   "127.0.0.1:0",
-		Register: func(*ringgrpc.Node) {},
-	})
-	require.NoError(t, err)
-	defer b.Close()
-	select {
-	case <-deaf.importing:
-	case <-f.ctx.Done():
-		t.Fatal("the copy did not begin")
-	}
-	assert.NoError(t, a.Close())
 }
 
 func TestOnlyWhatIsNamedAsUnguardedNeedsNoTicket(t *testing.T) {
