@@ -58,10 +58,26 @@ func newCounter(partitions int, names bool) *counter {
 // Count notes one request for a key, whose hash is the ring's. It allocates
 // nothing, keeps no reference to the key, and is safe for concurrent use.
 func (c *counter) Count(key string, hash uint64) {
-	sampleBits := c.sampleBits.Load() & 31 // the mask spares the shifts below a check
-	if sampleBits > 0 && rand.Uint32()&(1<<sampleBits-1) != 0 {
-		return
+	sampleBits := c.sampleBits.Load() & 31 // the mask spares the shifts a check
+	if sampleBits == 0 || rand.Uint32()&(1<<sampleBits-1) == 0 {
+		c.countSampled(key, hash, sampleBits)
 	}
+}
+
+// CountNumbered is Count for a request that has a number of its own, such as a serial.
+// The sample is drawn by that, which is quicker than asking for a random number.
+func (c *counter) CountNumbered(key string, hash, number uint64) {
+	sampleBits := c.sampleBits.Load() & 31
+	// Both halves of the product are folded together, so that no regular pattern of
+	// requests keeps in step with the sample.
+	high, low := bits.Mul64(number, number^goldenRatio)
+	if (high^low)*goldenRatio>>32&(1<<sampleBits-1) == 0 {
+		c.countSampled(key, hash, sampleBits)
+	}
+}
+
+// countSampled counts a request that stands for 2^sampleBits.
+func (c *counter) countSampled(key string, hash uint64, sampleBits uint32) {
 	nth := c.counts[ring.Partition(hash, len(c.counts))].Add(1<<sampleBits) >> sampleBits
 	// Hashing nth picks one request in 16. Taking every 16th instead would see only
 	// one of several keys that are asked for in turn.

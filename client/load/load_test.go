@@ -207,3 +207,17 @@ func BenchmarkAnyReplica(b *testing.B) {
 		AnyReplica(r, "user:42")
 	}
 }
+
+func TestASampleByNumberFavoursNoKeyOfARegularPattern(t *testing.T) {
+	const keys, each = 8, 1 << 17
+	for _, stride := range []uint64{1, 2, 64, 1 << 32} {
+		c := newCounter(keys, false)
+		c.sampleBits.Store(6)
+		for i := range uint64(keys * each) {
+			c.CountNumbered("", i%keys<<61, i*stride)
+		}
+		c.take(func(partition int, requests uint64) {
+			assert.InEpsilon(t, each, requests, 0.1, "stride %d, partition %d", stride, partition)
+		})
+	}
+}

@@ -15,7 +15,14 @@ func BenchmarkGuard(b *testing.B) {
 		name    string
 		handoff ring.Handoff
 		op      guard.Op
-	}{{"shared", ring.Shared, guard.Read}, {"shared-write", ring.Shared, guard.Write}, {"exclusive", ring.Exclusive, guard.Read}} {
+		// overlapping keeps another request running in each range, as on a busy node.
+		overlapping bool
+	}{
+		{name: "shared", handoff: ring.Shared, op: guard.Read},
+		{name: "shared-overlapping", handoff: ring.Shared, op: guard.Read, overlapping: true},
+		{name: "shared-write", handoff: ring.Shared, op: guard.Write},
+		{name: "exclusive", handoff: ring.Exclusive, op: guard.Read},
+	} {
 		b.Run(run.name, func(b *testing.B) {
 			f := newFleet(b, change.Settings{Handoff: run.handoff})
 			a := f.join("a", "b", "c")[0]
@@ -25,6 +32,15 @@ func BenchmarkGuard(b *testing.B) {
 				key := "user:" + strconv.Itoa(i)
 				if owner, _ := r.Owner(key); owner.ID == "a" {
 					tickets = append(tickets, guard.NewTicket(r, owner, key, run.op))
+				}
+			}
+			if run.overlapping {
+				for _, ticket := range tickets {
+					other, err := a.Admit(f.ctx, ticket)
+					if err != nil {
+						b.Fatal(err)
+					}
+					b.Cleanup(func() { _ = other.Done() })
 				}
 			}
 			b.ReportAllocs()

@@ -50,27 +50,39 @@ type Request struct {
 // request briefly if the node is behind the caller. Its error is always a
 // *guard.Refusal, which must reach the caller as one. Otherwise call Done.
 func (n *Node) Admit(ctx context.Context, ticket guard.Ticket) (request Request, err error) {
-	served, hash := n.gate.Admit(&ticket)
-	if served == nil {
-		served, hash, err = n.admitAfterHolding(ctx, ticket)
-		if err != nil {
-			return Request{}, err
-		}
-	}
-	// A struct literal would be built aside and then copied, which slows the guard.
+	// This is short enough to be inlined, which spares copies of the ticket and the request.
+	err = n.admit(ctx, &ticket, &request)
+	return request, err
+}
+
+func (n *Node) admit(ctx context.Context, ticket *guard.Ticket, request *Request) (err error) {
+	// The fields are set one by one, and ahead of the gate where they can be. A Request is
+	// copied with wide loads, which stall on narrower stores that are still under way.
 	request.Key = ticket.Key
-	request.Hash = hash
 	request.Op = ticket.Op
 	request.op = ticket.Op
 	request.key = ticket.Key
 	request.stamp = ticket.Stamp
 	request.node = n
-	request.served = served
-	request.state = newRequestState()
-	if ticket.Op != guard.Forward { // the owner has counted that write
-		n.load.Count(ticket.Key, hash)
+	served, hash, alone := n.gate.AdmitAlone(ticket)
+	if served == nil {
+		served, hash, err = n.admitAfterHolding(ctx, *ticket)
+		if err != nil {
+			*request = Request{}
+			return err
+		}
 	}
-	return request, nil
+	request.Hash = hash
+	request.served = served
+	if alone {
+		request.state = stateIn(&served.LoneRequest)
+	} else {
+		request.state = newRequestState()
+	}
+	if ticket.Op != guard.Forward { // the owner has counted that write
+		n.load.CountNumbered(ticket.Key, hash, hash+request.state.generation)
+	}
+	return nil
 }
 
 func (n *Node) admitAfterHolding(ctx context.Context, ticket guard.Ticket) (served *handoff.ServedSpan, hash uint64, err error) {
@@ -120,6 +132,7 @@ func (r *Request) Done() error {
 	if !first {
 		return r.checkLease()
 	}
+	r.state.recycle(r.served)
 	if r.op == guard.Write && faults == 0 {
 		r.node.gate.Stored(r.Hash, &r.stamp)
 	}

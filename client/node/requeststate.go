@@ -1,13 +1,17 @@
 package node
 
 import (
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+
+	"github.com/ringward/ringward/client/internal/handoff"
 )
 
 // requestState is what all copies of one Request share, so that it ends exactly once.
 //
-// The shared word comes from a pool, which spares the guard an allocation. Ending a
+// To spare the guard an allocation, the shared word is used again: it is the span's own
+// if no other request runs there, and otherwise comes from a pool. Ending a
 // request raises the word's generation, so a copy that outlives its request cannot
 // touch the next one that gets the word.
 type requestState struct {
@@ -30,11 +34,25 @@ const (
 	faultBits = iota
 )
 
-var words = sync.Pool{New: func() any { return new(atomic.Uint64) }}
+// A word starts at a random generation, since the load counter draws its sample by that.
+var words = sync.Pool{New: func() any {
+	word := new(atomic.Uint64)
+	word.Store(rand.Uint64() << faultBits)
+	return word
+}}
 
-func newRequestState() requestState {
-	word := words.Get().(*atomic.Uint64)
+func newRequestState() requestState { return stateIn(words.Get().(*atomic.Uint64)) }
+
+// stateIn takes a word that no running request has.
+func stateIn(word *atomic.Uint64) requestState {
 	return requestState{word: word, generation: word.Load() >> faultBits}
+}
+
+// recycle is for the one call that has ended a request of this span.
+func (s requestState) recycle(served *handoff.ServedSpan) {
+	if s.word != &served.LoneRequest {
+		words.Put(s.word)
+	}
 }
 
 // load returns the request's faults, and whether it has yet to end.
@@ -73,7 +91,6 @@ func (s requestState) end() (_ faults, first bool) {
 			return 0, false
 		}
 		if s.word.CompareAndSwap(s.with(f), (s.generation+1)<<faultBits) {
-			words.Put(s.word)
 			return f, true
 		}
 	}

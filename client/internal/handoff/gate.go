@@ -29,19 +29,26 @@ type Gate struct {
 // Admit returns the span under which a request may run, and its key's hash. The
 // caller must then call Finish. If the span is nil, Explain says why.
 func (g *Gate) Admit(ticket *guard.Ticket) (*ServedSpan, uint64) {
+	s, hash, _ := g.AdmitAlone(ticket)
+	return s, hash
+}
+
+// AdmitAlone is Admit, and also reports whether the span had no other request. Until
+// this one is finished, no other is told so.
+func (g *Gate) AdmitAlone(ticket *guard.Ticket) (_ *ServedSpan, hash uint64, alone bool) {
 	for {
 		v := g.view.Load()
 		if v == nil || !g.isAddressee(v, ticket) {
-			return nil, 0
+			return nil, 0, false
 		}
 		hash := v.ring.Hash(ticket.Key)
 		s := v.find(hash)
 		if s == nil || !s.allows(ticket) || !g.LeaseHolds(s) {
-			return nil, 0
+			return nil, 0, false
 		}
 		state := s.state.Add(oneRequest)
 		if state&closed == 0 {
-			return s, hash
+			return s, hash, state == oneRequest
 		}
 		// A span is closed only after the next view is in place, so try that one.
 		g.uncount(s)

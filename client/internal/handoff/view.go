@@ -19,6 +19,8 @@ type ServedSpan struct {
 	// state is twice the count of requests, plus one once the span is closed.
 	// Having both in one word makes checking and admitting one atomic step.
 	state atomic.Int64
+	// LoneRequest is for the driver, to keep the state of a request that was admitted alone.
+	LoneRequest atomic.Uint64
 	// closedSignal is made only when somebody asks for it.
 	closedSignal atomic.Pointer[chan struct{}]
 }
