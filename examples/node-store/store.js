@@ -62,4 +62,4 @@ http.createServer(async (request, response) => {
   if (request.headers["ringward-session"] !== session) return response.writeHead(421).end();
   if (!call || !body) return response.writeHead(call ? 400 : 404).end();
   response.end(JSON.stringify(call(body) ?? {}));
-}).listen(process.env.PORT, "127.0.0.1");
+}).listen(process.env.PORT, process.env.HOST);

@@ -1,5 +1,5 @@
 """A queue worker for `ringward agent`. All workers share one SQLite file as their queue."""
-import http.server, json, os, sqlite3, sys
+import http.server, json, os, socketserver, sqlite3, sys
 
 db = sqlite3.connect(sys.argv[1], isolation_level=None, timeout=60)
 db.execute("CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, part, body, done_under)")
@@ -28,8 +28,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response_only(status)
         self.end_headers()
 
-http.server.HTTPServer.request_queue_size, http.server.HTTPServer.timeout = 512, 0.05
-server = http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler)
+class Server(socketserver.TCPServer): allow_reuse_address, request_queue_size, timeout = True, 512, 0.05
+server = Server((os.environ["HOST"], int(os.environ["PORT"])), Handler)
 while True:  # one thread takes turns, so no job is running when a release is answered
     server.handle_request()
     waiting = "SELECT id, part, body FROM jobs WHERE done_under IS NULL AND part IN (SELECT value FROM json_each(?))"

@@ -150,7 +150,7 @@ func runApplication() {
 	app.intercept(os.Getenv("HANG"), func(http.ResponseWriter, *http.Request) bool { select {} })
 	terms := make(chan os.Signal, 1)
 	signal.Notify(terms, syscall.SIGTERM)
-	go func() { panic(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), app)) }()
+	go func() { panic(http.ListenAndServe(os.Getenv("HOST")+":"+os.Getenv("PORT"), app)) }()
 	<-terms
 	fmt.Printf("got SIGTERM with %d partitions\n", app.owned())
 }

@@ -48,9 +48,11 @@ func (a *Agent) startChild(ctx context.Context, s *session) error {
 	if err := c.startWatchdog(a.config.Watchdog); err != nil {
 		return appFailure{fmt.Errorf("cannot start the application's watchdog: %w", err)}
 	}
-	_, port, _ := net.SplitHostPort(a.appAddr)
+	host, port, _ := net.SplitHostPort(a.appAddr)
 	c.app = exec.Command(a.config.Command[0], a.config.Command[1:]...)
-	c.app.Env = slices.Concat(a.config.Env, []string{"PORT=" + port, "RINGWARD_AGENT_URL=" + a.LocalURL, "RINGWARD_NODE=" + a.config.Node.ID})
+	c.app.Env = slices.Concat(a.config.Env, []string{
+		"HOST=" + host, "PORT=" + port, "RINGWARD_AGENT_URL=" + a.LocalURL, "RINGWARD_NODE=" + a.config.Node.ID,
+	})
 	c.app.Stdout, c.app.Stderr = a.config.Stdout, a.config.Stderr
 	c.app.WaitDelay = groupWait // its own children may keep its output open
 	c.app.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: c.watchdog.Process.Pid}

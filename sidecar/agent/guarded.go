@@ -132,7 +132,7 @@ func (s *session) pass(req request, key string, owned node.Ownership) (answer, e
 }
 
 func (s *session) exchange(out *http.Request) (answer, error) {
-	response, err := s.http.RoundTrip(out)
+	response, err := s.roundTrip(out)
 	if err != nil {
 		return answer{}, err
 	}

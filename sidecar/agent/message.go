@@ -83,7 +83,8 @@ func isRingwardHeader(name string) bool {
 }
 
 func (r request) op() guard.Op {
-	if r.method == http.MethodGet || r.method == http.MethodHead {
+	switch r.method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
 		return guard.Read
 	}
 	return guard.Write

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"bytes"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringtest"
@@ -31,11 +31,9 @@ func withShortPings(c *Config) { c.PingTimeout = 2 * time.Second }
 
 // asChild runs the test's application, which hangs in the requests for a path.
 func asChild(t *testing.T, hang string) func(*Config) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
+	addr := addrtest.Free(t)
 	return func(c *Config) {
-		c.App = "http://" + listener.Addr().String()
+		c.App = "http://" + addr
 		c.Command = []string{os.Args[0], "application"}
 		c.Watchdog = []string{os.Args[0], "watchdog"}
 		c.Env = append(os.Environ(), "HANG="+hang)

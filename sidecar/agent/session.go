@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -33,7 +34,6 @@ const (
 	// childStartTimeout is how long a child may take to answer its first call.
 	childStartTimeout = 5 * time.Minute
 	startRetryPause   = 50 * time.Millisecond
-	pingsPerTimeout   = 10
 )
 
 // appFailure is why a session has ended, if the application is at fault. It does not
@@ -55,6 +55,8 @@ type session struct {
 	token string
 	// child is nil if somebody else runs the application.
 	child *child
+	// lastAnswer is when the application last answered anything, by sharedClock.
+	lastAnswer atomic.Int64
 
 	// ctx ends with the session. Nothing is sent to the application after that.
 	ctx context.Context
@@ -131,28 +133,6 @@ func (s *session) tryOpen(ctx context.Context) error {
 	return err
 }
 
-// keepPinging ends the session once the application is gone, or has not said for a
-// while that it is well.
-func (s *session) keepPinging(limit time.Duration) {
-	for sleep(s.ctx, limit/pingsPerTimeout) {
-		s.pingUntilWell(limit)
-	}
-}
-
-func (s *session) pingUntilWell(limit time.Duration) {
-	defer whenOverdue(limit, func() { s.fail(fmt.Errorf("the application has answered no ping with a success for %s", limit)) })()
-	for first := true; ; first = false {
-		err := s.call(s.ctx, "ping", struct{}{}, nil)
-		if err == nil || s.ctx.Err() != nil {
-			return
-		}
-		if first {
-			s.log.Warn("the application fails its ping", "error", err)
-		}
-		sleep(s.ctx, limit/pingsPerTimeout)
-	}
-}
-
 // declinedError is an answer that is no success. The application is done with that call.
 type declinedError struct {
 	call   string
@@ -226,7 +206,7 @@ func (s *session) post(ctx context.Context, token, name string, arguments any, l
 		return nil, err
 	}
 	request.Header = http.Header{sessionHeader: {token}, "Content-Type": {"application/json"}}
-	response, err := s.http.RoundTrip(request)
+	response, err := s.roundTrip(request)
 	if err != nil {
 		return nil, err
 	}
@@ -236,6 +216,14 @@ func (s *session) post(ctx context.Context, token, name string, arguments any, l
 		return nil, &declinedError{call: name, status: response.StatusCode, text: answer}
 	}
 	return answer, err
+}
+
+func (s *session) roundTrip(request *http.Request) (*http.Response, error) {
+	response, err := s.http.RoundTrip(request)
+	if err == nil {
+		s.lastAnswer.Store(int64(sharedClock()))
+	}
+	return response, err
 }
 
 // whenOverdue calls f after limit, unless stop is called first. It waits in two steps,
