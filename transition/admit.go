@@ -101,6 +101,9 @@ func (s *State) review(asked change.Batch, options reviewOptions) (review, error
 	}
 
 	s.keepUnfinished(&rest, &asked)
+	if err := s.checkMarks(w, &rest); err != nil {
+		return review{}, err
+	}
 	before := s.headcount(w)
 	if err := s.applyAndCheck(w, &rest); err != nil {
 		return review{}, err

@@ -48,11 +48,13 @@ func (s *State) applyInstant(changes []Change, now time.Time) (*Step, error) {
 }
 
 // doneStep ends changes as done. It commits their draft, unless that changes nothing.
-// A cordon is no part of an epoch, but gets one so that history shows it.
+// A cordon is no part of an epoch, but gets one so that history shows it. So does
+// taking over a health check's mark.
 func (s *State) doneStep(draft *ring.Delta, changes []Change) (*Step, error) {
 	changesCordons := slices.ContainsFunc(changes, func(c Change) bool { return c.Batch.ChangesCordons() })
 	anyHalfDone := slices.ContainsFunc(changes, func(c Change) bool { return s.isHalfDone(c.ID) })
-	if s.changesNothing(draft) && !changesCordons && !anyHalfDone {
+	altersOnlyTheHead := changesCordons || anyHalfDone || s.takesOverAMark(changes)
+	if s.changesNothing(draft) && !altersOnlyTheHead {
 		return s.endStep(changes, change.Done, "", draft.Time), nil
 	}
 	step, err := s.epochStep(draft, changes)

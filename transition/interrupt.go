@@ -122,8 +122,8 @@ func (s *State) mustNotBeUndone(c Change) bool {
 		// A forced change may be refused once the ring has a node less.
 		return s.classOf(b) == repair || b.Force || hasLost(settings.PhaseTimeout)
 	}
-	// An abort keeps a node's new address. With the old ranges, no nginx config could express it.
-	keepsItsEffect := s.placesByReachability() && slices.ContainsFunc(b.Update, change.Member.AffectReachability)
+	// An abort keeps a node's new address or up. With the old ranges, no config could express it.
+	keepsItsEffect := slices.ContainsFunc(b.Update, s.reroutes)
 	// To skip the overlap is better than to run otherwise than planned.
 	isExact := b.IfEpoch != 0 || b.Layout != nil
 	return keepsItsEffect || isExact || hasLost(settings.Overlap)

@@ -124,12 +124,17 @@ func (s *State) asksToPlaceAfresh(b *change.Batch) bool {
 
 // movesRanges reports whether what is said of a node can move ranges.
 func (s *State) movesRanges(m change.Member) bool {
-	return m.AffectPlacement() || s.placesByReachability() && m.AffectReachability()
+	return m.AffectPlacement() || s.reroutes(m)
 }
 
-// placesByReachability holds for nginx, which hashes a server's address, and sends a
-// down server's keys elsewhere.
-func (s *State) placesByReachability() bool { return s.Ring.Settings().Placement == ring.Nginx }
+// reroutes reports whether an address or an up moves ranges. nginx hashes a server's address.
+func (s *State) reroutes(m change.Member) bool {
+	return m.Up != nil && s.placesByUp() || m.Addr != "" && s.Ring.Settings().Placement == ring.Nginx
+}
+
+// placesByUp holds where another program routes by the ranges alone, so that a down
+// server's keys must be given to others.
+func (s *State) placesByUp() bool { return s.Ring.Settings().Adopted() }
 
 func (p *proposal) placementRequest() placement.Request {
 	s := p.from

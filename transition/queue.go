@@ -86,7 +86,7 @@ func setsReplicasOrLayout(b *change.Batch) bool { return b.Replicas != 0 || b.La
 // down. Where that moves ranges, it still need not wait for the member's new weight.
 func (s *State) onlyMarksAMember(m change.Member, earlier *earlierChanges) bool {
 	onlyUp := m.Up != nil && m.Addr == "" && !m.AffectPlacement()
-	return onlyUp && s.placesByReachability() && s.isMember(m.ID) && earlier.adding[m.ID] == nil
+	return onlyUp && s.placesByUp() && s.isMember(m.ID) && earlier.adding[m.ID] == nil
 }
 
 // enqueue puts one pending change into the queue.

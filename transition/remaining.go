@@ -18,6 +18,7 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 		}
 	}
 	r := remainder{s: s, w: w, asked: &asked, rest: asked, forcedAlready: s.forcedAlready(&asked), beingRebuilt: s.openRebuilds()}
+	r.markedByCheck = setOf(s.markedByCheckAfter(s.Open))
 	r.rest.Join, r.rest.Update, r.rest.Leave, r.rest.Replace = nil, nil, nil, nil
 	for _, m := range asked.Join {
 		m = s.asItWas(m)
@@ -63,6 +64,7 @@ type remainder struct {
 	rest  change.Batch
 	// These are the nodes for which open changes do what the request asks.
 	forcedAlready, beingRebuilt map[string]bool
+	markedByCheck               map[string]bool
 }
 
 // addUpdate keeps the fields in which a node differs from what is asked.
@@ -72,7 +74,13 @@ func (r *remainder) addUpdate(m change.Member) {
 		r.rest.Update = append(r.rest.Update, m) // applying it will say what is wrong
 		return
 	}
-	if fields, differs := change.Between(n, m.Onto(n)); differs {
+	fields, differs := change.Between(n, m.Onto(n))
+	// To mark a node down that a health check has marked is news: it keeps the node down.
+	if marksDown(m) && !r.asked.Check && r.markedByCheck[m.ID] {
+		fields.Up = m.Up
+		differs = true
+	}
+	if differs {
 		r.rest.Update = append(r.rest.Update, change.Member{ID: m.ID, Fields: fields})
 	}
 }

@@ -46,7 +46,7 @@ func (s *State) fieldsToReturnTo(past ring.Node) change.Fields {
 	}
 	fields, _ := change.Between(present, past)
 	fields.Up = nil
-	if s.Ring.Settings().Placement == ring.Nginx {
+	if s.placesByUp() {
 		fields.Up = &past.Up // part of that program's mapping
 	}
 	return fields

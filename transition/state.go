@@ -51,6 +51,9 @@ type Head struct {
 	CopiesTakeLong bool `json:"copies_take_long,omitempty"`
 	// Cordons are those of the changes that are done. CordonsInForce has the others too.
 	Cordons Cordons `json:"cordons,omitempty"`
+	// MarkedByCheck are the members of a timed ring that were last marked down by a health
+	// check, sorted. A check may bring up only these.
+	MarkedByCheck []string `json:"marked_by_check,omitempty"`
 	// Failures say on which nodes a span could not be acquired.
 	Failures Failures `json:"failures,omitempty"`
 	// Silent are the members that failovers avoid for a while.

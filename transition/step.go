@@ -43,7 +43,9 @@ func (s *State) epochStep(draft *ring.Delta, causes []Change) (*Step, error) {
 	entry.Summary = change.Some(summaries)
 	slices.Sort(entry.Nodes)
 	entry.Nodes = slices.Compact(entry.Nodes)
-	return &Step{Ring: next, Delta: draft, Entry: entry, Head: s.Head}, nil
+	step := &Step{Ring: next, Delta: draft, Entry: entry, Head: s.Head}
+	step.Head.MarkedByCheck = s.markedByCheckAfter(causes)
+	return step, nil
 }
 
 // endStep returns a step that ends changes and makes no epoch. Any that are half done are taken back first.

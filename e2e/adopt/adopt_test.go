@@ -124,6 +124,15 @@ func TestTwemproxyAgreesBeforeAndAfterAJoin(t *testing.T) {
 	o.run("", "join", "carts", "new="+addrs[3], "--weight", "2")
 	o.run("", "export", "carts", "--to", "twemproxy", "--output", path, "--listen", listen)
 	assert.Subset(t, compare(), addrs)
+
+	mark := func(flag string) []string {
+		listen = fleettest.SocketPath(t)
+		o.run("", "update", "carts", "named", flag)
+		o.run("", "export", "carts", "--to", "twemproxy", "--output", path, "--listen", listen)
+		return compare()
+	}
+	assert.NotContains(t, mark("--down"), addrs[1])
+	assert.Subset(t, mark("--up"), addrs)
 }
 
 func TestEveryRecordedKeyMatchesThroughTheServer(t *testing.T) {

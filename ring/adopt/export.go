@@ -185,6 +185,10 @@ func servingNodes(r *ring.Ring) []ring.Node {
 		notServing = ring.Leaving
 	}
 	nodes := slices.DeleteFunc(r.Nodes(), func(n ring.Node) bool { return n.State == notServing })
+	// twemproxy cannot list a server as down, so one that has given up its keys is left out.
+	if r.Settings().Placement == ring.Ketama && slices.ContainsFunc(nodes, func(n ring.Node) bool { return n.Up }) {
+		nodes = slices.DeleteFunc(nodes, func(n ring.Node) bool { return !n.Up && r.Share(n.ID) == 0 })
+	}
 	slices.SortStableFunc(nodes, func(a, b ring.Node) int { return cmp.Compare(a.Order, b.Order) })
 	return nodes
 }

@@ -26,6 +26,7 @@ type Batch struct {
 	AcceptLoss   []ring.Span   `json:"accept_loss,omitzero" doc:"With force: the only spans whose data may be lost, as a plan's at_risk gave them. By default, those that are at risk when the change is stored."`
 	AcceptDigest string        `json:"accept_digest,omitempty" doc:"With force, in place of accept_loss: a plan's at_risk_digest. The change is refused unless exactly the same spans are at risk."`
 	Stopping     string        `json:"stopping,omitempty" doc:"With the leave of one stateless node: the id of its lease. The node hands its ranges over because it is stopping, and may rejoin under any later lease."`
+	Check        bool          `json:"check,omitempty" doc:"With updates that set only up: a health check asks. That is refused if most members would be down, or if it brings up a member that no check marked down."`
 	Reason       string        `json:"reason,omitempty" doc:"Kept in the ring's history."`
 	IfEpoch      uint64        `json:"if_epoch,omitempty" minimum:"1" doc:"Run only from this epoch, and so exactly as its plan said."`
 	Cordoning

@@ -26,6 +26,9 @@ func (b *Batch) validate() error {
 	if err := b.validateAcceptedLoss(); err != nil {
 		return err
 	}
+	if err := b.validateCheck(); err != nil {
+		return err
+	}
 	if err := b.validateCordoning(); err != nil {
 		return err
 	}

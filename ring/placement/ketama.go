@@ -35,15 +35,22 @@ func KetamaLabel(id string) string {
 	return id
 }
 
-// ketamaPoints returns the points of twemproxy's ketama distribution, which has
-// no way to list a server as down.
+// ketamaPoints returns the points of twemproxy's ketama distribution. twemproxy has
+// no way to list a server as down, so the points are those of a pool without the
+// nodes that are down, unless no node is up.
 func ketamaPoints(nodes []ring.Node) []point {
-	points := make([]point, 0, len(nodes)*ketamaPointsPerNode)
-	labels, total := make([]string, len(nodes)), totalWeight(nodes)
+	anyUp := slices.ContainsFunc(nodes, func(n ring.Node) bool { return n.Up })
+	isLeftOut := func(n ring.Node) bool { return anyUp && !n.Up }
+	pool := slices.DeleteFunc(slices.Clone(nodes), isLeftOut)
+	points := make([]point, 0, len(pool)*ketamaPointsPerNode)
+	labels, total := make([]string, len(nodes)), totalWeight(pool)
 	for i, n := range nodes {
+		if isLeftOut(n) {
+			continue
+		}
 		labels[i] = KetamaLabel(n.ID)
 		prefix := slices.Grow([]byte(labels[i]+"-"), 8)
-		for d := range ketamaDigests(n.Weight, total, len(nodes)) {
+		for d := range ketamaDigests(n.Weight, total, len(pool)) {
 			digest := md5.Sum(strconv.AppendInt(prefix, int64(d), 10))
 			for word := range slices.Chunk(digest[:], 4) {
 				points = append(points, point32(binary.LittleEndian.Uint32(word), i))

@@ -27,7 +27,6 @@ func TestKetamaLabel(t *testing.T) {
 func TestKetamaGivesASharedPointToTheShorterLabel(t *testing.T) {
 	nodes := listedServers(1, 1)
 	nodes[0].ID, nodes[1].ID = "cache-1376", "cache-517"
-	nodes[1].Up = false // which ketama ignores
 	points := ketamaPoints(nodes)
 	require.Len(t, points, 319)
 	assert.Len(t, slices.DeleteFunc(points, func(p point) bool { return p.node != 1 }), 160)
