@@ -44,6 +44,17 @@ type Ring struct {
 	StoreFull       string   `json:"store_full,omitempty" doc:"When one ring is read as it is now: why nothing new can be stored, if that is so."`
 }
 
+// Staying returns the members that are not leaving.
+func (r Ring) Staying() []ring.Node {
+	var staying []ring.Node
+	for _, n := range r.Nodes {
+		if n.State != ring.Leaving {
+			staying = append(staying, n.Node)
+		}
+	}
+	return staying
+}
+
 // Node is a member with its share.
 type Node struct {
 	ring.Node

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/cmd/ringward/internal/memberfile"
 	"github.com/ringward/ringward/cmd/ringward/internal/output"
 	"github.com/ringward/ringward/ring"
@@ -16,8 +15,8 @@ import (
 
 func applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "apply RING FILE",
-		Short: "Make a ring's members equal to a file",
+		Use:   "apply RING [FILE]",
+		Short: "Make a ring's members equal to a file, or to a DNS name's records",
 		Long: `Make a ring's members equal to a YAML or JSON list; - is standard input.
 It shows the plan and then runs exactly that plan. A field that is left out keeps its value.
 
@@ -27,25 +26,46 @@ It shows the plan and then runs exactly that plan. A field that is left out keep
   ...
 
 The last line, "...", shows that the file was not cut off. Without it no node is removed.
-JSON needs no such line.`,
+JSON needs no such line.
+
+With --dns in place of FILE, the members of a timed ring come from DNS. An answer
+that fails, is empty or lacks more than a third of the members removes nobody.`,
 		Example: `  ringward ring show store --members > members.yaml
   ringward apply store members.yaml --dry-run
-  ringward apply store members.yaml --reason "March order"`,
+  ringward apply store members.yaml --reason "March order"
+  ringward apply cache --dns memcached.default.svc.cluster.local:11211 --watch
+  ringward apply web --dns _web._tcp.service.consul --name-server 127.0.0.1:8600`,
 	}
 	options := addChangeFlags(cmd)
 	addForceFlags(cmd)
 	replicas := addReplicasFlag(cmd)
+	dns := addDNSFlags(cmd)
 	return remoteCommand(cmd, func(c *call, args []string) error {
-		return c.apply(args[0], args[1], *replicas, options)
+		if err := checkApplyFlags(cmd, dns, len(args) > 1); err != nil {
+			return err
+		}
+		if len(args) == 1 {
+			return c.applyDNS(args[0], dns, *replicas, options)
+		}
+		file, err := readMemberFile(stdin(c.cmd), args[1])
+		if err != nil {
+			return err
+		}
+		return c.apply(args[0], memberList{name: args[1], batch: file.Batch}, *replicas, options)
 	})
 }
 
-// apply makes a ring's members equal to the file at path. If replicas is zero, it stays.
-func (c *call) apply(name, path string, replicas int, options *changeOptions) error {
-	file, err := readMemberFile(stdin(c.cmd), path)
-	if err != nil {
-		return err
-	}
+// memberList is a file or an answer from DNS.
+type memberList struct {
+	name string
+	// batch returns what makes the present members equal to the list.
+	batch func(members []ring.Node) (change.Batch, error)
+	// isPartial, if set, says that the last batch left some of the difference.
+	isPartial func() bool
+}
+
+// apply makes a ring's members equal to a list. If replicas is zero, it stays.
+func (c *call) apply(name string, list memberList, replicas int, options *changeOptions) error {
 	open, err := c.openChanges(c.ctx(), name)
 	if err != nil {
 		return err
@@ -54,7 +74,7 @@ func (c *call) apply(name, path string, replicas int, options *changeOptions) er
 	if !options.dryRun && !options.noWait {
 		open, err = c.waitUntilAtRest(name, open)
 		if err != nil {
-			return fmt.Errorf("%s was not applied: %w", path, err)
+			return fmt.Errorf("%s was not applied: %w", list.name, err)
 		}
 	}
 	for _, status := range open {
@@ -65,10 +85,10 @@ func (c *call) apply(name, path string, replicas int, options *changeOptions) er
 	if err != nil {
 		return err
 	}
-	members := stayingMembers(r)
-	batch, err := file.Batch(members)
+	members := r.Staying()
+	batch, err := list.batch(members)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", list.name, err)
 	}
 	if replicas != r.Replicas {
 		batch.Replicas = replicas
@@ -86,10 +106,12 @@ func (c *call) apply(name, path string, replicas int, options *changeOptions) er
 	switch {
 	case options.dryRun && c.json: // a script expects a plan
 		return c.runChange(name, noOpBatch(members), options)
+	case list.isPartial != nil && list.isPartial(): // the caller says what is left
+		return nil
 	case !options.dryRun && isMoving: // the members equal the file only once that change is done
 		return c.printOutcome(name, moving)
 	}
-	return printResultLine(c, noChangeAt(r.Epoch), "Nothing to do: the members of ring %s equal %s, at epoch %d.", name, path, r.Epoch)
+	return printResultLine(c, noChangeAt(r.Epoch), "Nothing to do: the members of ring %s equal %s, at epoch %d.", name, list.name, r.Epoch)
 }
 
 // waitUntilAtRest follows the open changes that are moving, and returns the others.
@@ -121,17 +143,6 @@ func findMoving(open []change.Status) (change.Status, bool) {
 		}
 	}
 	return change.Status{}, false
-}
-
-// stayingMembers returns the members that belong in a member file.
-func stayingMembers(r wire.Ring) []ring.Node {
-	var staying []ring.Node
-	for _, n := range r.Nodes {
-		if n.State != ring.Leaving {
-			staying = append(staying, n.Node)
-		}
-	}
-	return staying
 }
 
 // readMemberFile reads standard input if path is "-".

@@ -36,6 +36,7 @@ func rootCommand() *cobra.Command {
 		serveCommand(),
 		agentCommand(),
 		proxyCommand(),
+		checkCommand(),
 	)
 	addGroup(root, "Change:",
 		ringCommand(),

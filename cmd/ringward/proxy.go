@@ -2,10 +2,12 @@ package main
 
 import (
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ringward/ringward/sidecar/httpproxy"
 	"github.com/ringward/ringward/sidecar/memcached"
 )
 
@@ -13,55 +15,56 @@ import (
 type proxyFlags struct {
 	listen   string
 	protocol string
-	timeout  time.Duration
+	// timeout is zero for the protocol's default.
+	timeout time.Duration
 }
 
 func proxyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "proxy RING --listen ADDR --protocol memcached",
+		Use:   "proxy RING --listen ADDR",
 		Short: "Pass each request on to the owner of its key",
-		Long: `Serve clients that know nothing of the ring, until Ctrl-C. For memcached, the proxy
-stands in for twemproxy, and moves the entries when servers join and leave.`,
-		Example: `  ringward proxy cache --listen 127.0.0.1:22121 --protocol memcached`,
+		Long: `Serve clients that know nothing of a timed ring, until Ctrl-C. For HTTP, the proxy
+passes over dead backends, and never sends a request twice. For memcached, it stands
+in for twemproxy, and moves the entries when servers join and leave.`,
+		Example: `  ringward proxy web --listen 127.0.0.1:8080 --key cookie:session
+  ringward proxy cache --listen 127.0.0.1:22121 --protocol memcached`,
 	}
-	var proxy proxyFlags
-	flags := cmd.Flags()
-	flags.StringVar(&proxy.listen, "listen", "", "`ADDR` to listen on: host:port, or a socket's path")
-	flags.StringVar(&proxy.protocol, "protocol", "", "`NAME` of what clients and servers speak: memcached")
-	flags.DurationVar(&proxy.timeout, "timeout", memcached.DefaultTimeout, "`DURATION` that a server may take to answer")
+	proxy := proxyFlags{protocol: "http"}
+	cmd.Flags().StringVar(&proxy.listen, "listen", "", "`ADDR` to listen on: host:port, or a socket's path")
 	_ = cmd.MarkFlagRequired("listen") // the flag exists
+	choiceFlag(cmd, &proxy.protocol, "protocol", "`NAME` of what clients and servers speak", "http", "memcached")
+	showDefault(cmd, "protocol", proxy.protocol)
+	positiveDurationFlag(cmd, &proxy.timeout, "timeout", "`DURATION` that a server may take to answer")
+	showDefault(cmd, "timeout", httpproxy.DefaultBackendTimeout.String()+", or "+memcached.DefaultTimeout.String()+" for memcached")
+	httpConfig := addHTTPProxyFlags(cmd)
 	return remoteCommand(cmd, func(c *call, args []string) error {
-		if proxy.protocol != "memcached" {
-			return usagef("give --protocol memcached")
-		}
-		if proxy.timeout <= 0 {
-			return usagef("--timeout must be above zero")
-		}
-		format := "text"
-		if c.json {
-			format = "json"
-		}
-		log, err := newLog(c.notes(), format, "info")
+		log, err := c.log()
 		if err != nil {
+			return err
+		}
+		if proxy.protocol == "http" {
+			return c.proxyHTTP(args[0], proxy, *httpConfig, log)
+		}
+		if err := refuseFlags(cmd, "is for HTTP only", httpProxyFlags...); err != nil {
 			return err
 		}
 		return c.proxyMemcached(args[0], proxy, log)
 	})
 }
 
+// openListener serves both protocols, which take the same forms of address.
+func (f proxyFlags) openListener() (net.Listener, error) { return memcached.Listen(f.listen) }
+
 func (c *call) proxyMemcached(name string, flags proxyFlags, log *slog.Logger) error {
-	if _, err := c.Ring(c.ctx(), name); err != nil {
-		if !isTemporary(err) {
-			return err
-		}
-		log.Warn("waiting for a coordinator", "err", err)
+	if err := c.checkAccess(name, log); err != nil {
+		return err
 	}
 	proxy, err := memcached.Dial(c.ctx(), memcached.Config{Client: c.followerConfig(name), Timeout: flags.timeout, Log: log})
 	if err != nil {
 		return err
 	}
 	defer proxy.Close()
-	listener, err := memcached.Listen(flags.listen)
+	listener, err := flags.openListener()
 	if err != nil {
 		return err
 	}

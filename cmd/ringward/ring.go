@@ -133,7 +133,7 @@ func ringShowCommand() *cobra.Command {
 			return err
 		}
 		if *asMemberFile {
-			return memberfile.Write(c.out(), stayingMembers(r))
+			return memberfile.Write(c.out(), r.Staying())
 		}
 		return printResult(c, r, func(w io.Writer) error { return render.Ring(w, r) })
 	})
