@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"runtime"
 	"strings"
@@ -65,6 +66,7 @@ func emptied(buffer []byte) []byte {
 // After its first failure it fails every call, so a link never outlives its server's process.
 type link struct {
 	conn    net.Conn
+	socket  io.ReadWriter
 	timeout time.Duration
 	// readRecord is the command that ends each write.
 	readRecord string
@@ -106,9 +108,10 @@ func (p *Proxy) dialLink(addr string) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
+	socket := socketOf(conn)
 	l := &link{
-		conn: conn, timeout: p.config.Timeout, readRecord: "mg " + p.recordKey() + " c v\r\n",
-		woken: make(chan struct{}, 1), reader: bufio.NewReaderSize(conn, 64<<10),
+		conn: conn, socket: socket, timeout: p.config.Timeout, readRecord: "mg " + p.recordKey() + " c v\r\n",
+		woken: make(chan struct{}, 1), reader: bufio.NewReaderSize(socket, 64<<10),
 	}
 	l.running.Go(func() {
 		defer context.AfterFunc(p.life, func() { l.fail(net.ErrClosed) })()
@@ -223,14 +226,14 @@ func (l *link) exchange(calls []*call) error {
 	timeout := l.timeout * time.Duration(1+len(l.out)/bytesPerTimeout)
 	_ = l.conn.SetDeadline(time.Now().Add(timeout)) // if it fails, so does the write
 	if len(l.out) <= smallWrite {
-		if _, err := l.conn.Write(l.out); err != nil {
+		if _, err := l.socket.Write(l.out); err != nil {
 			return err
 		}
 		return l.readReplies(calls, timeout)
 	}
 	written := make(chan error, 1)
 	go func() {
-		_, err := l.conn.Write(l.out)
+		_, err := l.socket.Write(l.out)
 		written <- err
 	}()
 	err := l.readReplies(calls, timeout)

@@ -25,6 +25,7 @@ const (
 type session struct {
 	proxy  *Proxy
 	conn   net.Conn
+	socket io.ReadWriter
 	parser parser
 	window window
 
@@ -49,7 +50,7 @@ func (p *Proxy) serveClient(ctx context.Context, conn net.Conn) {
 	}
 	defer context.AfterFunc(ctx, func() { _ = stopReading() })()
 
-	s := &session{proxy: p, conn: conn, parser: parser{ownKeys: p.ownKeys}, window: window{proxy: p}}
+	s := &session{proxy: p, conn: conn, socket: socketOf(conn), parser: parser{ownKeys: p.ownKeys}, window: window{proxy: p}}
 	for !s.parser.ended && ctx.Err() == nil {
 		err := s.read()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -82,7 +83,7 @@ func (s *session) read() error {
 	if len(s.input) == cap(s.input) {
 		s.input = slices.Grow(s.input, max(len(s.input), inputSize))
 	}
-	n, err := s.conn.Read(s.input[len(s.input):cap(s.input)])
+	n, err := s.socket.Read(s.input[len(s.input):cap(s.input)])
 	s.input = s.input[:len(s.input)+n]
 	return err
 }
@@ -177,7 +178,7 @@ func (s *session) flush() error {
 		return nil
 	}
 	_ = s.conn.SetWriteDeadline(time.Now().Add(s.proxy.config.ClientTimeout)) // if it fails, so does the write
-	_, err := s.conn.Write(s.output)
+	_, err := s.socket.Write(s.output)
 	s.output = emptied(s.output)
 	return err
 }
