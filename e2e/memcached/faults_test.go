@@ -1,6 +1,7 @@
 package memcached_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -117,4 +118,23 @@ func TestWithoutACoordinatorTheServersAreTheWitnesses(t *testing.T) {
 	})
 	hang.drop()
 	p.awaitMatch(key, "^v$")
+}
+
+func TestAServerThatMissedTooManyWritesLosesAllItsEntries(t *testing.T) {
+	f := newFleet(t, "a")
+	p := f.startProxy(impatient)
+	f.direct("a").set("old", "k0")
+	p.awaitMatch("k0", "^old$")
+	hang := f.relays["a"].holdAll("")
+	var deletes strings.Builder
+	for i := range 100_001 {
+		fmt.Fprintf(&deletes, "delete k%d noreply\r\n", i)
+	}
+	require.Empty(t, ask(t, p.addr, deletes.String()))
+	hang.drop()
+	eventually(t, "the server is back", func() bool {
+		value := p.get("k0")
+		require.NotEqual(t, "old", value)
+		return value == miss
+	})
 }

@@ -149,7 +149,9 @@ func (m *moveSweep) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.proxy.log.Info("moved entries", "server", s.addr, "entries", moved, "epoch", v.Epoch())
+		if moved > 0 {
+			s.proxy.log.Info("moved entries", "server", s.addr, "entries", moved, "epoch", v.Epoch())
+		}
 		if isAll {
 			return nil
 		}
@@ -173,6 +175,9 @@ func (m *moveSweep) moveListed(ctx context.Context, entries []listed) (moved int
 			return moved, err
 		}
 		done, err := m.moveBatch(entries[:count])
+		if errors.Is(err, errOutdated) { // a record has changed, as when leftovers are cleared
+			done, err = m.moveBatch(entries[:count])
+		}
 		moved += done
 		firstErr = cmp.Or(firstErr, err)
 		entries = entries[count:]
