@@ -3,6 +3,8 @@ package main
 import (
 	"log/slog"
 	"net"
+	"os"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,6 +60,10 @@ func (f proxyFlags) openListener() (net.Listener, error) { return memcached.List
 func (c *call) proxyMemcached(name string, flags proxyFlags, log *slog.Logger) error {
 	if err := c.checkAccess(name, log); err != nil {
 		return err
+	}
+	// Threads that look for work take the CPU from the applications and servers beside the proxy.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0)/2, 1))
 	}
 	proxy, err := memcached.Dial(c.ctx(), memcached.Config{Client: c.followerConfig(name), Timeout: flags.timeout, Log: log})
 	if err != nil {

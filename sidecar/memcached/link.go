@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"runtime"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -84,23 +83,6 @@ type link struct {
 	reader      *bufio.Reader
 	out         []byte
 	recordReply []byte
-}
-
-func (p *Proxy) dial(addr string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: p.config.Timeout}
-	network, address := networkOf(addr)
-	return dialer.DialContext(p.life, network, address)
-}
-
-// Listen listens on a host:port, or on a Unix socket that is given as /path or unix:path.
-func Listen(addr string) (net.Listener, error) { return net.Listen(networkOf(addr)) }
-
-func networkOf(addr string) (network, address string) {
-	path, hasPrefix := strings.CutPrefix(addr, "unix:")
-	if hasPrefix || strings.HasPrefix(addr, "/") {
-		return "unix", path
-	}
-	return "tcp", addr
 }
 
 func (p *Proxy) dialLink(addr string) (*link, error) {
