@@ -123,6 +123,15 @@ func (f *fleet) start(id string) change.Member {
 		}
 		server = f.links[id].URL
 	}
+	p := f.spawn(id, server, listen)
+	f.nodes[id] = &member{p, p.Expect(`serving .*addr=(\S+)\n`)[1]}
+	return change.Member{ID: id, Fields: change.Fields{Addr: f.nodes[id].addr}}
+}
+
+func (f *fleet) spawn(id, server, listen string) *processtest.Process {
+	if hasAgent(f.program) {
+		return f.spawnAgent(id, server, listen)
+	}
 	args := []string{"--server", server, "--ring", name, "--id", id, "--listen", listen, "--await-join"}
 	if f.program != counterProgram {
 		args = append(args, "--dir", f.disk(id))
@@ -132,9 +141,7 @@ func (f *fleet) start(id string) change.Member {
 	if *otherKV != "" && f.program == kvProgram && isEven {
 		program = *otherKV
 	}
-	p := processtest.Spawn(f.t, program, args...)
-	f.nodes[id] = &member{p, p.Expect(`serving .*addr=(\S+)\n`)[1]}
-	return change.Member{ID: id, Fields: change.Fields{Addr: f.nodes[id].addr}}
+	return processtest.Spawn(f.t, program, args...)
 }
 
 func (f *fleet) disk(id string) string { return filepath.Join(f.dir, id) }

@@ -3,6 +3,7 @@
 package chaos_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"maps"
@@ -33,7 +34,7 @@ const stormTTL = 3 * time.Second
 
 // newStormFleet returns five members, each of which can be cut off.
 func newStormFleet(t *testing.T, program string, settings change.Settings) *fleet {
-	settings.Partitions = 256
+	settings.Partitions = cmp.Or(settings.Partitions, 256)
 	f := newFleet(t, program, stormTTL, settings)
 	f.links = map[string]*etcdtest.Link{}
 	f.run(change.Batch{Join: f.startNew(5)})
