@@ -1,14 +1,17 @@
 package main
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/dnstest"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
 )
@@ -61,4 +64,19 @@ func TestApplyFromDNS(t *testing.T) {
 	apply("web", exitFailed, "nobody is removed", 4)
 	apply("web", exitFailed, "add --allow-shrink", 4)
 	apply("web --allow-shrink", exitDone, "is done", 1)
+
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	root := rootCommand()
+	root.SetArgs(strings.Fields("apply web --dns app.test:80 --watch --interval 20ms --remove-after 1ms --name-server " + dns.Addr + " --server " + coordinator.URL))
+	root.SetErr(t.Output())
+	ended := make(chan int, 1)
+	go func() { ended <- execute(ctx, root) }()
+	dns.Set("app.test 10.0.0.5")
+	follower := ringtest.Dial(t, client.Config{Endpoints: []string{coordinator.URL}, Ring: "web"})
+	ringtest.Until(t, follower, "the new server alone", func(r *ring.Ring) bool {
+		return r.NumNodes() == 1 && r.Nodes()[0].ID == "10.0.0.5:80"
+	})
+	stop()
+	assert.Equal(t, exitDone, <-ended)
 }

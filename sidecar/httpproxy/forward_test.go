@@ -88,7 +88,7 @@ func TestStreamsFlowBothWays(t *testing.T) {
 }
 
 func TestAWebSocketOutlastsTheTimeoutsAndClosesByHalves(t *testing.T) {
-	const timeout = time.Second
+	const timeout = 2 * time.Second
 	s := start(t, httpproxy.Config{ClientTimeout: timeout}, echoAtOnce)
 	c := s.dial()
 	c.send(upgrade).expect("")
@@ -146,7 +146,7 @@ func TestAnUnreadBodyIsNeverTakenForARequest(t *testing.T) {
 
 func TestSlowClientsAreTimedOut(t *testing.T) {
 	endless := make(chan struct{})
-	s := start(t, httpproxy.Config{ClientTimeout: time.Second}, func(w http.ResponseWriter, r *http.Request) {
+	s := start(t, httpproxy.Config{ClientTimeout: 2 * time.Second}, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/endless" {
 			echo(w, r)
 			return
