@@ -149,3 +149,18 @@ func TestOnlyAnExclusiveRingTakesTheLongestLeaseAsItsTTL(t *testing.T) {
 		require.Equal(t, want, restoreOne(t, usually, saved).Step.Ring.Settings().LeaseTTL, handoff)
 	}
 }
+
+// With three replicas a write needs two owners, which the ranges of later waves do not have.
+func TestARingFileFromAnEarlyWaveDoesNotRaiseReplicas(t *testing.T) {
+	f := newFleet(t, ring.Shared, "n1", "n2", "n3")
+	f.submit(change.Batch{Replicas: 1})
+	f.runUntil(ring.Stable)
+	early := f.backUp()
+	pace := ring.DefaultPace()
+	pace.MaxMoving = 0.25
+	f.state.Paced.Set = &pace
+	f.submit(change.Batch{Replicas: 3})
+
+	restored := restoreOne(t, usually, early, f.runUntil(ring.Cutover)).Step.Ring
+	require.Equal(t, 1, restored.Settings().Replicas)
+}

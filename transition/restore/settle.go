@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -94,14 +95,16 @@ func departedBy(file *ring.Ring, saved *transition.State) []transition.Departure
 func transitionIn(file *ring.Ring) transition.Unrecorded {
 	// A ring's settings change only as a transition ends. Left with fewer
 	// replicas than its ranges have, it would give up the new copies at its next change.
-	t := transition.Unrecorded{Replicas: file.Settings().Replicas}
+	// Left with more than the ranges of later waves have, it would take no writes for those.
+	fewestOwners := math.MaxInt
 	isOldOwner := map[string]bool{}
 	for rg := range file.All() {
-		t.Replicas = max(t.Replicas, len(rg.Next))
+		fewestOwners = min(fewestOwners, len(rg.Final()))
 		for _, id := range rg.Owners {
 			isOldOwner[id] = true
 		}
 	}
+	t := transition.Unrecorded{Replicas: max(file.Settings().Replicas, fewestOwners)}
 	// A joining node that is among the old owners is not new. It is being rebuilt.
 	for _, n := range file.Nodes() {
 		if n.State == ring.Joining && !isOldOwner[n.ID] {
