@@ -2,6 +2,7 @@ package transition
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ringward/ringward/ring"
@@ -79,6 +80,17 @@ func (s *State) whyEvictionCopiesTooMuch(n ring.Node, fleet *fleet) string {
 		return fmt.Sprintf("more than half of the nodes in zone %q are down or were just evicted, "+advice, n.Zone, ring.Duration(s.lossWindow()))
 	}
 	return ""
+}
+
+// evictsWithoutReceivers reports whether an eviction would take a range's owner away and give it
+// no other. One that is half done is not held back, and nodes may have gone down since it began.
+func (p *proposal) evictsWithoutReceivers() bool {
+	evicts := func(c Change) bool { return c.isAutomatic() && slices.ContainsFunc(c.Batch.Leave, p.from.hasData) }
+	getsShort := func(rg ring.Range) bool {
+		return rg.Moving && len(rg.Next) < min(len(rg.Owners), p.wanted.settings.Replicas)
+	}
+	isTakenBack := p.changes[0].reverses
+	return !isTakenBack && slices.ContainsFunc(p.changes, evicts) && slices.ContainsFunc(p.ranges, getsShort)
 }
 
 // lossWindow is for how long an eviction counts as part of the present outage.

@@ -103,6 +103,9 @@ func (p *proposal) checkStart() ([]change.Wait, error) {
 	if len(p.waits) > 0 {
 		return p.waits, nil
 	}
+	if p.evictsWithoutReceivers() {
+		return []change.Wait{{Why: "the eviction would lower the number of copies, since too few nodes are up: bring one back, or join another"}}, nil
+	}
 	return nil, p.checkAccepted()
 }
 
