@@ -50,6 +50,7 @@ var removals = []removal{
 	{"a stateless node is failed over", "transition/upkeep.go", "m.upkeep.toFailOver = s.judgeFailovers(down, &held)", ""},
 	{"the leader asks for a node that is back", "transition/upkeep.go", " m.nextRejoin,", ""},
 	{"a removed process stays out", "transition/standing.go", "(d.hadDisk(claim) || d.hadProcess(claim))", "d.hadDisk(claim)"},
+	{"a cordoned node is never evicted", "transition/eviction.go", "case s.isCordoned(n.ID):", "case false:"},
 	{"an eviction that cannot help is held back", "transition/eviction.go", "why := s.whyEvictionHarms(n, fleet)", "why := \"\""},
 	{"repair: a drop waits for a repair", core + "jobs.go", "if mayOverlap == nil || !mayOverlap(j) {", "if j.Kind != Repair && (mayOverlap == nil || !mayOverlap(j)) {"},
 	{"repair: a node merges only where it has a replica", core + "catchup.go", "if offer == nil || len(offer.toMerge) == 0 {", "if true {"},
@@ -120,7 +121,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	if !*mutate {
 		t.Skip("takes minutes: give -mutate")
 	}
-	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no eviction|no return|unasked return|delete undone|never purged|failed request):.*`)
+	caught := regexp.MustCompile(`seed \d+: (stale read|lost write|two owners|fence did not rise|leftover|early drop|repeated write|wrong stamp|incomplete copy|false acknowledgement|too few copies|half done|pace not kept|wrong availability|unsafe stop|missed write|false catch-up|unequal replicas|stays behind|no failover|no eviction|cordon not kept|no return|unasked return|delete undone|never purged|failed request):.*`)
 	for _, r := range removals {
 		t.Run(r.name, func(t *testing.T) {
 			path, patched := r.apply(t)

@@ -35,6 +35,7 @@ func (w *world) play() {
 	w.runFor(350 * ms)
 	w.odds = chosen
 	w.choosePace()
+	w.planCordons()
 	for range pick(w, 2, 4) {
 		w.after(w.upTo(disturbedFor), nil, w.makeChange)
 	}

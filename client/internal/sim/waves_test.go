@@ -44,7 +44,6 @@ func (w *world) choosePace() {
 	}
 	w.log("max_moving %v, copy_rate %v", pace.MaxMoving, pace.CopyRate)
 	w.coordinator.write(func(s *transition.State) { s.Paced.Set = &pace })
-	w.planCordons()
 }
 
 // betweenWaves may have an operator step in while a change is half done.
