@@ -131,6 +131,10 @@ func leaversOf(halfDone []Change) map[string]bool {
 // restOf returns a stored change with the batch that is left to do.
 func (s *State) restOf(c *Change) *Change {
 	switch {
+	case !s.isHalfDone(c.ID) && len(c.Batch.Replace) > 0:
+		late := *c
+		late.Batch = s.withLateReplacementsAsJoins(c.Batch, s.formerFields)
+		return &late
 	case !s.isHalfDone(c.ID):
 		return c
 	case s.isTakenBack(c.ID):

@@ -25,6 +25,8 @@ type Departure struct {
 	// Return is set if nobody decided that the node should go: it was failed over or
 	// evicted, or it handed its ranges over as it stopped.
 	Return *Return `json:"return,omitempty"`
+	// Had takes the place of Return for such a node while an open change replaces it.
+	Had *change.Fields `json:"had,omitempty"`
 }
 
 // Every departure rewrites the whole list. Stateless nodes come and go all day, often
@@ -91,6 +93,9 @@ func (s *State) departures(draft *ring.Delta, outcome change.State) []Departure 
 	list := make([]Departure, 0, len(s.Departed)+len(gone))
 	for _, d := range s.Departed {
 		if d.Return != nil && removers.decided[d.ID] && !s.isMember(d.ID) {
+			if s.isBeingReplaced(d.ID) {
+				d.Had = &d.Return.Node
+			}
 			d.Return, d.Epoch, d.Time = nil, draft.Epoch, draft.Time
 			altered = true
 		}
@@ -113,6 +118,9 @@ func (s *State) departures(draft *ring.Delta, outcome change.State) []Departure 
 		switch {
 		case removers.decided[id]:
 			d.Removed = outcome == change.Done || before.Removed
+			if removers.automatic[id] != nil && s.isBeingReplaced(id) {
+				d.Had = new(fieldsOf(n))
+			}
 		case removers.automatic[id] != nil:
 			d.Return = newReturn(n, removers.automatic[id], before.Return, draft.Time)
 		case outcome == change.Aborted:

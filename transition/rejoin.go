@@ -42,7 +42,7 @@ const (
 // newReturn returns the record of a node that an automatic change removes. earlier is
 // the one from its last departure, or nil.
 func newReturn(n ring.Node, removal *Change, earlier *Return, now time.Time) *Return {
-	r := &Return{Node: change.Fields{Addr: n.Addr, Zone: &n.Zone, Weight: &n.Weight, Tokens: n.Tokens}, Stopped: removal.Batch.Stopping}
+	r := &Return{Node: fieldsOf(n), Stopped: removal.Batch.Stopping}
 	if earlier != nil && now.Sub(earlier.LastCrash) < forgiveCrashesAfter {
 		r.Crashes, r.LastCrash = earlier.Crashes, earlier.LastCrash
 	}
