@@ -16,8 +16,8 @@ import (
 )
 
 // grantOn gives a node of ring r a lease, and returns the lease's path.
-func (c curl) grantOn(id, disk string) string {
-	granted := fetch[wire.Lease](c, 200, "POST r/nodes/"+id+"/lease", fmt.Sprintf(`{"storage_id": %q}`, disk))
+func (c curl) grantOn(id string) string {
+	granted := fetch[wire.Lease](c, 200, "POST r/nodes/"+id+"/lease", `{"storage_id": "disk"}`)
 	return "r/nodes/" + id + "/lease/" + granted.ID
 }
 
@@ -29,8 +29,8 @@ func (c curl) acknowledgeUnder(leasePath string) {
 func TestEveryViewOfARingHasItsPresentAvailability(t *testing.T) {
 	c := serve(t)
 	assert.Equal(t, 1.0, fetch[wire.Ring](c, 201, "PUT r", `{"lease_ttl": "5m"}`).Unavailable)
-	a := c.grantOn("a", "disk")
-	b := c.grantOn("b", "disk")
+	a := c.grantOn("a")
+	b := c.grantOn("b")
 	c.run(ringtest.Join("a", "b"))
 	everyViewSays := func(want float64) {
 		t.Helper()
@@ -55,8 +55,8 @@ func TestEveryViewOfARingHasItsPresentAvailability(t *testing.T) {
 func TestStoppableWaitsForAFellowReplicaToCatchUp(t *testing.T) {
 	c := serve(t)
 	c.must(201, "PUT r", `{"replicas": 3, "lease_ttl": "5m"}`)
-	a := c.grantOn("a", "disk")
-	b := c.grantOn("b", "disk")
+	a := c.grantOn("a")
+	b := c.grantOn("b")
 	behind := "r/nodes/c/lease/" + fetch[wire.Lease](c, 200, "POST r/nodes/c/lease", `{"storage_id": "disk", "repairs": true}`).ID
 	c.run(ringtest.Join("a", "b", "c"))
 	for _, path := range []string{a, b, behind} {
@@ -95,7 +95,7 @@ func TestStoppableTakesIDsAsTheyAre(t *testing.T) {
 func TestARemovedNodeThatRunsIsListedWithTheWayIn(t *testing.T) {
 	c := serve(t)
 	c.must(201, "PUT r", `{"lease_ttl": "5m"}`)
-	a := c.grantOn("a", "disk")
+	a := c.grantOn("a")
 	c.run(ringtest.Join("a"))
 	assert.Empty(t, c.ring().Outside)
 
@@ -103,7 +103,7 @@ func TestARemovedNodeThatRunsIsListedWithTheWayIn(t *testing.T) {
 	c.must(200, "PUT r", `{"lease_ttl": "1s"}`) // a new leader shows no node as down before lease_ttl
 	c.run(change.Batch{Leave: []string{"a"}, Force: true})
 	c.must(200, "PUT r", `{"lease_ttl": "5m"}`)
-	c.grantOn("a", "disk")
+	c.grantOn("a")
 	outside := c.ring().Outside
 	require.Len(t, outside, 1)
 	assert.Equal(t, lease.Left, outside[0].Standing)

@@ -137,7 +137,7 @@ func (c *Coordinator) Renew(ctx context.Context, name, node string, renewal Rene
 // storeReport writes a renewal's report to etcd, unless nothing could be waiting for it.
 func (c *Coordinator) storeReport(ctx context.Context, snap *ringstore.Snapshot, node string, renewal Renewal) error {
 	renewal.Report.Advanced = time.Now().UnixMilli() // it is kept only if the counts have risen
-	var before, after *lease.Unserved // as of the last merge, which is the one that was stored
+	var before, after *lease.Unserved                // as of the last merge, which is the one that was stored
 	merge := func(stored lease.Report) (lease.Report, bool) {
 		merged, matters := snap.MergeReport(node, stored, renewal.Report)
 		before, after = stored.Unserved, merged.Unserved

@@ -12,10 +12,10 @@ import (
 
 func TestRatesAreReadAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]ring.Rate{
-		"50MB": 50e6, "50mb": 50e6, "50M": 50e6, " 50 MB/s ": 50e6, "50MiB/s": 50 << 20, "1.5GiB/S": 3 << 29,
+		"50MB": 50e6, "50mb": 50e6, "50M": 50e6, "50 MB/s": 50e6, "50MiB/s": 50 << 20, "1.5GiB/S": 3 << 29,
 		"2000000": 2e6, "64kB": 64e3, "none": 0, "NONE": 0, "0": 0, "0MB": 0,
 	} {
-		got, err := ring.ParseRate(text)
+		got, err := ring.ParseRate(" " + text + " ")
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}

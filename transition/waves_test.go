@@ -357,7 +357,7 @@ func TestWavesThatCannotBeTakenBackStay(t *testing.T) {
 	c.runTo(join, 0.3)
 	leave := c.askFor(`{"leave": ["a"]}`)
 	c.runTo(leave, 0.1)
-	c.committed = func(step *transition.Step) {
+	c.committed = func(*transition.Step) {
 		if c.hasEnded(leave)() {
 			c.abort(join)
 		}

@@ -27,14 +27,6 @@ func (t *throttle) set(pace ring.Pace) {
 	}
 }
 
-// pace returns the ring's pace as of the last renewal.
-func (n *Node) pace() ring.Pace {
-	if pace := n.throttle.newest.Load(); pace != nil {
-		return *pace
-	}
-	return ring.DefaultPace()
-}
-
 // bandwidth is what the copies in one direction share, first come first served.
 type bandwidth struct {
 	bucket atomic.Pointer[bucket] // nil without a limit

@@ -136,9 +136,9 @@ func (f *fleet) service(m *member) *grpc.ServiceDesc {
 	}
 }
 
-func invoke(ctx context.Context, conn grpc.ClientConnInterface, text string, options ...grpc.CallOption) (string, error) {
+func invoke(ctx context.Context, conn grpc.ClientConnInterface, text string) (string, error) {
 	answer := new(wrapperspb.StringValue)
-	err := conn.Invoke(ctx, unaryMethod, wrapperspb.String(text), answer, options...)
+	err := conn.Invoke(ctx, unaryMethod, wrapperspb.String(text), answer)
 	return answer.GetValue(), err
 }
 

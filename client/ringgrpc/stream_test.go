@@ -29,7 +29,9 @@ func TestALongStreamNeitherHoldsUpAMoveNorOutlastsIt(t *testing.T) {
 	stuckIn := map[string]func(grpc.ServerStream){
 		"receive": func(s grpc.ServerStream) { _ = s.RecvMsg(new(wrapperspb.StringValue)) },
 		"send to a caller that does not read": func(s grpc.ServerStream) {
-			for s.SendMsg(wrapperspb.String(strings.Repeat("x", 1<<20))) == nil {
+			var err error
+			for err == nil {
+				err = s.SendMsg(wrapperspb.String(strings.Repeat("x", 1<<20)))
 			}
 		},
 		"context": func(s grpc.ServerStream) { <-s.Context().Done() },

@@ -19,7 +19,7 @@ half of the members down, and never bring up one that an operator marked down.`,
 	config := check.Config{Interval: check.DefaultInterval, Timeout: check.DefaultTimeout}
 	cmd.Flags().Func("http", "`PATH` to GET, which must answer 2xx (default: check by TCP)", func(path string) error {
 		config.Path = path
-		return check.CheckPath(path)
+		return check.ValidatePath(path)
 	})
 	cmd.Flags().BoolVar(&config.ConnectOnly, "connect-only", false, "pass a server that takes a connection, even if it hangs")
 	cmd.MarkFlagsMutuallyExclusive("http", "connect-only")

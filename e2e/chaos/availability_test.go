@@ -26,15 +26,13 @@ func (f *fleet) ringward(args ...string) *processtest.Process {
 	return processtest.Spawn(f.t, processtest.Ringward(f.t), append(args, "--server", f.coordinator.URL)...)
 }
 
-func (f *fleet) awaitRing(what string, done func(wire.Ring) bool) (r wire.Ring) {
+func (f *fleet) awaitRing(what string, done func(wire.Ring) bool) {
 	f.t.Helper()
 	require.EventuallyWithT(f.t, func(t *assert.CollectT) {
-		var err error
-		r, err = f.admin.Ring(f.t.Context(), name)
+		r, err := f.admin.Ring(f.t.Context(), name)
 		require.NoError(t, err)
 		assert.True(t, done(r), "%s: %+v", what, r.Report)
 	}, ringtest.Patience, 20*time.Millisecond)
-	return r
 }
 
 func TestTwoOfFiveNodesDown(t *testing.T) {

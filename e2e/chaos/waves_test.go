@@ -108,9 +108,9 @@ func (m *move) finish(status change.Status, want change.State) change.Status {
 	return status
 }
 
-// received is what a node's process has read, by the kernel's count. Its store's file is mapped, not read.
-func (m *move) received(id string) (bytes float64) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", m.nodes[id].PID()))
+// received is what the process of the joiner, n4, has read, by the kernel's count. Its store's file is mapped, not read.
+func (m *move) received() (bytes float64) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", m.nodes["n4"].PID()))
 	if err != nil {
 		m.t.Skip("the kernel does not count what a process reads:", err)
 	}
@@ -130,14 +130,14 @@ func TestAJoinerServesEarlyAndKeepsToTheRate(t *testing.T) {
 			serving <- r
 		}
 	})
-	before := m.received("n4")
+	before := m.received()
 	half := m.untilFraction(m.ask(batch), 0.5)
 	halfAt := time.Now()
 	status := m.finish(half, change.Done)
 
 	first := <-serving
 	took, servedAfter := status.Ended.Sub(status.Asked), first.Time().Sub(status.Asked)
-	bytes := m.received("n4") - before
+	bytes := m.received() - before
 	rate := bytes / took.Seconds()
 	t.Logf("%d waves in %s, serving after %s; %.0f bytes at %.3f of copy_rate; moved %.4f of the plan", m.waves.Load(), took, servedAfter, bytes, rate/float64(*moveRate), *m.moved.Load()/plan.Moved)
 	t.Logf("half way it said %+v, with %s left in fact", *half.Progress, status.Ended.Sub(halfAt))
@@ -160,14 +160,14 @@ func TestAKilledJoinerCopiesLittleAgain(t *testing.T) {
 	waves := m.waves.Load()
 	status = m.follow(status, func(change.Status) bool { return m.waves.Load() > waves })
 	oneWave := 1 / float64(quickWaves)
-	target := m.received("n4") + 0.9*oneWave*float64(status.Progress.Bytes)/status.Progress.Done
-	status = m.follow(status, func(change.Status) bool { return m.received("n4") >= target })
+	target := m.received() + 0.9*oneWave*float64(status.Progress.Bytes)/status.Progress.Done
+	status = m.follow(status, func(change.Status) bool { return m.received() >= target })
 	require.False(t, status.State.Ended())
-	bytes := m.received("n4")
+	bytes := m.received()
 	m.nodes["n4"].Kill()
 	m.start("n4")
 	m.finish(status, change.Done)
-	bytes += m.received("n4")
+	bytes += m.received()
 
 	var needed float64
 	for i := range m.keys {

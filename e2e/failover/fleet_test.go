@@ -76,10 +76,9 @@ func (f *fleet) clientConfig() client.Config {
 }
 
 // start starts a worker at a new address, and does not wait for it.
-func (f *fleet) start(id string, flags ...string) *processtest.Process {
+func (f *fleet) start(id string, flags ...string) {
 	args := append([]string{"--server", f.coordinator.URL, "--ring", name, "--id", id, "--listen", addrtest.Loopback()}, flags...)
 	f.workers[id] = processtest.Spawn(f.t, processtest.Build(f.t, counterProgram), args...)
-	return f.workers[id]
 }
 
 // untilOwners waits for a stable ring whose members are exactly these, all up and with ranges.

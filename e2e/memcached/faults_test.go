@@ -19,13 +19,13 @@ func TestAServerThatWasAwayServesNothingFromBefore(t *testing.T) {
 			f.run(f.joining("b"))
 		},
 		"marked as down": func(f *fleet) {
-			f.run(marking("b", false))
-			f.run(marking("b", true))
+			f.run(markingB(false))
+			f.run(markingB(true))
 		},
 		"without its record": func(f *fleet) {
-			f.run(marking("b", false))
+			f.run(markingB(false))
 			require.NoError(f, f.direct("b").Delete(recordKey))
-			f.run(marking("b", true))
+			f.run(markingB(true))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

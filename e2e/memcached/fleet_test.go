@@ -59,8 +59,8 @@ func (f *fleet) joining(ids ...string) (b change.Batch) {
 	return b
 }
 
-func marking(id string, up bool) change.Batch {
-	return change.Batch{Update: []change.Member{{ID: id, Fields: change.Fields{Up: &up}}}}
+func markingB(up bool) change.Batch {
+	return change.Batch{Update: []change.Member{{ID: "b", Fields: change.Fields{Up: &up}}}}
 }
 
 // phases are the epochs of a change that took one wave. Only stable holds for any change.

@@ -90,7 +90,7 @@ func New(follower *client.Client, a *admin.Client, config Config) (*Checker, err
 		return nil, fmt.Errorf("ring %s is %s, so its nodes' leases say who is up: only a timed ring needs checks", r.Name(), r.Settings().Handoff)
 	}
 	if config.Path != "" {
-		if err := CheckPath(config.Path); err != nil {
+		if err := ValidatePath(config.Path); err != nil {
 			return nil, err
 		}
 	}

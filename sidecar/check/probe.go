@@ -18,8 +18,8 @@ import (
 // maxReply is how much of a reply a check reads.
 const maxReply = 64 << 10
 
-// CheckPath says why text cannot be a Config.Path.
-func CheckPath(text string) error {
+// ValidatePath says why text cannot be a Config.Path.
+func ValidatePath(text string) error {
 	_, err := url.ParseRequestURI(text)
 	if err != nil || !strings.HasPrefix(text, "/") || strings.Contains(text, " ") {
 		return fmt.Errorf("%.80q is not a path such as /healthz", text)

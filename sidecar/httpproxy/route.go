@@ -50,7 +50,7 @@ func (rt router) RoundTrip(r *http.Request) (*http.Response, error) {
 			}
 			continue
 		}
-		reply, err := u.send(r, e)
+		reply, err := u.send(r, e) //nolint:bodyclose // a reply is returned, and an unreachable backend gives none
 		if !errors.Is(err, errUnreachable) || time.Since(began) > searchTimeout {
 			return reply, err
 		}

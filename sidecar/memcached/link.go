@@ -204,7 +204,8 @@ func (l *link) exchange(calls []*call) error {
 	for _, c := range calls {
 		out = append(out, c.commands...)
 	}
-	l.out = append(out, l.readRecord...)
+	out = append(out, l.readRecord...)
+	l.out = out
 	timeout := l.timeout * time.Duration(1+len(l.out)/bytesPerTimeout)
 	_ = l.conn.SetDeadline(time.Now().Add(timeout)) // if it fails, so does the write
 	if len(l.out) <= smallWrite {

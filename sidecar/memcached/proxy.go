@@ -136,7 +136,7 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 		case err == nil:
 			sessions.Go(func() { p.serveClient(ctx, conn) })
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // the listener was closed above
+			return nil // the listener was closed above
 		case errors.Is(err, net.ErrClosed):
 			return err
 		default: // such as too many open files

@@ -160,9 +160,9 @@ func (p *Proxy) watchContact() {
 			refusal = &errIsolated
 		}
 		before := p.refusal.Swap(refusal)
-		switch {
-		case refusal == before:
-		case refusal == nil:
+		switch refusal {
+		case before:
+		case nil:
 			p.log.Info("serving again", "epoch", v.Epoch())
 		default:
 			p.log.Error("refusing all requests", "why", *refusal, "epoch", v.Epoch())
