@@ -14,7 +14,7 @@ import (
 
 var errMalformed = errors.New("the repair message is malformed")
 
-// reader reads numbers until it fails, and zeros from then on.
+// reader reads numbers. Once it has failed, what it reads means nothing.
 type reader struct {
 	data   []byte
 	failed bool
@@ -158,7 +158,7 @@ func (o Offer) Encode() []byte {
 func DecodeOffer(data []byte) (Offer, error) {
 	r := reader{data: data}
 	o := Offer{Serial: r.fixed(8), MergedFor: r.varint()}
-	for range r.length() {
+	for left := r.length(); left > 0 && !r.failed; left-- {
 		o.Writes = append(o.Writes, Write{Hash: r.fixed(8), Mark: r.fixed(8)})
 	}
 	o.Spans = r.spans()
@@ -179,7 +179,7 @@ func EncodeDebts(debts []Debt) []byte {
 // DecodeDebts reads what EncodeDebts wrote.
 func DecodeDebts(data []byte) (debts []Debt, err error) {
 	r := reader{data: data}
-	for range r.length() {
+	for left := r.length(); left > 0 && !r.failed; left-- {
 		debts = append(debts, Debt{To: r.text(), Spans: r.spans()})
 	}
 	if err := r.end(); err != nil {
