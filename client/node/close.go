@@ -48,10 +48,11 @@ func (n *Node) Close() error {
 // Shutdown closes the node. Keep its handlers served until that returns, or let Serve
 // do both. Do not call it from a handler or a callback.
 //
-// A Stateless node first hands its ranges over. Any other stays a member and keeps its
-// ranges; to give them away, call Leave first. The node then stops serving, waits for
-// the admitted requests and the callbacks, and releases its lease. On an exclusive ring
-// it goes on refusing requests until its callers have learned of that.
+// A Stateless node first hands its ranges over; see ErrNotHandedOver. Any other stays a
+// member and keeps its ranges; to give them away, call Leave first.
+// The node then stops serving, waits for the admitted requests and the callbacks, and
+// releases its lease. On an exclusive ring it goes on refusing requests until its callers
+// have learned of that.
 //
 // If ctx ends first, the error names what has not returned, and which may still be
 // using the Store. The lease is then left to run out, and Dir stays locked, until that
@@ -78,16 +79,16 @@ func (n *Node) closeInOrder(ctx context.Context) error {
 	if n.core == nil { // Start failed halfway
 		return n.free()
 	}
-	n.handOver(ctx)
+	notHandedOver := n.handOver(ctx)
 	n.endOpen()
 	n.update(n.core.Stop)
 	if err := n.await(ctx, n.hasStopped); err != nil {
-		return n.abandon(ctx)
+		return errors.Join(notHandedOver, n.abandon(ctx))
 	}
 	if n.exclusive() {
 		n.awaitCallers(ctx)
 	}
-	return errors.Join(n.stopServers(ctx), n.free())
+	return errors.Join(notHandedOver, n.stopServers(ctx), n.free())
 }
 
 func (n *Node) exclusive() bool { return n.client.Ring().Settings().Handoff == ring.Exclusive }

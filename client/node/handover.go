@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -13,6 +14,10 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
+// ErrNotHandedOver is returned by Close if a Stateless node with a Store has had to stop
+// before it had handed its ranges over. It is closed all the same.
+var ErrNotHandedOver = errors.New("the handover failed, so what only this node's Store had is lost")
+
 var (
 	errAlone     = errors.New("no other member is up")
 	errLeaseLost = errors.New("no coordinator has renewed the lease")
@@ -21,8 +26,9 @@ var (
 
 // handOver gives a stateless node's ranges to the others while it still serves them, so
 // that its Store's memory goes along. If that fails, the node just stops, and its ranges
-// are failed over without the memory once its lease has ended.
-func (n *Node) handOver(ctx context.Context) {
+// are failed over without the memory once its lease has ended. That is an error only if
+// there is a Store, and a member that could have taken its memory.
+func (n *Node) handOver(ctx context.Context) error {
 	var l *handoff.Lease
 	n.update(func() {
 		if n.core.ShouldHandOver() {
@@ -31,7 +37,7 @@ func (n *Node) handOver(ctx context.Context) {
 		}
 	})
 	if l == nil {
-		return
+		return nil
 	}
 	ctx, stop := leavingTimeToStop(ctx)
 	defer stop()
@@ -39,7 +45,14 @@ func (n *Node) handOver(ctx context.Context) {
 	defer cancel(nil)
 	n.tasks.Go(func() { cancel(n.awaitNoHandover(ctx, l)) })
 
-	err := n.drain(ctx, change.Batch{Leave: []string{n.config.ID}, Stopping: l.ID})
+	leave := change.Batch{Leave: []string{n.config.ID}, Stopping: l.ID}
+	err := n.drain(ctx, leave)
+	wasAborted := err != nil && ctx.Err() == nil && admin.StatusOf(err) == 0
+	if wasAborted {
+		// Its heirs may have stopped too. This finds others, or that there are none.
+		n.update(func() { n.leaves++ })
+		err = n.drain(ctx, leave)
+	}
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -49,7 +62,11 @@ func (n *Node) handOver(ctx context.Context) {
 		n.log.Info("stopping without a handover", "why", err)
 	case err != nil:
 		n.log.Warn("stopping without a handover; the ranges will be failed over", "error", err)
+		if n.config.Store != nil {
+			return fmt.Errorf("node %s: %w: %w", n.config.ID, ErrNotHandedOver, err)
+		}
 	}
+	return nil
 }
 
 // leavingTimeToStop returns a context that ends a fifth of the time before ctx does.

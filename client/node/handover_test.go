@@ -133,7 +133,7 @@ func TestAStatelessNodeClosesWithoutACoordinator(t *testing.T) {
 			f := newFleet(t, withShortLease(settings))
 			a := f.joinStateless("a", "b")[0]
 			f.Stop()
-			require.NoError(t, a.Shutdown(context.Background()), "it gives up with its lease, not with its deadline")
+			require.ErrorIs(t, a.Shutdown(context.Background()), node.ErrNotHandedOver, "it gives up with its lease, not with its deadline")
 			f.Restart()
 			f.until("b to take over", func(r *ring.Ring) bool { return r.Share("b") == 1 })
 		})
@@ -158,20 +158,8 @@ type recedingDeadline struct{ context.Context }
 
 func (recedingDeadline) Deadline() (time.Time, bool) { return time.Now().Add(2 * time.Second), true }
 
-func TestAHandoverThatTakesTooLongLeavesTimeToReleaseTheLease(t *testing.T) {
-	t.Parallel()
-	f := newFleet(t, withShortLease(exclusive()))
-	a := f.joinStateless("a", "b")[0]
-	a.stallExports()
-	require.NoError(t, a.Shutdown(recedingDeadline{f.ctx}))
-	f.until("b to take over", func(r *ring.Ring) bool { return r.Phase() == ring.Stable && r.Share("b") == 1 })
-	f.fill()
-}
-
-func TestAReleaseThatHangsInAHandoverKeepsTheNextOwnerWaitingForTheLease(t *testing.T) {
-	t.Parallel()
-	f := newFleet(t, withShortLease(exclusive()))
-	f.joinStateless("b")
+// watchForRelease returns whether the node with a config has asked to release a lease.
+func (f *fleet) watchForRelease(config *node.Config) *atomic.Bool {
 	var leaseReleased atomic.Bool
 	coordinator := f.proxyTo(f.URL)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -180,10 +168,32 @@ func TestAReleaseThatHangsInAHandoverKeepsTheNextOwnerWaitingForTheLease(t *test
 		}
 		coordinator.ServeHTTP(w, r)
 	}))
-	t.Cleanup(front.Close)
+	f.t.Cleanup(front.Close)
+	config.Endpoints = []string{front.URL}
+	return &leaseReleased
+}
+
+func TestAHandoverThatTakesTooLongLeavesTimeToReleaseTheLease(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, withLongLease(exclusive()))
+	f.joinStateless("b")
+	config := stateless(f.config("a"))
+	leaseReleased := f.watchForRelease(&config)
+	a := f.startReady(config)
+	a.stallExports()
+	err := a.Shutdown(recedingDeadline{f.ctx})
+	require.ErrorIs(t, err, node.ErrNotHandedOver)
+	require.ErrorContains(t, err, "the time for closing is nearly up")
+	eventually(t, "the lease to be released", leaseReleased.Load)
+}
+
+func TestAReleaseThatHangsInAHandoverKeepsTheNextOwnerWaitingForTheLease(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, withShortLease(exclusive()))
+	f.joinStateless("b")
 	release := newBlockage(t)
 	config := stateless(f.config("a"))
-	config.Endpoints = []string{front.URL}
+	leaseReleased := f.watchForRelease(&config)
 	config.Release = func([]node.Ownership) { release.wait() }
 	config.CloseTimeout = time.Second
 	a := f.startReady(config)
