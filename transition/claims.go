@@ -54,6 +54,7 @@ func (s *State) MergeReport(id string, stored, report lease.Report) (merged leas
 	merged = report
 	merged.Ack = max(report.Ack, stored.Ack)
 	merged.Copied = max(report.Copied, stored.Copied)
+	merged.Stopping = report.Stopping || stored.Stopping
 	merged.CaughtUp = report.CaughtUp || stored.CaughtUp
 	if !report.Repair.After(stored.Repair) {
 		merged.Repair = stored.Repair

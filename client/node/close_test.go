@@ -17,6 +17,7 @@ import (
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/ring/lease"
 )
 
@@ -78,6 +79,25 @@ func TestCloseEndsAlthoughReleaseHangsAndKeepsTheLease(t *testing.T) {
 		}
 		return err == nil
 	})
+}
+
+func TestANodeThatIsSlowToStopDoesNotLookWell(t *testing.T) {
+	t.Parallel()
+	for kind, settings := range map[string]change.Settings{"exclusive": exclusive(), "shared": shared(1)} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, settings)
+			a := f.join("a")[0]
+			request, err := a.Admit(f.ctx, guard.NewTicket(f.latest(), ring.Owner{ID: "a"}, "key", guard.Read))
+			require.NoError(t, err)
+			defer request.Done() //nolint:errcheck // it only lets the node stop
+			go a.Shutdown(f.ctx) //nolint:errcheck // the cleanup waits for it
+			eventually(t, "the ring to show it", func() bool {
+				r, err := f.Admin.Ring(f.ctx, name)
+				return err == nil && r.Report.Unavailable == 1 && r.Report.Problems[0].Cause == health.Stopping
+			})
+		})
+	}
 }
 
 func TestAHandlerThatOutlastsCloseStoresAndAnswersNothing(t *testing.T) {

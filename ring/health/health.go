@@ -34,6 +34,7 @@ const (
 	Rebuilding    Cause = "rebuilding"     // a node is copying its ranges to a new disk
 	Ahead         Cause = "ahead"          // a node's disk is newer than the restored ring
 	Starting      Cause = "starting"       // a node holds a lease, and has acknowledged no epoch
+	Stopping      Cause = "stopping"       // a node refuses all requests, and holds its lease until its work has ended
 	NewAddress    Cause = "new_address"    // an open change gives a node another address than the one that callers use
 	Lagging       Cause = "lagging"        // a node is late to acknowledge a range's version
 	ChangingOwner Cause = "changing_owner" // the old owner of an exclusive range is late to let go of it

@@ -35,6 +35,8 @@ type Report struct {
 
 	Unserved *Unserved `json:"unserved,omitempty" doc:"On an exclusive ring: what the node owns and cannot serve. Left out while it serves all."`
 
+	Stopping bool `json:"stopping,omitempty" doc:"The node serves nothing any more, and keeps this lease only until its work has ended."`
+
 	Expected uint64       `json:"expected,omitempty" doc:"About what bytes will reach, if known. A change that is tried in one wave is not undone once a sixteenth of it has come."`
 	CaughtUp bool         `json:"caught_up,omitempty" doc:"The node has the writes that it missed before this lease."`
 	Repair   RepairReport `json:"repair,omitzero" doc:"How far it has come with the repair that its duties ask for."`

@@ -148,6 +148,8 @@ func faultUnder(l lease.Lease, n ring.Node, r *ring.Ring) health.Cause {
 		return health.Wiped
 	case l.Lapsed:
 		return health.Lapsed
+	case l.Report.Stopping:
+		return health.Stopping
 	}
 	return ""
 }

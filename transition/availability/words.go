@@ -68,6 +68,7 @@ var conditions = map[health.Cause]string{
 	health.Rebuilding:    "{is} being rebuilt.",
 	health.Ahead:         "{has} seen ranges move after the backup that the ring was restored from, and so serve{s} nothing.",
 	health.Starting:      "{has} a lease, but {has} not begun to serve.",
+	health.Stopping:      "{is} stopping, and wait{s} for a request or a callback to return.",
 	health.NewAddress:    "{has} a new address, which callers do not have yet.",
 	health.Lagging:       "{has} not acknowledged the newest epoch of {its} ranges.",
 	health.ChangingOwner: "{has} ranges in cutover, which nobody serves until {it} {has} released them and the phase has ended.",

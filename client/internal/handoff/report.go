@@ -52,6 +52,7 @@ func (c *Core) Report() lease.Report {
 	report.Stalled = c.stalledSource()
 	report.Repair = c.withPurge(report.Repair)
 	report.Unserved = c.unserved
+	report.Stopping = c.stopping
 	report.Error = c.trouble()
 	return report
 }
