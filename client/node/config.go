@@ -74,14 +74,17 @@ type Config struct {
 	// come to own. After an error it is called again, and nothing is released.
 	// ctx is for this call alone; see Ownership.Context.
 	//
-	// Each partition gets its own call, so that one which fails or hangs holds up
-	// no other. Calls for different partitions may run at once. Only where there are
-	// hundreds, and the calls are not quick, does one get several partitions.
+	// One call has all that the node gains at once. If it fails, its partitions are
+	// tried in ever smaller calls, so that only those at fault go unserved.
 	Acquire func(ctx context.Context, owned []Ownership) error
 	// Release is called once the requests for what the node no longer owns have
 	// finished. In a planned move, the next owner starts only after it returns.
-	// Its calls are made like those of Acquire, but fewer of them at once.
 	Release func(lost []Ownership)
+	// CallPerPartition gives each partition its own calls of Acquire and Release, so
+	// that one which is slow or hangs holds up no other. Hundreds of calls may run at
+	// once. Only where there are more partitions than that, and the calls are not quick,
+	// does one get several.
+	CallPerPartition bool
 
 	// CloseTimeout is how long Close, and the end of Serve, may take. The default is
 	// DefaultCloseTimeout.

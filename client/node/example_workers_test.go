@@ -52,7 +52,7 @@ func (c *consumer) Run(ctx context.Context) error {
 
 func consume(ctx context.Context, config node.Config) error {
 	config.Stateless = true
-	config.Acquire, config.Release = node.Workers(openConsumer)
+	config = node.WithWorkers(config, openConsumer)
 	n, err := node.Start(ctx, config)
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func consume(ctx context.Context, config node.Config) error {
 }
 
 // A consumer for each shard of a queue, on a ring with as many partitions.
-func ExampleWorkers() {
+func ExampleWithWorkers() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	config := node.Config{Endpoints: []string{"http://127.0.0.1:7400"}, Ring: "jobs", ID: "worker-1", Addr: "127.0.0.1:8001"}

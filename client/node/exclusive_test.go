@@ -186,7 +186,7 @@ func TestNothingIsServedUntilAcquireSucceeds(t *testing.T) {
 	config := f.config("a")
 	var calls atomic.Int32
 	config.Acquire = func(_ context.Context, owned []node.Ownership) error {
-		if owned[0].Contains(f.client.Ring().Hash("key")) && calls.Add(1) < 4 {
+		if includes(owned, ring.Partition(f.client.Ring().Hash("key"), 64)) && calls.Add(1) < 4 {
 			return errors.New("not yet")
 		}
 		return nil

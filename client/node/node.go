@@ -169,7 +169,9 @@ func (n *Node) makeCore() error {
 		Copies:  n.config.Copies,
 		Clock:   n.now,
 		Drained: n.wake,
-		Purge:   n.purgeConfig(),
+
+		CallPerPartition: n.config.CallPerPartition,
+		Purge:            n.purgeConfig(),
 	}
 	if n.dir != nil {
 		if err := n.dir.bind(n.ringUID); err != nil {

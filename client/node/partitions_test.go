@@ -125,6 +125,7 @@ func TestAFailingAcquireAffectsOnlyItsPartition(t *testing.T) {
 	config.Release = func(lost []node.Ownership) { released.Add(int32(len(lost))) }
 	a := f.startReady(config)
 	f.latest()
+	f.untilOwning(a, 63)
 
 	for p := range 64 {
 		if p != 7 {
@@ -160,6 +161,7 @@ func TestAnAcquireThatHangsAffectsOnlyItsPartition(t *testing.T) {
 	hang, end := context.WithCancel(f.ctx)
 	defer end()
 	config := f.config("a")
+	config.CallPerPartition = true
 	config.Acquire = func(_ context.Context, owned []node.Ownership) error {
 		if includes(owned, 0) {
 			<-hang.Done() // it ignores its own context
@@ -192,6 +194,7 @@ func TestAReleaseThatHangsKeepsNoOtherFromBeingCalled(t *testing.T) {
 	defer end()
 	var released atomic.Int32
 	config := f.config("a")
+	config.CallPerPartition = true
 	config.Release = func(lost []node.Ownership) {
 		if includes(lost, 0) {
 			<-hang.Done()
@@ -210,7 +213,7 @@ func TestAReleaseThatHangsKeepsNoOtherFromBeingCalled(t *testing.T) {
 
 func TestThousandsOfFailuresFitInAReport(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, change.Settings{Handoff: ring.Exclusive})
+	f := newFleet(t, withLongLease(change.Settings{Handoff: ring.Exclusive, Partitions: 4096}))
 	config := f.config("a")
 	config.Acquire = func(_ context.Context, owned []node.Ownership) error {
 		for _, o := range owned {
@@ -221,12 +224,12 @@ func TestThousandsOfFailuresFitInAReport(t *testing.T) {
 		return nil
 	}
 	a := f.startReady(config)
-	f.untilOwning(a, 8192)
-	unserved := f.untilUnserved(a, 8192)
+	f.untilOwning(a, 2048)
+	unserved := f.untilUnserved(a, 2048)
 	f.untilUnavailable(0.5)
 	require.Len(t, unserved.Spans, lease.MaxUnservedSpans)
 	f.latest()
-	require.ErrorContains(t, f.refusalOf(16383), "partition 16383: Acquire failed: 16383: ")
+	require.ErrorContains(t, f.refusalOf(4095), "partition 4095: Acquire failed: 4095: ")
 }
 
 // BenchmarkAcquire is the time from Start until a node serves 16,384 partitions, by how
@@ -238,6 +241,7 @@ func BenchmarkAcquire(b *testing.B) {
 			var calls, acquired atomic.Int64
 			done := make(chan struct{}, 1)
 			config := f.config("a")
+			config.CallPerPartition = true
 			config.Acquire = func(_ context.Context, owned []node.Ownership) error {
 				time.Sleep(each)
 				calls.Add(1)

@@ -11,7 +11,8 @@ import (
 // Worker is the work on one partition, such as consuming one shard of a queue.
 type Worker interface {
 	// Run works until ctx ends, which it does when the partition is no longer owned.
-	// If it returns sooner, its error is logged, and it is called again after a pause.
+	// If it returns sooner, it is called again after a pause. If it keeps returning errors
+	// before it has run for lease_ttl, the partition counts as one that cannot be acquired.
 	Run(ctx context.Context) error
 	// Close is called once Run and the partition's requests have returned. In a planned
 	// move, the next owner starts only after it returns.
@@ -21,17 +22,20 @@ type Worker interface {
 // longestWorkerPause is the most time between two calls of a Worker's Run.
 const longestWorkerPause = 5 * time.Second
 
-// Workers returns an Acquire and a Release for Config, which keep one Worker running
-// for each partition that the node owns. An error from open is that partition's failure
-// to be acquired. open's ctx is for that call alone.
+// WithWorkers returns a config that keeps one Worker running for each partition that the
+// node owns. It sets Acquire, Release and CallPerPartition. An error from open is that
+// partition's failure to be acquired. open's ctx is for that call alone.
 //
 // The ring must have partitions.
-func Workers[W Worker](open func(context.Context, Ownership) (W, error)) (acquire func(context.Context, []Ownership) error, release func([]Ownership)) {
+func WithWorkers[W Worker](config Config, open func(context.Context, Ownership) (W, error)) Config {
 	w := &workers{
 		open:    func(ctx context.Context, o Ownership) (Worker, error) { return open(ctx, o) },
 		running: map[int]*runningWorker{},
 	}
-	return w.acquire, w.release
+	config.Acquire = w.acquire
+	config.Release = w.release
+	config.CallPerPartition = true
+	return config
 }
 
 type workers struct {
@@ -94,15 +98,18 @@ func (w *workers) release(lost []Ownership) {
 func (r *runningWorker) runUntilLost(ctx context.Context, o Ownership) {
 	defer close(r.done)
 	pause := backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, MaxInterval: longestWorkerPause, Multiplier: 2, RandomizationFactor: 0.25}
+	health := workerHealth{Ownership: o}
+	defer health.forgetFailures()
 	for ctx.Err() == nil {
 		began := time.Now()
-		err := r.Run(ctx)
+		err := health.watch(func() error { return r.Run(ctx) })
 		if ctx.Err() != nil {
 			return
 		}
 		if time.Since(began) > longestWorkerPause {
 			pause.Reset()
 		}
+		health.noteReturn(err)
 		o.node.log.Warn("a worker has stopped, and is run again", "partition", o.Partition, "error", err)
 		sleep(ctx, pause.NextBackOff())
 	}

@@ -44,7 +44,7 @@ func TestEachPartitionHasOneWorkerThroughMoves(t *testing.T) {
 	var shards [8]countedShard
 	start := func(id string) *member {
 		config := stateless(f.config(id))
-		config.Acquire, config.Release = node.Workers(func(_ context.Context, o node.Ownership) (*countedShard, error) {
+		config = node.WithWorkers(config, func(_ context.Context, o node.Ownership) (*countedShard, error) {
 			s := &shards[o.Partition]
 			assert.False(t, s.open.Swap(true), "partition %d has two workers", o.Partition)
 			s.t = t
@@ -89,8 +89,43 @@ func TestWorkersNeedPartitions(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, change.Settings{Handoff: ring.Exclusive, Placement: ring.Tokens, VNodes: 1})
 	config := f.config("a")
-	config.Acquire, config.Release = node.Workers(openConsumer)
+	config = node.WithWorkers(config, openConsumer)
 	a := f.startReady(config)
 	eventually(t, "the failure", func() bool { return a.Unserved() != nil })
 	require.Contains(t, a.Unserved().Causes[0].Error, "only a balanced ring has partitions")
+}
+
+// brokenShard fails in every Run, until it is mended.
+type brokenShard struct{ broken *atomic.Bool }
+
+func (s brokenShard) Run(ctx context.Context) error {
+	if s.broken.Load() {
+		return errors.New("no route to the queue")
+	}
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (brokenShard) Close() error { return nil }
+
+func TestAWorkerThatKeepsFailingIsShownAndTriedOnAnotherNode(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, withShortLease(change.Settings{Handoff: ring.Exclusive, Partitions: 8}))
+	start := func(id string, broken *[8]atomic.Bool) *member {
+		return f.startReady(node.WithWorkers(stateless(f.config(id)), func(_ context.Context, o node.Ownership) (brokenShard, error) {
+			return brokenShard{&broken[o.Partition]}, nil
+		}))
+	}
+	var onA, onB [8]atomic.Bool
+	onA[1].Store(true)
+	onA[2].Store(true)
+	a := start("a", &onA)
+	require.Contains(t, f.untilUnavailable(2.0 / 8).Problems[0].What, "partition 1: its worker keeps failing: no route to the queue")
+	onA[2].Store(false)
+	f.untilUnavailable(1.0 / 8)
+
+	b := start("b", &onB)
+	eventually(t, "b to get the partition", func() bool { return includes(b.Owned(), 1) })
+	f.untilUnserved(a, 0)
+	f.untilUnavailable(0)
 }

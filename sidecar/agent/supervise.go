@@ -119,6 +119,7 @@ func (sv *supervisor) startNode(ctx context.Context, s *session) (_ *member, err
 	if sv.isExclusive() {
 		owned := &ownerships{session: s}
 		config.Acquire, config.Release = owned.acquire, owned.release
+		config.CallPerPartition = true
 		if s.child != nil {
 			s.tasks.Go(func() { owned.keepDeadline(sv.leaseTTL() / 20) })
 		}

@@ -6,6 +6,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/ringward/ringward/client/internal/repair"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -19,6 +20,18 @@ type failure struct {
 	// alone says that the call was for this partition only, so the fault is its own.
 	alone bool
 	next  attempt
+	// callSize is how many partitions the next call for it may have. See narrow.go.
+	callSize int
+}
+
+// keepsFailing reports whether calls for the partition alone have failed for that long.
+func (f failure) keepsFailing(patience time.Duration) bool {
+	return f.alone && f.last-f.first >= patience
+}
+
+func (c *Core) isKnownToKeepFailing(hash uint64) bool {
+	f := failureAt(c.failures, hash)
+	return f != nil && f.keepsFailing(time.Duration(c.ring.Settings().LeaseTTL))
 }
 
 // attempt says how a partition that has failed is tried next.
@@ -26,8 +39,8 @@ type attempt uint8
 
 const (
 	afterPause attempt = iota
-	// nowAlone never puts it in a batch.
-	nowAlone
+	// nowApart keeps it apart from the partitions that have not failed.
+	nowApart
 	// nowAsIfNew follows a sign that whatever made Acquire fail has been mended.
 	nowAsIfNew
 )
@@ -51,8 +64,8 @@ func (c *Core) startAcquire() {
 	if len(free) == 0 {
 		return
 	}
-	var heldBack, alone ring.Spans
-	room := c.roomForRetries()
+	var heldBack ring.Spans
+	var due []failure
 	for _, f := range c.failures {
 		rested := c.hasRested(f)
 		if f.next == nowAsIfNew && rested {
@@ -62,12 +75,19 @@ func (c *Core) startAcquire() {
 		if f.next == afterPause || !free.Contains(f.First) {
 			continue
 		}
-		if !rested {
+		if rested {
+			due = append(due, f)
+		} else {
 			c.collectSoon()
-		} else if room > 0 {
-			room--
-			alone = alone.Add(f.Span)
 		}
+	}
+	if !c.callsPerPartition {
+		c.startAcquireInTurn(free, heldBack, due)
+		return
+	}
+	var alone ring.Spans
+	for _, f := range due[:min(len(due), c.roomForRetries())] {
+		alone = alone.Add(f.Span)
 	}
 	jobs := jobsAfter(c.acquireDoublings, maxAcquireJobs)
 	c.startCallbacks(Acquire, c.toAcquire(free.Without(heldBack)), jobs, jobs == maxAcquireJobs)
@@ -87,7 +107,7 @@ func (c *Core) roomForRetries() int {
 			room--
 		}
 	}
-	return room
+	return max(room, 0)
 }
 
 // acquireResults are those of all the calls that one collection finds.
@@ -111,16 +131,21 @@ func (c *Core) addAcquireResults(results *acquireResults, j *Job, succeeded []Ow
 	}
 	for _, call := range failed {
 		why := printableWithin("Acquire failed: "+call.err.Error(), lease.MaxCause)
+		failingSince := c.now
+		if j.callbacks.interrupted {
+			why = "Acquire was cancelled, since it did not return"
+			failingSince = j.callbacks.startedAt
+		}
 		for _, o := range call.owned {
-			results.failures = append(results.failures, c.newFailure(o.Span, why, len(call.owned) == 1))
+			results.failures = append(results.failures, c.newFailure(o.Span, why, failingSince, len(call.owned)))
 		}
 	}
 }
 
-func (c *Core) newFailure(span ring.Span, why string, alone bool) failure {
-	f := failure{Span: span, why: why, first: c.now, last: c.now, alone: alone}
-	if !alone {
-		f.next = nowAlone
+func (c *Core) newFailure(span ring.Span, why string, since time.Duration, callSize int) failure {
+	f := failure{Span: span, why: why, first: since, last: c.now, alone: callSize == 1, callSize: (callSize + 1) / 2}
+	if !f.alone {
+		f.next = nowApart
 	}
 	if earlier := failureAt(c.failures, span.First); earlier != nil {
 		f.first = earlier.first
@@ -142,6 +167,9 @@ func (c *Core) takeAcquireResults(results acquireResults) {
 	}
 	c.failures = slices.DeleteFunc(c.failures, func(f failure) bool { return acquired.Overlaps(f.Span) })
 	c.failures = mergeFailures(c.failures, results.failures)
+	if len(results.failures) == 0 {
+		c.widenCalls()
+	}
 	c.unservedOutdated = true
 	c.scheduleRetries()
 	if !c.running(Acquire) {
@@ -182,7 +210,7 @@ func (c *Core) endRetryPause() {
 	}
 	slices.SortStableFunc(waiting, func(a, b *failure) int { return cmp.Compare(a.last, b.last) })
 	for _, f := range waiting[:min(len(waiting), maxAcquireJobs)] {
-		f.next = nowAlone
+		f.next = nowApart
 	}
 	c.retryAt = 0
 	c.scheduleRetries()
@@ -193,7 +221,7 @@ func (c *Core) endRetryPause() {
 func (c *Core) hasRetriesDue() bool {
 	due := 0
 	for _, f := range c.failures {
-		if f.next == nowAlone {
+		if f.next == nowApart {
 			due++
 		}
 	}
@@ -212,7 +240,7 @@ func (c *Core) forgetFailuresOutside(ownable ring.Spans) {
 
 // acquireStillWanted reports whether a call may go on.
 func (c *Core) acquireStillWanted(j *Job, ownable ring.Spans) bool {
-	if j.lease != c.lease || !includes(ownable, j.Spans) {
+	if j.lease != c.lease || !repair.Covers(ownable, j.Spans...) {
 		return false
 	}
 	// If a call that hangs were first cancelled in cutover and then did not return,
@@ -231,17 +259,6 @@ func (c *Core) anyMoves(spans ring.Spans) bool {
 		}
 	}
 	return false
-}
-
-// includes reports whether a set has all of another. It is quick if the other is small.
-func includes(set, other ring.Spans) bool {
-	for _, s := range other {
-		i := sort.Search(len(set), func(i int) bool { return set[i].Last >= s.Last })
-		if i == len(set) || set[i].First > s.First {
-			return false
-		}
-	}
-	return true
 }
 
 // failureAt returns the one of the sorted failures that has a hash, or nil.

@@ -6,8 +6,11 @@ import (
 	"time"
 )
 
-// Each partition gets a call of Acquire or Release to itself, so that one which fails
-// or hangs holds up no other. A goroutine for each would be costly, and so would
+// Acquire and Release get one call for all that the node gains or loses at once. If such
+// an Acquire fails, narrow.go finds the partitions that are at fault.
+//
+// With CallPerPartition, each partition gets a call to itself, so that one which
+// hangs holds up no other either. A goroutine for each would be costly, and so would
 // 16,384 calls that each take a round trip to a database. So the work spreads out only
 // as far as it has to:
 //
@@ -29,22 +32,23 @@ const (
 // works through it without the core's lock.
 type callbackQueue struct {
 	mu sync.Mutex
-	// running is what the present call is for. waiting get one call each.
-	running, waiting []Ownership
-	succeeded        []Ownership
-	failed           []failedCallback
+	// running is what the present call is for, and waiting what each further one is for.
+	running   []Ownership
+	waiting   [][]Ownership
+	succeeded []Ownership
+	failed    []failedCallback
 	// mayGoOn keeps a process that wakes from a pause from acquiring under a lease that has run out.
 	mayGoOn func() bool
 
 	// The rest is the core's alone.
 	startedAt time.Duration
-	// batch says that the job is one call for several partitions.
+	// batch says that the job begins with a call for several partitions.
 	batch bool
 	// ended says that the driver has finished the job, whose results are yet to be collected.
 	ended bool
 	// overdue says that the call has run for longer than the stall limit.
 	overdue bool
-	// interrupted says that a batch was cancelled so that its partitions can be tried alone.
+	// interrupted says that the call was cancelled for taking too long. See interruptsAt.
 	interrupted bool
 }
 
@@ -74,7 +78,7 @@ func (j *Job) CallbackReturned(err error) {
 	}
 	q.running = nil
 	if len(q.waiting) > 0 && q.mayGoOn() {
-		q.running, q.waiting = q.waiting[:1], q.waiting[1:]
+		q.running, q.waiting = q.waiting[0], q.waiting[1:]
 	}
 }
 
@@ -83,7 +87,7 @@ func (j *Job) cutDownToRunningCall() (succeeded []Ownership, failed []failedCall
 	q := j.callbacks
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	succeeded, failed, notBegun = q.succeeded, q.failed, q.waiting
+	succeeded, failed, notBegun = q.succeeded, q.failed, slices.Concat(q.waiting...)
 	q.succeeded, q.failed, q.waiting = nil, nil, nil
 	if len(q.running) != len(j.Owned) {
 		// The copy keeps a call that hangs from holding on to the whole list.
@@ -95,6 +99,7 @@ func (j *Job) cutDownToRunningCall() (succeeded []Ownership, failed []failedCall
 }
 
 type callbackState struct {
+	callsPerPartition bool
 	// collectAt is when to look at the callbacks' jobs again, or zero.
 	collectAt time.Duration
 	// acquireDoublings and releaseDoublings count how often the present work has spread out.
@@ -111,16 +116,24 @@ func (c *Core) startCallbacks(kind Kind, partitions []Ownership, jobs int, inBat
 	if len(partitions) == 0 {
 		return
 	}
-	l := c.lease
-	mayGoOn := func() bool { return kind == Release || l.inForce(c.Gate.clock()) }
 	each := (len(partitions) + jobs - 1) / jobs
 	for share := range slices.Chunk(partitions, each) {
-		q := &callbackQueue{running: share[:1], waiting: share[1:], mayGoOn: mayGoOn, startedAt: c.now}
-		if inBatches && len(share) > 1 {
-			q.running, q.waiting, q.batch = share, nil, true
+		if inBatches {
+			c.startCalls(kind, [][]Ownership{share})
+		} else {
+			c.startCalls(kind, slices.Collect(slices.Chunk(share, 1)))
 		}
-		c.start(&Job{Kind: kind, Spans: spansOf(share), Owned: share, lease: l, callbacks: q})
 	}
+}
+
+// startCalls starts a job that makes some calls, one after another.
+func (c *Core) startCalls(kind Kind, calls [][]Ownership) {
+	l := c.lease
+	q := &callbackQueue{running: calls[0], waiting: calls[1:], startedAt: c.now, batch: len(calls[0]) > 1}
+	q.mayGoOn = func() bool { return kind == Release || l.inForce(c.Gate.clock()) }
+	all := slices.Concat(calls...)
+	slices.SortFunc(all, byFirst)
+	c.start(&Job{Kind: kind, Spans: spansOf(all), Owned: all, lease: l, callbacks: q})
 	c.collectSoon()
 }
 
@@ -182,8 +195,7 @@ func (c *Core) collectCallbacks() {
 	}
 }
 
-// watchCallbacks notes the calls that have become overdue, and interrupts the batches
-// in which one partition seems to hold up the others.
+// watchCallbacks notes the calls that have become overdue, and interrupts those that seem to hang.
 func (c *Core) watchCallbacks() {
 	for _, j := range c.jobs {
 		if !j.runsCallback() {
@@ -203,15 +215,29 @@ func (c *Core) watchCallbacks() {
 	}
 }
 
-// interruptsAt returns when to cancel a batch, or zero for never. That is once it has
-// taken as long as a call for each of its partitions would. An Acquire that takes a
-// minute whatever it is given is thus left to finish.
+// interruptsAt returns when to cancel an Acquire, or zero for never.
+//
+// A batch is cancelled once it has taken as long as a call for each of its partitions
+// would. One that takes a minute whatever it is given is thus left to finish.
+//
+// A stateless node's call for one partition is cancelled so that it fails, and the
+// partition is tried on another node. That may be no quicker, so the next call is left to run.
 func (c *Core) interruptsAt(j *Job) time.Duration {
 	q := j.callbacks
-	if j.Kind != Acquire || !q.batch || q.interrupted || c.quickestAcquire == 0 {
+	switch {
+	case j.Kind != Acquire || !c.callsPerPartition || q.interrupted:
 		return 0
+	case q.batch && c.quickestAcquire != 0:
+		return q.startedAt + max(c.stallLimit(), c.quickestAcquire*time.Duration(len(j.Owned)))
+	case len(j.Owned) == 1 && c.claim.Stateless && !c.isKnownToKeepFailing(j.Owned[0].First):
+		return q.startedAt + c.hangLimit()
 	}
-	return q.startedAt + max(c.stallLimit(), c.quickestAcquire*time.Duration(len(j.Owned)))
+	return 0
+}
+
+// hangLimit is how long a stateless node waits for the Acquire of one partition.
+func (c *Core) hangLimit() time.Duration {
+	return max(c.stallLimit(), min(time.Minute, time.Duration(c.ring.Settings().PhaseTimeout)))
 }
 
 // nextCallbackCheck returns when watchCallbacks must look at a job again, or zero.

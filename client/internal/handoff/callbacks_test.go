@@ -41,13 +41,18 @@ type runningCall struct {
 }
 
 // newApplication returns the only owner of an exclusive ring, which has begun to acquire it.
-func newApplication(t *testing.T, behave func(Kind, []int) (time.Duration, error)) *application {
+func newApplication(t *testing.T, behave func(Kind, []int) (time.Duration, error), options ...func(*Core)) *application {
 	a := &application{driver: newDriver(t, Disk{}), behave: behave, made: map[Kind]int{}}
+	for _, option := range options {
+		option(a.Core)
+	}
 	a.settings.Handoff = ring.Exclusive
 	a.Renewed(a.lease, a.time, &wire.Lease{TTL: ring.Duration(forever), Unchanged: true})
 	a.begin(a.offer(oneRange(2, ring.Stable, "a", "")))
 	return a
 }
+
+func callPerPartition(c *Core) { c.callsPerPartition = true }
 
 func (a *application) begin(jobs []*Job) {
 	for _, j := range jobs {
@@ -131,7 +136,7 @@ func troubled(usual time.Duration, partition int, unusual time.Duration, err err
 }
 
 func TestQuickCallbacksAreCalledOneAtATimeAndLeaveOneSpanPerRange(t *testing.T) {
-	a := newApplication(t, takes(time.Microsecond))
+	a := newApplication(t, takes(time.Microsecond), callPerPartition)
 	a.runFor(callbackTick)
 	require.Equal(t, partitions, a.served())
 	require.Equal(t, partitions, a.made[Acquire])
@@ -141,7 +146,7 @@ func TestQuickCallbacksAreCalledOneAtATimeAndLeaveOneSpanPerRange(t *testing.T) 
 
 func TestSlowCallbacksTakeFewCallsAndLittleLongerThanOne(t *testing.T) {
 	for _, each := range []time.Duration{10 * time.Millisecond, time.Second, time.Minute} {
-		a := newApplication(t, takes(each))
+		a := newApplication(t, takes(each), callPerPartition)
 		a.runFor(each + 10*callbackTick)
 		require.Equal(t, partitions, a.served(), each)
 		require.Less(t, a.made[Acquire], 4*maxAcquireJobs)
@@ -170,7 +175,7 @@ func TestOnePartitionInTroubleIsTheOnlyOneUnserved(t *testing.T) {
 		"hangs in a batch":        {time.Second / 20, forever, nil, false, 6 * time.Second, "Acquire has not returned after 5s"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a := newApplication(t, troubled(test.usual, 9000, test.unusual, test.err))
+			a := newApplication(t, troubled(test.usual, 9000, test.unusual, test.err), callPerPartition)
 			a.ignoresContext = test.ignoresContext
 			a.runFor(test.within)
 			require.Equal(t, partitions-1, a.served())
@@ -196,7 +201,7 @@ func TestOnePartitionInTroubleIsTheOnlyOneUnserved(t *testing.T) {
 
 func TestADatabaseThatIsDownGetsFewCallsAndItsReturnIsNoticedSoon(t *testing.T) {
 	failure := errNoDatabase
-	a := newApplication(t, func(Kind, []int) (time.Duration, error) { return 10 * time.Millisecond, failure })
+	a := newApplication(t, func(Kind, []int) (time.Duration, error) { return 10 * time.Millisecond, failure }, callPerPartition)
 	a.runFor(10 * time.Second)
 	require.Equal(t, 1.0, a.Report().Unserved.Fraction)
 	before := a.made[Acquire]
@@ -211,7 +216,7 @@ func TestADatabaseThatIsDownGetsFewCallsAndItsReturnIsNoticedSoon(t *testing.T) 
 }
 
 func TestAFailureIsForgottenWhenItsPartitionMovesAway(t *testing.T) {
-	a := newApplication(t, troubled(0, 7, 0, errNoDatabase))
+	a := newApplication(t, troubled(0, 7, 0, errNoDatabase), callPerPartition)
 	a.runFor(time.Second)
 	require.Empty(t, a.Report().Unserved.Failing, "it has not failed for long")
 	a.begin(a.offer(oneRange(5, ring.Cutover, "a", "b")))
@@ -222,7 +227,7 @@ func TestAFailureIsForgottenWhenItsPartitionMovesAway(t *testing.T) {
 }
 
 func TestAnAcquireThatHangsHoldsAMoveUpBeforeCutover(t *testing.T) {
-	a := newApplication(t, troubled(0, 7, forever, nil))
+	a := newApplication(t, troubled(0, 7, forever, nil), callPerPartition)
 	a.ignoresContext = true
 	a.runFor(time.Minute)
 	a.begin(a.offer(oneRange(3, ring.Announce, "a", "b")))
@@ -238,9 +243,21 @@ func TestAnAcquireThatHangsHoldsAMoveUpBeforeCutover(t *testing.T) {
 }
 
 func TestNoAcquireBeginsOnceTheLeaseHasRunOut(t *testing.T) {
-	a := newApplication(t, takes(0))
+	a := newApplication(t, takes(0), callPerPartition)
 	a.time += forever // as in a process that was paused
 	j := a.calls[0].job
 	j.CallbackReturned(nil)
 	require.Nil(t, j.Callback())
+}
+
+func TestAStatelessNodeGivesUpOnceOnAnAcquireThatHangs(t *testing.T) {
+	a := newApplication(t, troubled(0, 7, forever, nil), callPerPartition)
+	a.claim.Stateless = true
+	a.runFor(time.Minute - time.Second)
+	require.Empty(t, a.Report().Unserved.Failing)
+	for _, wait := range []time.Duration{2 * time.Second, time.Hour} {
+		a.runFor(wait)
+		require.Equal(t, ring.Spans{ring.PartitionSpan(7, partitions)}, a.Report().Unserved.Failing)
+		require.Equal(t, partitions+1, a.made[Acquire], "the second call may only be slow")
+	}
 }

@@ -20,6 +20,8 @@ type Config struct {
 	Disk  Disk
 	// Copies is how many copies may run at once, apart from some that have stalled.
 	Copies int
+	// CallPerPartition gives each partition its own calls of Acquire and Release.
+	CallPerPartition bool
 	// Clock is monotonic. The goroutines that use the Gate call it too.
 	Clock func() time.Duration
 	// Drained asks the driver to call Next. The goroutines that use the Gate call
@@ -83,6 +85,7 @@ func New(config Config) *Core {
 		disk:      config.Disk,
 		maxCopies: config.Copies,
 	}
+	c.callsPerPartition = config.CallPerPartition
 	c.setUpRepair(config.Repair)
 	c.setUpPurge(config.Purge)
 	return c

@@ -141,12 +141,18 @@ func (c *Core) startRelease() {
 	}
 	inUse := c.drainingSpans()
 	idle := partsWithin(c.toRelease, inUse.Complement())
-	if len(idle) > 0 {
-		c.toRelease = partsWithin(c.toRelease, inUse)
-		slices.SortFunc(idle, byFirst)
-		jobs := jobsAfter(c.releaseDoublings, maxReleaseJobs)
-		c.startCallbacks(Release, c.cutIntoPartitions(idle), jobs, jobs == maxReleaseJobs)
+	if len(idle) == 0 {
+		return
 	}
+	c.toRelease = partsWithin(c.toRelease, inUse)
+	slices.SortFunc(idle, byFirst)
+	partitions := c.cutIntoPartitions(idle)
+	if !c.callsPerPartition {
+		c.startCalls(Release, [][]Ownership{partitions})
+		return
+	}
+	jobs := jobsAfter(c.releaseDoublings, maxReleaseJobs)
+	c.startCallbacks(Release, partitions, jobs, jobs == maxReleaseJobs)
 }
 
 // Owns reports whether all of o is owned under its fence, or being acquired.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringward/ringward/client/internal/repair"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -13,6 +14,29 @@ type unservedState struct {
 	// reports can be compared.
 	unserved         *lease.Unserved
 	unservedOutdated bool
+	// failingWorkers are the partitions that have been acquired, and whose work fails. They are sorted.
+	failingWorkers []failure
+}
+
+// WorkerFails says that the work on an acquired partition has been failing for some time.
+// The partition counts as unserved until WorkerRecovered, and is moved as if Acquire failed.
+func (c *Core) WorkerFails(partition ring.Span, err error, lasted time.Duration) {
+	why := printableWithin("its worker keeps failing: "+err.Error(), lease.MaxCause)
+	f := failure{Span: partition, why: why, first: c.now - lasted, last: c.now, alone: true}
+	c.failingWorkers = mergeFailures(c.failingWorkers, []failure{f})
+	c.unservedOutdated = true
+}
+
+// WorkerRecovered takes back WorkerFails. It is also for a worker that has ended.
+func (c *Core) WorkerRecovered(partition ring.Span) {
+	c.failingWorkers = slices.DeleteFunc(c.failingWorkers, func(f failure) bool { return f.Span == partition })
+	c.unservedOutdated = true
+}
+
+// ownedFailingWorkers leaves out the workers that have yet to notice a move.
+func (c *Core) ownedFailingWorkers() []failure {
+	ownable := c.ownable()
+	return slices.DeleteFunc(slices.Clone(c.failingWorkers), func(f failure) bool { return !repair.Covers(ownable, f.Span) })
 }
 
 // Unserved returns what the node should own and cannot serve, or nil.
@@ -24,7 +48,8 @@ func (c *Core) updateUnserved() {
 		return
 	}
 	c.unservedOutdated = false
-	all := mergeFailures(c.failures, c.overdueCallbacks())
+	all := mergeFailures(c.failures, c.ownedFailingWorkers())
+	all = mergeFailures(all, c.overdueCallbacks())
 	c.Gate.unserved.Store(&all)
 	summary := summarize(all, time.Duration(c.ring.Settings().LeaseTTL))
 	if !summary.Equal(c.unserved) {
@@ -45,7 +70,11 @@ func (c *Core) overdueCallbacks() (held []failure) {
 		}
 		why := c.overdueText(j)
 		for _, o := range partsWithin(j.Owned, ownable) {
-			held = append(held, failure{Span: o.Span, why: why})
+			f := failure{Span: o.Span, why: why}
+			if earlier := failureAt(c.failures, o.First); earlier != nil {
+				f.first, f.last, f.alone = earlier.first, earlier.last, earlier.alone
+			}
+			held = append(held, f)
 		}
 	}
 	return held
@@ -91,11 +120,10 @@ func (c *Core) hangsOutOfTheWay(j *Job) bool {
 		return false
 	}
 	leaseHasEnded := j.Owned[0].Fence.Revision != c.lease.revision
-	return leaseHasEnded || includes(c.ownable(), j.Spans)
+	return leaseHasEnded || repair.Covers(c.ownable(), j.Spans...)
 }
 
-// summarize returns nil if there are no failures. A partition counts as failing once
-// calls for it alone have failed for as long as patience.
+// summarize returns nil if there are no failures.
 func summarize(failures []failure, patience time.Duration) *lease.Unserved {
 	if len(failures) == 0 {
 		return nil
@@ -103,7 +131,7 @@ func summarize(failures []failure, patience time.Duration) *lease.Unserved {
 	u := &lease.Unserved{Count: len(failures)}
 	for _, f := range failures {
 		u.Spans = u.Spans.Add(f.Span)
-		if f.alone && f.last-f.first >= patience {
+		if f.keepsFailing(patience) {
 			u.Failing = u.Failing.Add(f.Span)
 		}
 		known := slices.ContainsFunc(u.Causes, func(cause lease.UnservedCause) bool { return cause.Error == f.why })

@@ -105,7 +105,7 @@ func (w *world) start(m *machine) {
 	if w.stateless {
 		claim = lease.Claim{UID: "uid", Stateless: true}
 	}
-	p.core = handoff.New(handoff.Config{ID: m.id, Claim: claim, Disk: m.disk.Disk, Copies: pick(w, 1, 4), Clock: p.clock, Drained: func() {}, Repair: w.repairConfig(m), Purge: w.purgeConfig(m)})
+	p.core = handoff.New(handoff.Config{ID: m.id, Claim: claim, Disk: m.disk.Disk, Copies: pick(w, 1, 4), CallPerPartition: w.exclusive() && w.chance(500), Clock: p.clock, Drained: func() {}, Repair: w.repairConfig(m), Purge: w.purgeConfig(m)})
 	m.process = p
 	w.processes = append(w.processes, p)
 	// The first ring may come from a file, or from a coordinator that lags.
