@@ -191,9 +191,9 @@ func TestAReleaseThatHangsInAHandoverKeepsTheNextOwnerWaitingForTheLease(t *test
 	t.Parallel()
 	f := newFleet(t, withShortLease(exclusive()))
 	f.joinStateless("b")
-	release := newBlockage(t)
 	config := stateless(f.config("a"))
 	leaseReleased := f.watchForRelease(&config)
+	release := newBlockage(t) // it must end before the proxy is closed
 	config.Release = func([]node.Ownership) { release.wait() }
 	config.CloseTimeout = time.Second
 	a := f.startReady(config)
