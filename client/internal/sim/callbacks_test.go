@@ -92,10 +92,13 @@ func (w *world) checkBadKey() {
 	}
 	w.readKeys(w.keys, w.isAcquiredWithBadKey)
 
-	s := w.coordinator.state
-	canMove := w.stateless && bad.on != "" && s.Ring.NumNodes() > 1 && len(s.CordonsInForce()) == 0
-	if canMove {
-		w.readEveryKey()
+	// An earlier fault may yet cost the member that it could move to.
+	canMove := func() bool {
+		s := w.coordinator.state
+		return w.stateless && bad.on != "" && s.Ring.NumNodes() > 1 && len(s.CordonsInForce()) == 0
+	}
+	if canMove() {
+		w.readKeys(w.keys, func(k *key) bool { return w.isAcquiredWithBadKey(k) && !canMove() })
 		if len(w.coordinator.state.Failures) > 0 {
 			w.stats.relocated++
 		}
