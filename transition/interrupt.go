@@ -147,14 +147,14 @@ func (s *State) canRetryAfter(urgent Change, undone []uint64) bool {
 // canStartFirst reports whether a stable ring would take up an urgent change before
 // any that is no repair, and before those that were undone for it.
 func (s *State) canStartFirst(urgent Change, undone []uint64, now time.Time) bool {
-	for _, group := range s.groups(s.queue().ready) {
-		if slices.ContainsFunc(group, func(c Change) bool { return c.ID == urgent.ID }) {
+	// A leave may have been a repair only for as long as the undone wave's newcomer was a member.
+	for _, c := range slices.Concat(s.groups(s.queue().ready)...) {
+		if slices.Contains(undone, c.ID) || s.classOf(&c.Batch) != repair {
+			return false
+		}
+		if c.ID == urgent.ID {
 			step, _, err := s.tryToStart([]Change{urgent}, now)
 			return step != nil && err == nil
-		}
-		wasUndone := slices.ContainsFunc(group, func(c Change) bool { return slices.Contains(undone, c.ID) })
-		if wasUndone || s.classOf(&group[0].Batch) != repair {
-			return false
 		}
 	}
 	return false

@@ -133,6 +133,9 @@ func (c *coordinator) commit(step *transition.Step) {
 		c.history = append(c.history, r)
 		if c.trace != nil {
 			c.log("EPOCH %d %s: %s %s", r.Epoch(), r.Phase(), step.Entry.Summary, c.describe(r))
+			if step.Entry.Aborted != "" {
+				c.log("undone: %s", step.Entry.Aborted)
+			}
 		}
 		c.checkCommit(before, step)
 		c.checkUpkeep(before, step)
