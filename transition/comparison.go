@@ -70,12 +70,35 @@ func (s *State) EndOfRepair(last change.Repair, now time.Time) (ended change.Rep
 	if last.State != change.RepairRunning || working {
 		return last, false
 	}
+	s.noteMissedPurges(&ended)
 	ended.Ended = now
 	ended.State = change.RepairDone
 	if slices.ContainsFunc(ended.Nodes, func(n change.NodeRepair) bool { return n.Problem != "" }) {
 		ended.State = change.RepairIncomplete
 	}
 	return ended, true
+}
+
+// noteMissedPurges finds the first owners that have purged without one of their ranges, because
+// it moved. Its former first owner may have lost it before it came to purge, so no node can tell.
+func (s *State) noteMissedPurges(r *change.Repair) {
+	order := RepairOrder(*r)
+	for i := range r.Nodes {
+		node := &r.Nodes[i]
+		l := s.Leases[node.ID]
+		if node.Problem != "" || !l.Claim.Purges {
+			continue
+		}
+		member, _ := s.Ring.Node(node.ID)
+		for rg := range s.Index.Of(node.ID) {
+			isFirstOwner := len(rg.Owners) > 0 && rg.Owners[0] == node.ID
+			wasPurged := rg.Version <= l.Report.Repair.PurgedAt && lease.RoleOf(s.Ring, member, rg).Read
+			if isFirstOwner && order.Covers(rg) && !wasPurged {
+				node.Problem = "may have kept some deletes, since their range was moving: repair again when no change is running"
+				break
+			}
+		}
+	}
 }
 
 func (s *State) addUpRepair(r change.Repair) (_ change.Repair, working bool) {

@@ -1,5 +1,11 @@
 package lease
 
+import (
+	"slices"
+
+	"github.com/ringward/ringward/ring"
+)
+
 // Behind reports whether the holder may still lack writes that were made before this
 // lease. That is so from the grant, which comes before the node is shown as up. It is
 // never so for a node that does not catch up.
@@ -11,6 +17,12 @@ type RepairOrder struct {
 	Nodes []string `json:"nodes,omitempty" doc:"Only the ranges that one of these nodes owns are compared. Absent for all ranges."`
 }
 
+// Covers reports whether a range is to be repaired.
+func (o RepairOrder) Covers(rg ring.Range) bool {
+	isNamed := func(id string) bool { return slices.Contains(o.Nodes, id) }
+	return len(o.Nodes) == 0 || slices.ContainsFunc(rg.Writers(ring.Stable), isNamed)
+}
+
 // RepairReport says how far a node has come with a RepairOrder.
 type RepairReport struct {
 	ID       uint64  `json:"id" doc:"The repair's."`
@@ -18,6 +30,7 @@ type RepairReport struct {
 	Finished bool    `json:"finished,omitempty"`
 	Bytes    uint64  `json:"bytes,omitempty" doc:"How much it has received from the other replicas."`
 	Purged   uint64  `json:"purged,omitempty" doc:"How many deletes it has purged from all owners of the ranges whose first owner it is."`
+	PurgedAt uint64  `json:"purged_at,omitempty" doc:"The epoch that told it which ranges those are."`
 	Problem  string  `json:"problem,omitempty" doc:"The first reason why some of its ranges may still differ."`
 }
 

@@ -128,19 +128,22 @@ func (c *Core) takeUpOrder() {
 	c.progressOfOrder = lease.RepairReport{ID: c.order.ID}
 	c.report.Repair = c.progressOfOrder
 	c.compared = 0
-	c.scope = nil
-	isNamed := func(id string) bool { return slices.Contains(c.order.Nodes, id) }
-	for _, duty := range c.duties.Serve {
-		named := len(c.order.Nodes) == 0 || slices.ContainsFunc(c.ring.RangeOf(duty.First).Writers(ring.Stable), isNamed)
-		if c.order.ID != 0 && named {
-			c.scope = c.scope.Add(duty.Span)
-		}
-	}
+	c.scope = c.spansOfOrder()
 	for _, f := range c.fellows {
 		f.ordered = repair.Intersect(f.bothHold, c.scope)
 		f.differed, f.gained = nil, nil
 		f.startOver()
 	}
+}
+
+// spansOfOrder returns those of the node's present spans that the order covers.
+func (c *Core) spansOfOrder() (spans ring.Spans) {
+	for _, duty := range c.duties.Serve {
+		if c.order.ID != 0 && c.order.Covers(c.ring.RangeOf(duty.First)) {
+			spans = spans.Add(duty.Span)
+		}
+	}
+	return spans
 }
 
 // followOrder gives up on the fellows that cannot be compared, and brings the report up to date.

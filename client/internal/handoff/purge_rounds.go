@@ -35,7 +35,9 @@ type purgeState struct {
 // orderedPurge is how far the node has come with the purge that ends a RepairOrder.
 type orderedPurge struct {
 	order   uint64
-	left    ring.Spans
+	pending bool
+	// epoch is the one by which the last round took its ranges.
+	epoch   uint64
 	rounds  int
 	purged  uint64
 	problem string
@@ -62,7 +64,7 @@ func (c *Core) followPurge() {
 	if c.running(Purge) || c.carriesOutOrder() || c.now < c.nextRoundAt || !c.serving() {
 		return
 	}
-	if len(c.ordered.left) > 0 {
+	if c.ordered.pending {
 		c.startOrderedRound()
 	} else if len(c.purgeRoutine) > 0 {
 		c.startRoutineRound()
@@ -70,10 +72,7 @@ func (c *Core) followPurge() {
 }
 
 func (c *Core) beginOrderedPurge() {
-	c.ordered = orderedPurge{order: c.progressOfOrder.ID}
-	if c.ordered.order != 0 {
-		c.ordered.left = c.scope
-	}
+	c.ordered = orderedPurge{order: c.progressOfOrder.ID, pending: len(c.scope) > 0}
 	c.nextRoundAt = 0
 	for _, j := range c.jobs {
 		if j.Kind == Purge && !j.obsolete {
@@ -83,9 +82,10 @@ func (c *Core) beginOrderedPurge() {
 }
 
 func (c *Core) startOrderedRound() {
-	ranges := c.rangesLed(c.ordered.left)
+	c.ordered.epoch = c.ring.Epoch()
+	ranges := c.rangesLed(c.spansOfOrder())
 	if len(ranges) == 0 {
-		c.ordered.left = nil
+		c.ordered.pending = false
 		return
 	}
 	c.startRound(ranges, c.ordered.order)
@@ -165,12 +165,12 @@ func (c *Core) roundEnded(j *Job, err error) {
 	if err != nil {
 		problem = err.Error()
 	} else if len(j.Round.Failed) == 0 {
-		o.left = nil
+		o.pending = false
 	}
 	if o.rounds == roundsForOrder {
-		o.left = nil
+		o.pending = false
 	}
-	if len(o.left) > 0 {
+	if o.pending {
 		c.nextRoundAt = c.now + c.pollInterval()
 	} else if problem != "" {
 		o.problem = printable("has kept some deletes, since " + problem)
@@ -182,12 +182,13 @@ func (c *Core) withPurge(report lease.RepairReport) lease.RepairReport {
 	if !c.claim.Purges || !report.Finished {
 		return report
 	}
-	if c.ordered.order != report.ID || len(c.ordered.left) > 0 {
+	if c.ordered.order != report.ID || c.ordered.pending {
 		report.Finished = false
 		report.Done = 0.99
 		return report
 	}
 	report.Purged = c.ordered.purged
+	report.PurgedAt = c.ordered.epoch
 	if report.Problem == "" {
 		report.Problem = c.ordered.problem
 	}

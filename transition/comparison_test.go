@@ -1,0 +1,37 @@
+package transition_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/transition"
+)
+
+func TestARepairIsIncompleteIfARangeMovedAfterItsFirstOwnerPurged(t *testing.T) {
+	w := fleetOf(t, 4, 3)
+	beforeTheMove := w.state.Ring.Epoch()
+	w.carryOut(change.Batch{Leave: []string{"n3"}})
+	afterTheMove := w.state.Ring.Epoch()
+
+	endOfRepair := func(purges bool, purgedAt uint64) change.Repair {
+		w.edit(func(s *transition.State) {
+			for id, l := range s.Leases {
+				l.Claim.Repairs, l.Claim.Purges = true, purges
+				l.Report.Repair = lease.RepairReport{ID: 1, Done: 1, Finished: true, PurgedAt: purgedAt}
+				s.Leases[id] = l
+			}
+		})
+		repair, ended := w.state.EndOfRepair(change.Repair{ID: 1, State: change.RepairRunning}, w.clock.Now)
+		require.True(t, ended)
+		return repair
+	}
+
+	missed := endOfRepair(true, beforeTheMove)
+	require.Equal(t, change.RepairIncomplete, missed.State)
+	require.Contains(t, missed.Nodes[0].Problem, "may have kept some deletes")
+	require.Equal(t, change.RepairDone, endOfRepair(true, afterTheMove).State)
+	require.Equal(t, change.RepairDone, endOfRepair(false, 0).State)
+}
