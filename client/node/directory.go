@@ -31,6 +31,8 @@ type identity struct {
 	UID     string `json:"uid"`
 	Node    string `json:"node"`
 	Storage string `json:"storage_id"`
+	// HasFloors says that the directory has a floors file, which must then never be missing.
+	HasFloors bool `json:"has_floors,omitempty"`
 	handoff.Disk
 }
 

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ringward/ringward/client/internal/disk"
 	"github.com/ringward/ringward/client/internal/handoff"
 	"github.com/ringward/ringward/client/internal/purge"
 	"github.com/ringward/ringward/ring"
@@ -48,29 +49,60 @@ func (k *floorKeeper) get() purge.Floors {
 // for the span is admitted.
 func (n *Node) Floor(span ring.Span) purge.Floor { return n.floors.get().Highest(span) }
 
+// loadFloors also gives a node that will keep floors its file, and notes that in its
+// identity. Otherwise a file that is lost would pass for one that was never needed.
 func (n *Node) loadFloors() error {
 	if n.dir == nil {
 		return nil
 	}
-	path := filepath.Join(n.dir.path, floorsName)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
+	floors, err := n.dir.readFloors()
 	if err != nil {
 		return err
+	}
+	n.floors.current.Store(&floors)
+	if n.dir.HasFloors || !n.keepsFloors() {
+		return nil
+	}
+	if err := n.dir.writeFloors(floors); err != nil {
+		return err
+	}
+	n.dir.HasFloors = true
+	return n.dir.record(n.dir.Disk)
+}
+
+func (d *directory) readFloors() (purge.Floors, error) {
+	path := filepath.Join(d.path, floorsName)
+	unusable := func(why string) error {
+		return fmt.Errorf("%s is %s: put it back, or delete all of %s to have the node rebuilt from its replicas", path, why, d.path)
+	}
+	data, err := os.ReadFile(path)
+	isGone := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case isGone && d.HasFloors:
+		return nil, unusable("gone")
+	case isGone:
+		return nil, nil
+	case err != nil:
+		return nil, err
 	}
 	var file floorsFile
 	err = json.Unmarshal(data, &file)
 	switch {
 	case file.Format > floorsFormat:
-		return fmt.Errorf("%s has format %d, and this version of Ringward reads format %d: upgrade it", path, file.Format, floorsFormat)
+		return nil, fmt.Errorf("%s has format %d, and this version of Ringward reads format %d: upgrade it", path, file.Format, floorsFormat)
 	case err != nil || file.Format != floorsFormat || !file.Floors.IsSorted():
-		return errors.Join(fmt.Errorf("%s is damaged: put it back, or delete all of %s to have the node rebuilt from its replicas", path, n.dir.path), err)
-	case file.Storage == n.dir.Storage:
-		n.floors.current.Store(&file.Floors)
+		return nil, errors.Join(unusable("damaged"), err)
+	case file.Storage != d.Storage && d.HasFloors:
+		return nil, unusable("not this node's")
+	case file.Storage != d.Storage:
+		return nil, nil
 	}
-	return nil
+	// The last process may have died between renaming the file and making that durable.
+	return file.Floors, disk.SyncDirectory(d.path)
+}
+
+func (d *directory) writeFloors(floors purge.Floors) error {
+	return d.replace(floorsName, floorsFile{Format: floorsFormat, Storage: d.Storage, Floors: floors})
 }
 
 // raiseFloors returns once the floors are durable, and in force.
@@ -83,7 +115,7 @@ func (n *Node) raiseFloors(to purge.Floors) error {
 		return nil
 	}
 	if n.dir != nil {
-		if err := n.dir.replace(floorsName, floorsFile{Format: floorsFormat, Storage: n.dir.Storage, Floors: raised}); err != nil {
+		if err := n.dir.writeFloors(raised); err != nil {
 			return err
 		}
 	}
@@ -132,5 +164,5 @@ func (n *Node) serveFloors(w http.ResponseWriter, r *http.Request) {
 
 func (n *Node) keepsFloors() bool {
 	_, canPurge := n.config.Store.(purge.Store)
-	return canPurge && n.core.Repairs()
+	return canPurge && n.client.Ring().Settings().Handoff == ring.Shared
 }

@@ -20,7 +20,7 @@ var (
 	errLapsed      = fmt.Errorf("%w: the node's lease ran out while the request ran", guard.ErrUnknown)
 	errEnded       = errors.New("the request has ended or was never admitted, so nothing was stored: call Commit before Done, and before the handler returns")
 	errUnstamped   = errors.New("the write has no stamp: on a shared ring Request.Stamp is the ticket's Stamp, which this caller did not send, so send it, or take the stamp from the caller's message")
-	errBelowFloor  = errors.New("the write was not stored: it has been under way since before a purge, and may be older than a delete that is gone")
+	errBelowFloor  = errors.New("the write was not stored: it may be older than a delete that is gone, as it has been under way since before a purge or was not stamped by a records.Client")
 	errUncommitted = errors.New("the write was not stored: Commit failed, and the handler did not answer with its error")
 )
 

@@ -205,6 +205,45 @@ func TestALateWriteDoesNotUndoAPurgedDeleteAlsoAfterARestart(t *testing.T) {
 	require.ErrorContains(t, err, "ringward-floors.json is damaged")
 }
 
+func TestANodeDoesNotStartWithoutItsOwnFloors(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, quickPurges)
+	configs := f.joinWith(func(_ string, s *faultyStorage) records.Storage { return s }, "a", "b", "c")
+	require.NoError(t, f.store.Delete(f.ctx, "key"))
+	f.purge(1)
+	a := f.nodes["a"]
+	require.NoError(t, a.Close())
+	config := configs[0]
+	config.Storage = a.storage
+	requireRefused := func(want string) {
+		n, err := records.Start(f.ctx, config)
+		if err == nil {
+			require.NoError(t, n.Close())
+		}
+		require.ErrorContains(t, err, want)
+	}
+	file := filepath.Join(config.Node.Dir, "ringward-floors.json")
+	own, err := os.ReadFile(file)
+	require.NoError(t, err)
+	ofAnother, err := os.ReadFile(filepath.Join(configs[1].Node.Dir, "ringward-floors.json"))
+	require.NoError(t, err)
+
+	require.NoError(t, os.Remove(file))
+	requireRefused("ringward-floors.json is gone")
+	require.NoError(t, os.WriteFile(file, ofAnother, 0o600))
+	requireRefused("ringward-floors.json is not this node's")
+
+	// Each piece of the advice gives the node its floor again.
+	require.NoError(t, os.WriteFile(file, own, 0o600))
+	a.Node = f.restart(config, a.storage)
+	require.EqualValues(t, 1, a.Floor(ring.Everything).Sealed)
+	require.NoError(t, a.Close())
+	require.NoError(t, os.RemoveAll(config.Node.Dir))
+	a.Node = f.restart(config, a.storage)
+	require.NoError(t, a.Ready(f.ctx))
+	require.EqualValues(t, 1, a.Floor(ring.Everything).Sealed)
+}
+
 // lateScans gives a record in its next Scan, as if that had run before the record was deleted.
 type lateScans struct {
 	*faultyStorage

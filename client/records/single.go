@@ -12,6 +12,8 @@ func (s Store) Get(ctx context.Context, request *node.Request) (Record, error) {
 }
 
 // Put stores a value under a request's key, with the request's Stamp and by its Commit.
+// Once a shared ring has purged deletes, it fails for stamps from call.Quorum, which knows
+// nothing of floors. Where a Client deletes, write with a Client too.
 func (s Store) Put(ctx context.Context, request *node.Request, value []byte) error {
 	if err := checkLengths(len(request.Key), len(value)); err != nil {
 		return err
