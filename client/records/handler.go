@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"time"
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/purge"
@@ -74,6 +75,17 @@ func readRequest(w http.ResponseWriter, r *http.Request, op guard.Op) (request, 
 	return request{Request: r, ticket: ticket, frames: frames}, err
 }
 
+// callerTimeout is how long a caller may take to send a request, or to take a part of an answer.
+const callerTimeout = 30 * time.Second
+
+// writeAnswer gives up on a caller that has stopped reading. net/http lifts the deadline
+// after the request.
+func writeAnswer(w http.ResponseWriter, part []byte) error {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(callerTimeout)) // a wrapped writer may have none
+	_, err := w.Write(part)
+	return err
+}
+
 // alreadyEnded makes Node.Admit refuse what it would otherwise hold.
 var alreadyEnded = func() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -116,13 +128,13 @@ func (h handler) get(w http.ResponseWriter, r request) {
 			answer = record.Append(answer)
 		}
 		if len(answer) >= pageBytes {
-			if _, err := w.Write(answer); err != nil {
+			if err := writeAnswer(w, answer); err != nil {
 				return
 			}
 			answer = answer[:0]
 		}
 	}
-	_, _ = w.Write(appendEnd(answer))
+	_ = writeAnswer(w, appendEnd(answer))
 }
 
 func (h handler) getOne(r request, f *frame) (Record, purge.Floor, error) {
@@ -160,7 +172,7 @@ func (h handler) put(w http.ResponseWriter, r request) {
 			answer = Record{}.Append(answer)
 		}
 	}
-	_, _ = w.Write(appendEnd(answer))
+	_ = writeAnswer(w, appendEnd(answer))
 }
 
 // putAll returns an error for each frame.
@@ -240,5 +252,5 @@ func (h handler) scan(w http.ResponseWriter, r request) {
 	case c.last < math.MaxUint64:
 		answer = appendNext(answer, Position{Hash: c.last + 1})
 	}
-	_, _ = w.Write(appendEnd(answer))
+	_ = writeAnswer(w, appendEnd(answer))
 }

@@ -73,13 +73,23 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if config.Wrap != nil {
 		handler = config.Wrap(n, handler)
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	server := newServer(handler)
 	go func() {
 		defer close(n.stopped)
 		defer closeConnections()
 		n.err = errors.Join(member.Serve(context.Background(), server, listener), client.Close())
 	}()
 	return n, nil
+}
+
+func newServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       callerTimeout,
+		// Zero would mean ReadTimeout. A write that met the close would be left in doubt.
+		IdleTimeout: -1,
+	}
 }
 
 func (c *Config) check() error {
