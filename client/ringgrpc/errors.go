@@ -42,11 +42,15 @@ func refusalAnswer(refusal *guard.Refusal) (metadata.MD, error) {
 // An unknown outcome does not get the code Unavailable. Proxies and retry policies send
 // such a call again, and would so make a write twice.
 func handlerAnswer(err error) (metadata.MD, error) {
+	_, refusedByAnother := errors.AsType[*guard.Refusal](err)
 	switch {
 	case errors.Is(err, ErrInterrupted):
 		return metadata.Pairs(unknownKey, interruptedValue), status.Error(codes.Unknown, ErrInterrupted.Error())
 	case errors.Is(err, guard.ErrUnknown):
 		return metadata.Pairs(unknownKey, "1"), status.Error(codes.Unknown, err.Error())
+	case refusedByAnother:
+		// If it came from a Conn it has a status of its own, which says nothing of this call.
+		return nil, status.Error(codes.Unknown, err.Error())
 	}
 	return nil, err
 }

@@ -68,13 +68,17 @@ func TestAWriteThatReachedItsHandlerIsNeverRefusedOrRepeated(t *testing.T) {
 		return conn, err
 	}
 	f := newFleet(t, exclusive(), grpc.WithDefaultServiceConfig(retryEverything), grpc.WithContextDialer(dial))
-	f.unary = func(ctx context.Context, _ *member, text string) (string, error) {
+	f.unary = func(ctx context.Context, m *member, text string) (string, error) {
 		switch text {
 		case "connection breaks":
 			(*last.Load()).Close()
 			<-ctx.Done()
 		case "another node refused":
 			return "", fmt.Errorf("the second step: %w", &guard.Refusal{Reason: "no"})
+		case "a call on a Conn was refused":
+			stale := f.ticket("k", guard.Write)
+			stale.Version--
+			return invoke(ringgrpc.WithTicket(ctx, stale), m.Conn, "")
 		case "unavailable":
 			return "", status.Error(codes.Unavailable, "the disk is away")
 		case "answer too large":
@@ -90,7 +94,10 @@ func TestAWriteThatReachedItsHandlerIsNeverRefusedOrRepeated(t *testing.T) {
 		return "", nil
 	}
 	a := f.join("a")
-	for _, text := range []string{"connection breaks", "another node refused", "unavailable", "answer too large", "commit fails unnoticed", "commit fails as not found"} {
+	for _, text := range []string{
+		"connection breaks", "another node refused", "a call on a Conn was refused", "unavailable",
+		"answer too large", "commit fails unnoticed", "commit fails as not found",
+	} {
 		_, err := invoke(ringgrpc.Write(f.ctx, "k"), f.conn, text)
 		assert.ErrorIs(t, err, guard.ErrUnknown, text)
 		assert.False(t, isRefusal(err), text)
