@@ -108,7 +108,7 @@ func settingsTable(w io.Writer, r wire.Ring) error {
 	if r.MaxMoving != 0 {
 		t.Row("max-moving", strconv.FormatFloat(r.MaxMoving, 'f', -1, 64))
 	}
-	if r.RepairEvery != 0 && r.Handoff == ring.Shared {
+	if r.RepairEvery != 0 && r.Leased() {
 		t.Row("repair-every", r.RepairEvery.String())
 	}
 	return t.Flush()
