@@ -1,6 +1,8 @@
 package console_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	stdlog "log"
@@ -8,6 +10,8 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,23 +20,28 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringtest"
 )
 
-// The page goes by the server's clock, so a proxy that alters the Date header can make time pass.
+// The page goes by what the server says of the time, so a proxy that alters that can make time pass.
 func TestHeldUpMeansNoProgress(t *testing.T) {
 	needBrowser(t)
 	f := startFleet(t, ringtest.IDs(3)...)
 	target, err := url.Parse(f.URL)
 	require.NoError(t, err)
 	var hours atomic.Int64
+	var idle atomic.Bool
 	proxy := httptest.NewServer(http.StripPrefix("/under/a/prefix", &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		ModifyResponse: func(r *http.Response) error {
 			r.Header.Set("Date", time.Now().Add(time.Duration(hours.Load())*time.Hour).UTC().Format(http.TimeFormat))
+			if idle.Load() && strings.HasSuffix(r.Request.URL.Path, "/changes") {
+				return addIdleHour(r)
+			}
 			return nil
 		},
 		ErrorLog: stdlog.New(io.Discard, "", 0),
@@ -48,10 +57,29 @@ func TestHeldUpMeansNoProgress(t *testing.T) {
 	f.acknowledge(ring.Announce)
 	epoch := f.acknowledge(ring.Transfer)
 	p.see("#activity", "n4 has not finished copying")
-	hours.Add(1)
+	idle.Store(true)
 	p.see("#headline", "Held up in transfer: join n4")
+	idle.Store(false)
 	f.report("n4", lease.Report{Ack: epoch, Progress: 1})
 	p.see("#headline", "Moving")
+}
+
+// addIdleHour makes a list of changes read as it would after an hour without progress.
+func addIdleHour(reply *http.Response) error {
+	defer reply.Body.Close()
+	var list wire.Changes
+	if err := json.NewDecoder(reply.Body).Decode(&list); err != nil {
+		return err
+	}
+	for _, status := range list.Changes {
+		if status.Progress != nil {
+			status.Progress.Idle = ring.Duration(time.Hour)
+		}
+	}
+	text, err := json.Marshal(list)
+	reply.Body = io.NopCloser(bytes.NewReader(text))
+	reply.Header.Set("Content-Length", strconv.Itoa(len(text)))
+	return err
 }
 
 func TestRestoredRingIsHeldAndItsEpochsJump(t *testing.T) {

@@ -52,9 +52,11 @@ func releasedPrograms(t *testing.T, tree fs.FS) map[string]string {
 		if isExample {
 			sources[name] = strings.ReplaceAll(read(t, tree, name), `"`+module+"/examples/", `"`+userModule+"/examples/")
 		}
-		// These go on importing Ringward's own examples, as the recipes do.
+		// These go on importing Ringward's own examples, as the recipes do. For the one
+		// that is retired, they take the changelog's upgrade step and import a copy.
 		if path.Base(name) == "example_test.go" {
-			sources[path.Join("quoted", path.Dir(name), "example.go")] = read(t, tree, name)
+			const retired = `/examples/memcache"`
+			sources[path.Join("quoted", path.Dir(name), "example.go")] = strings.ReplaceAll(read(t, tree, name), module+retired, userModule+retired)
 		}
 		return err
 	}))
