@@ -28,6 +28,10 @@ var removals = []removal{
 	{"a server that is down holds nothing", "history.go", " && n.Up {", " {", "TestAServerThatWasAway"},
 	{"a server without a record is not trusted", "server.go", " || v.Epoch() != p.takeover {", " {", "TestAServerThatWasAway"},
 	{"failed writes are made up for", "window.go", "\t\ts.noteMissed(c.key)\n", "", "TestAServerThatHangs"},
+	{"a failed write reaches the old owner too", "window.go", "r.source.noteMissed(c.key)", "", "TestADeleteThatFailsInCutover"},
+	{"a server that has left keeps nothing", "server.go", "case !v.includes(s):", "case false:", "TestAServerThatReturnsUnderAnotherAddress"},
+	{"no reply stands through a down and up", "history.go", " || !node.Up {", " {", "TestAProxyThatMissedADownAndUp"},
+	{"automove is restored", "sweep.go", "s.withoutAutomove(st.link, func() error { return s.deleteLeftovers(ctx, v, st) })", "s.deleteLeftovers(ctx, v, st)", "TestSlabsStayInPlace"},
 	{"cas values name their server", "server.go", "Sum64String(addr) >> 12", `Sum64String("") >> 12`, "TestACasValueFromTheOldOwner"},
 }
 

@@ -119,7 +119,8 @@ func (h *history) answeredThroughout(addr string, hash, since, until uint64) boo
 			return false
 		}
 		owner, _ := r.OwnerOfHash(hash)
-		if owner.Addr != addr {
+		node, _ := r.Node(owner.ID)
+		if node.Addr != addr || !node.Up {
 			return false
 		}
 	}

@@ -50,6 +50,7 @@ func (p *Proxy) moveAll(v *view, moves []*move) {
 		m.err = err
 		if err == nil && m.source != nil {
 			m.from, m.err = m.source.stateIn(v)
+			m.isLost = m.source.missed.has(m.key)
 		}
 	}
 	steps := []func(*move, *round){(*move).look, (*move).reserve, (*move).read, (*move).store, (*move).deleteAtSource}
@@ -130,7 +131,7 @@ func (m *move) store(r *round) {
 	}
 	entry := m.atSource
 	isCurrent := entry.isEntry() && entry.secondsLeft != 0 && entry.cas >= m.from.leftoversBelow(m.hash)
-	if m.err == nil && isCurrent {
+	if m.err == nil && isCurrent && !m.isLost {
 		r.add(m.to, m.giveUpEntryIfRefused, "ms %s %d C%d F%d T%d\r\n%s\r\n",
 			m.key, len(entry.value), m.placeholder, entry.flags, expiryOf(entry), entry.value)
 	} else {

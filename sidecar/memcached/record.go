@@ -22,6 +22,7 @@ const (
 //	gate:EPOCH    how many writes of that epoch run on keys that are about to move
 //	clear:CAS     a claim: some proxy is clearing leftovers
 //	move:EPOCH    a claim: some proxy is moving entries away, or has done so
+//	automove      the mode to restore once leftovers are cleared
 func ownKeysOf(ringName string) string { return "ringward:proxy:" + ringName + ":" }
 
 func (p *Proxy) recordKey() string { return p.ownKeys + "record" }
@@ -56,7 +57,7 @@ type gain struct {
 func decodeRecord(reply []byte) (record, error) {
 	item, err := parseMeta(reply)
 	if err != nil {
-		return record{}, fmt.Errorf("the proxy needs memcached 1.6 or later: %w", err)
+		return record{}, fmt.Errorf("the proxy needs memcached 1.6.10 or later: %w", err)
 	}
 	if !item.found {
 		return record{}, nil

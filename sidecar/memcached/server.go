@@ -275,7 +275,10 @@ func (s *server) nextRecord(ctx context.Context, stored record, v *view) (record
 	if err != nil {
 		return record{}, err
 	}
-	if len(gained) > 0 {
+	switch {
+	case !v.includes(s): // it may be back under another address, whose gains this keeper cannot see
+		rec = rec.withGain(gain{Until: v.Epoch()})
+	case len(gained) > 0:
 		rec = rec.withGain(gain{Since: rec.Epoch, Until: v.Epoch()})
 	}
 	rec.Previous, rec.Epoch = rec.Epoch, v.Epoch()

@@ -78,37 +78,51 @@ func (s *server) whileClaimed(ctx context.Context, st *state, name string, remem
 // clearLeftovers deletes the leftovers of the record's gains, and has the keeper drop those.
 func (s *server) clearLeftovers(ctx context.Context, v *view, st *state) error {
 	gains := st.record.Gains
+	if len(gains) == 0 || !v.includes(s) { // a server that has left may be in other use
+		return nil
+	}
 	// Once a gain is dropped, requests for its keys wait for no fence. So this does.
-	if len(gains) == 0 || !s.proxy.oldOwnersAreFenced(v.Epoch()) {
+	if !s.proxy.oldOwnersAreFenced(v.Epoch()) {
 		return nil
 	}
 	newest := gains[len(gains)-1].Below
 	return s.whileClaimed(ctx, st, fmt.Sprint("clear:", newest), 0, func() error {
-		isLeftover := func(entry listed) bool { return entry.cas < st.leftoversBelow(v.Hash(entry.key)) }
-		for {
-			leftovers, isAll, err := s.list(ctx, isLeftover)
-			if err != nil {
+		err := s.withoutAutomove(st.link, func() error { return s.deleteLeftovers(ctx, v, st) })
+		if err == nil {
+			st.link.clearedBelow.Store(newest)
+			s.wake()
+		}
+		return err
+	})
+}
+
+func (s *server) deleteLeftovers(ctx context.Context, v *view, st *state) error {
+	isLeftover := func(entry listed) bool { return entry.cas < st.leftoversBelow(v.Hash(entry.key)) }
+	for {
+		leftovers, isAll, err := s.list(ctx, isLeftover)
+		if errors.Is(err, errCrawlerBusy) && sleep(ctx, sweepEvery) {
+			continue // to return would turn automove on meanwhile
+		}
+		if err != nil {
+			return err
+		}
+		for some := range slices.Chunk(leftovers, windowSize) {
+			var c call
+			c.addf(turnAutomoveOff) // a proxy that cleared an earlier gain may have turned it on
+			for _, entry := range some {
+				c.addf("md %s C%d\r\n", entry.key, entry.cas)
+			}
+			if err := st.link.do(&c); err != nil {
 				return err
 			}
-			for some := range slices.Chunk(leftovers, windowSize) {
-				var c call
-				for _, entry := range some {
-					c.addf("md %s C%d\r\n", entry.key, entry.cas)
-				}
-				if err := st.link.do(&c); err != nil {
-					return err
-				}
-			}
-			if len(leftovers) > 0 {
-				s.proxy.log.Info("cleared leftovers", "server", s.addr, "entries", len(leftovers))
-			}
-			if isAll {
-				st.link.clearedBelow.Store(newest)
-				s.wake()
-				return nil
-			}
 		}
-	})
+		if len(leftovers) > 0 {
+			s.proxy.log.Info("cleared leftovers", "server", s.addr, "entries", len(leftovers))
+		}
+		if isAll {
+			return nil
+		}
+	}
 }
 
 // moveEntriesAway moves all entries that the server loses in this cutover.

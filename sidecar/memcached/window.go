@@ -45,8 +45,10 @@ type result struct {
 	err error
 
 	hash uint64
-	// part, move and number belong to the last attempt. number is that of the reply in part.
+	// These belong to the last attempt. source is the server that the entry is moving from,
+	// or nil. number is that of the reply in part.
 	part   *part
+	source *server
 	move   *move
 	number int
 	// isOpen says that the present attempt runs the command.
@@ -85,6 +87,7 @@ func (w *window) release() {
 		*p = part{call: p.call}
 	}
 	w.used = w.used[:0]
+	w.moves = nil // they hold values, which an idle connection must not keep
 	clear(w.results)
 }
 
@@ -129,16 +132,15 @@ func (w *window) route(v *view, c *command, r *result) {
 		r.fail(err)
 		return
 	}
-	r.part, r.move = w.partFor(v, owner), nil
+	r.part, r.source, r.move = w.partFor(v, owner), v.sourceOf(route, owner), nil
 	if r.part.refusal != nil {
 		return
 	}
 	if route.Moving() && v.Phase() != ring.Cutover && !c.verb.reads() {
 		r.part.needsGate = true
 	}
-	source := v.sourceOf(route, owner)
-	if source != nil || r.part.state.leftoversBelow(r.hash) != 0 {
-		r.move = &move{key: c.key, hash: r.hash, to: r.part.state, source: source}
+	if r.source != nil || r.part.state.leftoversBelow(r.hash) != 0 {
+		r.move = &move{key: c.key, hash: r.hash, to: r.part.state, source: r.source}
 		w.moves = append(w.moves, r.move)
 	}
 }
@@ -165,6 +167,9 @@ func (w *window) send(commands []command) {
 	for i := range commands {
 		r := &w.results[i]
 		if r.isOpen && r.obstacle() == nil {
+			if r.part.member.server.missed.has(commands[i].key) {
+				r.part.addf("md %s\r\n", commands[i].key)
+			}
 			r.number = r.part.count
 			r.part.count++
 			r.part.commands = commands[i].appendTo(r.part.commands, r.part.member.server.casMask)
@@ -246,8 +251,8 @@ func (w *window) conclude(c *command, r *result) {
 	}
 	if !c.verb.reads() && !r.mustRun() {
 		s.noteMissed(c.key)
-		if r.move != nil && r.move.source != nil {
-			r.move.source.noteMissed(c.key)
+		if r.source != nil {
+			r.source.noteMissed(c.key)
 		}
 	}
 }
