@@ -2,7 +2,6 @@ package main
 
 import (
 	"log/slog"
-	"net"
 	"os"
 	"runtime"
 	"time"
@@ -54,9 +53,6 @@ in for twemproxy, and moves the entries when servers join and leave.`,
 	})
 }
 
-// openListener serves both protocols, which take the same forms of address.
-func (f proxyFlags) openListener() (net.Listener, error) { return memcached.Listen(f.listen) }
-
 func (c *call) proxyMemcached(name string, flags proxyFlags, log *slog.Logger) error {
 	if err := c.checkAccess(name, log); err != nil {
 		return err
@@ -70,7 +66,7 @@ func (c *call) proxyMemcached(name string, flags proxyFlags, log *slog.Logger) e
 		return err
 	}
 	defer proxy.Close()
-	listener, err := flags.openListener()
+	listener, err := listenOn(flags.listen)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func (c *call) proxyHTTP(name string, flags proxyFlags, config httpproxy.Config,
 	if err != nil {
 		return err
 	}
-	listener, err := flags.openListener()
+	listener, err := listenOn(flags.listen)
 	if err != nil {
 		return err
 	}

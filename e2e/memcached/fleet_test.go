@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"regexp"
 	"sync"
 	"testing"
@@ -113,7 +114,7 @@ func (f *fleet) startProxy(adjust ...func(*memcached.Config)) *proxy {
 	}
 	p, err := memcached.Dial(ringtest.Context(f), config)
 	require.NoError(f, err)
-	listener, err := memcached.Listen(addrtest.Loopback())
+	listener, err := net.Listen("tcp", addrtest.Loopback())
 	require.NoError(f, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)

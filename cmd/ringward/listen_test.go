@@ -1,4 +1,4 @@
-package memcached
+package main
 
 import (
 	"net"
@@ -11,17 +11,17 @@ import (
 func TestListenReplacesOnlyAnAbandonedSocket(t *testing.T) {
 	t.Chdir(t.TempDir()) // keeps the paths short
 	require.NoError(t, os.WriteFile("file", nil, 0o600))
-	_, err := Listen("unix:file")
+	_, err := listenOn("unix:file")
 	require.Error(t, err)
 
-	first, err := Listen("unix:socket")
+	first, err := listenOn("unix:socket")
 	require.NoError(t, err)
-	_, err = Listen("unix:socket")
+	_, err = listenOn("unix:socket")
 	require.Error(t, err)
 
 	first.(*net.UnixListener).SetUnlinkOnClose(false)
 	require.NoError(t, first.Close())
-	second, err := Listen("unix:socket")
+	second, err := listenOn("unix:socket")
 	require.NoError(t, err)
 	require.NoError(t, second.Close())
 }
