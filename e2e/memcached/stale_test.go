@@ -80,13 +80,13 @@ func TestAWriteThatFailsAsItsServerReturnsLeavesNoOlderValue(t *testing.T) {
 	p.awaitMatch("late", "^old$")
 	hang := f.relays["a"].holdAll("")
 	require.Contains(t, ask(t, p.addr, "delete early\r\n"), "SERVER_ERROR ")
+	// The proxy looks at the gate when it has begun to use the server again.
+	inUse := f.relays["a"].holdFirst("gate:")
 	// The second delete comes while the proxy is making up for the first.
 	makingUp := f.relays["a"].holdFirst("md early")
 	hang.drop()
 	makingUp.await()
 	ask(t, p.addr, "delete late noreply\r\n")
-	// The proxy looks at the gate when it has begun to use the server again.
-	inUse := f.relays["a"].holdFirst("gate:")
 	makingUp.release()
 	inUse.await()
 	read := inBackground(func() string { return p.get("late") })
