@@ -77,7 +77,10 @@ func TestAlertsAndDocsNameRealMetrics(t *testing.T) {
 	}
 	docs := read("docs/operations.md")
 	for _, name := range regexp.MustCompile(`ringward_\w+`).FindAllString(read("deploy/alerts.yml")+docs, -1) {
-		assert.NotNil(t, served[strings.TrimSuffix(name, "_bucket")], name)
+		// This one is absent while all is well. A test in client/node makes it appear.
+		if name != "ringward_node_unacquired_partitions" {
+			assert.NotNil(t, served[strings.TrimSuffix(name, "_bucket")], name)
+		}
 	}
 	for name := range served {
 		assert.True(t, !strings.HasPrefix(name, "ringward_") || strings.Contains(docs, "`"+name+"`"), "%s is not documented", name)
