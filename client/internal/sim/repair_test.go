@@ -291,8 +291,10 @@ func (w *world) repairDamage() {
 	for _, p := range w.processes {
 		w.runFor(max(0, max(p.hangsUntil, p.pausedUntil, p.cutUntil, p.noEpochsUntil)-w.now))
 	}
-	w.runFor(timeout) // a write that is still on its way would make the replicas differ
-	w.awaitRepair()   // an earlier one may have passed the damage by
+	// A write that is still on its way would make the replicas differ, and a store may
+	// be slow with a call after it has hung.
+	w.runFor(longestDelay)
+	w.awaitRepair() // an earlier one may have passed the damage by
 	for _, k := range w.keys {
 		k.exempt = true // the replica may have been the only one
 	}

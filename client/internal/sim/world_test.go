@@ -21,6 +21,8 @@ const (
 	// waits for an answer.
 	maxHold = 400 * ms
 	timeout = 1500 * ms
+	// longestDelay bounds how late a message is, and how slow a job.
+	longestDelay = 2 * ttl
 )
 
 // world is one schedule. Everything in it follows from the seed.
@@ -162,7 +164,7 @@ func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.Int
 // delay is short, or by chance as long as a phase or a lease.
 func (w *world) delay(chanceOfLong int) time.Duration {
 	if w.chance(chanceOfLong) {
-		return w.upTo(pick(w, 30*ms, 200*ms, 2*ttl))
+		return w.upTo(pick(w, 30*ms, 200*ms, longestDelay))
 	}
 	return w.upTo(4 * ms)
 }
