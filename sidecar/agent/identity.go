@@ -42,6 +42,7 @@ type label struct {
 }
 
 // identityDir returns the directory under config.Dir that belongs to the application's storage.
+// It fails unless that can be read and written, and tells the session which label to expect.
 func identityDir(ctx context.Context, s *session, config node.Config) (string, error) {
 	values, err := s.get(ctx, []string{labelKey})
 	if err != nil {
@@ -63,6 +64,10 @@ func identityDir(ctx context.Context, s *session, config node.Config) (string, e
 	case l.Ring != config.Ring || l.Node != config.ID:
 		return "", fmt.Errorf("the application's storage has the data of node %q of ring %q, not of node %q of ring %q: use those names, or give it other storage", l.Node, l.Ring, config.ID, config.Ring)
 	}
+	if err := s.tryWriting(); err != nil {
+		return "", appFailure{err}
+	}
+	s.label.Store(&values[0])
 	return filepath.Join(config.Dir, identityPrefix+l.ID), nil
 }
 
@@ -83,6 +88,7 @@ func newIdentityDir(ctx context.Context, s *session, config node.Config) (string
 	if values[0] != value {
 		return "", fmt.Errorf("the application's %sget does not return what its %sput was given", controlPath, controlPath)
 	}
+	s.label.Store(&value)
 	earlier := identityDirs(config.Dir)
 	if len(earlier) > 0 {
 		s.log.Warn("the application's storage has lost what it had, so the node counts as one with a new disk")

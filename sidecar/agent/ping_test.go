@@ -43,5 +43,5 @@ func TestAnApplicationThatFailsItsPingsIsNotWellHoweverBusy(t *testing.T) {
 	for end := time.Now().Add(ringtest.Patience); s.failure() == nil && time.Now().Before(end); {
 		keepBusy(s)
 	}
-	require.ErrorContains(t, s.failure(), "no ping")
+	require.ErrorContains(t, s.failure(), "/ringward/ping with 503")
 }

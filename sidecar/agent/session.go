@@ -57,6 +57,10 @@ type session struct {
 	child *child
 	// lastAnswer is when the application last answered anything, by sharedClock.
 	lastAnswer atomic.Int64
+	// label is the value that its storage must keep under labelKey, or nil if it keeps no records.
+	label atomic.Pointer[string]
+	// writeFailed says that a write has failed since the storage was last checked.
+	writeFailed atomic.Bool
 
 	// ctx ends with the session. Nothing is sent to the application after that.
 	ctx context.Context
@@ -88,11 +92,11 @@ func (s *session) close() {
 	s.http.CloseIdleConnections()
 }
 
-// open returns once the application has begun the session, and is seen to refuse any other.
+// open returns once the application has begun the session, is well, and is seen to refuse any other.
 func (s *session) open(ctx context.Context) error {
 	if s.child != nil {
 		defer whenOverdue(childStartTimeout, func() {
-			s.fail(fmt.Errorf("the application has not answered at %s within %s of its start", s.addr, childStartTimeout))
+			s.fail(fmt.Errorf("the application has not been well at %s within %s of its start", s.addr, childStartTimeout))
 		})()
 	}
 	logAt := time.Now().Add(time.Second)
@@ -121,6 +125,10 @@ func (s *session) tryOpen(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	if _, err := s.post(ctx, s.token, "start", struct{}{}, maxBody); err != nil {
+		return err
+	}
+	// Or one that keeps failing its pings would count as up after each start.
+	if _, err := s.post(ctx, s.token, "ping", struct{}{}, maxBody); err != nil {
 		return err
 	}
 	_, err := s.post(ctx, rand.Text(), "ping", struct{}{}, maxBody)

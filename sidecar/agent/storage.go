@@ -263,7 +263,11 @@ func (s *session) read(ctx context.Context, name string, arguments, result any) 
 
 func (s *session) write(name string, arguments any) error {
 	defer s.expectAnswer(name)()
-	return s.callToTheEnd(name, arguments)
+	err := s.callToTheEnd(name, arguments)
+	if err != nil {
+		s.writeFailed.Store(true)
+	}
+	return err
 }
 
 // expectAnswer ends the session unless stop is called in time.
