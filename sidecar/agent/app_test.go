@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"net/http"
 	"os"
@@ -14,15 +16,18 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 )
 
-// The test binary is also the watchdog, and an application to run as a child.
+// The test binary is also the watchdog, an application to run as a child, and an agent to kill.
 func TestMain(m *testing.M) {
 	switch os.Args[len(os.Args)-1] {
 	case "watchdog":
 		fmt.Fprintln(os.Stderr, Watch())
 	case "application":
 		runApplication()
+	case "agent":
+		runChildOnly()
 	default:
 		m.Run()
 	}
@@ -153,4 +158,15 @@ func runApplication() {
 	go func() { panic(http.ListenAndServe(os.Getenv("HOST")+":"+os.Getenv("PORT"), app)) }()
 	<-terms
 	fmt.Printf("got SIGTERM with %d partitions\n", app.owned())
+}
+
+// runChildOnly starts a child as an agent does, and prints its id and the watchdog's.
+func runChildOnly() {
+	a := &Agent{appAddr: "127.0.0.1:0", config: Config{Command: []string{"sleep", "90"}, Watchdog: []string{os.Args[0], "watchdog"}}}
+	s := newSession(a.appAddr, time.Minute, slog.Default())
+	if err := a.startChild(context.Background(), s); err != nil {
+		panic(err)
+	}
+	fmt.Println(s.child.app.Process.Pid, s.child.watchdog.Process.Pid)
+	s.tasks.Wait()
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -56,7 +57,8 @@ func (a *Agent) startChild(ctx context.Context, s *session) error {
 	c.app.Stdout, c.app.Stderr = a.config.Stdout, a.config.Stderr
 	c.app.WaitDelay = groupWait // its own children may keep its output open
 	c.app.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: c.watchdog.Process.Pid}
-	if err := c.app.Start(); err != nil {
+	dieWithParent(c.app.SysProcAttr)
+	if err := c.startApp(); err != nil {
 		c.signal(syscall.SIGKILL)
 		_ = c.watchdog.Wait()
 		return appFailure{fmt.Errorf("cannot start the application: %w", err)}
@@ -65,8 +67,7 @@ func (a *Agent) startChild(ctx context.Context, s *session) error {
 	s.log.Info("started the application", "pid", c.app.Process.Pid)
 
 	s.tasks.Go(func() {
-		_ = c.app.Wait()
-		close(c.exited)
+		<-c.exited
 		s.fail(c.whyEnded(fmt.Errorf("the application has ended: %s", c.app.ProcessState)))
 	})
 	s.tasks.Go(func() {
@@ -79,6 +80,23 @@ func (a *Agent) startChild(ctx context.Context, s *session) error {
 		s.noteLetGo()
 	})
 	return nil
+}
+
+// startApp keeps the thread that starts the application until that exits. For
+// dieWithParent, the parent is that thread, and not the whole process.
+func (c *child) startApp() error {
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := c.app.Start()
+		started <- err
+		if err == nil {
+			_ = c.app.Wait()
+			close(c.exited)
+		}
+	}()
+	return <-started
 }
 
 // awaitFreePort keeps the agent from taking another process for its child.
