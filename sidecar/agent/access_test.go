@@ -3,6 +3,7 @@ package agent
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -51,4 +52,17 @@ func TestNothingLeavesTheMachineWithoutTLS(t *testing.T) {
 	// Without an inner transport, nothing can be dialled.
 	_, err := peerTransport{tokens: []string{token}}.RoundTrip(httptest.NewRequest(http.MethodGet, "http://10.0.0.1:8001/", nil)) //nolint:bodyclose // there is none
 	require.ErrorContains(t, err, "must start with https://")
+}
+
+// A machine's own name often resolves to loopback. No agent would call it without TLS,
+// and none without a token would answer to it.
+func TestANameThatOnlyResolvesToLoopbackIsRefused(t *testing.T) {
+	const name = "localhost.:0"
+	if _, err := net.ResolveTCPAddr("tcp", name); err != nil {
+		t.Skip(err)
+	}
+	_, err := (&Config{Listen: name}).listenAddr()
+	require.ErrorContains(t, err, "resolves to loopback")
+	_, err = (&Config{Listen: "localhost:0"}).listenAddr()
+	require.NoError(t, err)
 }

@@ -105,6 +105,12 @@ func (c *Config) listenAddr() (*net.TCPAddr, error) {
 		return nil, fmt.Errorf("--listen must be HOST:PORT, such as 127.0.0.1:8001: %w", err)
 	}
 	if addr.IP.IsLoopback() && c.Advertise == "" {
+		// Agents go by the name alone when they decide what may be sent without TLS and a token.
+		host, port, _ := net.SplitHostPort(c.Listen)
+		isSecured := c.Certificate != nil && len(c.PeerTokens) > 0
+		if !isLoopback(host) && !isSecured {
+			return nil, fmt.Errorf("--listen: %s resolves to loopback here, but agents do not trust a name for that: give %s, or an address that other machines reach", host, net.JoinHostPort(addr.IP.String(), port))
+		}
 		return addr, checkTokens(c.PeerTokens)
 	}
 	advertisedHost, _, err := net.SplitHostPort(c.Advertise)
