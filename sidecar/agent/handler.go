@@ -19,6 +19,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/client/records"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/sidecar/internal/requestkey"
 )
 
 // The paths for callers that know nothing of the ring.
@@ -63,6 +64,7 @@ func (a *Agent) handler(tokens []string, route router) http.Handler {
 			// net/http lifts the deadline at the end of the body.
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 		}
+		requestkey.KeepEscapes(r.URL)
 		var err error
 		switch {
 		case r.URL.Path == readyPath: // a probe has no credential
@@ -119,7 +121,7 @@ func (a *Agent) routeCaller(w http.ResponseWriter, r *http.Request) error {
 	if headSize(r) > maxHead {
 		return refuse(http.StatusRequestHeaderFieldsTooLarge, "the request line and the headers may have %d bytes", maxHead)
 	}
-	path := escapedPath(r.URL)
+	path := r.URL.EscapedPath()
 	switch {
 	case strings.HasPrefix(path, keyPath):
 		return a.serveByKey(w, r, path[len(keyPath):])
@@ -131,15 +133,6 @@ func (a *Agent) routeCaller(w http.ResponseWriter, r *http.Request) error {
 		return a.serveLookup(w, r)
 	}
 	return refuse(http.StatusNotFound, "an agent serves /key/KEY/PATH, /partition/N/PATH, /kv/KEY, /lookup and /ready")
-}
-
-// escapedPath keeps each %2F. URL.EscapedPath does not if the path also has a byte that
-// should have been escaped, and a key would then end too soon.
-func escapedPath(u *url.URL) string {
-	if u.RawPath != "" {
-		return u.RawPath
-	}
-	return u.EscapedPath()
 }
 
 func headSize(r *http.Request) int {

@@ -48,6 +48,21 @@ func TestRouting(t *testing.T) {
 		}
 	})
 
+	t.Run("an escaped slash stays escaped beside a byte that was not", func(t *testing.T) {
+		for _, via := range both {
+			request, err := http.NewRequest(http.MethodGet, via.URL, nil)
+			require.NoError(t, err)
+			request.URL.Opaque = "/key/a%2Fb/public/..%2Fadmin/x|y"
+			response, err := f.http.Do(request)
+			require.NoError(t, err)
+			var e echo
+			require.NoError(t, json.NewDecoder(response.Body).Decode(&e))
+			response.Body.Close()
+			assert.Equal(t, "a%2Fb", e.Header.Get(keyHeader))
+			assert.Equal(t, "/public/..%2Fadmin/x%7Cy", e.Target)
+		}
+	})
+
 	t.Run("by partition", func(t *testing.T) {
 		for partition := range 8 {
 			e := f.echo(http.MethodGet, fmt.Sprint(a.URL, "/partition/", partition), "", nil)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httputil"
 	"slices"
@@ -88,6 +89,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) {
 		e.refuse(refused)
 		return
 	}
+	requestkey.KeepEscapes(r.URL)
 	var err error
 	e.key, err = p.keyOf(r)
 	if err != nil {
@@ -141,6 +143,8 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 		r.Out.Body = r.In.Body // the reverse proxy's wrapper would be closed by a failure to connect
 	}
 	r.Out.Header[loopHeader] = append(r.Out.Header[loopHeader], p.loopMark)
+	dropHTTP2Upgrade(r.Out.Header)
+	maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return posesAsForwarded(name) })
 
 	keepIfTrusted := func(names ...string) {
 		for _, name := range names {
@@ -152,6 +156,21 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	keepIfTrusted("X-Forwarded-For") // SetXForwarded adds to it, and replaces the others
 	r.SetXForwarded()
 	keepIfTrusted("X-Forwarded-Host", "X-Forwarded-Proto", "Forwarded")
+}
+
+// dropHTTP2Upgrade ignores an offer that some clients make with every request. If the
+// backend took it, the client's later requests would all go there, whatever their keys,
+// and with headers that the proxy never sees.
+func dropHTTP2Upgrade(header http.Header) {
+	if strings.Contains(strings.ToLower(header.Get("Upgrade")), "h2c") {
+		header.Del("Upgrade")
+		header.Del("Connection")
+	}
+}
+
+// posesAsForwarded reports a name such as X_Forwarded_For, which CGI and WSGI take for X-Forwarded-For.
+func posesAsForwarded(name string) bool {
+	return strings.Contains(name, "_") && strings.HasPrefix(strings.ToLower(strings.ReplaceAll(name, "_", "-")), "x-forwarded-")
 }
 
 // answerFailure replies to a request that got no reply from a backend.

@@ -39,6 +39,29 @@ func TestRequestsAndRepliesPassUnchanged(t *testing.T) {
 	assert.NotContains(t, r.header, "Content-Type")
 }
 
+func TestAnEscapedSlashStaysEscapedBesideAByteThatWasNot(t *testing.T) {
+	r := start(t, httpproxy.Config{}, describe).dial().send("GET /public/..%2Fadmin/x|y\xff HTTP/1.1\r\nHost: site\r\n\r\n").reply()
+	assert.Contains(t, r.body, " /public/..%2Fadmin/x%7Cy%FF ")
+}
+
+func listHeaders(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) }
+
+// After such an upgrade, the client would send any key, and any header, straight to one backend.
+func TestNoBackendIsOfferedAnUpgradeToHTTP2(t *testing.T) {
+	s := start(t, httpproxy.Config{}, listHeaders)
+	for _, offer := range []string{"h2c", "websocket, H2C"} {
+		r := s.dial().send(get + "Connection: Upgrade\r\nUpgrade: " + offer + "\r\nHTTP2-Settings: AAMAAABk\r\n\r\n").reply()
+		assert.Equal(t, http.StatusOK, r.status)
+		assert.NotContains(t, r.body, "Upgrade")
+	}
+}
+
+func TestForwardedHeadersCannotBeForgedWithUnderscores(t *testing.T) {
+	r := start(t, httpproxy.Config{}, listHeaders).dial().send(get + "X_Forwarded_For: forged\r\nx-forwarded_host: forged\r\nX_Other: kept\r\n\r\n").reply()
+	assert.NotContains(t, r.body, "forged")
+	assert.Contains(t, r.body, "kept")
+}
+
 func TestTrustedClientsSayWhomTheyForwardFor(t *testing.T) {
 	r := start(t, httpproxy.Config{TrustForwarded: true}, describe).dial().send(forwardedRequest).reply()
 	assert.Regexp(t, `for=192.0.2.1, 127[0-9.]+ proto=https `, r.body)

@@ -1,5 +1,5 @@
 // Package requestkey takes a ring's key from an HTTP request, at the place that
-// a --key flag names. It never reads the body or changes the request.
+// a --key flag names. It never reads the body.
 package requestkey
 
 import (
