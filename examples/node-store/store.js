@@ -58,7 +58,7 @@ http.createServer(async (request, response) => {
   const call = calls[request.url];
   const body = await json(request).catch(() => null);
   // Nothing below waits, so no call of an earlier session can run after a start.
-  if (request.url === "/ringward/start") session = request.headers["ringward-session"];
+  if (request.url === "/ringward/start") session = request.headers["ringward-session"] ?? session;
   if (request.headers["ringward-session"] !== session) return response.writeHead(421).end();
   if (!call || !body) return response.writeHead(call ? 400 : 404).end();
   response.end(JSON.stringify(call(body) ?? {}));

@@ -10,7 +10,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         global session, fences
         body, status = self.rfile.read(int(self.headers.get("Content-Length", 0))), 204
-        if self.path == "/ringward/start":
+        if self.path == "/ringward/start" and "Ringward-Session" in self.headers:
             session, fences = self.headers["Ringward-Session"], {}
         elif self.headers["Ringward-Session"] != session:
             status = 421
