@@ -150,7 +150,7 @@ func (c *call) runAgent(config agent.Config, name string, command []string) erro
 // isCredentialVariable reports what the agent keeps from its application.
 func isCredentialVariable(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return name == "RINGWARD_TOKEN" || name == peerTokenVariable
+	return name == "RINGWARD_TOKEN" || name == "RINGWARD_TOKEN_FILE" || name == peerTokenVariable
 }
 
 // watchdogCommand is the process that an agent starts beside its application.
