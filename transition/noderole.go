@@ -61,7 +61,7 @@ func (s *State) checkAtMostAThird(leaving []string, before, after map[string]rin
 		return nil
 	}
 	members := s.establishedMembers()
-	allowed := max(1, members/3)
+	allowed := change.MostRemovals(members)
 	if len(removed) > allowed {
 		return refusal.Forbidden.Errorf("the change removes %d nodes, or leaves them next to no keys (%s), and the role node may do that to %d of this ring's %d at once: ask for fewer, or ask an operator",
 			len(removed), change.Some(slices.Sorted(maps.Keys(removed))), allowed, members)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -11,10 +12,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/internal/dnstest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 // The addresses in these tests are only stored. Nothing dials them.
@@ -176,7 +180,7 @@ func TestAWatcherFollowsOnlyWhatItCanBelieve(t *testing.T) {
 	believes(5, "456", "123456")
 	believes(30, "456", "456")
 
-	doubts(hosts("7"), "--allow-shrink", "4567")
+	doubts(hosts("7"), "--dns app.test.:80 --name-server "+dns.Addr+" --allow-shrink", "4567")
 	ringtest.Run(t, coordinator.Admin, "web", change.Batch{Leave: []string{"10.0.0.4:80", "10.0.0.5:80", "10.0.0.6:80"}})
 	believes(5, "7", "7")
 
@@ -191,4 +195,38 @@ func TestAWatcherFollowsOnlyWhatItCanBelieve(t *testing.T) {
 	assert.ErrorContains(t, w.Run(t.Context()), "only a timed ring")
 	w.Ring = "typo"
 	assert.ErrorContains(t, w.Run(t.Context()), "typo")
+}
+
+// A rollout replaces every pod, which is more than the role node may remove at once.
+func TestAWatcherWithTheRoleNodeFollowsARollout(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "credentials")
+	tokens := map[access.Role]string{}
+	for name, role := range map[string]access.Role{"operator": access.Operator, "watcher": access.Node} {
+		credential, token, err := access.New(name, role, nil)
+		require.NoError(t, err)
+		require.NoError(t, access.Add(file, credential))
+		tokens[role] = token
+	}
+	coordinator, dns := ringtest.Start(t, func(c *server.Config) { c.CredentialsFile = file }), dnstest.Start(t)
+	as := func(role access.Role) *admin.Client {
+		a, err := admin.New(admin.Config{Endpoints: []string{coordinator.URL}, Token: tokens[role]})
+		require.NoError(t, err)
+		t.Cleanup(a.Close)
+		return a
+	}
+	ringtest.Create(t, as(access.Operator), "web", ringtest.Timed(0))
+	w := &Watcher{Admin: as(access.Node), Ring: "web", Source: source(t, dns, "app.test:80"), Logger: slog.New(slog.DiscardHandler)}
+	now := time.Now()
+	for _, digits := range []string{"1234", "5678", "5678", "5678", "5678"} {
+		dns.Set(hosts(digits)...)
+		now = now.Add(DefaultRemoveAfter)
+		problems, err := w.round(t.Context(), now)
+		require.NoError(t, err)
+		require.Empty(t, problems)
+		_, err = w.Admin.Await(ringtest.Context(t), "web", change.Status{Cause: change.Cause{ID: w.submitted}, State: change.Pending})
+		require.NoError(t, err)
+	}
+	r, err := w.Admin.Ring(t.Context(), "web")
+	require.NoError(t, err)
+	assert.Len(t, r.Nodes, 4)
 }

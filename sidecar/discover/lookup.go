@@ -71,6 +71,19 @@ func (s *Source) String() string {
 	return withPort(s.name, s.port)
 }
 
+// flags returns the flags of ringward apply that make this same lookup. The name keeps
+// its final dot, without which the machine's search domains might be tried first.
+func (s *Source) flags() string {
+	flags := "--dns " + s.name
+	if s.port != 0 {
+		flags += fmt.Sprintf(":%d", s.port)
+	}
+	if s.server != "" {
+		flags += " --name-server " + s.server
+	}
+	return flags
+}
+
 func withPort(host string, port uint16) string {
 	return net.JoinHostPort(strings.ToLower(strings.TrimSuffix(host, ".")), strconv.Itoa(int(port)))
 }

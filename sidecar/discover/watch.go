@@ -103,7 +103,7 @@ func (w *Watcher) round(ctx context.Context, now time.Time) (problems []error, e
 	problems = d.Unresolved
 	w.expected = max(d.Listed, min(cmp.Or(w.expected, len(members)), len(members)))
 	if err := d.HoldBack(w.expected); err != nil {
-		problems = append(problems, fmt.Errorf("%w: if that is right, run 'ringward apply %s --dns %s --allow-shrink' once", err, w.Ring, w.Source))
+		problems = append(problems, fmt.Errorf("%w: if that is right, run 'ringward apply %s %s --allow-shrink' once, as an operator", err, w.Ring, w.Source.flags()))
 	}
 	due := w.overdue(d.Leave, missingSince, now)
 
@@ -115,7 +115,13 @@ func (w *Watcher) round(ctx context.Context, now time.Time) (problems []error, e
 		batches = append(batches, change.Batch{Leave: due})
 	}
 	for _, batch := range batches {
-		if err := w.submit(ctx, batch); err != nil {
+		err := w.submit(ctx, batch)
+		// The role node removes only so many at once. The rest are due again in the next round.
+		if most := change.MostRemovals(len(members)); admin.StatusOf(err) == http.StatusForbidden && len(batch.Leave) > most {
+			batch.Leave = batch.Leave[:most]
+			err = w.submit(ctx, batch)
+		}
+		if err != nil {
 			problems = append(problems, fmt.Errorf("cannot %s: %w", batch.Summary(), err))
 		}
 	}

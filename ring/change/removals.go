@@ -1,0 +1,4 @@
+package change
+
+// MostRemovals is how many of a ring's members the role node may remove at once.
+func MostRemovals(members int) int { return max(1, members/3) }
