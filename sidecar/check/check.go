@@ -110,6 +110,9 @@ func (c *Checker) Run(ctx context.Context) error {
 			return nil
 		}
 	}
+	if ctx.Err() != nil { // the round was cut short, and the next tick was due as well
+		return nil
+	}
 	return err
 }
 

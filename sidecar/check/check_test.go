@@ -170,3 +170,14 @@ func TestALeasedRingIsRefused(t *testing.T) {
 func TestAServersWordsAreFitForHistory(t *testing.T) {
 	assert.NoError(t, ring.CheckText("reason", asReason("\x1b[2J\xff\n"+strings.Repeat("é", 999)), change.MaxReason))
 }
+
+func TestAStopDuringARoundIsNoFailure(t *testing.T) {
+	s := start(t)
+	for range 20 { // a select chooses at random between a tick and the stop
+		checker := s.newChecker("/")
+		checker.config.Interval = time.Nanosecond
+		ctx, stop := context.WithCancel(t.Context())
+		stop()
+		require.NoError(t, checker.Run(ctx))
+	}
+}
