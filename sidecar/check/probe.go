@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/ringward/ringward/internal/netconn"
 	"github.com/ringward/ringward/sidecar/internal/backend"
 )
 
@@ -59,7 +60,7 @@ func (c Config) probe(ctx context.Context, addr string) error {
 // the same, or to send anything. To connect is not enough, since the kernel takes
 // connections for a process that hangs. This works without knowing the server's protocol.
 func awaitSignOfLife(conn net.Conn) error {
-	_ = backend.CloseWrite(conn) // if the server has closed already, the read says so
+	_ = netconn.CloseWrite(conn) // if the server has closed already, the read says so
 	_, err := conn.Read(make([]byte, 1))
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return nil

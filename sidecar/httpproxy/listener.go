@@ -11,25 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ringward/ringward/sidecar/internal/backend"
+	"github.com/ringward/ringward/internal/netconn"
 )
-
-// timedWriteConn fails a write that the other end does not take in time. A limit on
-// each write, unlike one on the whole request, lets a stream last for any time.
-type timedWriteConn struct {
-	net.Conn
-	timeout time.Duration
-}
-
-func (c *timedWriteConn) Write(data []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
-		return 0, err
-	}
-	return c.Conn.Write(data)
-}
-
-// CloseWrite lets one direction of an upgraded connection end before the other.
-func (c *timedWriteConn) CloseWrite() error { return backend.CloseWrite(c.Conn) }
 
 // clientListener counts the connections that are open, and closes them when life ends.
 type clientListener struct {
@@ -50,7 +33,7 @@ func (l *clientListener) Accept() (net.Conn, error) {
 		stopWatching()
 		l.open.Done()
 	})
-	return &clientConn{timedWriteConn: timedWriteConn{conn, l.timeout}, closed: closed}, nil
+	return &clientConn{TimedWriter: netconn.TimedWriter{Conn: conn, Timeout: l.timeout}, closed: closed}, nil
 }
 
 // The stages of a client's connection.
@@ -68,7 +51,7 @@ const slowHeadersReply = "HTTP/1.1 408 Request Timeout\r\n" +
 // clientConn answers 408 to headers that come too slowly. By itself, net/http would
 // close the connection without a word, or call the request malformed.
 type clientConn struct {
-	timedWriteConn
+	netconn.TimedWriter
 	stage  atomic.Int32
 	closed func()
 }

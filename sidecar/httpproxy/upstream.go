@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/ringward/ringward/internal/netconn"
 	"github.com/ringward/ringward/sidecar/internal/backend"
 )
 
@@ -112,7 +113,7 @@ func (u *upstream) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	if u.avoidedUntil.Swap(nil) != nil {
 		u.log.Info("the backend takes connections again")
 	}
-	return &timedWriteConn{conn, u.writeTimeout}, nil
+	return &netconn.TimedWriter{Conn: conn, Timeout: u.writeTimeout}, nil
 }
 
 // avoid makes requests pass over the backend for a while, and returns errUnreachable.

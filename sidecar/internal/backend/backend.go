@@ -72,12 +72,3 @@ func (a Address) Dial(ctx context.Context) (net.Conn, error) {
 	}
 	return new(net.Dialer).DialContext(ctx, a.Network, a.Target)
 }
-
-// CloseWrite tells the other end of a TCP, TLS or Unix connection that nothing more will be sent.
-func CloseWrite(conn net.Conn) error {
-	halves, ok := conn.(interface{ CloseWrite() error })
-	if !ok {
-		return fmt.Errorf("a %T cannot be closed in one direction", conn)
-	}
-	return halves.CloseWrite()
-}
