@@ -57,12 +57,8 @@ func TestNothingLeavesTheMachineWithoutTLS(t *testing.T) {
 // A machine's own name often resolves to loopback. No agent would call it without TLS,
 // and none without a token would answer to it.
 func TestANameThatOnlyResolvesToLoopbackIsRefused(t *testing.T) {
-	const name = "localhost.:0"
-	if _, err := net.ResolveTCPAddr("tcp", name); err != nil {
-		t.Skip(err)
-	}
-	_, err := (&Config{Listen: name}).listenAddr()
-	require.ErrorContains(t, err, "resolves to loopback")
-	_, err = (&Config{Listen: "localhost:0"}).listenAddr()
-	require.NoError(t, err)
+	resolved := net.IPv4(127, 0, 1, 1)
+	assert.ErrorContains(t, (&Config{Listen: "w1.test:8001"}).checkLoopbackName(resolved), "give 127.0.1.1:8001")
+	assert.NoError(t, (&Config{Listen: "localhost:8001"}).checkLoopbackName(resolved))
+	assert.NoError(t, (&Config{Listen: "w1.test:8001", Certificate: noCertificate, PeerTokens: []string{token}}).checkLoopbackName(resolved))
 }

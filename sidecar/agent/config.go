@@ -105,13 +105,7 @@ func (c *Config) listenAddr() (*net.TCPAddr, error) {
 		return nil, fmt.Errorf("--listen must be HOST:PORT, such as 127.0.0.1:8001: %w", err)
 	}
 	if addr.IP.IsLoopback() && c.Advertise == "" {
-		// Agents go by the name alone when they decide what may be sent without TLS and a token.
-		host, port, _ := net.SplitHostPort(c.Listen)
-		isSecured := c.Certificate != nil && len(c.PeerTokens) > 0
-		if !isLoopback(host) && !isSecured {
-			return nil, fmt.Errorf("--listen: %s resolves to loopback here, but agents do not trust a name for that: give %s, or an address that other machines reach", host, net.JoinHostPort(addr.IP.String(), port))
-		}
-		return addr, checkTokens(c.PeerTokens)
+		return addr, cmp.Or(c.checkLoopbackName(addr.IP), checkTokens(c.PeerTokens))
 	}
 	advertisedHost, _, err := net.SplitHostPort(c.Advertise)
 	if c.Advertise != "" && err != nil {
@@ -126,6 +120,17 @@ func (c *Config) listenAddr() (*net.TCPAddr, error) {
 		return nil, fmt.Errorf("%q does not say where the other agents reach this one: add --advertise HOST:PORT", c.Listen)
 	}
 	return addr, checkTokens(c.PeerTokens)
+}
+
+// checkLoopbackName is for a Listen that has resolved to a loopback address. Agents go
+// by the name alone when they decide what may be sent without TLS and a token.
+func (c *Config) checkLoopbackName(resolved net.IP) error {
+	host, port, _ := net.SplitHostPort(c.Listen)
+	isSecured := c.Certificate != nil && len(c.PeerTokens) > 0
+	if isLoopback(host) || isSecured {
+		return nil
+	}
+	return fmt.Errorf("--listen: %s resolves to loopback here, but agents do not trust a name for that: give %s, or an address that other machines reach", host, net.JoinHostPort(resolved.String(), port))
 }
 
 // localAddr returns nil without Local.
