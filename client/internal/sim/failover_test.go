@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/guard"
@@ -141,12 +142,20 @@ func (w *world) loseWorkers() {
 	}
 	survivors, killedAt := w.processes, w.now
 	wasDisturbed := func(p *process) bool { return p.dead || max(p.cutUntil, p.noEpochsUntil, p.pausedUntil) > killedAt }
+	var busyUntil time.Duration
+	for _, p := range survivors {
+		busyUntil = max(busyUntil, p.busyUntil)
+	}
 	// The leases end, and then the ranges must move at once. A leader that is new waits a lease first.
 	c := w.coordinator
 	leases := c.state.Leases // a victim may be started again by an earlier fault's restart
 	holdsLease := func(m *machine) bool { return leases[m.id].ID != 0 && c.state.Leases[m.id].ID == leases[m.id].ID }
 	for limit := w.now + 10*ttl; w.now < limit && (slices.ContainsFunc(victims, holdsLease) || w.now < c.leadsSince+ttl); {
 		w.runFor(ttl / 10)
+	}
+	// An heir cannot clear a range while a slow call from before is at work there. It is tried again after a pause.
+	if busyUntil > killedAt+ttl/2 {
+		w.runFor(max(0, busyUntil+ttl-w.now))
 	}
 	w.runFor(ttl)
 	// An earlier fault may yet have ended a survivor, cut it off or removed it, and failover then waits for one.

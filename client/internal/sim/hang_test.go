@@ -19,6 +19,13 @@ func (p *process) hangTime() time.Duration {
 	return max(0, p.hangsUntil-p.now)
 }
 
+// workTime is the world's, and notes until when the node's store or callbacks are busy.
+func (p *process) workTime() time.Duration {
+	d := p.world.workTime()
+	p.busyUntil = max(p.busyUntil, p.now+d)
+	return d
+}
+
 // whenSilent calls giveUp once nothing more comes of a copy. A source whose store
 // hangs still sends keep-alives, so that copy goes on unless it is cancelled.
 func (p *process) whenSilent(j *handoff.Job, source *process, giveUp func()) {
