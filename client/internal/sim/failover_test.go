@@ -188,7 +188,7 @@ func (w *world) loseAReplica() {
 	isSettled := func() bool {
 		_, isMember := w.ring().Node(m.id)
 		isHeldBack := slices.ContainsFunc(c.state.HeldBack, func(held change.HeldBack) bool { return slices.Contains(held.Nodes, m.id) })
-		return !isMember || isHeldBack || !m.process.dead
+		return !isMember || isHeldBack || w.removalSaysWhyItWaits(m.id) || !m.process.dead
 	}
 	for limit := w.now + 30*ttl; !isSettled(); w.runFor(ttl / 4) {
 		if w.now > limit {
@@ -209,6 +209,19 @@ func (w *world) loseAReplica() {
 	}
 	w.runUntilAtRest()
 	w.readEveryKey()
+}
+
+// removalSaysWhyItWaits reports whether an operator's removal of a node, which takes the place
+// of its eviction, shows what it waits for.
+func (w *world) removalSaysWhyItWaits(id string) bool {
+	s := w.coordinator.state
+	for i, status := range s.StatusesWith(s.Holdups()) {
+		c := s.Open[i]
+		if isOperators(c) && !s.Runs(c.ID) && slices.Contains(c.Batch.Removals(), id) && len(status.WaitingOn) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // whoHasNotReturned names a node that runs, may come back by itself, and has not.
