@@ -21,7 +21,7 @@ func TestBackupIsOfOneInstant(t *testing.T) {
 	stop, stopped := make(chan struct{}), make(chan error, 1)
 	go func() { stopped <- makeEpochsUntil(t.Context(), s.Admin, stop) }()
 	var backup []byte
-	eventually(t, "history to be pruned", func() bool {
+	ringtest.Eventually(t, "history to be pruned", func() bool {
 		backup = backUp(t, s.Admin)
 		epoch := restoration(t, s.Config.Store, backup).Backup.Rings[0].Ring.Epoch()
 		require.NotContains(t, string(backup), fmt.Sprintf("\ndelta %d ", epoch+1))

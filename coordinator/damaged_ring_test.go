@@ -44,7 +44,7 @@ func (program served) run(status int, args ...string) string {
 
 func (program served) await(path, text string) {
 	program.t.Helper()
-	eventually(program.t, path+" to have "+text, func() bool {
+	ringtest.Eventually(program.t, path+" to have "+text, func() bool {
 		reply, err := http.Get(program.url + path)
 		require.NoError(program.t, err)
 		defer reply.Body.Close()
@@ -133,7 +133,7 @@ func TestDeletingADamagedExclusiveRingMakesNoSecondOwner(t *testing.T) {
 	newFleet(t, a, "a", ring.Exclusive, time.Minute, "n1")
 	_, err := m.Client().Put(ctx, ringstore.DefaultPrefix+"live/a/grant/n1", "junk")
 	require.NoError(t, err)
-	eventually(t, "the damage", func() bool { _, err := a.Ring(ctx, "a"); return err != nil })
+	ringtest.Eventually(t, "the damage", func() bool { _, err := a.Ring(ctx, "a"); return err != nil })
 	require.NoError(t, a.DeleteRing(ctx, "a", true))
 	ringtest.Create(t, a, "a", change.Settings{Handoff: ring.Exclusive})
 	_, err = a.Grant(ctx, "a", "n2", lease.Claim{Storage: "disk-n2"}, 0)
@@ -147,7 +147,7 @@ func TestCoordinatorThatStartsOnAFullEtcdSaysSo(t *testing.T) {
 	first := ringtest.Start(t, external(m))
 	ringtest.Create(t, first.Admin, "a", smallTimed, "n1")
 	first.Stop()
-	eventually(t, "another program to fill etcd", func() bool {
+	ringtest.Eventually(t, "another program to fill etcd", func() bool {
 		_, err := etcd.Put(t.Context(), "theirs", strings.Repeat("x", 1<<20))
 		return err != nil
 	})

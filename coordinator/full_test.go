@@ -39,9 +39,9 @@ func TestFullEtcdCostsNoLeaseAndNoNode(t *testing.T) {
 
 	// n4 restarts, and finds etcd full when it asks for a lease.
 	require.NoError(t, f.Release(t.Context(), "a", "n4", f.leases["n4"]))
-	eventually(t, "n4 to be down", func() bool { n, _ := f.ring().Node("n4"); return !n.Up })
+	ringtest.Eventually(t, "n4 to be down", func() bool { n, _ := f.ring().Node("n4"); return !n.Up })
 	before := f.ring()
-	eventually(t, "another program to fill etcd", func() bool {
+	ringtest.Eventually(t, "another program to fill etcd", func() bool {
 		_, err := etcd.Put(t.Context(), "theirs", strings.Repeat("x", 1<<20))
 		return err != nil
 	})
@@ -59,7 +59,7 @@ func TestFullEtcdCostsNoLeaseAndNoNode(t *testing.T) {
 	cured := m.Cure(etcd)
 
 	// It stays away, and is given the whole of evict_after from when it could have returned.
-	eventually(t, "the eviction", func() bool { return f.ring().Epoch() > before.Epoch() })
+	ringtest.Eventually(t, "the eviction", func() bool { return f.ring().Epoch() > before.Epoch() })
 	require.Greater(t, ringAt(t, s.Admin, "a", before.Epoch()+1).Time().Sub(cured), evictAfter)
 }
 
@@ -86,7 +86,7 @@ func TestFullDisk(t *testing.T) {
 	_, err = io.CopyN(filler, rand.Reader, 1<<30)
 	require.ErrorIs(t, err, syscall.ENOSPC)
 	answered := 0
-	eventually(t, "a refusal", func() bool {
+	ringtest.Eventually(t, "a refusal", func() bool {
 		_, err = a.Run(t.Context(), "b", ringtest.Join(fmt.Sprint("m", answered)))
 		if err == nil {
 			answered++
@@ -104,6 +104,6 @@ func TestFullDisk(t *testing.T) {
 		p.Restart()
 	}
 	t.Logf("the full disk gave: %v", err)
-	eventually(t, "room", func() bool { _, err := a.Run(t.Context(), "b", ringtest.Join("last")); return err == nil })
+	ringtest.Eventually(t, "room", func() bool { _, err := a.Run(t.Context(), "b", ringtest.Join("last")); return err == nil })
 	require.GreaterOrEqual(t, ringAt(t, a, "b", 0).NumNodes(), answered+2)
 }

@@ -62,14 +62,14 @@ func (f *fleet) join(ids ...string) change.Status {
 	before := f.ring().Epoch()
 	status, err := f.Submit(f.t.Context(), f.name, ringtest.Join(ids...), 0)
 	require.NoError(f.t, err)
-	eventually(f.t, "the join to begin", func() bool { return f.ring().Epoch() > before })
+	ringtest.Eventually(f.t, "the join to begin", func() bool { return f.ring().Epoch() > before })
 	return status
 }
 
 // driveTo has every node do as it is asked until the ring is in a phase.
 func (f *fleet) driveTo(phase ring.Phase) (r *ring.Ring) {
 	f.t.Helper()
-	eventually(f.t, string(phase), func() bool {
+	ringtest.Eventually(f.t, string(phase), func() bool {
 		r = f.ring()
 		for id, held := range f.leases {
 			renewal := admin.Renewal{Lease: held}
@@ -117,20 +117,11 @@ func restore(t *testing.T, s *ringtest.Server, backup []byte, kept ...*ring.Ring
 	_, err := coordinator.Restore(t.Context(), restoration(t, s.Config.Store, backup, kept...))
 	require.NoError(t, err)
 	s.Restart()
-	eventually(t, "the server", func() bool { _, err := s.Admin.Rings(t.Context()); return err == nil })
+	ringtest.Eventually(t, "the server", func() bool { _, err := s.Admin.Rings(t.Context()); return err == nil })
 }
 
 func requireSameOwners(t *testing.T, want, got *ring.Ring) {
 	t.Helper()
 	moves, _ := ring.Diff(want.Ranges(), got.Ranges())
 	require.Empty(t, moves)
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(ringtest.Patience)
-	for !holds() {
-		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
-		time.Sleep(10 * time.Millisecond)
-	}
 }

@@ -83,7 +83,7 @@ func TestDroppedLeaseHoldsUpAForcedMoveUntilItIsReleased(t *testing.T) {
 	f.driveTo(ring.Cutover)
 	f.renewAndRevoke("n1")
 
-	eventually(t, "the status to name the lease", func() bool {
+	ringtest.Eventually(t, "the status to name the lease", func() bool {
 		changes, err := f.Changes(t.Context(), f.name, 1)
 		require.NoError(t, err)
 		require.Equal(t, change.Running, changes[0].State)
@@ -123,7 +123,7 @@ func TestRingThatIsMadeAgainWaitsForTheOldOwners(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, f.DeleteRing(t.Context(), f.name, true))
 	ringtest.Create(t, f.Client, f.name, change.Settings{Handoff: ring.Exclusive})
-	eventually(t, "a lease on the new ring", func() bool {
+	ringtest.Eventually(t, "a lease on the new ring", func() bool {
 		_, err := f.Grant(t.Context(), f.name, "n2", lease.Claim{Stateless: true}, 0)
 		if err != nil {
 			require.Equal(t, http.StatusLocked, admin.StatusOf(err), "%v", err)

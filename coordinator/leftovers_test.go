@@ -36,9 +36,9 @@ func TestPastEpochsAndDeletedRingsLeaveNothingBehind(t *testing.T) {
 	}
 	present := func() weak.Pointer[ring.Ring] { return weak.Make(store.Snapshot("a").Ring) }
 	requireFreed := func(what string, r weak.Pointer[ring.Ring]) {
-		eventually(t, what+" to be freed", func() bool { runtime.GC(); return r.Value() == nil })
+		ringtest.Eventually(t, what+" to be freed", func() bool { runtime.GC(); return r.Value() == nil })
 	}
-	eventually(t, "a leader", c.Leading)
+	ringtest.Eventually(t, "a leader", c.Leading)
 	before := keys()
 
 	f := newFleet(t, a, "a", ring.Shared, time.Minute, "n1")
@@ -56,5 +56,5 @@ func TestPastEpochsAndDeletedRingsLeaveNothingBehind(t *testing.T) {
 	require.NoError(t, a.DeleteRing(t.Context(), "a", true))
 	requireFreed("the deleted ring", last)
 	require.NoError(t, watcher.Close())
-	eventually(t, "its keys and its watcher to go", func() bool { return keys() == before && c.Watchers() == 0 })
+	ringtest.Eventually(t, "its keys and its watcher to go", func() bool { return keys() == before && c.Watchers() == 0 })
 }

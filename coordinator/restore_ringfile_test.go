@@ -58,7 +58,7 @@ func TestRingThatMovedAfterTheBackup(t *testing.T) {
 	for _, id := range ringtest.IDs(4) {
 		require.Equal(t, lease.Member, f.grant(id, last.Epoch()).Standing)
 	}
-	eventually(t, "the ring to be released", func() bool { return f.ring().Held() == 0 })
+	ringtest.Eventually(t, "the ring to be released", func() bool { return f.ring().Held() == 0 })
 }
 
 func TestRingFileOutweighsBackupOfHeldRing(t *testing.T) {
@@ -108,7 +108,7 @@ func TestRingCreatedAfterTheBackup(t *testing.T) {
 	for _, id := range ringtest.IDs(2) {
 		require.Equal(t, lease.Member, f.grant(id, cutover.Epoch()).Standing)
 	}
-	eventually(t, "the ring to be released", func() bool { return f.ring().Held() == 0 })
+	ringtest.Eventually(t, "the ring to be released", func() bool { return f.ring().Held() == 0 })
 	require.Greater(t, f.join("n3").ID, lastChange.ID)
 }
 

@@ -75,7 +75,7 @@ func TestInterruptedRestoreNeverServes(t *testing.T) {
 		restore(t, s, backup)
 		require.Equal(t, saved.Checksum(), ringAt(t, s.Admin, "a", saved.Epoch()).Checksum())
 	}
-	eventually(t, "the store that was left open to follow", func() bool { return leftOpen.Sync(t.Context()) == nil && leftOpen.NumRings() == 2 })
+	ringtest.Eventually(t, "the store that was left open to follow", func() bool { return leftOpen.Sync(t.Context()) == nil && leftOpen.NumRings() == 2 })
 }
 
 func TestRestoreAsksAndRefusesFirst(t *testing.T) {

@@ -71,7 +71,7 @@ func TestRestoreSettlesTransitions(t *testing.T) {
 	c := scenes[ring.Transfer]
 	require.Equal(t, c.saved.Epoch(), c.ring().Held())
 	require.Empty(t, c.grant("n1", c.saved.Epoch()).Drop)
-	eventually(t, "the ring to be released", func() bool { return c.ring().Held() == 0 })
+	ringtest.Eventually(t, "the ring to be released", func() bool { return c.ring().Held() == 0 })
 }
 
 func TestRestoredExclusiveRingWaitsOutOldLeases(t *testing.T) {
@@ -87,7 +87,7 @@ func TestRestoredExclusiveRingWaitsOutOldLeases(t *testing.T) {
 	restore(t, s, backup)
 	_, err := f.Renew(t.Context(), "a", "n1", admin.Renewal{Lease: f.leases["n1"]})
 	require.Equal(t, http.StatusGone, admin.StatusOf(err))
-	eventually(t, "a lease", func() bool {
+	ringtest.Eventually(t, "a lease", func() bool {
 		_, err := f.Grant(t.Context(), "a", "n1", lease.Claim{Storage: "disk-n1"}, 0)
 		return err == nil
 	})

@@ -77,7 +77,7 @@ func TestCompactsOnlyWhenAskedAndNeverUnderABackup(t *testing.T) {
 
 	config.Compact = true
 	s = open(t, config)
-	eventually(t, "a compaction", compacted)
+	ringtest.Eventually(t, "a compaction", compacted)
 	require.NoError(t, s.Backup(t.Context(), hookedWriter(func() {
 		s.advance(ringstore.Leadership{}, "a", 1)
 		awaitReads(t, m, severalRounds)

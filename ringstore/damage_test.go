@@ -15,6 +15,7 @@ import (
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 	"github.com/ringward/ringward/transition"
 )
 
@@ -63,7 +64,7 @@ func (s tampered) set(key, value string) {
 }
 
 func (s *store) awaitDamage(name string) (damage *ringstore.Damage) {
-	eventually(s.t, "the damage to be seen", func() bool {
+	ringtest.Eventually(s.t, "the damage to be seen", func() bool {
 		_, damage = s.Lookup(name)
 		return damage != nil
 	})
@@ -133,7 +134,7 @@ func TestDamagedKeyStopsOnlyItsRing(t *testing.T) {
 
 			s.set(string(kv.Key), string(kv.Value))
 			for _, s := range []*store{running, started} {
-				eventually(t, "the ring to be whole", func() bool { return s.Snapshot("a") != nil })
+				ringtest.Eventually(t, "the ring to be whole", func() bool { return s.Snapshot("a") != nil })
 				require.Equal(t, whole.Ring.Checksum(), s.Snapshot("a").Ring.Checksum())
 				require.Equal(t, whole.Open, s.Snapshot("a").Open)
 			}
@@ -163,7 +164,7 @@ func TestKeysOfNoRingStopNothing(t *testing.T) {
 		s.set(s.config.Prefix+key, "junk")
 	}
 	s.set(s.config.Prefix+"staged/a/everything", `["live/"]`)
-	eventually(t, "a write", func() bool {
+	ringtest.Eventually(t, "a write", func() bool {
 		snap := s.Snapshot("a")
 		return s.Commit(t.Context(), ringstore.Leadership{}, snap, nextStep(t, snap, 1, 1)) == nil
 	})
@@ -189,9 +190,9 @@ func TestDamagedFormatKeyIsNamedAndCanBeMended(t *testing.T) {
 	t.Parallel()
 	s := newTampered(t, etcdtest.Lone(t))
 	s.set(s.config.Prefix+"format", "junk")
-	eventually(t, "the store to say so", func() bool { return s.Err() != nil && strings.Contains(s.Err().Error(), "format has changed") })
+	ringtest.Eventually(t, "the store to say so", func() bool { return s.Err() != nil && strings.Contains(s.Err().Error(), "format has changed") })
 	s.set(s.config.Prefix+"format", "1")
-	eventually(t, "the store to go on", func() bool { return s.Err() == nil })
+	ringtest.Eventually(t, "the store to go on", func() bool { return s.Err() == nil })
 	s.advance(ringstore.Leadership{}, "a", 1)
 }
 
@@ -203,7 +204,7 @@ func TestDeletingADamagedRingSparesOneThatWasMended(t *testing.T) {
 	damage := s.awaitDamage("a")
 	s.set(string(head.Key), string(head.Value))
 	require.ErrorIs(t, s.DeleteDamaged(t.Context(), damage), ringstore.ErrStale)
-	eventually(t, "the ring", func() bool { return s.Snapshot("a") != nil })
+	ringtest.Eventually(t, "the ring", func() bool { return s.Snapshot("a") != nil })
 }
 
 func TestDamagedHistoryStopsNoRingButIsNamed(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestDeposedLeaderCommitsNothing(t *testing.T) {
@@ -28,7 +29,7 @@ func TestDeposedLeaderCommitsNothing(t *testing.T) {
 	require.ErrorIs(t, old.Commit(t.Context(), deposed, snap, nextStep(t, snap, 3000, 200)), ringstore.ErrStale)
 	require.ErrorIs(t, old.Prune(t.Context(), deposed, snap, 1), ringstore.ErrStale)
 	require.Equal(t, keys, countKeys(t, etcd, ""))
-	eventually(t, "the old leader to notice", func() bool { return leading.Err() != nil })
+	ringtest.Eventually(t, "the old leader to notice", func() bool { return leading.Err() != nil })
 	require.EqualValues(t, 42, successor.advance(leadership, "a", 1).Epoch())
 }
 
@@ -43,12 +44,12 @@ func TestLeaderLetsGoWhileEtcdIsAway(t *testing.T) {
 		done <- waiting.Lead(ctx, func(context.Context, ringstore.Leadership) { t.Error("two leaders") })
 	}()
 	m.Signal(syscall.SIGSTOP)
-	eventually(t, "the leadership to end", func() bool { return leading.Err() != nil })
-	eventually(t, "the store to say so", func() bool { return leader.Err() != nil })
+	ringtest.Eventually(t, "the leadership to end", func() bool { return leading.Err() != nil })
+	ringtest.Eventually(t, "the store to say so", func() bool { return leader.Err() != nil })
 	asked := time.Now()
 	require.False(t, leader.UninterruptedSince().Before(asked), "the outage must not count against nodes")
 	cancel()
-	eventually(t, "the other to give up", func() bool { return len(done) == 1 })
+	ringtest.Eventually(t, "the other to give up", func() bool { return len(done) == 1 })
 }
 
 func TestLeaderWhoseLeaseIsDroppedCommitsNothing(t *testing.T) {

@@ -16,13 +16,14 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 	"github.com/ringward/ringward/transition"
 )
 
 // fill commits epochs of about 30 KiB until the store stays full, and returns the last that was answered.
 func (s *store) fill(name string) (answered *ring.Ring) {
 	s.t.Helper()
-	eventually(s.t, "the store to fill", func() bool {
+	ringtest.Eventually(s.t, "the store to fill", func() bool {
 		snap := s.Snapshot(name)
 		step := nextStep(s.t, snap, 100, 200)
 		sent := time.Now()
@@ -56,9 +57,9 @@ func TestEmbeddedFreesSpaceByItself(t *testing.T) {
 	defer file.Close()
 	step := &transition.Step{Departed: []transition.Departure{{ID: strings.Repeat("d", 200<<10)}}}
 	for range 4 * ringstore.MinQuota / (200 << 10) {
-		eventually(t, "space", func() bool { return s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), step) == nil })
+		ringtest.Eventually(t, "space", func() bool { return s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), step) == nil })
 	}
-	eventually(t, "the old revisions to go", func() bool {
+	ringtest.Eventually(t, "the old revisions to go", func() bool {
 		used, quota := s.Usage()
 		return used > 0 && used < quota
 	})
@@ -76,7 +77,7 @@ func TestWaysOutOfAFullQuota(t *testing.T) {
 	s.create("a")
 	awaitCommit := func(name string) {
 		t.Helper()
-		eventually(t, "space", func() bool {
+		ringtest.Eventually(t, "space", func() bool {
 			snap := s.Snapshot(name)
 			return s.Commit(t.Context(), leadership, snap, nextStep(t, snap, 1, 1)) == nil
 		})
@@ -112,12 +113,12 @@ func TestFullExternalEtcd(t *testing.T) {
 	answered := other.synced("a").Ring
 	id, err := other.Grant(t.Context(), other.Snapshot("a"), "n", lease.Claim{})
 	require.NoError(t, err)
-	eventually(t, "another program to fill etcd", func() bool {
+	ringtest.Eventually(t, "another program to fill etcd", func() bool {
 		require.NoError(t, other.Renew(t.Context(), "a", "n", id))
 		_, err := etcd.Put(t.Context(), "theirs", strings.Repeat("x", 100<<10))
 		return err != nil
 	})
-	eventually(t, "the idle leader to notice", func() bool { return leader.Full() != nil })
+	ringtest.Eventually(t, "the idle leader to notice", func() bool { return leader.Full() != nil })
 	_, err = other.Grant(t.Context(), other.Snapshot("a"), "m", lease.Claim{})
 	require.ErrorIs(t, err, refusal.Full)
 	require.ErrorIs(t, other.Full(), refusal.Full)
@@ -128,7 +129,7 @@ func TestFullExternalEtcd(t *testing.T) {
 	require.NoError(t, err, "it was compacted unasked")
 
 	cured := m.Cure(etcd)
-	eventually(t, "the leader to notice the space", func() bool { return leader.Full() == nil })
+	ringtest.Eventually(t, "the leader to notice the space", func() bool { return leader.Full() == nil })
 	require.True(t, leader.UninterruptedSince().After(cured))
 	require.NoError(t, leading.Err())
 	leader.requireHolds(answered)
@@ -143,7 +144,7 @@ func TestNearlyFullDiskRefusesWrites(t *testing.T) {
 	t.Run("short of space", func(t *testing.T) {
 		ringstore.SetDiskReserve(t, math.MaxUint64)
 		s := open(t, config)
-		eventually(t, "the disk to be checked", func() bool { return s.Full() != nil })
+		ringtest.Eventually(t, "the disk to be checked", func() bool { return s.Full() != nil })
 		err := s.Commit(t.Context(), ringstore.Leadership{}, s.Snapshot("a"), nextStep(t, s.Snapshot("a"), 1, 1))
 		require.ErrorIs(t, err, refusal.Full)
 		require.ErrorContains(t, err, "disk has")

@@ -80,7 +80,7 @@ func (s *store) create(name string) {
 // synced returns a ring as etcd has it.
 func (s *store) synced(name string) *ringstore.Snapshot {
 	s.t.Helper()
-	eventually(s.t, "the mirror to catch up", func() bool { return s.Sync(s.t.Context()) == nil })
+	ringtest.Eventually(s.t, "the mirror to catch up", func() bool { return s.Sync(s.t.Context()) == nil })
 	return s.Snapshot(name)
 }
 
@@ -138,7 +138,7 @@ func awaitReads(t *testing.T, m *etcdtest.Member, reads float64) {
 	t.Helper()
 	const metric = "etcd_mvcc_range_total"
 	want := etcdMetric(t, m, metric) + reads
-	eventually(t, "the store to read etcd", func() bool { return etcdMetric(t, m, metric) >= want })
+	ringtest.Eventually(t, "the store to read etcd", func() bool { return etcdMetric(t, m, metric) >= want })
 }
 
 // revokeTimerOf revokes the etcd lease of a key, if the key exists, as an etcd
@@ -150,14 +150,5 @@ func revokeTimerOf(t *testing.T, etcd *clientv3.Client, key string) {
 	for _, kv := range found.Kvs {
 		_, err = etcd.Revoke(t.Context(), clientv3.LeaseID(kv.Lease))
 		require.NoError(t, err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(ringtest.Patience)
-	for !holds() {
-		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
-		time.Sleep(10 * time.Millisecond)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // These tests have one lease, that of node n in ring a.
@@ -36,13 +37,13 @@ func (s *store) lease() lease.Lease { return s.Snapshot("a").Leases["n"] }
 
 func (s *store) awaitLapse() {
 	s.t.Helper()
-	eventually(s.t, "the lease to lapse", func() bool { return s.lease().Lapsed })
+	ringtest.Eventually(s.t, "the lease to lapse", func() bool { return s.lease().Lapsed })
 }
 
 // awaitEnd returns a time after the lease's end, and requires that it leaves no key.
 func (s *store) awaitEnd() time.Time {
 	s.t.Helper()
-	eventually(s.t, "the lease to end", func() bool { return s.lease().ID == 0 })
+	ringtest.Eventually(s.t, "the lease to end", func() bool { return s.lease().ID == 0 })
 	ended := time.Now()
 	require.Zero(s.t, countKeys(s.t, s.Etcd(), "live/a/grant/")+countKeys(s.t, s.Etcd(), "live/a/lease/"))
 	return ended

@@ -11,6 +11,7 @@ import (
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestSyncShowsAnothersWrite(t *testing.T) {
@@ -96,7 +97,7 @@ func TestCompactionUnderTheWatch(t *testing.T) {
 	require.NoError(t, writer.Release(t.Context(), "a", "n", id))
 	compact()
 	link.Mend()
-	eventually(t, "the lease to be gone", func() bool { return len(reader.Snapshot("a").Leases) == 0 })
+	ringtest.Eventually(t, "the lease to be gone", func() bool { return len(reader.Snapshot("a").Leases) == 0 })
 }
 
 func TestEmptiedEtcdIsNoticed(t *testing.T) {

@@ -155,3 +155,14 @@ func Until(t testing.TB, c *client.Client, what string, done func(*ring.Ring) bo
 	require.FailNow(t, "timed out", "waiting for %s, at epoch %d in %s", what, c.Ring().Epoch(), c.Ring().Phase())
 	return nil
 }
+
+// Eventually returns once holds does. If that takes longer than Patience, the test fails
+// saying that it was waiting for what. holds runs on the caller's goroutine, so it may fail the test too.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for !holds() {
+		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
+		time.Sleep(10 * time.Millisecond)
+	}
+}

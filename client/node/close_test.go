@@ -19,6 +19,7 @@ import (
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // blockage blocks whoever calls wait, whatever their context says, until end is called.
@@ -72,7 +73,7 @@ func TestCloseEndsAlthoughReleaseHangsAndKeepsTheLease(t *testing.T) {
 	require.ErrorContains(t, err, "another node is running", "the directory stays locked")
 
 	release.end()
-	eventually(t, "the directory to be free", func() bool {
+	ringtest.Eventually(t, "the directory to be free", func() bool {
 		n, err := node.Start(f.ctx, config)
 		if err == nil {
 			_ = n.Close()
@@ -92,7 +93,7 @@ func TestANodeThatIsSlowToStopDoesNotLookWell(t *testing.T) {
 			require.NoError(t, err)
 			defer request.Done() //nolint:errcheck // it only lets the node stop
 			go a.Shutdown(f.ctx) //nolint:errcheck // the cleanup waits for it
-			eventually(t, "the ring to show it", func() bool {
+			ringtest.Eventually(t, "the ring to show it", func() bool {
 				r, err := f.Admin.Ring(f.ctx, name)
 				return err == nil && r.Report.Unavailable == 1 && r.Report.Problems[0].Cause == health.Stopping
 			})
@@ -177,7 +178,7 @@ func TestCloseLetsAForwardedWriteFinish(t *testing.T) {
 	<-forward.reached
 
 	go a.stop()
-	eventually(t, "a to stop", func() bool {
+	ringtest.Eventually(t, "a to stop", func() bool {
 		request, err := a.Admit(f.ctx, guard.NewTicket(f.client.Ring(), ring.Owner{ID: "a"}, key, guard.Read))
 		_ = request.Done()
 		return err != nil

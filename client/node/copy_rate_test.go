@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func (f *fleet) setCopyRate(limit ring.Rate) {
@@ -30,7 +31,7 @@ func TestAThrottledCopyHoldsUpNoWriteAndFollowsANewRate(t *testing.T) {
 	transfer := f.latest().Epoch()
 
 	// The copy outlasts phase_timeout and every limit on silence.
-	eventually(t, "four seconds' worth of bytes", func() bool {
+	ringtest.Eventually(t, "four seconds' worth of bytes", func() bool {
 		f.writeAllKeys()
 		open, err := f.Admin.Changes(f.ctx, name, 0)
 		return err != nil || len(open) == 0 || open[0].Progress != nil && open[0].Progress.Bytes > 4000

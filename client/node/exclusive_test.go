@@ -17,6 +17,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // ownerLog checks the callbacks of all of a ring's nodes against each other.
@@ -59,7 +60,7 @@ func (l *ownerLog) withCallbacks(config node.Config) node.Config {
 
 // awaitMatch waits until each partition has the ring's owner, with a live context.
 func (l *ownerLog) awaitMatch(r *ring.Ring) {
-	eventually(l.t, "the callbacks follow the ring", func() bool {
+	ringtest.Eventually(l.t, "the callbacks follow the ring", func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for p, id := range l.owners {

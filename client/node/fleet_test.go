@@ -390,8 +390,3 @@ func (f *fleet) join(ids ...string) (members []*member) {
 	f.latest()
 	return members
 }
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	require.Eventually(t, done, ringtest.Patience, 5*time.Millisecond, what)
-}

@@ -184,7 +184,7 @@ func TestAHandoverThatTakesTooLongLeavesTimeToReleaseTheLease(t *testing.T) {
 	err := a.Shutdown(recedingDeadline{f.ctx})
 	require.ErrorIs(t, err, node.ErrNotHandedOver)
 	require.ErrorContains(t, err, "the time for closing is nearly up")
-	eventually(t, "the lease to be released", leaseReleased.Load)
+	ringtest.Eventually(t, "the lease to be released", leaseReleased.Load)
 }
 
 func TestAReleaseThatHangsInAHandoverKeepsTheNextOwnerWaitingForTheLease(t *testing.T) {

@@ -69,11 +69,11 @@ func TestARemovedNodeDropsItsDataAndDoesNotRejoin(t *testing.T) {
 	removed := f.latest().Epoch()
 	a = f.start(a.config)
 	require.ErrorIs(t, a.Ready(f.ctx), node.ErrLeft)
-	eventually(t, "a drops", func() bool { return len(a.store.all()) == 0 })
+	ringtest.Eventually(t, "a drops", func() bool { return len(a.store.all()) == 0 })
 	require.Equal(t, removed, diskEpoch(t, a), "the disk records a move that it missed")
 	require.Equal(t, removed, f.latest().Epoch())
 	f.run(ringtest.Join("a"))
-	eventually(t, "an operator can add it again", func() bool { return a.Ready(f.ctx) == nil })
+	ringtest.Eventually(t, "an operator can add it again", func() bool { return a.Ready(f.ctx) == nil })
 	require.Len(t, a.store.all(), keys)
 }
 

@@ -52,7 +52,7 @@ func TestANodeLeavesAWatchThatLagsBehindItsRenewals(t *testing.T) {
 
 	paused.Store(true)
 	f.start(f.config("b"))
-	eventually(t, "the node to watch elsewhere", func() bool { return a.Client().Status().Endpoint == f.URL })
+	ringtest.Eventually(t, "the node to watch elsewhere", func() bool { return a.Client().Status().Endpoint == f.URL })
 }
 
 func TestALeaseOutlastsTwoCoordinatorsThatHang(t *testing.T) {
@@ -85,7 +85,7 @@ func TestALeaseOutlastsTwoCoordinatorsThatHang(t *testing.T) {
 		config.Endpoints = append(config.Endpoints, front.URL)
 	}
 	f.startReady(config)
-	eventually(t, "the third to hold a renewal", func() bool { return renewals.Load() > 0 })
+	ringtest.Eventually(t, "the third to hold a renewal", func() bool { return renewals.Load() > 0 })
 	require.Zero(t, releases.Load())
 }
 
@@ -116,10 +116,10 @@ func TestALeaseThatRanOutInAnOutageIsReleasedAfterIt(t *testing.T) {
 	config.Endpoints = []string{front.URL}
 	f.startReady(config)
 	l.awaitMatch(f.latest())
-	eventually(t, "a renewal", func() bool { return first.Load() != nil })
+	ringtest.Eventually(t, "a renewal", func() bool { return first.Load() != nil })
 
 	outage.Store(true)
-	eventually(t, "the first lease to be released", func() bool {
+	ringtest.Eventually(t, "the first lease to be released", func() bool {
 		_, err := f.Admin.Renew(f.ctx, name, "a", admin.Renewal{Lease: *first.Load()})
 		return admin.StatusOf(err) == http.StatusGone
 	})

@@ -111,9 +111,9 @@ func TestAdminCallsRecoverFromASilentHTTP2Connection(t *testing.T) {
 		_, err := calls.Ring(ctx, name)
 		return err == nil
 	}
-	eventually(t, "a first answer", answers)
+	ringtest.Eventually(t, "a first answer", answers)
 	front.Silence()
-	eventually(t, "an answer on a new connection", answers)
+	ringtest.Eventually(t, "an answer on a new connection", answers)
 }
 
 func TestACopyRecoversFromASilentHTTP2Connection(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func includes(owned []node.Ownership, partition int) bool {
@@ -49,12 +50,12 @@ func (f *fleet) refusalOf(partition int) error {
 }
 
 func (f *fleet) untilOwning(m *member, count int) {
-	eventually(f.t, fmt.Sprint(m.config.ID, " to own ", count, " partitions"), func() bool { return len(m.Owned()) == count })
+	ringtest.Eventually(f.t, fmt.Sprint(m.config.ID, " to own ", count, " partitions"), func() bool { return len(m.Owned()) == count })
 }
 
 // untilUnserved waits until a node cannot serve that many partitions.
 func (f *fleet) untilUnserved(m *member, count int) (unserved *lease.Unserved) {
-	eventually(f.t, fmt.Sprint(m.config.ID, " to report ", count, " partitions"), func() bool {
+	ringtest.Eventually(f.t, fmt.Sprint(m.config.ID, " to report ", count, " partitions"), func() bool {
 		unserved = m.Unserved()
 		return unserved == nil && count == 0 || unserved != nil && unserved.Count == count
 	})
@@ -63,7 +64,7 @@ func (f *fleet) untilUnserved(m *member, count int) (unserved *lease.Unserved) {
 
 // untilUnavailable waits until the coordinator says that this much is not served.
 func (f *fleet) untilUnavailable(fraction float64) (report health.Report) {
-	eventually(f.t, fmt.Sprint(fraction, " to be unavailable"), func() bool {
+	ringtest.Eventually(f.t, fmt.Sprint(fraction, " to be unavailable"), func() bool {
 		r, err := f.Admin.Ring(f.ctx, name)
 		report = r.Report
 		return err == nil && report.Unavailable == fraction
@@ -143,7 +144,7 @@ func TestAFailingAcquireAffectsOnlyItsPartition(t *testing.T) {
 	require.Equal(t, health.AcquireFails, problem.Cause)
 	require.Contains(t, problem.What, "partition 7: Acquire failed: shard 7 is corrupt")
 	require.Contains(t, f.metrics(), `ringward_node_unacquired_partitions{node="a",ring="`+name+`"} 1`)
-	eventually(t, "the log to have it", func() bool { return strings.Contains(log.String(), "partition 7: Acquire failed: shard 7 is corrupt") })
+	ringtest.Eventually(t, "the log to have it", func() bool { return strings.Contains(log.String(), "partition 7: Acquire failed: shard 7 is corrupt") })
 
 	mended.Store(true)
 	require.NoError(t, f.writeTo(f.ctx, 7))
@@ -205,7 +206,7 @@ func TestAReleaseThatHangsKeepsNoOtherFromBeingCalled(t *testing.T) {
 	f.untilOwning(a, 64)
 	var closing sync.WaitGroup
 	closing.Go(a.stop)
-	eventually(t, "the others to be released", func() bool { return released.Load() == 63 })
+	ringtest.Eventually(t, "the others to be released", func() bool { return released.Load() == 63 })
 	end()
 	closing.Wait()
 	require.EqualValues(t, 64, released.Load())

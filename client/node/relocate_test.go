@@ -12,6 +12,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestAFailingPartitionIsTriedOnOtherStatelessNodes(t *testing.T) {
@@ -45,7 +46,7 @@ func TestAFailingPartitionIsTriedOnOtherStatelessNodes(t *testing.T) {
 	require.NoError(t, f.writeTo(f.ctx, badOnA))
 	require.True(t, includes(b.Owned(), badOnA))
 	f.untilUnserved(a, 0)
-	eventually(t, "it to fail for long on b", func() bool { return b.Unserved() != nil && len(b.Unserved().Failing) > 0 })
+	ringtest.Eventually(t, "it to fail for long on b", func() bool { return b.Unserved() != nil && len(b.Unserved().Failing) > 0 })
 	f.untilUnavailable(1.0 / 64)
 
 	f.run(change.Batch{Update: []change.Member{{ID: "a", Fields: change.Fields{Weight: new(1000.0)}}}})

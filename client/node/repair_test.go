@@ -18,6 +18,7 @@ import (
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 const defaultRows = 30_000
@@ -100,7 +101,7 @@ func TestAReplicaThatStaysUpFetchesTheWritesItMissed(t *testing.T) {
 		to.merge(row{request.Hash, guard.NewStamp(1, 1, 1), 7})
 		require.NoError(t, request.Done())
 	}
-	eventually(t, "c to have every write", func() bool { return equalReplicas(a, b, c) })
+	ringtest.Eventually(t, "c to have every write", func() bool { return equalReplicas(a, b, c) })
 	assert.Less(t, c.exported.Load(), int64(200))
 }
 
@@ -219,7 +220,7 @@ func TestReplicasAreComparedInTheBackground(t *testing.T) {
 	f := newFleet(t, settings)
 	a, b, c := f.replicas(sortedStore, 1000)
 	require.NoError(t, c.Delete(f.ctx, ring.Spans{ring.PartitionSpan(1, 3)}))
-	eventually(t, "c to be whole again", func() bool { return equalReplicas(a, b, c) })
+	ringtest.Eventually(t, "c to be whole again", func() bool { return equalReplicas(a, b, c) })
 	assert.Len(t, c.all(), 1000)
 }
 
@@ -233,13 +234,13 @@ func TestARepairIsHeldToCopyRateAndHoldsUpNoMove(t *testing.T) {
 	began := time.Now()
 	repair, err := f.Admin.StartRepair(f.ctx, name)
 	require.NoError(t, err)
-	eventually(t, "c to get some records", func() bool { return len(c.all()) > 3 })
+	ringtest.Eventually(t, "c to get some records", func() bool { return len(c.all()) > 3 })
 	got := len(c.all()) * rowSize
 	assert.Less(t, float64(got), float64(ring.MinCopyRate)*(time.Since(began).Seconds()+1))
 
 	// At this rate the repair would take a quarter of an hour.
 	f.run(change.Batch{Leave: []string{"c"}, Replicas: 2})
-	eventually(t, "c to drop all that it had merged", func() bool { return len(c.all()) == 0 })
+	ringtest.Eventually(t, "c to drop all that it had merged", func() bool { return len(c.all()) == 0 })
 	_, err = f.Admin.AwaitRepair(f.ctx, name, repair, nil)
 	require.NoError(t, err)
 	assert.Empty(t, c.all())

@@ -25,6 +25,7 @@ import (
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // rowSize is what a row exports as.
@@ -329,14 +330,14 @@ func (f *fleet) degraded() float64 {
 
 // untilLastWave waits for the end of a join, whose node is ready after the first wave.
 func (f *fleet) untilLastWave() {
-	eventually(f.t, "every change to end", func() bool {
+	ringtest.Eventually(f.t, "every change to end", func() bool {
 		open, err := f.Admin.Changes(f.ctx, name, 0)
 		return err == nil && len(open) == 0
 	})
 }
 
 func (f *fleet) untilWell() {
-	eventually(f.t, "every replica to be up and caught up", func() bool { return f.degraded() == 0 })
+	ringtest.Eventually(f.t, "every replica to be up and caught up", func() bool { return f.degraded() == 0 })
 }
 
 func equalReplicas(first *replica, others ...*replica) bool {

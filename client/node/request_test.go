@@ -17,6 +17,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func (f *fleet) admitWrite(a *member) node.Request {
@@ -45,7 +46,7 @@ func (f *fleet) requireJoinWaitsForA(a *member, finish func()) {
 		return err == nil && len(changes) == 1 &&
 			slices.EqualFunc(changes[0].WaitingOn, []string{"a"}, func(w change.Wait, id string) bool { return w.Node == id })
 	}
-	eventually(f.t, "b to acknowledge", func() bool { return waitsForAAlone() || f.client.Ring() != announced })
+	ringtest.Eventually(f.t, "b to acknowledge", func() bool { return waitsForAAlone() || f.client.Ring() != announced })
 	for range 20 { // many more round trips than a's report would take
 		require.True(f.t, waitsForAAlone(), "the join passed its barrier")
 	}

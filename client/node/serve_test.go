@@ -20,6 +20,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // served is a member whose handlers Node.Serve runs.
@@ -182,7 +183,7 @@ func TestACallKeepsAwayFromAnOwnerThatIsDownUnlessItsRingMayBeOld(t *testing.T) 
 	require.False(t, sent.Load())
 
 	f.Stop()
-	eventually(t, "the client to lose its coordinator", func() bool { return !f.client.Status().Connected })
+	ringtest.Eventually(t, "the client to lose its coordinator", func() bool { return !f.client.Status().Connected })
 	require.NoError(t, call.Owner(ended, f.client, "key", guard.Write, send), "it is asked at once")
 }
 
@@ -192,7 +193,7 @@ func TestServeLetsHandlersOutsideTheGuardFinish(t *testing.T) {
 	a := f.serve(f.config("a"), f.listen(addrtest.Loopback()))
 	a.mux.HandleFunc("/gateway", func(w http.ResponseWriter, r *http.Request) {
 		a.end()
-		eventually(t, "the listener to close", func() bool {
+		ringtest.Eventually(t, "the listener to close", func() bool {
 			conn, err := net.Dial("tcp", a.config.Addr)
 			return err != nil || conn.Close() != nil
 		})

@@ -22,6 +22,7 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/ringtest"
 )
 
 func TestPlannedChangesFailNoRequest(t *testing.T) {
@@ -84,7 +85,7 @@ func TestAPausedReplicaSlowsNothingAndIsRepaired(t *testing.T) {
 	require.Empty(t, c.store.all())
 	c.duringRequest.Store(nil)
 	close(resume)
-	eventually(t, "reads repair c", func() bool { f.requireFilled(); return len(c.store.all()) == keys })
+	ringtest.Eventually(t, "reads repair c", func() bool { f.requireFilled(); return len(c.store.all()) == keys })
 }
 
 func TestConcurrentWritesOfOneWriterHaveDistinctStamps(t *testing.T) {
@@ -208,7 +209,7 @@ func TestAHandoffWaitsForAdmittedRequests(t *testing.T) {
 	request, err := a.Admit(f.ctx, guard.NewTicket(f.latest(), ring.Owner{ID: "a"}, "key", guard.Write))
 	require.NoError(t, err)
 	b := f.start(f.config("b"))
-	eventually(t, "the change waits for a alone", func() bool {
+	ringtest.Eventually(t, "the change waits for a alone", func() bool {
 		changes, err := f.Admin.Changes(f.ctx, name, 0)
 		return err == nil && len(changes) == 1 && len(changes[0].WaitingOn) == 1 &&
 			changes[0].WaitingOn[0].Why == "node a has not acknowledged announce"
@@ -233,7 +234,7 @@ func TestAStalledCallerDoesNotHoldAHandoffUp(t *testing.T) {
 			reply.Body.Close()
 		}
 	})
-	eventually(t, "the request is admitted", func() bool { return a.admitted.Load() == 1 })
+	ringtest.Eventually(t, "the request is admitted", func() bool { return a.admitted.Load() == 1 })
 	f.join("b")
 	require.NoError(t, sender.Close())
 	caller.Wait()

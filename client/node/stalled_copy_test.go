@@ -16,6 +16,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // exportHook runs before an Export writes its records.
@@ -32,7 +33,7 @@ func (f *fleet) joinSources(ids ...string) []*member {
 
 // untilWaitingOn returns what an open change waits for, once that has this text in it.
 func (f *fleet) untilWaitingOn(text string) (found change.Wait) {
-	eventually(f.t, text, func() bool {
+	ringtest.Eventually(f.t, text, func() bool {
 		open, _ := f.Admin.Changes(f.ctx, name, 0)
 		for _, c := range open {
 			for _, wait := range c.WaitingOn {
@@ -190,7 +191,7 @@ func TestSilentSourcesAreNamedAndMayStillFinish(t *testing.T) {
 			}
 			d := f.start(f.config("d"))
 			require.Contains(t, ids, f.untilWaitingOn("has stalled: it sends no data to node d").Node)
-			eventually(t, "every owner to be asked", func() bool { return int(exports.Load()) >= len(ids) })
+			ringtest.Eventually(t, "every owner to be asked", func() bool { return int(exports.Load()) >= len(ids) })
 			close(scanned)
 			require.NoError(t, d.Ready(f.ctx))
 			f.requireFilled()

@@ -12,6 +12,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // moveInWavesOf has each wave move that many of the ring's 64 partitions.
@@ -39,7 +40,7 @@ func (f *fleet) holdExportsAt(sources []*member, holds func(*ring.Ring) bool) (r
 
 // openChange returns the id of the open change with a summary.
 func (f *fleet) openChange(summary string) (id uint64) {
-	eventually(f.t, summary, func() bool {
+	ringtest.Eventually(f.t, summary, func() bool {
 		open, _ := f.Admin.Changes(f.ctx, name, 0)
 		for _, c := range open {
 			if c.Summary == summary && !c.State.Ended() {
@@ -52,7 +53,7 @@ func (f *fleet) openChange(summary string) (id uint64) {
 }
 
 func (f *fleet) untilEnded(id uint64) (status change.Status) {
-	eventually(f.t, "the change to end", func() bool {
+	ringtest.Eventually(f.t, "the change to end", func() bool {
 		status, _ = f.Admin.Change(f.ctx, name, id, 0)
 		return status.ID == id && status.State.Ended()
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // countedShard fails the test if it is open twice at once, or closed while it runs.
@@ -54,7 +55,7 @@ func TestEachPartitionHasOneWorkerThroughMoves(t *testing.T) {
 	}
 	untilAllRun := func() {
 		for p := range shards {
-			eventually(t, "a worker to run", shards[p].running.Load)
+			ringtest.Eventually(t, "a worker to run", shards[p].running.Load)
 		}
 	}
 	a := start("a")
@@ -91,7 +92,7 @@ func TestWorkersNeedPartitions(t *testing.T) {
 	config := f.config("a")
 	config = node.WithWorkers(config, openConsumer)
 	a := f.startReady(config)
-	eventually(t, "the failure", func() bool { return a.Unserved() != nil })
+	ringtest.Eventually(t, "the failure", func() bool { return a.Unserved() != nil })
 	require.Contains(t, a.Unserved().Causes[0].Error, "only a balanced ring has partitions")
 }
 
@@ -125,7 +126,7 @@ func TestAWorkerThatKeepsFailingIsShownAndTriedOnAnotherNode(t *testing.T) {
 	f.untilUnavailable(1.0 / 8)
 
 	b := start("b", &onB)
-	eventually(t, "b to get the partition", func() bool { return includes(b.Owned(), 1) })
+	ringtest.Eventually(t, "b to get the partition", func() bool { return includes(b.Owned(), 1) })
 	f.untilUnserved(a, 0)
 	f.untilUnavailable(0)
 }

@@ -66,15 +66,6 @@ func (l ringLedger) etcdRevision() int64 {
 	return listing.Revision
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(ringtest.Patience)
-	for !holds() {
-		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
-		time.Sleep(10 * time.Millisecond)
-	}
-}
-
 func TestLoadIsSharedThroughEtcdWithoutFillingIt(t *testing.T) {
 	t.Parallel()
 	etcd := etcdtest.Lone(t)
@@ -121,7 +112,7 @@ func TestLoadIsSharedThroughEtcdWithoutFillingIt(t *testing.T) {
 	brief := newRingLedger(t, a.store, 300*time.Millisecond)
 	brief.put("stops", 1)
 	brief.put("goes on", 1)
-	eventually(t, "a report to expire", func() bool {
+	ringtest.Eventually(t, "a report to expire", func() bool {
 		brief.put("goes on", 1)
 		_, counts := b.totals()["stops"]
 		return !counts
@@ -157,7 +148,7 @@ func TestLoadOfTheOnlyWriterIsBoundedAndOnlyInMemory(t *testing.T) {
 	t.Run("expired reports are freed", func(t *testing.T) {
 		l := newRingLedger(t, store, time.Millisecond)
 		l.put("x", 1)
-		eventually(t, "its memory to be freed", func() bool {
+		ringtest.Eventually(t, "its memory to be freed", func() bool {
 			l.Sweep()
 			return l.Bytes() == 0
 		})

@@ -88,7 +88,7 @@ func (c *cluster) urls(n int) (urls []string) {
 // leader returns the index of the coordinator that says that it leads.
 func (c *cluster) leader() (index int) {
 	c.t.Helper()
-	eventually(c.t, "a leader", func() bool {
+	ringtest.Eventually(c.t, "a leader", func() bool {
 		index = slices.IndexFunc(c.coordinators, func(k *coordinator) bool {
 			status, health := k.get("/readyz")
 			return status == http.StatusOK && health.Leader
@@ -114,19 +114,10 @@ func (k *coordinator) get(path string) (status int, health wire.Health) {
 
 func (k *coordinator) awaitReady(t *testing.T, want int) {
 	t.Helper()
-	eventually(t, "/readyz to be "+http.StatusText(want), func() bool {
+	ringtest.Eventually(t, "/readyz to be "+http.StatusText(want), func() bool {
 		status, _ := k.get("/readyz")
 		return status == want
 	})
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(ringtest.Patience)
-	for !holds() {
-		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
-		time.Sleep(20 * time.Millisecond)
-	}
 }
 
 // retry makes a call until it succeeds. The first attempt is short, to get past a

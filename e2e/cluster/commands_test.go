@@ -80,7 +80,7 @@ func TestRestoreUnderRunningNodes(t *testing.T) {
 	released(restore())
 	moved := f.await(f.admin, f.join(1))
 	f.requireData()
-	eventually(t, "a node's file to have the newest ring", func() bool {
+	ringtest.Eventually(t, "a node's file to have the newest ring", func() bool {
 		data, err := os.ReadFile(filepath.Join(f.dirs[0], "node", "ringward-ring.json"))
 		require.NoError(t, errors.Join(err, os.WriteFile(kept, data, 0o600)))
 		r, err := client.ReadFile(kept)

@@ -109,9 +109,9 @@ func startExclusiveFleet(c *cluster) *exclusiveFleet {
 
 // served waits until every partition has an owner, and more writes are acknowledged.
 func (f *exclusiveFleet) served() {
-	eventually(f.t, "every partition to be owned", func() bool { return f.owners.held() == f.client.Ring().Settings().Partitions })
+	ringtest.Eventually(f.t, "every partition to be owned", func() bool { return f.owners.held() == f.client.Ring().Settings().Partitions })
 	want := f.cold.Stats().Writes + 10
-	eventually(f.t, "writes", func() bool { return f.cold.Stats().Writes >= want })
+	ringtest.Eventually(f.t, "writes", func() bool { return f.cold.Stats().Writes >= want })
 }
 
 func (f *exclusiveFleet) audit(aborts int) {
@@ -149,7 +149,7 @@ func TestEtcdFailsUnderAnExclusiveRing(t *testing.T) {
 		k.awaitReady(t, http.StatusServiceUnavailable)
 	}
 	f.letReportsThrough()
-	eventually(t, "every owner to stop", func() bool { return f.owners.held() == 0 })
+	ringtest.Eventually(t, "every owner to stop", func() bool { return f.owners.held() == 0 })
 	t.Logf("the last owner stopped %.1f s after the quorum was lost", time.Since(lost).Seconds())
 	time.Sleep(time.Until(lost.Add(*outage))) // the outage is the fault
 	r := f.client.Ring()

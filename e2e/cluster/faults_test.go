@@ -117,7 +117,7 @@ func TestEtcdFails(t *testing.T) {
 	etcd[0].Signal(syscall.SIGSTOP)
 	status, _ := f.joinUntil(ring.Transfer)
 	for _, k := range c.coordinators {
-		eventually(t, "the member to be left out", func() bool {
+		ringtest.Eventually(t, "the member to be left out", func() bool {
 			for range 6 { // two rounds of the members
 				// A call that went to the paused member would take longer than this.
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -142,7 +142,7 @@ func TestEtcdFails(t *testing.T) {
 	f.letReportsThrough()
 	time.Sleep(time.Until(lost.Add(*outage))) // the outage is the fault
 	late := f.acknowledged.Load()
-	eventually(t, "writes to go on without etcd", func() bool { return f.acknowledged.Load() > late })
+	ringtest.Eventually(t, "writes to go on without etcd", func() bool { return f.acknowledged.Load() > late })
 	t.Logf("%d writes were acknowledged in %s without a quorum", f.acknowledged.Load()-writes, time.Since(lost).Round(time.Second))
 
 	etcd[0].Signal(syscall.SIGCONT)

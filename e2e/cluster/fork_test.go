@@ -41,7 +41,7 @@ func TestACommitThatArrivesAfterItsLeaderWasDeposedForksNoEpoch(t *testing.T) {
 	commit := trap.AwaitHeld()
 	deposed.Signal(syscall.SIGSTOP)
 	stored := etcd.Client()
-	eventually(t, "the leadership to end", func() bool {
+	ringtest.Eventually(t, "the leadership to end", func() bool {
 		found, err := stored.Get(t.Context(), t.Name()+"/leader")
 		return err == nil && found.Count == 0
 	})

@@ -83,7 +83,7 @@ func (p *probe) noteAnswer(asked time.Time, fence guard.Fence) {
 // resetOnceServed waits until the node answers a request that was sent after an
 // instant, and returns what the probe has seen since the last reset.
 func (p *probe) resetOnceServed(t *testing.T, after time.Time) (seen disruption) {
-	eventually(t, "the node to serve", func() bool {
+	ringtest.Eventually(t, "the node to serve", func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.asked.Before(after) {
@@ -98,7 +98,7 @@ func (p *probe) resetOnceServed(t *testing.T, after time.Time) (seen disruption)
 
 // etcdLeader returns the index of the member that leads, once all of them answer.
 func etcdLeader(t *testing.T, etcd []*etcdtest.Member) (index int) {
-	eventually(t, "etcd to have a leader", func() bool {
+	ringtest.Eventually(t, "etcd to have a leader", func() bool {
 		var leads []bool
 		for _, m := range etcd {
 			leads = append(leads, retry(t, m.Leads))

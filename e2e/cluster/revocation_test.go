@@ -79,7 +79,7 @@ func TestRevokedLeasesMakeNoSecondOwner(t *testing.T) {
 	}
 	revoking.Wait()
 	f.awaitRivals()
-	eventually(t, "the watch to show an early revocation", func() bool { return f.early.Load() > 0 })
+	ringtest.Eventually(t, "the watch to show an early revocation", func() bool { return f.early.Load() > 0 })
 }
 
 // rivalFleet is an exclusive ring on which each holder of a lease can be cut off
@@ -134,7 +134,7 @@ func startRivalFleet(t *testing.T, etcd []*etcdtest.Member) *rivalFleet {
 	retry(t, func(ctx context.Context) (change.Status, error) {
 		return a.Submit(ctx, name, ringtest.Join(f.ids...), 0)
 	})
-	eventually(t, "every partition to be owned", func() bool { return f.owners.held() == rivalPartitions })
+	ringtest.Eventually(t, "every partition to be owned", func() bool { return f.owners.held() == rivalPartitions })
 	return f
 }
 
@@ -231,5 +231,5 @@ func (f *rivalFleet) watchRevocations(witness *etcdtest.Member) {
 
 // awaitRivals waits until they own everything. owners fails the test if one comes too soon.
 func (f *rivalFleet) awaitRivals() {
-	eventually(f.t, "the rivals to own every partition", func() bool { return f.rivalsOwn.Load() == rivalPartitions })
+	ringtest.Eventually(f.t, "the rivals to own every partition", func() bool { return f.rivalsOwn.Load() == rivalPartitions })
 }

@@ -51,7 +51,7 @@ func TestAServerThatWasAwayServesNothingFromBefore(t *testing.T) {
 
 			sweeps.release()
 			f.direct("b").awaitGone(keys[20:])
-			eventually(t, "the gain is dropped", func() bool { return !strings.Contains(f.direct("b").get(recordKey), "gains") })
+			ringtest.Eventually(t, "the gain is dropped", func() bool { return !strings.Contains(f.direct("b").get(recordKey), "gains") })
 			assert.Equal(t, "new", after.get(keys[11]))
 		})
 	}
@@ -94,7 +94,7 @@ func TestAServerThatHangsHarmsOnlyItsOwnKeys(t *testing.T) {
 	hang := f.relays["b"].holdAll("")
 	assert.Contains(t, ask(t, p.addr, "delete "+onB[0]+"\r\n"), "SERVER_ERROR ")
 	assert.Contains(t, ask(t, p.addr, "get "+onB[1]+"\r\n"), "SERVER_ERROR ")
-	eventually(t, "the other server's key is served", func() bool {
+	ringtest.Eventually(t, "the other server's key is served", func() bool {
 		return ask(t, p.addr, "get "+onB[1]+" "+onA+"\r\n") == "VALUE "+onA+" 0 3\r\nold\r\nEND\r\n"
 	})
 
@@ -113,7 +113,7 @@ func TestWithoutACoordinatorTheServersAreTheWitnesses(t *testing.T) {
 	p.awaitMatch(key, "^v$")
 
 	hang := f.relays["c"].holdAll("")
-	eventually(t, "it refuses", func() bool {
+	ringtest.Eventually(t, "it refuses", func() bool {
 		return strings.Contains(ask(t, p.addr, "get "+key+"\r\n"), "neither a coordinator nor half")
 	})
 	hang.drop()
@@ -132,7 +132,7 @@ func TestAServerThatMissedTooManyWritesLosesAllItsEntries(t *testing.T) {
 	}
 	require.Empty(t, ask(t, p.addr, deletes.String()))
 	hang.drop()
-	eventually(t, "the server is back", func() bool {
+	ringtest.Eventually(t, "the server is back", func() bool {
 		value := p.get("k0")
 		require.NotEqual(t, "old", value)
 		return value == miss

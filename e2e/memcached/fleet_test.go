@@ -140,15 +140,6 @@ func (f *fleet) awaitEpoch(epoch uint64, ids ...string) {
 
 const recordKey = "ringward:proxy:" + ringName + ":record"
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(ringtest.Patience)
-	for !holds() {
-		require.True(t, time.Now().Before(deadline), "timed out waiting until %s", what)
-		time.Sleep(5 * time.Millisecond)
-	}
-}
-
 // cache is an ordinary client of memcached.
 type cache struct {
 	*memcache.Client
@@ -183,7 +174,7 @@ func (c cache) get(key string) string {
 func (c cache) awaitMatch(key, pattern string) {
 	c.t.Helper()
 	re := regexp.MustCompile(pattern)
-	eventually(c.t, key+" matches "+pattern, func() bool { return re.MatchString(c.get(key)) })
+	ringtest.Eventually(c.t, key+" matches "+pattern, func() bool { return re.MatchString(c.get(key)) })
 }
 
 func (c cache) hits(keys []string) int {
@@ -195,5 +186,5 @@ func (c cache) hits(keys []string) int {
 
 func (c cache) awaitGone(keys []string) {
 	c.t.Helper()
-	eventually(c.t, "the entries are gone", func() bool { return c.hits(keys) == 0 })
+	ringtest.Eventually(c.t, "the entries are gone", func() bool { return c.hits(keys) == 0 })
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 	"github.com/ringward/ringward/sidecar/memcached"
 )
 
@@ -184,7 +185,7 @@ func TestACasValueFromTheOldOwnerDoesNotMatchAtTheNew(t *testing.T) {
 	require.NoError(t, err)
 	m.enter(m.cutover)
 	// Write until the new owner gives the entry the same value as the old one did.
-	eventually(t, "the cas values meet", func() bool {
+	ringtest.Eventually(t, "the cas values meet", func() bool {
 		m.second.set("newer", key)
 		atNew, err := m.direct("b").Get(key)
 		require.NoError(t, err)
@@ -218,7 +219,7 @@ func TestAProxyThatStaysBehindSaysSo(t *testing.T) {
 	m.first.letOn(m.stable)
 	m.awaitEpoch(m.stable, "a", "b")
 	m.first.set("new", key)
-	eventually(t, "it refuses", func() bool {
+	ringtest.Eventually(t, "it refuses", func() bool {
 		reply := ask(t, m.second.addr, "get "+key+"\r\n")
 		require.Contains(t, reply, "SERVER_ERROR ")
 		return strings.Contains(reply, "has not heard")

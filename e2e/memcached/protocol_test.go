@@ -86,7 +86,7 @@ func TestBadRequestsHarmNoOtherConnection(t *testing.T) {
 	deaf, err := net.Dial("tcp", p.addr)
 	require.NoError(t, err)
 	defer deaf.Close()
-	eventually(t, "the proxy hangs up", func() bool {
+	ringtest.Eventually(t, "the proxy hangs up", func() bool {
 		require.Equal(t, "kept", p.get("bystander"))
 		_, err := io.WriteString(deaf, "get large\r\n")
 		return err != nil

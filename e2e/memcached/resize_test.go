@@ -143,7 +143,7 @@ func (tr *traffic) awaitRound(t *testing.T) {
 		before[i] = tr.rounds[i].Load()
 	}
 	for i := range workers {
-		eventually(t, "a round ends", func() bool { return tr.rounds[i].Load() >= before[i]+2 })
+		ringtest.Eventually(t, "a round ends", func() bool { return tr.rounds[i].Load() >= before[i]+2 })
 	}
 }
 
@@ -269,7 +269,7 @@ func TestWavesAndAbortsGiveNoStaleRead(t *testing.T) {
 	f.run(f.joining("c"))
 	leave, err := operator.Submit(ctx, ringName, change.Batch{Leave: []string{"a", "b"}}, 0)
 	require.NoError(t, err)
-	eventually(t, "a wave has finished", func() bool { return f.ring().Share("c") > 0.5 })
+	ringtest.Eventually(t, "a wave has finished", func() bool { return f.ring().Share("c") > 0.5 })
 	_, _ = operator.Abort(ctx, ringName, leave.ID) // on a slow machine it may be too late
 	_, _ = operator.Await(ctx, ringName, leave)
 	f.run(f.joining("a"))

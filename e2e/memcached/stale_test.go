@@ -8,12 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringtest"
 )
 
 // awaitMissWithoutReading fails if a key has a value, even once, before it is a miss.
 func (c cache) awaitMissWithoutReading(value, key string) {
 	c.t.Helper()
-	eventually(c.t, key+" is a miss", func() bool {
+	ringtest.Eventually(c.t, key+" is a miss", func() bool {
 		got := c.get(key)
 		require.NotEqual(c.t, value, got, "a stale read")
 		return got == miss
@@ -65,7 +66,7 @@ func TestADeleteThatFailsInCutoverIsNotUndoneByTheMove(t *testing.T) {
 	m.relays["a"].stopSweeps()
 	m.enter(m.cutover)
 	hang := m.relays["b"].holdAll("")
-	eventually(t, "the proxy has given the new owner up", func() bool {
+	ringtest.Eventually(t, "the proxy has given the new owner up", func() bool {
 		return strings.HasPrefix(ask(t, m.second.addr, "get "+m.keys[0]+"\r\n"), "SERVER_ERROR server ")
 	})
 	require.Contains(t, ask(t, m.second.addr, "delete "+m.keys[1]+"\r\n"), "SERVER_ERROR ")
@@ -117,5 +118,5 @@ func TestSlabsStayInPlaceWhileLeftoversAreCleared(t *testing.T) {
 
 	f.startProxy()
 	f.direct("b").awaitGone([]string{"k"})
-	eventually(t, "another proxy restores the setting", func() bool { return hasAutomove("2") })
+	ringtest.Eventually(t, "another proxy restores the setting", func() bool { return hasAutomove("2") })
 }
