@@ -315,10 +315,19 @@ func (w *world) repairDamage() {
 	case w.lastRepair.State == change.RepairDone:
 		w.checkAllPurged()
 		w.stats.repair.orders++
-	case w.released == nil && !purgedBesideAMove && w.whyNotAtRest() == "":
+	case w.released == nil && !purgedBesideAMove && !w.anyWasDownSince(before.Epoch()) && w.whyNotAtRest() == "":
 		w.log("%+v", w.lastRepair)
 		w.fail("stuck: a repair without faults is incomplete")
 	}
+}
+
+// anyWasDownSince reports whether an epoch from the given one on shows a member as down. A ring
+// looks at rest while the lease of a node that an earlier fault has ended still lasts.
+func (w *world) anyWasDownSince(epoch uint64) bool {
+	isDown := func(n ring.Node) bool { return !n.Up }
+	return slices.ContainsFunc(w.coordinator.history, func(r *ring.Ring) bool {
+		return r.Epoch() >= epoch && slices.ContainsFunc(r.Nodes(), isDown)
+	})
 }
 
 // missWritesAndCrash has one node miss a write to each key, and all that remember that crash.
