@@ -95,7 +95,7 @@ func TestANodeThatIsSlowToStopDoesNotLookWell(t *testing.T) {
 			go a.Shutdown(f.ctx) //nolint:errcheck // the cleanup waits for it
 			ringtest.Eventually(t, "the ring to show it", func() bool {
 				r, err := f.Admin.Ring(f.ctx, name)
-				return err == nil && r.Report.Unavailable == 1 && r.Report.Problems[0].Cause == health.Stopping
+				return err == nil && r.Unavailable == 1 && r.Problems[0].Cause == health.Stopping
 			})
 		})
 	}

@@ -59,7 +59,7 @@ func (a *Agent) startChild(ctx context.Context, s *session) error {
 	c.app.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: c.watchdog.Process.Pid}
 	dieWithParent(c.app.SysProcAttr)
 	if err := c.startApp(); err != nil {
-		c.signal(syscall.SIGKILL)
+		c.killGroup()
 		_ = c.watchdog.Wait()
 		return appFailure{fmt.Errorf("cannot start the application: %w", err)}
 	}
@@ -131,7 +131,7 @@ func (c *child) startWatchdog(command []string) (err error) {
 	}
 	c.fromWatchdog = bufio.NewReader(output)
 	if line, _ := c.fromWatchdog.ReadString('\n'); line != watchdogGreeting {
-		c.signal(syscall.SIGKILL)
+		c.killGroup()
 		return errors.Join(fmt.Errorf("it said %q", line), c.watchdog.Wait())
 	}
 	return nil
@@ -161,11 +161,11 @@ func (c *child) whyEnded(seen error) error {
 	return seen
 }
 
-func (c *child) signal(signal syscall.Signal) { _ = syscall.Kill(-c.watchdog.Process.Pid, signal) }
+func (c *child) killGroup() { _ = syscall.Kill(-c.watchdog.Process.Pid, syscall.SIGKILL) }
 
 // kill returns once nothing in the group runs.
 func (c *child) kill() {
-	c.signal(syscall.SIGKILL)
+	c.killGroup()
 	_ = c.app.Process.Signal(os.Kill) // it may have left the group
 	<-c.exited
 	_ = c.watchdog.Wait()

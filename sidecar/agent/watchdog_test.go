@@ -21,7 +21,7 @@ func TestTheWatchdogKillsItsGroupWithoutTheAgent(t *testing.T) {
 			c := &child{}
 			require.NoError(t, c.startWatchdog([]string{os.Args[0], "watchdog"}))
 			defer c.watchdog.Wait() //nolint:errcheck // it ends by SIGKILL
-			defer c.signal(syscall.SIGKILL)
+			defer c.killGroup()
 			app := exec.Command("sleep", "30")
 			app.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: c.watchdog.Process.Pid}
 			require.NoError(t, app.Start())

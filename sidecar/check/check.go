@@ -111,7 +111,7 @@ func (c *Checker) Run(ctx context.Context) error {
 		}
 	}
 	if ctx.Err() != nil { // the round was cut short, and the next tick was due as well
-		return nil
+		return nil //nolint:nilerr // stopping is no failure
 	}
 	return err
 }
