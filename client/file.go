@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ringward/ringward/client/internal/disk"
+	"github.com/ringward/ringward/internal/durable"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -129,7 +129,7 @@ func (c *Client) setAside(r *ring.Ring) error {
 			return err
 		}
 	}
-	return disk.SyncDirectory(filepath.Dir(path))
+	return durable.SyncDirectory(filepath.Dir(path))
 }
 
 // writeFile replaces a file in one step. Each write is staged under a name of its
@@ -139,16 +139,15 @@ func (c *Client) writeFile(path string, r *ring.Ring) error {
 	if err != nil {
 		return err
 	}
-	staged, err := os.CreateTemp(filepath.Dir(c.config.File), filepath.Base(c.config.File)+stagingInfix)
+	staged, err := durable.Stage(c.config.File+stagingInfix, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = staged.Write(data)
-	err = disk.Replace(path, staged, err)
-	if err != nil {
-		_ = os.Remove(staged.Name())
+	defer staged.Discard()
+	if _, err := staged.Write(data); err != nil {
+		return err
 	}
-	return err
+	return staged.Rename(path)
 }
 
 // removeStaged removes what a killed process was writing.

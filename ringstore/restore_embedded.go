@@ -9,6 +9,7 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 
+	"github.com/ringward/ringward/internal/durable"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/transition/restore"
 )
@@ -86,10 +87,5 @@ func (t *Target) swapInStaging() (aside string, err error) {
 	if err := os.Rename(e.path(stagingDir), e.path(etcdDir)); err != nil {
 		return aside, err
 	}
-	dir, err := fileutil.OpenDir(e.dir)
-	if err != nil {
-		return aside, err
-	}
-	defer dir.Close()
-	return aside, fileutil.Fsync(dir)
+	return aside, durable.SyncDirectory(e.dir)
 }

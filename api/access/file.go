@@ -11,8 +11,9 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/google/renameio/v2"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+
+	"github.com/ringward/ringward/internal/durable"
 )
 
 // The versions of the credentials file. Format 2 adds ties to node ids, and is
@@ -140,27 +141,19 @@ func edit(path string, change func([]Credential) ([]Credential, error)) error {
 // replaceFile writes a file whole or not at all. It keeps the mode and the owner:
 // a coordinator that could no longer read the file would miss a revocation.
 func replaceFile(path string, text []byte) error {
-	next, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithExistingPermissions())
+	next, err := durable.StageBeside(path, 0o600)
 	if err != nil {
 		return err
 	}
-	defer next.Cleanup() //nolint:errcheck // it only removes what a failure left behind
+	defer next.Discard()
 	if _, err := next.Write(text); err != nil {
 		return err
 	}
 	if old, err := os.Stat(path); err == nil {
 		owner := old.Sys().(*syscall.Stat_t)
-		if err := next.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+		if err := errors.Join(next.Chown(int(owner.Uid), int(owner.Gid)), next.Chmod(old.Mode().Perm())); err != nil {
 			return err
 		}
 	}
-	if err := next.CloseAtomicallyReplace(); err != nil {
-		return err
-	}
-	// Until the directory is synced, a crash could bring a revoked credential back.
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return next.Commit(path)
 }

@@ -8,12 +8,11 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/ringward/ringward/client/internal/disk"
 	"github.com/ringward/ringward/client/internal/rest"
 	"github.com/ringward/ringward/internal/archive"
+	"github.com/ringward/ringward/internal/durable"
 )
 
 // Backup is what a backup file holds.
@@ -32,16 +31,16 @@ func (c *Client) Backup(ctx context.Context, path string) (Backup, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return Backup{}, fmt.Errorf("%s is not a plain file: name one", path)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	file, err := durable.StageBeside(path, 0o600)
 	if err != nil {
 		return Backup{}, err
 	}
-	defer os.Remove(file.Name())
+	defer file.Discard()
 	var b downloaded
 	err = rest.WhileBusy(ctx, func() (err error) {
 		for range c.rest.Len() {
 			endpoint := c.rest.Endpoint()
-			b, err = c.download(ctx, endpoint, file)
+			b, err = c.download(ctx, endpoint, file.File)
 			if rest.Conclusive(err) || ctx.Err() != nil {
 				break
 			}
@@ -49,14 +48,14 @@ func (c *Client) Backup(ctx context.Context, path string) (Backup, error) {
 		}
 		return err
 	})
+	if err != nil {
+		return Backup{}, err
+	}
 	target := path
 	if b.omitted > 0 {
 		target += ".partial"
 	}
-	if err := disk.Replace(target, file, err); err != nil {
-		return Backup{}, err
-	}
-	if err := disk.SyncDirectory(filepath.Dir(path)); err != nil {
+	if err := file.Commit(target); err != nil {
 		return Backup{}, err
 	}
 	if b.omitted > 0 {

@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/ringward/ringward/client/internal/disk"
 	"github.com/ringward/ringward/client/internal/handoff"
 	"github.com/ringward/ringward/client/internal/repair"
+	"github.com/ringward/ringward/internal/durable"
 )
 
 // debtsName is the file in Config.Dir that says what the node's fellow owners may have
@@ -35,7 +35,7 @@ func (d *directory) takeDebts() (*handoff.SavedDebts, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	if err := errors.Join(err, os.Remove(path), disk.SyncDirectory(d.path)); err != nil {
+	if err := errors.Join(err, os.Remove(path), durable.SyncDirectory(d.path)); err != nil {
 		return nil, err
 	}
 	return d.decodeDebts(data), nil

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/ringward/ringward/client/internal/disk"
 	"github.com/ringward/ringward/client/internal/handoff"
+	"github.com/ringward/ringward/internal/durable"
 )
 
 // The files in Config.Dir.
@@ -110,7 +110,7 @@ func (d *directory) bind(uid string) error {
 		return nil
 	}
 	d.UID = uid
-	return errors.Join(d.record(d.Disk), disk.SyncDirectory(filepath.Dir(filepath.Clean(d.path))))
+	return errors.Join(d.record(d.Disk), durable.SyncDirectory(filepath.Dir(filepath.Clean(d.path))))
 }
 
 // record durably replaces the identity file with one that has this state.
@@ -129,13 +129,13 @@ func (d *directory) replace(name string, content any) error {
 	// Every phase of a handoff waits for this. Under the lock one temporary name
 	// will do, which saves most of what a general atomic write costs.
 	file := filepath.Join(d.path, name)
-	temporary, err := os.OpenFile(file+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	staged, err := durable.StageAt(file+".new", 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = temporary.Write(data)
-	if err := disk.Replace(file, temporary, err); err != nil {
+	defer staged.Discard()
+	if _, err := staged.Write(data); err != nil {
 		return err
 	}
-	return disk.SyncDirectory(d.path)
+	return staged.Commit(file)
 }

@@ -14,9 +14,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ringward/ringward/client/internal/disk"
 	"github.com/ringward/ringward/client/internal/handoff"
 	"github.com/ringward/ringward/client/internal/purge"
+	"github.com/ringward/ringward/internal/durable"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -98,7 +98,7 @@ func (d *directory) readFloors() (purge.Floors, error) {
 		return nil, nil
 	}
 	// The last process may have died between renaming the file and making that durable.
-	return file.Floors, disk.SyncDirectory(d.path)
+	return file.Floors, durable.SyncDirectory(d.path)
 }
 
 func (d *directory) writeFloors(floors purge.Floors) error {

@@ -8,8 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/ringward/ringward/internal/durable"
 	"github.com/ringward/ringward/ring/adopt"
 )
 
@@ -101,11 +100,11 @@ func writeFile(file string, text []byte, a access, beforeRename func() error) er
 	if a.owner != nil {
 		mode = privateMode // until the file is in the right group
 	}
-	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)), renameio.WithPermissions(mode))
+	pending, err := durable.StageBeside(file, mode)
 	if err != nil {
 		return err
 	}
-	defer pending.Cleanup() //nolint:errcheck // it only removes what a failure left behind
+	defer pending.Discard()
 
 	if a.owner != nil {
 		if err := a.applyTo(pending.File); err != nil {
@@ -124,7 +123,7 @@ func writeFile(file string, text []byte, a access, beforeRename func() error) er
 			return err
 		}
 	}
-	if err := pending.CloseAtomicallyReplace(); err != nil {
+	if err := pending.Rename(file); err != nil {
 		return err
 	}
 	syncDirectoryOf(file)
@@ -141,11 +140,4 @@ func removeFile(file string) error {
 
 // syncDirectoryOf reports no error: the change is already made, and some file
 // systems cannot sync a directory.
-func syncDirectoryOf(file string) {
-	dir, err := os.Open(filepath.Dir(file))
-	if err != nil {
-		return
-	}
-	defer dir.Close()
-	_ = dir.Sync()
-}
+func syncDirectoryOf(file string) { _ = durable.SyncDirectory(filepath.Dir(file)) }
