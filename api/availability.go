@@ -27,10 +27,10 @@ func (s *server) getAvailability(ctx context.Context, in *InRing) (*reply[wire.C
 	if err != nil {
 		return nil, err
 	}
-	return answer(wire.Condition{Report: s.coordinator.Availability(state), Exceptions: exceptionsOf(state)}, nil)
+	return answer(wire.Condition{Report: s.coordinator.Availability(state), Exceptions: s.exceptionsOf(state)}, nil)
 }
 
-func exceptionsOf(state *transition.State) wire.Exceptions {
+func (s *server) exceptionsOf(state *transition.State) wire.Exceptions {
 	var ids []string
 	for id := range state.Leases {
 		if _, isMember := state.Ring.Node(id); !isMember {
@@ -44,6 +44,8 @@ func exceptionsOf(state *transition.State) wire.Exceptions {
 		standing, _ := state.Standing(id, state.Leases[id].Claim)
 		exceptions.Outside = append(exceptions.Outside, wire.Outsider{ID: id, Standing: standing, Why: state.WhyOutside(id)})
 	}
+	repair := s.coordinator.LatestRepair(state.Ring.Name())
+	exceptions.LastRepair = wire.RepairSummary{ID: repair.ID, State: repair.State, Done: repair.Done}
 	return exceptions
 }
 

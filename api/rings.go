@@ -108,7 +108,7 @@ func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], er
 		return nil, err
 	}
 	s.addState(&r, state)
-	r.Exceptions = exceptionsOf(state)
+	r.Exceptions = s.exceptionsOf(state)
 	r.Ahead = state.Ahead()
 	r.StoreFull = s.whyFull()
 	return answer(r, nil)

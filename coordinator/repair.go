@@ -42,6 +42,16 @@ func (c *Coordinator) LastRepair(ctx context.Context, name string, wait time.Dur
 	return snap.RepairProgress(snap.LastRepair), nil
 }
 
+// LatestRepair is LastRepair for a ring that has just been read, and does not ask etcd.
+// It is zero if there has been none.
+func (c *Coordinator) LatestRepair(name string) change.Repair {
+	snap := c.store.Snapshot(name)
+	if snap == nil {
+		return change.Repair{}
+	}
+	return snap.RepairProgress(snap.LastRepair)
+}
+
 // AbortRepair stops a ring's repair, if one is running. What has been merged stays.
 func (c *Coordinator) AbortRepair(ctx context.Context, name string) (change.Repair, error) {
 	err := c.retryIfStale(ctx, name, func(snap *ringstore.Snapshot) error {

@@ -15,12 +15,13 @@ type Condition struct {
 	Exceptions
 }
 
-// Exceptions are the nodes that run but are no members, and the members that are down
-// but are not removed. They are given when one ring is read as it is now.
+// Exceptions are the nodes that run but are no members, the members that are down
+// but are not removed, and the latest repair. They are given when one ring is read as it is now.
 type Exceptions struct {
 	Outside     []Outsider        `json:"outside,omitempty" doc:"The first 100 nodes, by id, that hold a lease and are no members."`
 	MoreOutside int               `json:"more_outside,omitempty" doc:"How many more there are."`
 	HeldBack    []change.HeldBack `json:"held_back,omitempty" doc:"Why members that are down are not failed over or evicted."`
+	LastRepair  RepairSummary     `json:"last_repair,omitzero" doc:"Absent if nobody has asked for a repair."`
 }
 
 // Outsider is a node that runs, and is no member.

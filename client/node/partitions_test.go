@@ -142,7 +142,7 @@ func TestAFailingAcquireAffectsOnlyItsPartition(t *testing.T) {
 	require.Equal(t, ring.Stable, f.latest().Phase())
 	problem := f.untilUnavailable(1.0 / 64).Problems[0]
 	require.Equal(t, health.AcquireFails, problem.Cause)
-	require.Contains(t, problem.What, "partition 7: Acquire failed: shard 7 is corrupt")
+	require.Contains(t, problem.Errors[0].Error, "partition 7: Acquire failed: shard 7 is corrupt")
 	require.Contains(t, f.metrics(), `ringward_node_unacquired_partitions{node="a",ring="`+name+`"} 1`)
 	ringtest.Eventually(t, "the log to have it", func() bool { return strings.Contains(log.String(), "partition 7: Acquire failed: shard 7 is corrupt") })
 

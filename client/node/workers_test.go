@@ -121,7 +121,7 @@ func TestAWorkerThatKeepsFailingIsShownAndTriedOnAnotherNode(t *testing.T) {
 	onA[1].Store(true)
 	onA[2].Store(true)
 	a := start("a", &onA)
-	require.Contains(t, f.untilUnavailable(2.0 / 8).Problems[0].What, "partition 1: its worker keeps failing: no route to the queue")
+	require.Contains(t, f.untilUnavailable(2.0 / 8).Problems[0].Errors[0].Error, "partition 1: its worker keeps failing: no route to the queue")
 	onA[2].Store(false)
 	f.untilUnavailable(1.0 / 8)
 

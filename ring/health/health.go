@@ -14,11 +14,21 @@ type Report struct {
 // Problem is one reason for which keys are unavailable or degraded. A key may have
 // several, so the problems' fractions can add up to more than the report's.
 type Problem struct {
-	Cause       Cause    `json:"cause" enum:"empty,too_few_owners,down,lapsed,wiped,rebuilding,ahead,starting,new_address,lagging,changing_owner,acquire_fails,catching_up"`
-	Nodes       []string `json:"nodes,omitempty" doc:"The nodes that have the problem."`
-	Unavailable float64  `json:"unavailable" doc:"The fraction of the hash space that has this problem and is unavailable."`
-	What        string   `json:"what" doc:"What is wrong, in a sentence."`
-	Advice      string   `json:"advice" doc:"What to do about it."`
+	Cause       Cause       `json:"cause" enum:"empty,too_few_owners,down,lapsed,wiped,rebuilding,ahead,starting,new_address,lagging,changing_owner,acquire_fails,catching_up"`
+	Nodes       []string    `json:"nodes,omitempty" doc:"The nodes that have the problem."`
+	Unavailable float64     `json:"unavailable" doc:"The fraction of the hash space that has this problem and is unavailable."`
+	What        string      `json:"what" doc:"What is wrong, in a sentence."`
+	Advice      string      `json:"advice" doc:"What to do about it."`
+	Errors      []NodeError `json:"errors,omitempty" doc:"What the nodes report, for the first 100 that report anything."`
+}
+
+// MaxErrors is of how many nodes a problem has the error.
+const MaxErrors = 100
+
+// NodeError is what a node reports of a problem that it has.
+type NodeError struct {
+	Node  string `json:"node"`
+	Error string `json:"error" doc:"For acquire_fails, it names the partitions."`
 }
 
 // Cause is a kind of problem.

@@ -183,7 +183,8 @@ func TestOnlyWhatFailsToBeAcquiredIsUnavailable(t *testing.T) {
 	report := availability.Gather(failing(s, 7), epoch).Report()
 	assert.Equal(t, partition, report.Unavailable)
 	assert.Equal(t, "<0.1% of the keys are not served.", report.Availability)
-	assert.Equal(t, "Node a cannot acquire some of its ranges. Node a reports: partition 7: the log is corrupt.", report.Problems[0].What)
+	assert.Equal(t, "Node a cannot acquire some of its ranges.", report.Problems[0].What)
+	assert.Equal(t, []health.NodeError{{Node: "a", Error: "partition 7: the log is corrupt"}}, report.Problems[0].Errors)
 
 	var many []int
 	for p := range 100 {
@@ -192,7 +193,7 @@ func TestOnlyWhatFailsToBeAcquiredIsUnavailable(t *testing.T) {
 	report = availability.Gather(failing(s, many...), epoch).Report()
 	assert.Equal(t, 100*partition, report.Unavailable, "the spans that the node does not list count too")
 	assert.Equal(t, 100*partition, report.Degraded)
-	assert.Contains(t, report.Problems[0].What, "100 in all")
+	assert.Contains(t, report.Problems[0].Errors[0].Error, "100 in all")
 
 	report = availability.Gather(failing(s, 16000), epoch).Report()
 	assert.Zero(t, report.Unavailable, "the partition has moved to another node")

@@ -84,6 +84,7 @@ func (f *Facts) describe(found *finding) health.Problem {
 		Unavailable: min(found.spans.Union(nil).Fraction()+found.unlisted, 1),
 		What:        f.whatIsWrong(found),
 		Advice:      ids.inflect(f.advice(found)),
+		Errors:      f.errorsOf(ids),
 	}
 }
 
@@ -99,19 +100,18 @@ func (f *Facts) whatIsWrong(found *finding) string {
 		}
 		return text
 	}
-	ids := subject(found.ids())
-	sentences := []string{ids.sentence(conditions[found.cause])}
-	for _, id := range ids {
-		lastError := f.members[id].lastError
-		if lastError != "" && len(sentences) <= maxErrorsShown {
-			sentences = append(sentences, fmt.Sprintf("Node %s reports: %s.", id, strings.TrimSuffix(lastError, ".")))
-		}
-	}
-	return strings.Join(sentences, " ")
+	return subject(found.ids()).sentence(conditions[found.cause])
 }
 
-// maxErrorsShown is of how many nodes a problem gives the error.
-const maxErrorsShown = 3
+func (f *Facts) errorsOf(ids []string) (reported []health.NodeError) {
+	for _, id := range ids {
+		lastError := f.members[id].lastError
+		if lastError != "" && len(reported) < health.MaxErrors {
+			reported = append(reported, health.NodeError{Node: id, Error: lastError})
+		}
+	}
+	return reported
+}
 
 // describeUnserved names what a node fails to acquire, and gives its errors.
 func describeUnserved(r *ring.Ring, unserved *lease.Unserved) string {

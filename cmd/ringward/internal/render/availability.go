@@ -14,6 +14,13 @@ func availability(w io.Writer, report health.Report) {
 	availabilityLine(w, report)
 	for _, problem := range report.Problems {
 		output.Line(w, "  %s", problem.What)
+		shown := firstRows(problem.Errors)
+		for _, reported := range shown {
+			output.Line(w, "    Node %s reports: %s", reported.Node, reported.Error)
+		}
+		if more := len(problem.Errors) - len(shown); more > 0 {
+			output.Line(w, "    and %d more errors, which --json lists.", more)
+		}
 		output.Line(w, "    %s", problem.Advice)
 	}
 }
@@ -29,8 +36,8 @@ func availabilityLine(w io.Writer, report health.Report) {
 	}
 }
 
-// exceptions shows the members that are down and are not removed, and the nodes that
-// run and are no members.
+// exceptions shows the members that are down and are not removed, the nodes that
+// run and are no members, and a repair that is running.
 func exceptions(w io.Writer, e wire.Exceptions) {
 	for _, held := range e.HeldBack {
 		output.Line(w, "NOT REMOVED: %s: %s.", change.Some(held.Nodes), held.Why)
@@ -41,6 +48,9 @@ func exceptions(w io.Writer, e wire.Exceptions) {
 	}
 	if more := len(e.Outside) - len(shown) + e.MoreOutside; more > 0 {
 		output.Line(w, "and %d more that run outside the ring.", more)
+	}
+	if e.LastRepair.State == change.RepairRunning {
+		output.Line(w, "Repair %d is running: %s compared.", e.LastRepair.ID, output.Percent(e.LastRepair.Done))
 	}
 }
 
