@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -220,29 +221,32 @@ func (f *fleet) audit() {
 }
 
 // auditEpochs requires that the stored epochs are those that the clients saw, that
-// only the test's own joins moved anything, and that at most so many waves were undone.
+// only the test's own joins moved anything, and that at most so many waves failed.
 func (f *fleet) auditEpochs(aborts int) {
 	history := retry(f.t, func(ctx context.Context) (wire.Epochs, error) {
 		return f.admin.Epochs(ctx, name, change.Filter{Limit: wire.MaxPage})
 	})
-	transitions, downs := 0, 0
+	var moved []uint64 // the ids of changes, once for each of their waves
+	downs := 0
 	for _, entry := range history.Epochs {
 		f.observe(retry(f.t, func(ctx context.Context) (*ring.Ring, error) {
 			return f.admin.Snapshot(ctx, name, admin.When{Epoch: entry.Epoch})
 		}))
-		if entry.Aborted != "" {
+		// A copy that a fault or a busy machine has slowed down starts again in smaller waves.
+		wasCutIntoWaves := strings.HasSuffix(entry.Aborted, "goes on in waves")
+		if entry.Aborted != "" && !wasCutIntoWaves {
 			require.Positive(f.t, aborts, entry.Aborted)
 			aborts--
-			transitions--
 		}
 		if entry.Began == entry.Epoch && entry.Phase == ring.Announce {
-			transitions++
+			require.Len(f.t, entry.Changes, 1, entry.Summary)
+			moved = append(moved, entry.Changes[0].ID)
 		} else if strings.HasSuffix(entry.Summary, " down") {
 			downs++
 		}
 	}
 	require.Len(f.t, history.Epochs, int(history.Epochs[0].Epoch))
-	require.Equal(f.t, f.joins-1, transitions, "the first members have nothing to copy")
+	require.Len(f.t, slices.Compact(moved), f.joins-1, "the first members have nothing to copy")
 	for _, c := range retry(f.t, func(ctx context.Context) ([]change.Status, error) { return f.admin.Changes(ctx, name, 100) }) {
 		require.Equal(f.t, change.Done, c.State, c.Summary)
 		require.NotEqual(f.t, transition.Coordinator, c.By, c.Summary)
