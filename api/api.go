@@ -94,6 +94,7 @@ func New(c *coordinator.Coordinator, config Config) http.Handler {
 	s.watchRoutes()
 	s.leaseRoutes()
 	s.backupRoutes()
+	s.clusterRoutes()
 	s.loadRoutes()
 	s.availabilityRoutes()
 	s.consoleRoutes()

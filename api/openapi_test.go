@@ -43,7 +43,7 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	c.must(202, "DELETE r/nodes/a", "")
 	c.must(202, "POST r/changes", `{"leave": ["d"]}`)
 	for _, path := range []string{
-		"/healthz", "/readyz", "/metrics", "/openapi.json", "/v1/whoami", "/v1/backup", "/v1/rings",
+		"/healthz", "/readyz", "/metrics", "/openapi.json", "/v1/whoami", "/v1/backup", "/v1/cluster", "/v1/rings",
 		"r", "r/changes", "r/changes/1", "r/epochs", "r/epochs/1", "r/diff?from=1&to=2", "r/lookup?key=k", "r/tenures?key=k",
 		"r/ranges", "r/partitions", "r/partitions/0", "r/snapshot", "r/overview", "r/availability", "r/stoppable?node=a&node=b", "r/load",
 	} {

@@ -30,6 +30,7 @@ var routes = map[string]string{
 
 	"GET /metrics":                              "reader",
 	"GET /v1/whoami":                            "reader",
+	"GET /v1/cluster":                           "reader",
 	"GET /v1/rings":                             "reader",
 	"GET /v1/rings/:ring":                       "reader",
 	"GET /v1/rings/:ring/availability":          "reader",
