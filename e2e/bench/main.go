@@ -3,10 +3,11 @@
 // Ringward's go.mod. It needs Linux, and talks only to servers that it starts
 // on loopback.
 //
-//	go run . [section...]
+//	go run . [flags] [section...]
 package main
 
 import (
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -23,7 +24,7 @@ type section struct {
 
 var sections = []section{
 	{"lookup", lookups}, {"balance", balance}, {"apply", applying}, {"propagation", propagation},
-	{"size", size}, {"rest", rest}, {"history", history}, {"packages", packages},
+	{"size", size}, {"rest", rest}, {"history", history}, {"reshard", reshard}, {"packages", packages},
 }
 
 func main() {
@@ -31,7 +32,8 @@ func main() {
 		serveAsPeer(role)
 		return
 	}
-	asked := os.Args[1:]
+	flag.Parse()
+	asked := flag.Args()
 	for _, name := range asked {
 		if !slices.ContainsFunc(sections, func(s section) bool { return s.name == name }) {
 			var names []string

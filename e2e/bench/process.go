@@ -28,13 +28,16 @@ var ctx = context.Background()
 // root is Ringward's own module.
 const root = "../.."
 
-var ringward = sync.OnceValue(func() string {
-	program := filepath.Join(scratch, "ringward")
-	build := exec.Command("go", "build", "-o", program, "./cmd/ringward")
-	build.Dir, build.Stderr = root, os.Stderr
-	check(build.Run())
+var ringward = sync.OnceValue(func() string { return build(root, "./cmd/ringward") })
+
+// build returns the path of a program that it has built from a module's package.
+func build(module, pkg string) string {
+	program := filepath.Join(must(os.MkdirTemp(scratch, "bin")), filepath.Base(pkg))
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", program, pkg)
+	cmd.Dir, cmd.Stderr = module, os.Stderr
+	check(cmd.Run())
 	return program
-})
+}
 
 // server is a process of its own, as in production.
 type server struct {
@@ -45,30 +48,42 @@ type server struct {
 
 func serve() *server { return serveIn(must(os.MkdirTemp(scratch, "data"))) }
 
-func serveIn(dir string) *server {
-	s := start(exec.Command(ringward(), "serve", "--listen", "127.0.0.1:0", "--data-dir", dir))
+func serveIn(dir string) *server { return serveWith(ringward(), dir) }
+
+func serveWith(program, dir string) *server {
+	s := start(exec.Command(program, "serve", "--listen", "127.0.0.1:0", "--data-dir", dir))
 	s.dir = dir
 	s.Client = must(admin.New(admin.Config{Endpoints: []string{s.url}}))
 	return s
 }
 
-// roleVariable makes this program one of the servers that Ringward is compared with.
+// roleVariable makes this program a node, or one of the servers that Ringward is compared with.
 const roleVariable = "RINGWARD_BENCH_ROLE"
 
 func peerServer(role string) *server {
-	cmd := exec.Command(must(os.Executable()), must(os.MkdirTemp(scratch, role)))
-	cmd.Env = append(os.Environ(), roleVariable+"="+role)
-	return start(cmd)
+	return start(peerCommand(role, must(os.MkdirTemp(scratch, role))))
 }
 
-var serving = regexp.MustCompile(`serving.*?(http://[0-9.:]+)`)
+func peerCommand(role string, args ...string) *exec.Cmd {
+	cmd := exec.Command(must(os.Executable()), args...)
+	cmd.Env = append(os.Environ(), roleVariable+"="+role)
+	return cmd
+}
 
-func start(cmd *exec.Cmd) *server {
+// What a coordinator and a node log once they listen.
+var (
+	serving     = regexp.MustCompile(`serving.*?(http://[0-9.:]+)`)
+	nodeServing = regexp.MustCompile(`serving.*?addr=([0-9.:]+)`)
+)
+
+func start(cmd *exec.Cmd) *server { return startAndFind(cmd, serving) }
+
+func startAndFind(cmd *exec.Cmd, address *regexp.Regexp) *server {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	log := must(cmd.StderrPipe())
 	check(cmd.Start())
 	for lines := bufio.NewScanner(log); lines.Scan(); {
-		if match := serving.FindStringSubmatch(lines.Text()); match != nil {
+		if match := address.FindStringSubmatch(lines.Text()); match != nil {
 			go func() { _, _ = io.Copy(io.Discard, log) }()
 			return &server{url: match[1], cmd: cmd}
 		}
@@ -79,6 +94,13 @@ func start(cmd *exec.Cmd) *server {
 func (s *server) stop() {
 	_ = s.cmd.Process.Kill()
 	_ = s.cmd.Wait()
+}
+
+func stopAndRemove(servers []*server) {
+	for _, s := range servers {
+		s.stop()
+		check(os.RemoveAll(s.dir))
+	}
 }
 
 func (s *server) stat() procfs.ProcStat { return must(must(procfs.NewProc(s.cmd.Process.Pid)).Stat()) }
@@ -106,6 +128,8 @@ func serveAsPeer(role string) {
 		<-e.Server.ReadyNotify()
 		fmt.Fprintf(os.Stderr, "serving http://%s\n", e.Clients[0].Addr())
 		<-e.Server.StopNotify()
+	case memoryNodeRole:
+		serveMemoryNode()
 	case "gin":
 		gin.SetMode(gin.ReleaseMode)
 		engine := gin.New()
