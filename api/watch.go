@@ -3,14 +3,17 @@ package api
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
 	"github.com/gin-gonic/gin"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/internal/gzipstream"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -53,26 +56,56 @@ func (s *server) watch(c *gin.Context) error {
 		return err
 	}
 	defer s.coordinator.Unwatch()
-	first := keepAlive
-	if watch.Whole != nil {
-		first, err = s.coordinator.FramedWhole(c.Request.Context(), watch, frame)
-		if err != nil {
-			return err
-		}
+	first, err := s.firstEventOf(c.Request, watch)
+	if err != nil {
+		return err
 	}
 	c.Header("Content-Type", "text/event-stream")
 	c.Header("Cache-Control", "no-store")
 	c.Header("X-Accel-Buffering", "no") // nginx would hold events back
-	if err := s.coordinator.Limiter().SendEvent(c.Request.Context(), c.Writer, first); err == nil {
-		s.sendDeltas(c.Request.Context(), c.Writer, watch.At)
+	var events io.Writer = c.Writer
+	opening := first.text
+	if first.compressed != nil {
+		c.Header("Content-Encoding", "gzip")
+		stream := first.compressed.Continue(c.Writer)
+		defer stream.Close() // a watcher that has gone is nobody's error
+		events, opening = stream, first.compressed.Bytes()
+	}
+	if err := s.coordinator.Limiter().SendEvent(c.Request.Context(), c.Writer, opening); err == nil {
+		s.sendDeltas(c.Request.Context(), events, http.NewResponseController(c.Writer.(unwrapper).Unwrap()), watch.At)
 	}
 	return nil // once the stream has begun, it can only end
 }
 
+// shortestCompressed is the size from which a snapshot is compressed. A shorter
+// one takes a few packets either way.
+const shortestCompressed = 16 << 10
+
+// firstEvent is a snapshot, or a keep-alive for a watcher that resumes.
+type firstEvent struct {
+	text []byte
+	// compressed is nil unless the stream is to be sent with gzip.
+	compressed *gzipstream.Beginning
+}
+
+func (s *server) firstEventOf(req *http.Request, watch coordinator.Watch) (first firstEvent, err error) {
+	if watch.Whole == nil {
+		return firstEvent{text: keepAlive}, nil
+	}
+	// This does not match "gzip;q=0", nor any other weight. Plain text suits every caller.
+	takesGzip := httpguts.HeaderValuesContainsToken(req.Header["Accept-Encoding"], "gzip")
+	err = s.coordinator.EncodeWhole(req.Context(), watch, func() {
+		first.text = watch.Whole.Framed(frame)
+		if takesGzip && len(first.text) >= shortestCompressed {
+			first.compressed = watch.Whole.Compressed(frame)
+		}
+	})
+	return first, err
+}
+
 // sendDeltas sends each epoch after the one that the watcher has. It returns when
 // the watcher is gone or does not read, the ring is deleted, or etcd is lost.
-func (s *server) sendDeltas(ctx context.Context, w http.ResponseWriter, sent *coordinator.Record) {
-	control := http.NewResponseController(w.(unwrapper).Unwrap())
+func (s *server) sendDeltas(ctx context.Context, w io.Writer, control *http.ResponseController, sent *coordinator.Record) {
 	ticker := time.NewTicker(wire.KeepAlive)
 	defer ticker.Stop()
 	for ctx.Err() == nil {

@@ -22,14 +22,20 @@ type sse struct {
 }
 
 func (c curl) watch(lastEventID string) sse {
+	return sse{c.t, bufio.NewReader(c.openWatch("Last-Event-ID", lastEventID).Body)}
+}
+
+// openWatch asks for the stream with one header. Unless that is Accept-Encoding,
+// net/http asks for gzip and inflates the reply.
+func (c curl) openWatch(header, value string) *http.Response {
 	req, err := http.NewRequestWithContext(ringtest.Context(c.t), http.MethodGet, c.URL+"/v1/rings/r/watch", nil)
 	require.NoError(c.t, err)
-	req.Header.Set("Last-Event-ID", lastEventID)
+	req.Header.Set(header, value)
 	res, err := http.DefaultClient.Do(req)
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { _ = res.Body.Close() })
 	require.Equal(c.t, "text/event-stream", res.Header.Get("Content-Type"))
-	return sse{c.t, bufio.NewReader(res.Body)}
+	return res
 }
 
 // expect requires the next event to be of this kind and epoch, and returns its id.
@@ -69,6 +75,38 @@ func TestWatchResumesOrStartsOver(t *testing.T) {
 	require.NoError(t, err, "the stream ends with its ring")
 	c.timed("a")
 	c.watch(mark).expect("snapshot", 2)
+}
+
+func TestLongSnapshotIsCompressedForThoseWhoAsk(t *testing.T) {
+	c := serve(t)
+	c.timed()
+	encoding := func(accepted string) string {
+		return c.openWatch("Accept-Encoding", accepted).Header.Get("Content-Encoding")
+	}
+	require.Empty(t, encoding("gzip"), "the snapshot is short")
+	c.run(ringtest.Join(ringtest.IDs(300)...))
+	for accepted, want := range map[string]string{"gzip": "gzip", "br, GZip , zstd": "gzip", "identity": "", "br": "", "gzip;q=0": "", "*;q=0": ""} {
+		assert.Equal(t, want, encoding(accepted), accepted)
+	}
+	assert.False(t, c.openWatch("Last-Event-ID", "2").Uncompressed, "a watcher that resumes gets no snapshot")
+
+	inflated := c.openWatch("Accept", "text/event-stream")
+	require.True(t, inflated.Uncompressed)
+	streams := []sse{{t, bufio.NewReader(inflated.Body)}, {t, bufio.NewReader(c.openWatch("Accept-Encoding", "identity").Body)}}
+	for _, s := range streams {
+		s.expect("snapshot", 2)
+	}
+	c.run(ringtest.Join("late"))
+	for _, s := range streams {
+		for epoch := uint64(3); epoch <= 6; epoch++ {
+			s.expect("delta", epoch)
+		}
+	}
+	c.must(204, "DELETE r?force=true", "")
+	for _, s := range streams {
+		_, err := io.ReadAll(s.lines)
+		require.NoError(t, err, "the stream ends whole")
+	}
 }
 
 func TestWatcherThatReadsNothingHoldsUpNoOther(t *testing.T) {

@@ -47,17 +47,18 @@ func (c *Coordinator) Watch(ctx context.Context, name, mark string) (Watch, erro
 	return Watch{Whole: snap.Whole, At: snap.Recent[len(snap.Recent)-1], large: hasManyRanges(snap.Ring)}, nil
 }
 
-// FramedWhole encodes watch.Whole, and has frame wrap that JSON as an event of the
-// stream. Large rings take turns, since each takes several times its size while it is encoded.
-func (c *Coordinator) FramedWhole(ctx context.Context, watch Watch, frame func(*Record, []byte) []byte) ([]byte, error) {
+// EncodeWhole runs encode, which is to encode watch.Whole. Large rings take turns,
+// since each takes several times its size while it is encoded.
+func (c *Coordinator) EncodeWhole(ctx context.Context, watch Watch, encode func()) error {
 	if watch.large {
 		turn, err := c.limiter.EnterSnapshot(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		defer turn.Release()
 	}
-	return watch.Whole.Framed(frame), nil
+	encode()
+	return nil
 }
 
 // Unwatch ends what Watch started.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ringward/ringward/internal/gzipstream"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -24,6 +25,9 @@ type Record struct {
 	json   func() []byte
 	once   sync.Once
 	framed []byte
+
+	compressOnce sync.Once
+	compressed   *gzipstream.Beginning
 }
 
 // Framed returns the record's JSON as frame wraps it. Only the first call runs frame.
@@ -33,6 +37,13 @@ func (r *Record) Framed(frame func(r *Record, json []byte) []byte) []byte {
 		r.json = nil // frees what it refers to
 	})
 	return r.framed
+}
+
+// Compressed returns what Framed does, as the beginning of a gzip stream. Only the
+// first call compresses.
+func (r *Record) Compressed(frame func(r *Record, json []byte) []byte) *gzipstream.Beginning {
+	r.compressOnce.Do(func() { r.compressed = gzipstream.Compress(r.Framed(frame)) })
+	return r.compressed
 }
 
 func deltaRecord(r *ring.Ring, data []byte) *Record {

@@ -2,9 +2,11 @@ package openapitest
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"mime"
 	"net/http"
 	"net/http/httptest"
@@ -137,12 +139,26 @@ func (op *operation) check(got reply) error {
 	switch {
 	case m == nil:
 		return fmt.Errorf("the content type %q is not listed", kind)
+	case kind == "text/event-stream" && got.header.Get("Content-Encoding") == "gzip":
+		return m.checkCompressedEvents(got)
 	case kind == "text/event-stream":
 		return m.checkEvents(got.body)
 	case strings.HasSuffix(kind, "json") && !got.cut:
 		return m.checkJSON(got.body)
 	}
 	return nil
+}
+
+func (m *media) checkCompressedEvents(got reply) error {
+	var stream []byte
+	reader, err := gzip.NewReader(bytes.NewReader(got.body))
+	if err == nil {
+		stream, err = io.ReadAll(reader)
+	}
+	if err != nil && !got.cut {
+		return err
+	}
+	return m.checkEvents(stream)
 }
 
 func (m *media) checkEvents(stream []byte) error {
