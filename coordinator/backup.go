@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/ringward/ringward/coordinator/backups"
 	"github.com/ringward/ringward/ringstore"
 )
 
@@ -34,3 +35,13 @@ func (c *Coordinator) Backup(ctx context.Context, to io.Writer, request BackupRe
 	}
 	return nil
 }
+
+func (c *Coordinator) startBackups() {
+	if c.config.Backups.Dir != "" {
+		source := backups.Source{Store: c.store, Limiter: c.limiter, TakeTurn: c.backupTurn}
+		c.backups = backups.Start(source, c.config.Backups, c.log)
+	}
+}
+
+// Backups returns what takes this coordinator's automatic backups, or nil if it takes none.
+func (c *Coordinator) Backups() *backups.Keeper { return c.backups }

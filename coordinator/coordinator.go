@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ringward/ringward/coordinator/backups"
 	"github.com/ringward/ringward/coordinator/load"
 	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/ringstore"
@@ -40,6 +41,8 @@ type Config struct {
 	LoadPeriod time.Duration
 	// Queues says how long costly requests wait, and may keep others waiting.
 	Queues workqueue.Config
+	// Backups says where and how often to take backups, if at all.
+	Backups backups.Config
 	// Committed, unless nil, is told of each step that the leader has tried to store.
 	Committed func(took time.Duration, err error)
 	Log       *slog.Logger
@@ -57,6 +60,7 @@ type Coordinator struct {
 	limiter *workqueue.Limiter
 	loads   *load.Ledger
 	plans   load.Plans
+	backups *backups.Keeper
 
 	// mu also orders stop against the start of a task, so that none starts once Close waits.
 	mu    sync.Mutex
@@ -80,6 +84,7 @@ func Start(store *ringstore.Store, config Config) *Coordinator {
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.startLoad()
+	c.startBackups()
 	c.tasks.Go(c.campaign)
 	return c
 }
@@ -90,6 +95,9 @@ func (c *Coordinator) Close() {
 	c.stop()
 	c.mu.Unlock()
 	c.tasks.Wait()
+	if c.backups != nil {
+		c.backups.Close()
+	}
 	c.limiter.Close()
 }
 

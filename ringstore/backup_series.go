@@ -2,11 +2,15 @@ package ringstore
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
-	"errors"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
+	"strconv"
+)
+
+const (
+	backupArea      = "backups/"
+	backupSeriesKey = backupArea + "series"
 )
 
 // BackupSeriesPattern matches what BackupSeries returns.
@@ -17,30 +21,30 @@ var storedSeries = regexp.MustCompile(`^"(` + BackupSeriesPattern + `)"$`)
 // BackupSeries returns the random name that marks this store's automatic backups,
 // and makes it at the first call. All coordinators of a store get the same name.
 // A new store and a restored one get another, so that neither takes the backups
-// of the store that it replaced for its own.
+// of the store that it replaced for its own. After ErrStale, ask again.
 func (s *Store) BackupSeries(ctx context.Context) (string, error) {
-	for {
-		found, err := s.get(ctx, backupSeriesKey)
-		if err != nil {
-			return "", err
-		}
-		if len(found.Kvs) > 0 {
-			match := storedSeries.FindSubmatch(found.Kvs[0].Value)
-			if match == nil {
-				return "", fmt.Errorf("etcd key %s is damaged: delete it", found.Kvs[0].Key)
-			}
-			return string(match[1]), nil
-		}
-		name := make([]byte, 4)
-		_, _ = rand.Read(name) // it never fails
-		t := s.begin("")
-		t.when(absent(s.prefix + backupSeriesKey))
-		t.putRaw(backupSeriesKey, `"`+hex.EncodeToString(name)+`"`)
-		// ErrStale means that another coordinator has made it first, or that a restore has begun.
-		if _, err := t.commit(ctx); errors.Is(err, ErrStale) && s.Err() != nil {
-			return "", s.Err()
-		} else if err != nil && !errors.Is(err, ErrStale) {
-			return "", err
-		}
+	found, err := s.get(ctx, backupSeriesKey)
+	if err != nil {
+		return "", err
 	}
+	if len(found.Kvs) == 0 {
+		return s.beginBackupSeries(ctx)
+	}
+	match := storedSeries.FindSubmatch(found.Kvs[0].Value)
+	if match == nil {
+		return "", fmt.Errorf("etcd key %s is damaged: delete it", found.Kvs[0].Key)
+	}
+	return string(match[1]), nil
+}
+
+// beginBackupSeries fails with ErrStale if another coordinator has done so first.
+func (s *Store) beginBackupSeries(ctx context.Context) (string, error) {
+	name := fmt.Sprintf("%08x", rand.Uint32())
+	t := s.begin("")
+	t.when(absent(s.prefix + backupSeriesKey))
+	t.putRaw(backupSeriesKey, strconv.Quote(name))
+	if _, err := t.commit(ctx); err != nil {
+		return "", err
+	}
+	return name, nil
 }

@@ -23,6 +23,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/ringward/ringward/internal/durable"
 	"github.com/ringward/ringward/ringstore/internal/datadir"
 )
 
@@ -139,7 +140,7 @@ func (e *embedded) serve(ctx context.Context) (*clientv3.Client, error) {
 // start runs etcd on etcdDir or stagingDir.
 func (e *embedded) start(ctx context.Context, name string) (*clientv3.Client, error) {
 	isNew := !fileutil.Exist(e.path(name))
-	if free := diskFree(e.dir); isNew && free < diskReserve {
+	if free := durable.FreeSpace(e.dir); isNew && free < diskReserve {
 		return nil, fmt.Errorf("the disk of %s has %s free, and a new store needs %s", e.dir, humanize.IBytes(free), humanize.IBytes(diskReserve))
 	}
 	shortenWAL()

@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/ringward/ringward/internal/durable"
 	"github.com/ringward/ringward/internal/refusal"
 )
 
@@ -84,7 +85,7 @@ func (e *embedded) recountUsed() {
 
 // whyFull is nil while there is space on the disk and in the quota.
 func (e *embedded) whyFull() error {
-	if free := diskFree(e.dir); free < diskReserve {
+	if free := durable.FreeSpace(e.dir); free < diskReserve {
 		return refusal.Full.Errorf("the coordinator's disk has %s free, so nothing new is stored: it goes on by itself once %s are free", humanize.IBytes(free), humanize.IBytes(diskReserve))
 	}
 	if e.overQuota() {

@@ -22,7 +22,7 @@ var (
 )
 
 // historyAreas are what a restore empties beside liveArea.
-var historyAreas = []string{logArea, pastArea, chunkArea, stagedArea}
+var historyAreas = []string{logArea, pastArea, chunkArea, stagedArea, backupArea}
 
 // Target is a store that is about to be replaced by a backup.
 type Target struct {

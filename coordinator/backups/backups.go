@@ -59,9 +59,9 @@ type Keeper struct {
 	log    *slog.Logger
 
 	// These belong to run.
-	dir      directory
-	schedule schedule
-	listedAt time.Time
+	dir                directory
+	schedule           schedule
+	listedAt, loggedAt time.Time
 
 	mu sync.Mutex
 	// shown is the schedule as of the last tick, and failure why the last attempt failed.
@@ -160,12 +160,20 @@ func (k *Keeper) step(ctx context.Context) {
 	}
 	if err != nil {
 		k.schedule.pauseAfter(began, time.Now())
-		k.log.Error("automatic backup failed", "dir", k.config.Dir, "error", err)
+		k.logFailure(err)
 	}
 	k.mu.Lock()
 	k.failure = err
 	k.mu.Unlock()
 	k.publish()
+}
+
+// logFailure repeats itself only now and then while every attempt fails.
+func (k *Keeper) logFailure(err error) {
+	if k.failure == nil || time.Since(k.loggedAt) > 10*time.Minute {
+		k.loggedAt = time.Now()
+		k.log.Error("automatic backup failed", "dir", k.config.Dir, "error", err)
+	}
 }
 
 // bringUpToDate takes a backup, unless the directory shows that none is due after all.
@@ -175,6 +183,9 @@ func (k *Keeper) bringUpToDate(ctx context.Context) error {
 			k.dir.series, err = k.source.Store.BackupSeries(ctx)
 			return err
 		})
+		if errors.Is(err, ringstore.ErrStale) {
+			return nil // another coordinator is naming the series, and the next tick reads that
+		}
 		if err != nil {
 			return err
 		}

@@ -55,7 +55,7 @@ func TestWhenBackupsAreTaken(t *testing.T) {
 	assert.Equal(t, 1, l.run(time.Minute, still(2)), "after it")
 	assert.Zero(t, l.run(50*time.Second, func(uint32) ringsState { return ringsState{hasRings: true, digest: 3, moving: true} }), "during a transition")
 	assert.Equal(t, 1, l.run(time.Minute, still(4)), "after it")
-	assert.Equal(t, 10, l.run(10*time.Minute+5*time.Second, changing), "rings that never rest")
+	assert.Equal(t, 10, l.run(10*time.Minute+30*time.Second, changing), "rings that never rest")
 }
 
 func TestBackupsTakeATwentiethOfTheTime(t *testing.T) {

@@ -1,5 +1,6 @@
 // Package durable replaces a file in one step, and makes that survive a crash,
 // which a rename alone does not. It takes no locks.
+// It also says how much space a disk has free.
 //
 //	staged, err := durable.StageBeside(path, 0o600)
 //	…

@@ -1,14 +1,14 @@
 //go:build linux || darwin || freebsd
 
-package ringstore
+package durable
 
 import (
 	"math"
 	"syscall"
 )
 
-// diskFree returns how many bytes can still be written to a directory's disk.
-func diskFree(dir string) uint64 {
+// FreeSpace returns how many bytes can still be written to a directory's disk.
+func FreeSpace(dir string) uint64 {
 	var disk syscall.Statfs_t
 	if syscall.Statfs(dir, &disk) != nil || disk.Blocks == 0 {
 		return math.MaxUint64 // some network file systems do not say
