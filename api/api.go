@@ -84,6 +84,7 @@ func New(c *coordinator.Coordinator, config Config) http.Handler {
 
 	s.healthRoutes()
 	s.accessRoutes()
+	s.coordinatorRoutes()
 	s.metricsRoutes()
 	s.ringRoutes()
 	s.changeRoutes()

@@ -10,6 +10,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/api/wire"
 )
 
 // lookupID is the one route whose cost is counted in nanoseconds. It takes no
@@ -56,6 +57,9 @@ func (s *server) middleware(c *gin.Context) {
 		return
 	}
 
+	if notice := s.notice(); notice != "" {
+		c.Header(wire.NoticeName, notice)
+	}
 	release := setCaller(c, who)
 	defer release()
 	x := s.beginExchange(c, r.route)

@@ -72,6 +72,9 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	leaderless.must(202, "POST s/pause", "")
 	leaderless.must(202, "POST s/unpause", "")
 
+	leaderless.must(200, "GET /v1/coordinators", "")
+	leaderless.must(200, "GET /v1/coordinators/proof?nonce=n", "")
+
 	require.NoError(t, watch.Body.Close())
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, checker.Unseen()) }, ringtest.Patience, 10*time.Millisecond)
 }

@@ -2,11 +2,11 @@ package api
 
 import (
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 
 	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/refusal"
 )
 
@@ -40,7 +40,7 @@ func checkLocal(r *http.Request) error {
 	const wayOut = "to serve others through a proxy, start the coordinator with --credentials and --behind-tls-proxy"
 	// Browsers always send a Host. Some health probes do not.
 	host := (&url.URL{Host: r.Host}).Hostname()
-	if r.Host != "" && !isLoopback(host) {
+	if r.Host != "" && !wire.IsLoopback(host) {
 		return refusal.Forbidden.Errorf("the Host header %.80q is not this machine's: use localhost or a loopback address; %s", r.Host, wayOut)
 	}
 	if isForwarded(r) {
@@ -52,20 +52,12 @@ func checkLocal(r *http.Request) error {
 func isForwarded(r *http.Request) bool {
 	for _, line := range r.Header["X-Forwarded-For"] {
 		for hop := range strings.SplitSeq(line, ",") {
-			if !isLoopback(strings.TrimSpace(hop)) {
+			if !wire.IsLoopback(strings.TrimSpace(hop)) {
 				return true
 			}
 		}
 	}
 	return header(r, "Forwarded") != ""
-}
-
-func isLoopback(host string) bool {
-	if strings.EqualFold(host, "localhost") {
-		return true
-	}
-	addr, err := netip.ParseAddr(host)
-	return err == nil && addr.IsLoopback()
 }
 
 // header is r.Header.Get for a name that is canonical already.

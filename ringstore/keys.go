@@ -32,6 +32,8 @@ import (
 //	staged/RING/NONCE           lists chunks that no commit has named yet
 //	deleted/RING                its leases may still be in use; attached to an etcd lease
 //	load/UID/REPORTER           a load report, attached to an etcd lease
+//	coordinators/ID             a running coordinator, attached to an etcd lease
+//	coordinators/~key           the key with which they all sign
 //
 // The mirror has one watch, on all from format to log/. ^N sorts newest first,
 // since etcd must load a whole range to sort it any other way.
@@ -48,6 +50,9 @@ const (
 	chunkArea   = "chunk/"
 	stagedArea  = "staged/"
 	deletedArea = "deleted/"
+
+	registryArea  = "coordinators/"
+	signingKeyKey = registryArea + "~key"
 
 	// A leaf is the part of a live key that follows the ring's name.
 	headLeaf       = "head"

@@ -81,6 +81,9 @@ type Store struct {
 	// longReads counts the reads under way that may cover a whole history. Compaction waits for them.
 	longReads atomic.Int64
 
+	// registry is what Registry returns.
+	registry atomic.Pointer[Registry]
+
 	mirror mirror
 	// cancelWatch ends the mirror's present watch, after which another begins.
 	cancelWatch atomic.Pointer[context.CancelCauseFunc]

@@ -28,6 +28,9 @@ var routes = map[string]string{
 	"GET /readyz":        "anyone",
 	"GET /openapi.json":  "anyone",
 
+	"GET /v1/coordinators/proof": "anyone",
+	"GET /v1/coordinators":       "reader",
+
 	"GET /metrics":                              "reader",
 	"GET /v1/whoami":                            "reader",
 	"GET /v1/cluster":                           "reader",

@@ -29,6 +29,9 @@ type Config struct {
 	CredentialsFile   string
 	CertFile, KeyFile string
 	BehindTLSProxy    bool
+	// Advertise is the URL at which the clients of other coordinators may call this one,
+	// or AdvertiseNothing. By default it follows from Listen.
+	Advertise string
 	// PeerTimeout is how long a peer may take over its handshake, over a request's
 	// headers, and over reading each piece of a reply: 10 s by default.
 	PeerTimeout time.Duration
@@ -63,6 +66,9 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	config.Coordinator.Log = config.Log
 	config.API.Log = config.Log
 
+	if err := checkAdvertise(config); err != nil {
+		return nil, err
+	}
 	front, err := loadFrontend(config)
 	if err != nil {
 		return nil, err
@@ -85,14 +91,15 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	}
 	config.Coordinator.Committed = config.API.Metrics.Committed
 	s := &Server{url: url, store: store, coordinator: coordinator.Start(store, config.Coordinator), stopped: make(chan struct{})}
-	s.serve(listener, config)
+	s.serve(listener, config, front.registration(config, listener.Addr()))
 	return s, nil
 }
 
 // serve answers requests in the background, until Close.
-func (s *Server) serve(listener net.Listener, config Config) {
+func (s *Server) serve(listener net.Listener, config Config, self ringstore.Registration) {
 	requests, endRequests := context.WithCancel(context.Background())
 	s.endRequests = endRequests
+	s.tasks.Go(s.store.Register(requests, self))
 	if config.API.Keyring != nil {
 		s.tasks.Go(func() { reloadCredentials(requests, config.API.Keyring) })
 	}

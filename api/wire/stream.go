@@ -22,6 +22,17 @@ const maxEvent = 256 << 20
 // with every snapshot and delta, and with nil for every keep-alive. An event
 // that the stream's end cuts short is not delivered.
 func ReadStream(stream io.Reader, each func(*ring.Delta) error) error {
+	return ReadStreamWithNotices(stream, each, func(string) {})
+}
+
+// noticeComment begins a keep-alive that carries a Notice.
+const noticeComment = ": " + NoticeName + " "
+
+// KeepAliveWith returns a keep-alive that carries a Notice, which is given as text.
+func KeepAliveWith(notice string) []byte { return []byte(noticeComment + notice + "\n\n") }
+
+// ReadStreamWithNotices is ReadStream that also passes on the text of each Notice.
+func ReadStreamWithNotices(stream io.Reader, each func(*ring.Delta) error, notice func(string)) error {
 	lines := bufio.NewReader(stream)
 	var data []byte
 	isEpoch := false // an event of any other kind counts as a keep-alive
@@ -33,6 +44,8 @@ func ReadStream(stream io.Reader, each func(*ring.Delta) error) error {
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimSpace(value)
 		switch {
+		case bytes.HasPrefix(line, []byte(noticeComment)):
+			notice(string(line[len(noticeComment):]))
 		case string(field) == "event":
 			isEpoch = string(value) == "snapshot" || string(value) == "delta"
 		case string(field) == "data":

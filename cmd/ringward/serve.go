@@ -33,6 +33,7 @@ either --tls-cert with --tls-key, or --behind-tls-proxy.`,
 	flags.StringVar(&config.CertFile, "tls-cert", "", "`FILE` with the PEM certificate chain to serve https with")
 	flags.StringVar(&config.KeyFile, "tls-key", "", "`FILE` with that certificate's key")
 	flags.BoolVar(&config.BehindTLSProxy, "behind-tls-proxy", false, "callers come through a proxy that provides TLS")
+	flags.StringVar(&config.Advertise, "advertise", "", "`URL` at which the clients of other coordinators may call this one, or none (default from --listen)")
 	store := addStoreFlags(cmd)
 	flags.BoolVar(&store.store.Compact, "etcd-compact", false, "compact that etcd's old revisions, which affects all its users")
 	flags.IntVar(&config.Coordinator.KeepEpochs, "keep-epochs", coordinator.KeepEpochs, "keep the newest `N` epochs and ended changes of each ring")
