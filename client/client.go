@@ -37,6 +37,9 @@ type Config struct {
 	Token string
 	// HTTPClient is for TLS settings. It must have no Timeout.
 	HTTPClient *http.Client
+	// NoDiscovery keeps to Endpoints, in their order. Otherwise the client learns the other
+	// coordinators that it can verify, and picks one so that clients are spread evenly.
+	NoDiscovery bool
 	// File, if set, keeps the last ring, so that Dial succeeds during an outage.
 	// A shared or exclusive ring that a restore displaces is kept in
 	// File + ".before-restore".
@@ -79,7 +82,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	if err := ring.CheckName(config.Ring); err != nil {
 		return nil, err
 	}
-	caller, err := rest.New(config.Endpoints, config.Token, config.HTTPClient)
+	caller, err := rest.New(rest.Config{Endpoints: config.Endpoints, Token: config.Token, HTTPClient: config.HTTPClient, NoDiscovery: config.NoDiscovery})
 	if err != nil {
 		return nil, err
 	}

@@ -78,13 +78,12 @@ func (c *Client) follow(outcome func(error)) {
 	pause.MaxInterval = 2 * time.Second
 	needsSnapshot := false
 	for {
-		endpoint := c.rest.Endpoint()
 		resumeFrom := c.Ring()
 		if needsSnapshot {
 			resumeFrom = nil
 		}
 		madeContact := false
-		err := c.watch(endpoint, resumeFrom, func() {
+		endpoint, err := c.watch(resumeFrom, func(endpoint string) {
 			c.noteContact(endpoint)
 			if !madeContact {
 				madeContact = true
@@ -93,6 +92,10 @@ func (c *Client) follow(outcome func(error)) {
 		})
 		if c.life.Err() != nil {
 			err = ErrClosed
+		}
+		if errors.Is(err, rest.ErrMoved) {
+			needsSnapshot = needsSnapshot && !madeContact
+			continue // the next coordinator has just answered, so the client counts as connected
 		}
 		c.noteDisconnected(err)
 		outcome(err)
@@ -116,10 +119,10 @@ var (
 	errUnusable = errors.New("the coordinator sent an epoch that cannot be applied")
 )
 
-// watch reads one stream until it fails, and calls heard after each valid event.
-// With a nil resumeFrom, the stream begins with a snapshot.
-func (c *Client) watch(endpoint string, resumeFrom *ring.Ring, heard func()) error {
-	ctx, cancel := context.WithCancelCause(c.life)
+// watch reads one stream of the next coordinator until it fails, and calls heard after
+// each valid event. With a nil resumeFrom, the stream begins with a snapshot.
+func (c *Client) watch(resumeFrom *ring.Ring, heard func(endpoint string)) (endpoint string, err error) {
+	endpoint, ctx, cancel := c.rest.Stream(c.life)
 	defer cancel(nil)
 	c.silence.start(func() { cancel(errSilent) })
 	defer c.silence.stop()
@@ -130,14 +133,15 @@ func (c *Client) watch(endpoint string, resumeFrom *ring.Ring, heard func()) err
 	}
 	stream, err := c.rest.Open(ctx, endpoint, request)
 	if rest.StatusOf(err) == http.StatusNotFound && c.Ring() != nil {
-		return fmt.Errorf("%w: %w", ErrMismatch, err)
+		return endpoint, fmt.Errorf("%w: %w", ErrMismatch, err)
 	}
 	if err != nil {
-		return err
+		return endpoint, err
 	}
 	defer stream.Close()
 	c.silence.coordinatorAnswered()
-	err = wire.ReadStream(timedReader{Reader: stream, silence: &c.silence}, func(d *ring.Delta) error {
+	notice := func(text string) { c.rest.Notice(endpoint, text) }
+	err = wire.ReadStreamWithNotices(timedReader{Reader: stream, silence: &c.silence}, func(d *ring.Delta) error {
 		if d != nil { // nil is a keep-alive
 			c.silence.stop() // a slow Observe is not the connection's silence
 			if err := c.accept(d); err != nil {
@@ -145,14 +149,14 @@ func (c *Client) watch(endpoint string, resumeFrom *ring.Ring, heard func()) err
 			}
 		}
 		if c.Ring() != nil {
-			heard()
+			heard(endpoint)
 		}
 		return nil
-	})
+	}, notice)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return fmt.Errorf("watching %s: %w", endpoint, err)
+	return endpoint, fmt.Errorf("watching %s: %w", endpoint, err)
 }
 
 // accept verifies a snapshot or a delta, and publishes the epoch that it leads to.

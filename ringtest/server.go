@@ -82,10 +82,10 @@ func Context(t testing.TB) context.Context {
 	return ctx
 }
 
-// Admin returns an admin client that is closed when the test ends.
+// Admin returns an admin client that calls only these URLs, and is closed when the test ends.
 func Admin(t testing.TB, urls ...string) *admin.Client {
 	t.Helper()
-	a, err := admin.New(admin.Config{Endpoints: urls})
+	a, err := admin.New(admin.Config{Endpoints: urls, NoDiscovery: true})
 	require.NoError(t, err)
 	t.Cleanup(a.Close)
 	return a

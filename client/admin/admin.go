@@ -25,6 +25,9 @@ type Config struct {
 	Token string
 	// HTTPClient is for TLS settings. It must have no Timeout.
 	HTTPClient *http.Client
+	// NoDiscovery keeps to Endpoints, in their order. Otherwise the client learns the other
+	// coordinators that it can verify, and picks one so that clients are spread evenly.
+	NoDiscovery bool
 }
 
 // Client is safe for concurrent use.
@@ -32,7 +35,7 @@ type Client struct{ rest *rest.Caller }
 
 // New checks the config. It makes no call.
 func New(config Config) (*Client, error) {
-	caller, err := rest.New(config.Endpoints, config.Token, config.HTTPClient)
+	caller, err := rest.New(rest.Config(config))
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,8 @@ type Config struct {
 	Token string
 	// HTTPClient is for the coordinators' TLS settings. It must have no Timeout.
 	HTTPClient *http.Client
+	// NoDiscovery keeps to Endpoints, as in client.Config.
+	NoDiscovery bool
 
 	// ID names the node for good.
 	ID string

@@ -142,7 +142,10 @@ func (n *Node) start(ctx context.Context) error {
 // connect opens the directory, and dials the ring that it belongs to.
 func (n *Node) connect(ctx context.Context) (err error) {
 	c := &n.config
-	follow := client.Config{Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient, Metrics: n.hookForClient()}
+	follow := client.Config{
+		Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient, NoDiscovery: c.NoDiscovery,
+		Metrics: n.hookForClient(),
+	}
 	if !c.Stateless {
 		n.dir, err = openDirectory(c.Dir, c.Ring, c.ID)
 		if err != nil {
@@ -157,7 +160,7 @@ func (n *Node) connect(ctx context.Context) (err error) {
 	}
 	// A grant would wait long for a coordinator that the client has just passed over.
 	endpoints := rest.StartingAt(c.Endpoints, n.client.Status().Endpoint)
-	n.admin, err = admin.New(admin.Config{Endpoints: endpoints, Token: c.Token, HTTPClient: c.HTTPClient})
+	n.admin, err = admin.New(admin.Config{Endpoints: endpoints, Token: c.Token, HTTPClient: c.HTTPClient, NoDiscovery: c.NoDiscovery})
 	return err
 }
 

@@ -134,6 +134,7 @@ func (c *call) runAgent(config agent.Config, name string, command []string) erro
 	}
 	config.Node.Ring = name
 	config.Node.Endpoints, config.Node.Token, config.Node.HTTPClient = c.config.Endpoints, c.config.Token, c.config.HTTPClient
+	config.Node.NoDiscovery = c.config.NoDiscovery
 	config.Command = command
 	config.Watchdog = []string{self, watchdogName}
 	config.Env = slices.DeleteFunc(os.Environ(), isCredentialVariable)

@@ -36,7 +36,7 @@ func (c *call) notes() io.Writer { return c.cmd.ErrOrStderr() }
 
 // followerConfig is for a client that follows a ring on the same coordinators.
 func (c *call) followerConfig(name string) client.Config {
-	return client.Config{Endpoints: c.config.Endpoints, Token: c.config.Token, HTTPClient: c.config.HTTPClient, Ring: name}
+	return client.Config{Endpoints: c.config.Endpoints, Token: c.config.Token, HTTPClient: c.config.HTTPClient, NoDiscovery: c.config.NoDiscovery, Ring: name}
 }
 
 // printResult prints a result as JSON if that was asked for, and otherwise calls asText.

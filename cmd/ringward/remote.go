@@ -18,6 +18,8 @@ type remoteFlags struct {
 	tokenFile string
 	caFile    string
 	json      bool
+
+	noDiscovery bool
 }
 
 // remoteCommand makes cmd a command that calls a coordinator: it adds the flags
@@ -31,7 +33,8 @@ func remoteCommand(cmd *cobra.Command, run func(c *call, args []string) error) *
 	flags.StringSliceVar(&remote.servers, "server", []string{"http://127.0.0.1:7400"}, "coordinators to call, as `URL[,URL]`")
 	flags.StringVar(&remote.tokenFile, "token-file", "", "`FILE` with the bearer credential, instead of $RINGWARD_TOKEN")
 	flags.StringVar(&remote.caFile, "ca-file", "", "`FILE` with the PEM certificates to trust for https")
-	allowEnv(cmd, "server", "token-file", "ca-file")
+	flags.BoolVar(&remote.noDiscovery, "no-discovery", false, "call only --server, and learn no other coordinator")
+	allowEnv(cmd, "server", "token-file", "ca-file", "no-discovery")
 
 	if cmd.Args == nil {
 		cmd.Args = checkArgs
@@ -64,7 +67,7 @@ func (r *remoteFlags) dial(cmd *cobra.Command) (*call, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--token-file: %w", err)
 	}
-	config := admin.Config{Endpoints: r.servers, Token: strings.TrimSpace(token)}
+	config := admin.Config{Endpoints: r.servers, Token: strings.TrimSpace(token), NoDiscovery: r.noDiscovery}
 	if r.caFile != "" {
 		roots, err := readAuthorities(r.caFile)
 		if err != nil {

@@ -146,7 +146,7 @@ func (a *Agent) listen() (listener, local net.Listener, err error) {
 
 func (a *Agent) connect(ctx context.Context) (err error) {
 	c := &a.config.Node
-	a.client, err = client.Dial(ctx, client.Config{Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient})
+	a.client, err = client.Dial(ctx, client.Config{Endpoints: c.Endpoints, Ring: c.Ring, Token: c.Token, HTTPClient: c.HTTPClient, NoDiscovery: c.NoDiscovery})
 	if err != nil {
 		return err
 	}

@@ -84,7 +84,7 @@ func Dial(ctx context.Context, config Config) (*Proxy, error) {
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	config.ClientTimeout = cmp.Or(config.ClientTimeout, DefaultClientTimeout)
 	follow := config.Client
-	adminClient, err := admin.New(admin.Config{Endpoints: follow.Endpoints, Token: follow.Token, HTTPClient: follow.HTTPClient})
+	adminClient, err := admin.New(admin.Config{Endpoints: follow.Endpoints, Token: follow.Token, HTTPClient: follow.HTTPClient, NoDiscovery: follow.NoDiscovery})
 	if err != nil {
 		return nil, err
 	}

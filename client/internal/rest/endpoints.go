@@ -3,6 +3,7 @@ package rest
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -38,17 +39,60 @@ func StartingAt(endpoints []string, first string) []string {
 	return slices.Concat(endpoints[i:], endpoints[:i])
 }
 
-// Len returns the number of endpoints.
-func (c *Caller) Len() int { return len(c.endpoints) }
+// Len returns the number of endpoints, given and learned.
+func (c *Caller) Len() int { return len(c.inOrder()) }
 
 // Endpoint returns the coordinator to try next.
-func (c *Caller) Endpoint() string { return c.at(c.current.Load()) }
+func (c *Caller) Endpoint() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.order[0]
+}
 
-func (c *Caller) at(n uint32) string { return c.endpoints[n%uint32(len(c.endpoints))] }
+func (c *Caller) inOrder() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.order)
+}
+
+func (c *Caller) isGiven(endpoint string) bool { return slices.Contains(c.given, endpoint) }
 
 // MovePast moves on from an endpoint that failed, unless another call has already.
 func (c *Caller) MovePast(endpoint string) {
-	if n := c.current.Load(); c.at(n) == endpoint {
-		c.current.CompareAndSwap(n, n+1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.order[0] == endpoint {
+		c.order = append(c.order[1:], endpoint)
 	}
+}
+
+// moveOn moves from an endpoint to one that answered before it did, unless another call has moved on already.
+func (c *Caller) moveOn(from, to string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.order[0] == from && from != to {
+		c.order = StartingAt(c.order, to)
+	}
+}
+
+// clientFor returns the only client that may take the token to an endpoint.
+func (c *Caller) clientFor(endpoint string) (*http.Client, error) {
+	if c.isGiven(endpoint) {
+		return c.http, nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if client := c.learned[endpoint]; client != nil {
+		return client, nil
+	}
+	return nil, errors.New("it is no longer among the coordinators")
+}
+
+// worthReporting chooses between the error that a call has so far and an endpoint's newer
+// one. That a learned coordinator is out of reach must not hide what a given one answered.
+func (c *Caller) worthReporting(soFar error, endpoint string, newer error) error {
+	if soFar != nil && newer != nil && !c.isGiven(endpoint) && StatusOf(newer) == 0 {
+		return soFar
+	}
+	return newer
 }

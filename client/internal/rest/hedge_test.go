@@ -57,7 +57,7 @@ func TestSendHedged(t *testing.T) {
 				defer server.Close()
 				urls = append(urls, server.URL)
 			}
-			caller, err := rest.New(urls, "", nil)
+			caller, err := rest.New(rest.Config{Endpoints: urls})
 			require.NoError(t, err)
 			defer caller.Close()
 			ctx, cancel := context.WithTimeout(t.Context(), cmp.Or(c.limit, 10*time.Second))

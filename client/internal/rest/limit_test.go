@@ -18,7 +18,7 @@ func TestAReplyWithNoEndIsGivenUp(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	c, err := New([]string{server.URL}, "", nil)
+	c, err := New(Config{Endpoints: []string{server.URL}})
 	require.NoError(t, err)
 	defer c.Close()
 	c.maxReply = 1 << 20

@@ -1,5 +1,5 @@
-// Package rest sends requests to whichever coordinator answers. It knows no
-// route of the API.
+// Package rest sends requests to whichever coordinator answers, among those that it
+// was given and those that it learns. It knows no route of the API but their list.
 package rest
 
 import (
@@ -8,47 +8,90 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"maps"
 	"net/http"
 	"net/url"
-	"sync/atomic"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/internal/exchange"
 )
 
 // Timeout is how long one coordinator may take over a request that does not wait.
 const Timeout = 15 * time.Second
 
-// Caller remembers which coordinator answered last. It is safe for concurrent use.
-type Caller struct {
-	endpoints []string
-	token     string
-	http      *http.Client
-	ownsHTTP  bool
-	maxReply  int64
-	// current counts the moves from one endpoint to the next.
-	current atomic.Uint32
+const (
+	maxIdleConns = 16
+	idleTimeout  = 90 * time.Second
+)
+
+// Config is client/admin's, where its fields are described.
+type Config struct {
+	Endpoints   []string
+	Token       string
+	HTTPClient  *http.Client
+	NoDiscovery bool
 }
 
-// New checks the endpoints. A nil client means one of the caller's own.
-func New(endpoints []string, token string, client *http.Client) (*Caller, error) {
-	endpoints, err := Endpoints(endpoints)
+// Caller remembers which coordinator answered last, and learns of others. It is safe for concurrent use.
+type Caller struct {
+	given    []string
+	token    string
+	http     *http.Client
+	ownsHTTP bool
+	maxReply int64
+	// transport has the settings with which learned coordinators are reached. It is nil if none may be.
+	transport *http.Transport
+
+	// life ends at Close, which then waits for tasks.
+	life  context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+
+	mu sync.Mutex
+	// order has every endpoint, beginning with the one to try next. One that fails goes last.
+	order     []string
+	learned   map[string]*http.Client
+	discovery discovery
+	endStream context.CancelCauseFunc
+}
+
+// New checks the endpoints. Without an HTTPClient it makes one of its own.
+func New(config Config) (*Caller, error) {
+	given, err := Endpoints(config.Endpoints)
 	if err != nil {
 		return nil, err
 	}
-	c := &Caller{endpoints: endpoints, token: token, http: client, ownsHTTP: client == nil, maxReply: MaxReply}
+	c := &Caller{
+		given: given, order: slices.Clone(given), token: config.Token, maxReply: MaxReply,
+		http: config.HTTPClient, ownsHTTP: config.HTTPClient == nil,
+		discovery: discovery{seed: maphash.MakeSeed()},
+	}
+	c.life, c.stop = context.WithCancel(context.Background())
 	if c.ownsHTTP {
 		c.http = &http.Client{Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 16, IdleConnTimeout: 90 * time.Second,
+			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout,
 		}}
+	}
+	if !config.NoDiscovery {
+		c.transport = verifiableTransport(c.http)
 	}
 	return c, nil
 }
 
-// Close closes idle connections, unless the HTTP client is somebody else's.
+// Close stops learning, and closes idle connections but for those of somebody else's HTTP client.
 func (c *Caller) Close() {
+	c.mu.Lock()
+	c.stop()
+	c.mu.Unlock()
+	c.tasks.Wait()
+	for _, client := range c.learned { // only a task writes it
+		client.CloseIdleConnections()
+	}
 	if c.ownsHTTP {
 		c.http.CloseIdleConnections()
 	}
@@ -79,6 +122,18 @@ func (r Request) urlAt(endpoint string) string {
 // Open sends a request to one endpoint, and returns the body of a success or
 // else a *wire.Problem.
 func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadCloser, error) {
+	reply, err := c.send(ctx, endpoint, r)
+	if err != nil {
+		return nil, err
+	}
+	return reply.Body, nil
+}
+
+func (c *Caller) send(ctx context.Context, endpoint string, r Request) (*http.Response, error) {
+	client, err := c.clientFor(endpoint)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach %s: %w", endpoint, err)
+	}
 	req, err := http.NewRequestWithContext(ctx, r.Method, r.urlAt(endpoint), bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
@@ -92,7 +147,7 @@ func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadC
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	reply, err := exchange.Do(c.http, req, r.Wait)
+	reply, err := exchange.Do(client, req, r.Wait)
 	if err != nil {
 		if failed, ok := errors.AsType[*url.Error](err); ok {
 			err = failed.Err // the URL may hold a key
@@ -100,9 +155,13 @@ func (c *Caller) Open(ctx context.Context, endpoint string, r Request) (io.ReadC
 		return nil, fmt.Errorf("cannot reach %s: %w", endpoint, err)
 	}
 	if reply.StatusCode/100 == 2 {
-		return reply.Body, nil
+		return reply, nil
 	}
 	defer reply.Body.Close()
+	if reply.StatusCode == http.StatusUnauthorized && !c.isGiven(endpoint) {
+		// Its credentials file may differ, so this is no answer for the others.
+		return nil, fmt.Errorf("%s, which was learned from another coordinator, does not take the token", endpoint)
+	}
 	return nil, problemOf(reply, endpoint, r.Path)
 }
 
@@ -113,9 +172,15 @@ func (c *Caller) Do(ctx context.Context, r Request, read func(io.Reader) error) 
 }
 
 func (c *Caller) tryEach(ctx context.Context, r Request, read func(io.Reader) error) (err error) {
-	for range c.endpoints {
-		endpoint := c.Endpoint()
-		err = c.try(ctx, endpoint, r, read)
+	var tried []string
+	for {
+		untried := slices.DeleteFunc(c.inOrder(), func(endpoint string) bool { return slices.Contains(tried, endpoint) })
+		if len(untried) == 0 {
+			break
+		}
+		endpoint := untried[0]
+		tried = append(tried, endpoint)
+		err = c.worthReporting(err, endpoint, c.try(ctx, endpoint, r, read))
 		if Conclusive(err) || errors.Is(ctx.Err(), context.Canceled) {
 			break
 		}
@@ -131,14 +196,15 @@ func (c *Caller) tryEach(ctx context.Context, r Request, read func(io.Reader) er
 func (c *Caller) try(ctx context.Context, endpoint string, r Request, read func(io.Reader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Wait+Timeout)
 	defer cancel()
-	body, err := c.Open(ctx, endpoint, r)
+	reply, err := c.send(ctx, endpoint, r)
 	if err != nil {
 		return err
 	}
-	defer body.Close()
-	if err := readAtMost(body, c.maxReply, read); err != nil {
+	defer reply.Body.Close()
+	if err := readAtMost(reply.Body, c.maxReply, read); err != nil {
 		return fmt.Errorf("reading the reply of %s: %w", endpoint, err)
 	}
+	c.Notice(endpoint, reply.Header.Get(wire.NoticeName))
 	return nil
 }
 
