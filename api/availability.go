@@ -39,7 +39,7 @@ func (s *server) exceptionsOf(state *transition.State) wire.Exceptions {
 	}
 	slices.Sort(ids)
 	listed := min(len(ids), wire.MaxOutsiders)
-	exceptions := wire.Exceptions{MoreOutside: len(ids) - listed, HeldBack: state.HeldBack}
+	exceptions := wire.Exceptions{Hold: state.WhyHeld(), MoreOutside: len(ids) - listed, HeldBack: state.HeldBack}
 	for _, id := range ids[:listed] {
 		standing, _ := state.Standing(id, state.Leases[id].Claim)
 		exceptions.Outside = append(exceptions.Outside, wire.Outsider{ID: id, Standing: standing, Why: state.WhyOutside(id)})

@@ -169,7 +169,19 @@ func (s *server) getChange(ctx context.Context, in *getChangeInput) (*reply[chan
 	return answer(s.coordinator.Change(ctx, in.Ring, in.ID, wait))
 }
 
-func (s *server) abortChange(ctx context.Context, in *AtChange) (*statusReply[change.Status], error) {
+type abortChangeInput struct {
+	AtChange
+	IfUID string `query:"if_uid" doc:"Only on the ring with this uid. A later one of the same name counts its changes from 1 again."`
+}
+
+func (s *server) abortChange(ctx context.Context, in *abortChangeInput) (*statusReply[change.Status], error) {
+	state, err := s.coordinator.State(ctx, in.Ring)
+	if err != nil {
+		return nil, err
+	}
+	if err := state.CheckUID(in.IfUID); err != nil {
+		return nil, err
+	}
 	status, err := s.coordinator.Abort(ctx, in.Ring, in.ID, credentialOf(ctx).Name)
 	return &statusReply[change.Status]{httpStatusOf(status), status}, err
 }

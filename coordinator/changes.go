@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/ringward/ringward/coordinator/workqueue"
@@ -59,9 +60,11 @@ func (c *Coordinator) submit(ctx context.Context, name string, batch change.Batc
 	return id, err
 }
 
-// isCostlyToAdmit holds for a forced change, which is placed to find what it puts
-// at risk, and for a rollback, which reads a past epoch.
-func isCostlyToAdmit(batch change.Batch) bool { return batch.Force || batch.Rollback != 0 }
+// isCostlyToAdmit holds for a forced change and one with bounds, which are placed to
+// find what they would do, and for a rollback, which reads a past epoch.
+func isCostlyToAdmit(batch change.Batch) bool {
+	return batch.Force || batch.Within != nil || batch.Rollback != 0
+}
 
 func priorityOf(by transition.Asker) workqueue.Priority {
 	switch {
@@ -76,6 +79,13 @@ func priorityOf(by transition.Asker) workqueue.Priority {
 
 // admitAndStore has transition judge a batch, and stores what is left to do of it.
 func (c *Coordinator) admitAndStore(ctx context.Context, kept *perRing, snap *ringstore.Snapshot, batch change.Batch, by transition.Asker) (id uint64, err error) {
+	// A browser or a proxy may send a request again by itself.
+	isSameRequest := func(open transition.Change) bool { return open.RequestID == batch.RequestID && open.By == by.Name }
+	if batch.RequestID != "" {
+		if i := slices.IndexFunc(snap.Open, isSameRequest); i >= 0 {
+			return snap.Open[i].ID, nil
+		}
+	}
 	batch, err = c.spellOut(ctx, snap, batch)
 	if err != nil {
 		return 0, err
@@ -88,7 +98,7 @@ func (c *Coordinator) admitAndStore(ctx context.Context, kept *perRing, snap *ri
 		return verdict.UnderWay, nil
 	}
 	stored := transition.Change{
-		Cause:  change.Cause{ID: snap.LastChange + 1, Summary: verdict.Batch.Summary(), By: by.Name, Reason: batch.Reason},
+		Cause:  change.Cause{ID: snap.LastChange + 1, Summary: verdict.Batch.Summary(), By: by.Name, Reason: batch.Reason, RequestID: batch.RequestID},
 		Batch:  verdict.Batch,
 		Asked:  time.Now().UTC(),
 		ByNode: by.Node,
@@ -120,7 +130,7 @@ func (c *Coordinator) admitAndStore(ctx context.Context, kept *perRing, snap *ri
 func (c *Coordinator) storeNoOp(ctx context.Context, kept *perRing, snap *ringstore.Snapshot, noOp transition.Change) (id uint64, err error) {
 	last := kept.lastNoOp
 	nothingSince := last.ID == snap.LastChange && last.Epoch == snap.Ring.Epoch()
-	if nothingSince && last.Summary == noOp.Summary {
+	if nothingSince && last.Summary == noOp.Summary && last.RequestID == noOp.RequestID {
 		return last.ID, nil
 	}
 	status := noOp.Ended(change.Done, "", snap.Ring.Epoch(), noOp.Asked)
@@ -134,6 +144,9 @@ func (c *Coordinator) storeNoOp(ctx context.Context, kept *perRing, snap *ringst
 // spellOut turns zones into their members, and a rollback into the joins, leaves and
 // owners that it stands for. For a rollback, the caller has a turn for large work.
 func (c *Coordinator) spellOut(ctx context.Context, snap *ringstore.Snapshot, batch change.Batch) (change.Batch, error) {
+	if err := snap.CheckUID(batch.IfUID); err != nil {
+		return batch, err
+	}
 	if batch.Rollback == 0 {
 		return snap.SpellOutZones(batch)
 	}

@@ -43,6 +43,7 @@ func (c *Coordinator) planAndCheck(ctx context.Context, snap *ringstore.Snapshot
 	if err != nil {
 		return change.Plan{}, err
 	}
+	snap.Conclude(&plan)
 	if err := snap.CheckRole(batch, by); err != nil {
 		return change.Plan{}, err
 	}

@@ -31,11 +31,17 @@ func (s *State) Admit(b change.Batch) (Admission, error) {
 	if err := r.refusal(&b); err != nil {
 		return Admission{}, err
 	}
-	if s.mayLoseData(&r.Batch) && r.Batch.AcceptLoss == nil {
-		var plan change.Plan
+	var plan change.Plan
+	takesRiskAsItIs := s.mayLoseData(&r.Batch) && r.Batch.AcceptLoss == nil
+	if takesRiskAsItIs || b.Within != nil && !r.Batch.Empty() {
 		if err := s.foresee(&plan, Change{Batch: r.Batch}); err != nil {
 			return Admission{}, err
 		}
+		if err := s.checkPlanWithin(&r.Batch, &plan); err != nil {
+			return Admission{}, err
+		}
+	}
+	if takesRiskAsItIs {
 		if err := checkDigest(&b, plan.AtRisk); err != nil {
 			return Admission{}, err
 		}
@@ -71,7 +77,7 @@ type reviewOptions struct {
 
 // review returns an error for a batch that makes no sense on this ring.
 func (s *State) review(asked change.Batch, options reviewOptions) (review, error) {
-	if err := s.checkEpoch(&asked); err != nil {
+	if err := cmp.Or(s.CheckUID(asked.IfUID), s.checkEpoch(&asked)); err != nil {
 		return review{}, err
 	}
 	if err := s.checkStopping(&asked); err != nil {

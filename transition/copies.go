@@ -171,7 +171,7 @@ func (s *State) awaitCopies(changes []Change) ([]change.Wait, error) {
 		earlier := s.earlierChangeThatMayHelp(c.ID)
 		switch {
 		case earlier != 0:
-			return []change.Wait{{Why: fmt.Sprintf("change %d comes first, since %v", earlier, err)}}, nil
+			return []change.Wait{{Why: fmt.Sprintf("change %d comes first, since %v", earlier, err), Behind: earlier}}, nil
 		case s.enoughOnceAllAreUp(w):
 			return []change.Wait{{Why: err.Error()}}, nil
 		default:

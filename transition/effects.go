@@ -44,6 +44,25 @@ func effects(r *ring.Ring, w *wanted, rebuilt map[string]bool) []change.Effect {
 	return list
 }
 
+// effects lists all that a proposal would do, apart from moving ranges.
+func (p *proposal) effects() []change.Effect {
+	list := effects(p.from.Ring, p.wanted, p.rebuilt)
+	var worst *ring.Range // of those that lose copies, but not all
+	for i := range p.ranges {
+		rg := &p.ranges[i]
+		losesCopies := rg.Moving && len(rg.Next) > 0 && len(rg.Next) < len(rg.Owners)
+		if losesCopies && (worst == nil || len(rg.Next) < len(worst.Next)) {
+			worst = rg
+		}
+	}
+	if worst == nil {
+		return list
+	}
+	from, to := strconv.Itoa(len(worst.Owners)), strconv.Itoa(len(worst.Next))
+	text := fmt.Sprintf("Drops copies: keys that have %s are left with %s.", from, to)
+	return append(list, change.Effect{Kind: change.Drops, From: from, To: to, Text: text})
+}
+
 // joinerEffects lists the fields in which a new node differs from the defaults.
 func joinerEffects(n ring.Node) []change.Effect {
 	list := change.Differences(ring.Node{Addr: n.Addr, Weight: 1, Up: true}, n)

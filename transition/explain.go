@@ -3,7 +3,6 @@ package transition
 import (
 	"fmt"
 	"maps"
-	"time"
 
 	"github.com/ringward/ringward/ring/change"
 )
@@ -68,7 +67,7 @@ func (s *State) StatusesWith(holdups Holdups) []change.Status {
 		case len(status.WaitingOn) > 0 || s.isInstant(&c.Batch):
 		case s.Active != nil:
 			why := fmt.Sprintf("the transition of change %d is in %s and comes first", s.Active.Changes[0], s.Ring.Phase())
-			status.WaitingOn = []change.Wait{{Why: why}}
+			status.WaitingOn = []change.Wait{{Why: why, Behind: s.Active.Changes[0]}}
 		case len(notYetDown) > 0:
 			why := fmt.Sprintf("has lost its lease, and is not taken for down until a coordinator has led for %s", s.Ring.Settings().LeaseTTL)
 			status.WaitingOn = []change.Wait{waitFor(notYetDown[0], why)}
@@ -87,8 +86,8 @@ func (s *State) WaitingOn() []change.Wait {
 	case s.overlap() != 0:
 		// This is what the leader's wall clock will show. The leader does not go by it.
 		end := s.Active.Since.Add(s.overlap())
-		why := fmt.Sprintf("the %s overlap of %s lasts until %s", s.Ring.Phase(), s.Ring.Settings().Overlap, end.Format(time.RFC3339))
-		return []change.Wait{{Why: why}}
+		why := fmt.Sprintf("the %s overlap of %s is running", s.Ring.Phase(), s.Ring.Settings().Overlap)
+		return []change.Wait{{Why: why, Until: end}}
 	}
 	return []change.Wait{}
 }

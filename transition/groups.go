@@ -74,7 +74,7 @@ func (s *State) companionsOf(c *Change) companions {
 	b := &c.Batch
 	key := companions{rank: s.rankOf(b), reverses: c.reverses}
 	switch {
-	case b.Force || b.IfEpoch != 0 || b.Layout != nil:
+	case b.Force || b.IfEpoch != 0 || b.Within != nil || b.Layout != nil:
 		key.alone = c.ID
 	case key.rank != ordinaryRank:
 		key.rebuilds = slices.ContainsFunc(b.Replace, change.Replacement.Rebuilds)

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,6 +27,23 @@ func (s *State) Ahead() (ids []string) {
 	}
 	slices.Sort(ids)
 	return ids
+}
+
+// WhyHeld says what a held ring waits for, and the way out. It is empty for any other ring.
+func (s *State) WhyHeld() string {
+	if s.Ring.Held() == 0 {
+		return ""
+	}
+	held := fmt.Sprintf("the ring was restored from a backup of epoch %d", s.Ring.Held())
+	resume := "'ringward resume " + s.Ring.Name() + "'"
+	ahead := s.Ahead()
+	switch {
+	case len(ahead) > 0:
+		return held + ", but ranges moved after it, as " + change.Some(ahead) + " has seen: restore again, with its ring file as --ring-file"
+	case s.Ring.NumNodes() == 0:
+		return held + ", which has no members: if none has joined since, " + resume
+	}
+	return held + ", and is held until every node is back, or " + resume
 }
 
 // checkResume refuses to end a hold when that is known to lose data.

@@ -28,7 +28,8 @@ func (s *State) applyInstant(changes []Change, now time.Time) (*Step, error) {
 	draft := s.Ring.Draft(now)
 	changes = changes[:min(len(changes), maxBatched)]
 	for i, c := range changes {
-		if c.Batch.IfEpoch != 0 && i > 0 {
+		isTiedToPlan := c.Batch.IfEpoch != 0 || c.Batch.Within != nil
+		if isTiedToPlan && i > 0 {
 			changes = changes[:i] // it must start from its own epoch, with nothing before it
 			break
 		}
@@ -37,6 +38,11 @@ func (s *State) applyInstant(changes []Change, now time.Time) (*Step, error) {
 		}
 		if err := w.apply(&c.Batch); err != nil {
 			return s.failStep(c, err, now), nil
+		}
+		if c.Batch.Within != nil {
+			if err := checkWithin(&c.Batch, effects(s.Ring, w, nil), 0); err != nil {
+				return s.failStep(c, err, now), nil
+			}
 		}
 		if c.Batch.Resume {
 			draft.Held = 0

@@ -9,14 +9,16 @@ import (
 	"github.com/ringward/ringward/ring/lease"
 )
 
+var waitForUnpause = change.Wait{Why: "the ring is paused, so only repairs run: unpause it"}
+
 // obstacles returns what keeps a batch from starting, as far as can be told
 // without placing anything.
 func (s *State) obstacles(b *change.Batch) (waits []change.Wait) {
 	if s.Ring.Held() != 0 {
-		return []change.Wait{{Why: "the ring was restored from a backup and is held until every node is back with a disk no newer than the backup, or an operator resumes it"}}
+		return []change.Wait{{Why: s.WhyHeld()}}
 	}
 	if s.Pace().Paused && s.Ring.NumNodes() > 0 && s.classOf(b) != repair {
-		waits = append(waits, change.Wait{Why: "the ring is paused, so only repairs run: unpause it"})
+		waits = append(waits, waitForUnpause)
 	}
 	arrivals := b.Arrivals()
 	for _, id := range filter(arrivals, s.isAbsent) {

@@ -61,7 +61,7 @@ func (w *world) requireOverlapLasts(phase ring.Phase, seconds int) {
 	w.t.Helper()
 	w.rest(0)
 	end := w.clock.Now.Add(time.Duration(seconds) * time.Second).UTC()
-	require.Contains(w.t, w.state.WaitingOn()[0].Why, "until "+end.Format(time.RFC3339))
+	require.WithinDuration(w.t, end, w.state.WaitingOn()[0].Until, 0)
 	w.tick(seconds - 1)
 	require.Equal(w.t, phase, w.state.Ring.Phase())
 	w.tick(1)

@@ -24,6 +24,7 @@ func (s *State) Plan(b change.Batch) (change.Plan, error) {
 		return change.Plan{}, err
 	}
 	plan := change.Plan{
+		UID:        s.Ring.UID(),
 		Epoch:      s.Ring.Epoch(),
 		Summary:    summaryAsAsked(b),
 		Effects:    []change.Effect{},
@@ -50,6 +51,9 @@ func (s *State) Plan(b change.Batch) (change.Plan, error) {
 	}
 	if len(plan.AtRisk) > change.MaxListedLoss {
 		plan.AtRiskDigest = change.DigestOf(plan.AtRisk)
+	}
+	if refused == nil && !r.Batch.Empty() {
+		refused = s.checkPlanWithin(&r.Batch, &plan)
 	}
 	if refused == nil && s.mayLoseData(&r.Batch) {
 		refused = checkDigest(&b, plan.AtRisk)
@@ -145,7 +149,7 @@ func (f *forecast) describeInstant(plan *change.Plan) error {
 // describe fills in the plan of a proposal's first change.
 func (p *proposal) describe(plan *change.Plan) {
 	s := p.from
-	plan.Effects = effects(s.Ring, p.wanted, p.rebuilt)
+	plan.Effects = p.effects()
 	plan.Nodes = p.shares()
 	plan.Moved = p.moved()
 	plan.Least = p.target.Least
@@ -175,6 +179,9 @@ func (s *State) remarks(b *change.Batch, plan *change.Plan) (notes []string) {
 	members := filter(idsOf(b.Join), s.isMember)
 	if len(members) > 0 && b.Rollback == 0 && plan.UnderWay == 0 {
 		notes = append(notes, "node "+change.Some(members)+" is a member already, so joining it updates it")
+	}
+	if len(plan.NotMembers) > 0 {
+		notes = append(notes, "node "+change.Some(plan.NotMembers)+" is not a member")
 	}
 	if returners := s.keptOutBy(b); len(returners) > 0 {
 		notes = append(notes, "node "+change.Some(returners)+" could come back by itself, and this keeps it out")

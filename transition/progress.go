@@ -10,7 +10,7 @@ import (
 )
 
 // WithProgress returns a copy of the statuses of open changes, with how far each has
-// come. That depends on the time, so it is not kept with them.
+// come and whether it is held up. That depends on the time, so it is not kept with them.
 func (s *State) WithProgress(statuses []change.Status, now time.Time) []change.Status {
 	statuses = slices.Clone(statuses)
 	wave := s.runningWave(now)
@@ -25,6 +25,7 @@ func (s *State) WithProgress(statuses []change.Status, now time.Time) []change.S
 		case begun != nil:
 			status.Progress = s.progressOf(begun, waveProgress{waits: len(status.WaitingOn) > 0}, now)
 		}
+		status.HeldUp = s.heldUp(status, now)
 	}
 	return statuses
 }
@@ -41,6 +42,8 @@ type waveProgress struct {
 	copying time.Duration
 	// advanced is when it last came closer to its end, or zero.
 	advanced time.Time
+	// entered is when its present phase began.
+	entered time.Time
 	// waits says that something keeps the next wave from starting.
 	waits bool
 }
@@ -50,7 +53,7 @@ func (s *State) runningWave(now time.Time) waveProgress {
 	if t == nil {
 		return waveProgress{}
 	}
-	wave := waveProgress{moves: t.Moved, doneIsKnown: true}
+	wave := waveProgress{moves: t.Moved, doneIsKnown: true, entered: t.Since}
 	switch {
 	case !s.rules().phasesAwaitNodes:
 		wave.advanced = now
@@ -127,7 +130,7 @@ func (s *State) progressOf(b *Begun, wave waveProgress, now time.Time) *change.P
 		p.Done = min(moved/b.Planned, mostWhileOpen)
 	}
 
-	idle := now.Sub(later(later(b.Since, b.WaveEnded), wave.advanced))
+	idle := now.Sub(b.lastProgress(wave))
 	if idle > s.longestBetweenReports() {
 		p.Idle = ring.Duration(idle.Truncate(time.Second))
 	}
@@ -148,6 +151,16 @@ func (s *State) progressOf(b *Begun, wave waveProgress, now time.Time) *change.P
 	const longest = 10 * 365 * 24 * time.Hour
 	p.Left = ring.Duration(time.Duration(math.Ceil(min(max(left, 0), longest.Seconds()))) * time.Second)
 	return p
+}
+
+// lastProgress returns when a change last came closer to its end. To enter a phase counts,
+// as after a long pause, unless waves have been lost: trying one again gains nothing.
+func (b *Begun) lastProgress(wave waveProgress) time.Time {
+	last := later(later(b.Since, b.WaveEnded), wave.advanced)
+	if b.Lost > 0 || b.Stalls > 0 || b.Blocks > 0 {
+		return last
+	}
+	return later(last, wave.entered)
 }
 
 // wavesAfter returns how many waves of the running one's size are still to come.

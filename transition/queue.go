@@ -131,7 +131,7 @@ func (s *State) enqueue(q *queue, c *Change, earlier *earlierChanges) {
 	switch {
 	case behind != 0 && !s.isHalfDone(c.ID):
 		q.behind[c.ID] = behind
-		q.waits[c.ID] = []change.Wait{{Why: fmt.Sprintf("change %d concerns the same node or setting and comes first", behind)}}
+		q.waits[c.ID] = []change.Wait{{Why: fmt.Sprintf("change %d concerns the same node or setting and comes first", behind), Behind: behind}}
 	case instant:
 		q.instant = append(q.instant, *c)
 	default:

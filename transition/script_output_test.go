@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -85,7 +86,11 @@ func (s *script) sayHeldBack() {
 
 func (s *script) sayWaits(waits []change.Wait) {
 	for _, wait := range waits {
-		s.say("  waits: %s", wait.Why)
+		if wait.Until.IsZero() {
+			s.say("  waits: %s", wait.Why)
+		} else {
+			s.say("  waits: %s, until %s", wait.Why, wait.Until.Format(time.RFC3339))
+		}
 	}
 }
 
@@ -104,9 +109,6 @@ func (s *script) plan(b change.Batch) {
 	s.say("from epoch %d, %.0f%% moves", plan.Epoch, 100*plan.Moved)
 	for _, effect := range plan.Effects {
 		s.say("  %s", strings.TrimSpace(effect.Node+" "+effect.Text))
-	}
-	if len(plan.NotMembers) > 0 {
-		s.say("  no members: %v", plan.NotMembers)
 	}
 	if plan.NothingToDo {
 		s.say("  nothing to do")

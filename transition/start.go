@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -106,7 +107,7 @@ func (p *proposal) checkStart() ([]change.Wait, error) {
 	if p.evictsWithoutReceivers() {
 		return []change.Wait{{Why: "the eviction would lower the number of copies, since too few nodes are up: bring one back, or join another"}}, nil
 	}
-	return nil, p.checkAccepted()
+	return nil, cmp.Or(p.checkAccepted(), p.checkWithin())
 }
 
 // draft returns the next epoch, so far with only the ranges that move.

@@ -56,7 +56,10 @@ func (c *Credential) CheckBatch(batch change.Batch) error {
 	}
 	// This lists what is allowed, so that a new field of a batch needs an operator
 	// until someone decides otherwise.
-	allowed := change.Batch{Join: batch.Join, Update: batch.Update, Leave: batch.Leave, Stopping: batch.Stopping, Check: batch.Check, Reason: batch.Reason, IfEpoch: batch.IfEpoch}
+	allowed := change.Batch{
+		Join: batch.Join, Update: batch.Update, Leave: batch.Leave, Stopping: batch.Stopping, Check: batch.Check,
+		Reason: batch.Reason, RequestID: batch.RequestID, IfEpoch: batch.IfEpoch, IfUID: batch.IfUID,
+	}
 	if !reflect.DeepEqual(batch, allowed) {
 		return refusal.Forbidden.Errorf("credential %s has the role %s, which may only join, update and leave, without force: this needs operator", c.Name, c.Role)
 	}

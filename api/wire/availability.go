@@ -18,6 +18,7 @@ type Condition struct {
 // Exceptions are the nodes that run but are no members, the members that are down
 // but are not removed, and the latest repair. They are given when one ring is read as it is now.
 type Exceptions struct {
+	Hold        string            `json:"hold,omitempty" doc:"On a ring that is held after a restore: what it waits for, and the way out."`
 	Outside     []Outsider        `json:"outside,omitempty" doc:"The first 100 nodes, by id, that hold a lease and are no members."`
 	MoreOutside int               `json:"more_outside,omitempty" doc:"How many more there are."`
 	HeldBack    []change.HeldBack `json:"held_back,omitempty" doc:"Why members that are down are not failed over or evicted."`

@@ -73,6 +73,7 @@ func (c *call) runChange(name string, batch change.Batch, options *changeOptions
 	if err := c.reviewPlan(name, batch, plan); err != nil {
 		return err
 	}
+	batch.IfUID = plan.UID
 	if batch.Force {
 		// A forced change cannot be tied to its plan's epoch, since it must be able
 		// to cut into a transition that is stuck. It is tied to the plan's risk.

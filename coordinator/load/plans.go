@@ -42,6 +42,9 @@ type planKey struct {
 func keyOf(r *ring.Ring, batch change.Batch, by string) planKey {
 	// These may be added between a plan and its run. Placement sees none of them.
 	batch.IfEpoch = 0
+	batch.IfUID = ""
+	batch.Within = nil
+	batch.RequestID = ""
 	batch.Reason = ""
 	batch.Force = false
 	batch.AcceptLoss = nil

@@ -31,6 +31,10 @@ var shots = flag.String("shots", "", "save screenshots in this directory")
 var closeBrowser = func() {}
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait for the page's next round, so more run at once than there are cores.
+	if err := flag.Set("test.parallel", "5"); err != nil {
+		panic(err)
+	}
 	defer func() { closeBrowser() }()
 	etcdtest.Main(m)
 }
@@ -51,10 +55,14 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 
 // needBrowser comes first in every test.
 func needBrowser(t *testing.T) {
+	needChromium(t)
+	t.Parallel()
+}
+
+func needChromium(t *testing.T) {
 	if _, err := exec.LookPath("chromium"); err != nil {
 		t.Skip("the console's tests need chromium on PATH")
 	}
-	t.Parallel()
 }
 
 // page is one window. Its test fails if it logs an error or asks another origin for anything.

@@ -19,7 +19,7 @@ func TestPreviewRunAndAbort(t *testing.T) {
 	p.fill("[name=addr]", "d.test:80")
 	assert.Zero(t, p.count("#run"), "nothing runs without a preview")
 	p.click("#preview")
-	p.see("#plan", "25% of all replicas would be copied", "d 0% 25%")
+	p.see("#plan", "Moves 25.0% of all replicas", "d 0% 25%")
 	p.fill("[name=weight]", "3")
 	assert.Zero(t, p.count("#run"), "nor after an edit")
 	p.click("#preview")
@@ -30,13 +30,8 @@ func TestPreviewRunAndAbort(t *testing.T) {
 	p.screenshot("plan")
 	assert.Equal(t, "join a, b, c", latestChange(t, s.Admin, "cache").Summary, "a preview stores nothing")
 
-	p.excuse("409")
+	// A new address makes an epoch, and no difference to the plan.
 	ringtest.Run(t, s.Admin, "cache", change.Batch{Update: []change.Member{{ID: "a", Fields: change.Fields{Addr: "moved:80"}}}})
-	p.click("#run")
-	p.see("#propose-error", "not 2")
-	p.see("#plan", "Plan from epoch 3")
-	assert.Equal(t, "update a", latestChange(t, s.Admin, "cache").Summary, "a plan that is out of date does not run")
-
 	p.click("#run")
 	p.see("#headline", "Moving 50% of the keys: join d")
 	assert.Equal(t, "for the sale", latestChange(t, s.Admin, "cache").Reason)
@@ -95,7 +90,7 @@ func TestForceAsksFirst(t *testing.T) {
 	p.click("[data-member=n1]")
 	p.click("[name=force]")
 	p.click("#preview")
-	p.see("#plan", "Data at risk in", "50% of the keys", "First hash")
+	p.see("#plan", "At risk: the data of 50.0% of the keys", "First hash")
 	p.press("rack lost")
 	p.screenshot("force")
 	p.click("#run")

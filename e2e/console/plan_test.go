@@ -24,7 +24,7 @@ func TestAPreviewShowsEveryEffect(t *testing.T) {
 	p.fill("[name=kind]", "Rol")
 	p.fill("[name=epoch]", "2")
 	p.click("#preview")
-	p.see("#plan", "Sets replicas from 3 to 1.")
+	p.see("#plan", "Sets replicas from 3 to 1.", "Drops copies: keys that have 3 are left with 1.")
 	p.fill("[name=epoch]", "1")
 	p.click("#preview")
 	p.see("#plan", "Leaves the ring with no members", "a leaves", "b leaves", "c leaves")
@@ -38,7 +38,7 @@ func TestWhatWouldDoNothingCannotBeRun(t *testing.T) {
 	p.fill("[name=kind]", "Rem")
 	p.fill("[name=member]", "n11")
 	p.click("#preview")
-	p.see("#plan", "n11 is not a member.", "Nothing to do")
+	p.see("#plan", "Node n11 is not a member", "Nothing to do")
 	assert.Zero(t, p.count("#run"))
 
 	p.fill("[name=member]", "n1")

@@ -29,6 +29,9 @@ type Batch struct {
 	Check        bool          `json:"check,omitempty" doc:"With updates that set only up: a health check asks. That is refused if most members would be down, or if it brings up a member that no check marked down."`
 	Reason       string        `json:"reason,omitempty" doc:"Kept in the ring's history."`
 	IfEpoch      uint64        `json:"if_epoch,omitempty" minimum:"1" doc:"Run only from this epoch, and so exactly as its plan said."`
+	IfUID        string        `json:"if_uid,omitempty" doc:"Run only on the ring with this uid, and not on a later one of the same name."`
+	Within       *Bounds       `json:"within,omitempty" doc:"Do no more than a plan showed, however long the change has to wait."`
+	RequestID    string        `json:"request_id,omitempty" doc:"Any unique text of up to 64 bytes. The change keeps it, so that it can be found if the reply is lost."`
 	Cordoning
 	ByZone
 }

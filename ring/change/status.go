@@ -23,10 +23,11 @@ func (s State) Ended() bool { return s != Pending && s != Running }
 
 // Cause says who asked for what, and why.
 type Cause struct {
-	ID      uint64 `json:"id,string"`
-	Summary string `json:"summary"`
-	By      string `json:"by,omitempty" doc:"Who asked."`
-	Reason  string `json:"reason,omitempty"`
+	ID        uint64 `json:"id,string"`
+	Summary   string `json:"summary"`
+	By        string `json:"by,omitempty" doc:"Who asked."`
+	Reason    string `json:"reason,omitempty"`
+	RequestID string `json:"request_id,omitempty" doc:"As the batch gave it."`
 }
 
 // Status is a change as its caller sees it.
@@ -36,6 +37,7 @@ type Status struct {
 	Phase      ring.Phase `json:"phase,omitempty" doc:"The transition's phase, while a wave of the change runs."`
 	Progress   *Progress  `json:"progress,omitempty" doc:"How far an open change has come, from its first wave on."`
 	WaitingOn  []Wait     `json:"waiting_on"`
+	HeldUp     *HeldUp    `json:"held_up,omitempty" doc:"Present while an open change needs attention: it waits for a member that is down, or has made no progress for 20 s."`
 	Error      string     `json:"error,omitempty" doc:"Why the change was aborted or failed."`
 	TakingBack string     `json:"taking_back,omitempty" doc:"Why the change will not be carried out, while its finished waves are being taken back."`
 	Epoch      uint64     `json:"epoch,omitempty" doc:"The epoch in which the change ended."`
@@ -45,8 +47,17 @@ type Status struct {
 
 // Wait is something that holds a change up.
 type Wait struct {
-	Node string `json:"node,omitempty"`
-	Why  string `json:"why" doc:"A whole sentence, which names the node."`
+	Node   string    `json:"node,omitempty"`
+	Why    string    `json:"why" doc:"A whole sentence, which names the node."`
+	Until  time.Time `json:"until,omitzero" doc:"When the wait will end, if that is known."`
+	Behind uint64    `json:"behind,string,omitempty" doc:"The change that comes first, if this one only waits its turn."`
+}
+
+// HeldUp is the worst of the waits of a change that needs attention.
+type HeldUp struct {
+	Title string `json:"title" doc:"Where the change stands, such as Cannot start or Held up in transfer."`
+	Wait
+	For ring.Duration `json:"for,omitempty" doc:"How long there has been no progress. Absent while that is too short to tell."`
 }
 
 // HeldBack says why some members that are down are not failed over or evicted.

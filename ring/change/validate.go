@@ -11,6 +11,8 @@ import (
 // MaxReason is the most bytes that a reason may have.
 const MaxReason = 512
 
+const maxRequestID = 64
+
 // Validate finds what is wrong with a batch on any ring.
 func (b *Batch) Validate() error { return refusal.Invalid.Wrap(b.validate()) }
 
@@ -36,6 +38,9 @@ func (b *Batch) validate() error {
 		return err
 	}
 	if err := b.Pacing().Onto(ring.DefaultPace()).Validate(); err != nil {
+		return err
+	}
+	if err := ring.CheckText("request_id", b.RequestID, maxRequestID); err != nil {
 		return err
 	}
 	return ring.CheckText("reason", b.Reason, MaxReason)

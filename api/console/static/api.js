@@ -25,10 +25,17 @@ export class Problem extends Error {
   get isTemporary() {
     return this.status === 0 || this.status === 429 || this.status >= 500;
   }
+
+  // leavesOutcomeOpen says whether a write may have been stored all the same. 507 is a full store.
+  get leavesOutcomeOpen() {
+    return this.status === 0 || (this.status >= 500 && this.status !== 507);
+  }
 }
 
 // serverNow is the time by the server's clock, which made all the times that it is compared with.
 export const serverNow = () => Date.now() + clockSkew;
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export const ringPath = (ring, ...rest) => ["rings", ring, ...rest].map(encodeURIComponent).join("/");
 

@@ -1,32 +1,9 @@
 // The banner: what is moving, what holds it up, and what else is wrong.
 
 import { $, h, show } from "./dom.js";
-import { count, duration, fullTime, parseGoDuration, percent, sentence, shortList } from "./format.js";
+import { count, duration, fullTime, percent, sentence, shortList } from "./format.js";
+import { waitText } from "./parts.js";
 import { link, view } from "./view.js";
-
-// How long a change may wait without any progress before the page calls it held up.
-const heldUpAfterMs = 20_000;
-
-function waitOnDownNode(ring, waits) {
-  return waits.find((wait) => ring.nodes.some((node) => node.id === wait.node && !node.up));
-}
-
-// isHeldUp says whether a change waits for a node that is down, or has long shown no progress.
-function isHeldUp(state, change) {
-  const { ring } = state.live;
-  if (change.waiting_on.length === 0) return false;
-  if (waitOnDownNode(ring, change.waiting_on)) return true;
-  if (change.state === "pending") return state.fetchedAt - Date.parse(change.asked) > heldUpAfterMs;
-  return parseGoDuration(change.progress?.idle) > heldUpAfterMs;
-}
-
-// explainWaits names the worst of the things that a change waits for.
-function explainWaits(ring, waits) {
-  if (waits.length === 0) return "";
-  const worst = waitOnDownNode(ring, waits) ?? waits[0];
-  const more = waits.length > 1 ? " More is listed below." : "";
-  return `${sentence(worst.why)}.${more}`;
-}
 
 // A verdict is {tone, title, why}. This one is for a ring with a transition or an open change.
 function busyVerdict(state) {
@@ -35,13 +12,13 @@ function busyVerdict(state) {
   const changes = running.length > 0 ? running : state.openChanges.toReversed();
   const summaries = changes.map((change) => change.summary);
   const what = shortList(summaries, 2);
-  const stuck = changes.find((change) => isHeldUp(state, change));
-  const why = explainWaits(ring, (stuck ?? changes[0])?.waiting_on ?? []);
+  const stuck = changes.find((change) => change.held_up);
+  const wait = stuck?.held_up ?? changes[0]?.waiting_on[0];
+  const why = wait && `${sentence(waitText(wait))}.`;
 
   const isStable = ring.phase === "stable";
   if (ring.paused && isStable) return { tone: "warn", title: `Paused: ${what}`, why };
-  if (stuck && running.length > 0) return { tone: "bad", title: `Held up ${isStable ? "between waves" : `in ${ring.phase}`}: ${what}`, why };
-  if (stuck) return { tone: "bad", title: `Cannot start: ${stuck.summary}`, why };
+  if (stuck) return { tone: "bad", title: `${stuck.held_up.title}: ${stuck.summary}`, why };
   if (isStable) return { tone: "busy", title: `${running.length > 0 ? "Between waves" : "Waiting to start"}: ${what}`, why };
   const moving = `Moving ${ring.replicas > 1 ? "replicas of " : ""}${percent(ring.moving)} of the keys`;
   return { tone: "busy", title: what ? `${moving}: ${what}` : moving, why };
@@ -63,22 +40,15 @@ function pastVerdict(state) {
   return { tone: "past", title: `In the past: epoch ${ring.epoch}, ${fullTime(ring.time)}`, why: `Now: ${presentVerdict(state).title}.` };
 }
 
-function explainHold(ring, ahead) {
-  const held = `The ring is held: it was restored from a backup of epoch ${ring.held}`;
-  if (ahead)
-    return `${held}, but ranges moved after it, as ${shortList(ahead)} has seen. Restore again, with its ring file as --ring-file.`;
-  return `${held}, and moves and drops nothing until every node is back or an operator resumes it.`;
-}
-
 // faults returns a sentence for each thing that is wrong. The second argument is known only of the present.
-function faults(ring, { load, health, ahead }) {
+function faults(ring, { load, health, condition }) {
   const hasNodes = ring.nodes.length > 0;
   const down = ring.nodes.filter((node) => !node.up).map((node) => node.id);
   const tooHot = load?.keys?.filter((key) => key.too_hot) ?? [];
   const found = [];
   if (health?.store_full) found.push(`${sentence(health.store_full)}.`);
   if (ring.paused) found.push(`The ring is paused: no new wave starts, except for repairs, until ringward unpause ${ring.name}.`);
-  if (ring.held) found.push(explainHold(ring, ahead));
+  if (condition?.hold) found.push(`${sentence(condition.hold)}.`);
   if (down.length > 0) found.push(`${count(down.length, "node")} down: ${shortList(down, 5)}.`);
   if (hasNodes && ring.short_of_replicas) {
     found.push(`${percent(ring.short_of_replicas)} of the keys have fewer than ${count(ring.replicas, "replica")}.`);

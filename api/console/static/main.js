@@ -4,6 +4,7 @@ import "./abort.js";
 import { renderActivity } from "./activity.js";
 import { renderBanner } from "./banner.js";
 import { coloursOf } from "./colours.js";
+import { $ } from "./dom.js";
 import { renderFrame } from "./frame.js";
 import { renderHistory } from "./history.js";
 import { renderLoad } from "./load.js";
@@ -35,11 +36,13 @@ function render() {
   const state = model.ring;
   const mayChange = model.caller.role === "operator" && !model.problem;
   renderServed(state);
+  renderTimeline(state);
+  $("board").classList.toggle("awaiting", state.isAwaited);
+  if (state.isAwaited) return;
   renderBanner(state, mayChange);
   renderActivity(state, mayChange);
   renderLoad(state);
   renderSearch(state);
-  renderTimeline(state);
   renderLargePanels(state, mayChange);
 }
 

@@ -1,9 +1,9 @@
 // Keeps what is known of the server up to date. It fetches in rounds: one a second, and one at once
 // when the watch stream announces an epoch or the view changes.
 
-import { Problem, get } from "./api.js";
+import { Problem, get, sleep } from "./api.js";
 import { RingState } from "./ringstate.js";
-import { replaceView, view } from "./view.js";
+import { onRingChange, replaceView, view } from "./view.js";
 import { watch } from "./watch.js";
 
 const pollMs = 1000;
@@ -11,6 +11,8 @@ const minPauseMs = 50;
 const listRingsEveryMs = 15_000;
 // A round that takes longer than this turns the page grey.
 const slowRoundMs = 8000;
+// The page waits this long for what a new view needs, before it hides what it had of the last one.
+const viewGraceMs = 300;
 
 const emptyModel = () => ({
   // caller has the name and role of the credential.
@@ -84,10 +86,12 @@ async function listRings() {
 
 // chooseRing makes model.ring the ring in view, or null if that cannot be read.
 function chooseRing() {
+  if (!model.ringNames) return;
   if (!view().ring && model.ringNames.length > 0) replaceView({ ring: model.ringNames[0] });
   const name = model.ringNames.find((known) => known === view().ring && !damageOf(known));
   if (name === model.ring?.name) return;
   stopWatching();
+  model.liveAt = 0;
   model.ring = name ? new RingState(name) : null;
 }
 
@@ -97,12 +101,12 @@ async function fetchRound() {
   const { ring } = model;
   if (!ring) return;
   await ring.refresh(view());
-  if (ring !== model.ring) return; // the user has signed in afresh meanwhile
+  if (ring !== model.ring) return; // the user has signed in afresh, or chosen another ring
   if (!stream) watchUntilItEnds(ring);
 
   // Older history comes a page a round, once the first round has been drawn.
   if (ring.epochs.olderBefore && model.liveAt) await ring.epochs.fetchOlder();
-  if (ring.epochs.olderBefore) isRoundWanted = true;
+  if (ring.epochs.olderBefore || ring.isStale) isRoundWanted = true;
 }
 
 async function runRound(render) {
@@ -113,17 +117,16 @@ async function runRound(render) {
   try {
     await fetchRound();
     model.problem = null;
-    model.liveAt = Date.now();
+    if (!model.ring || model.ring.live) model.liveAt = Date.now(); // the view may have gone on to another ring
   } catch (error) {
     if (!(error instanceof Problem)) reportError(error);
     model.problem = error;
     stopWatching();
   }
   clearTimeout(slowTimer);
-  render();
+  const nextRoundHasTheView = !model.problem && model.ring?.isAwaited;
+  if (!nextRoundHasTheView) render();
 }
-
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 async function pauseBetweenRounds() {
   await sleep(minPauseMs);
@@ -136,8 +139,19 @@ async function pauseBetweenRounds() {
 
 // keepCurrent fetches and calls render for as long as the page is open. A hidden tab fetches nothing
 // and gives up its stream, since a browser has only six connections to a server.
-export async function keepCurrent(render) {
-  addEventListener("hashchange", refresh);
+export async function keepCurrent(draw) {
+  let graceTimer = null;
+  const render = () => {
+    clearTimeout(graceTimer);
+    graceTimer = null;
+    chooseRing();
+    draw();
+  };
+  onRingChange(render);
+  addEventListener("hashchange", () => {
+    graceTimer ??= setTimeout(render, viewGraceMs);
+    refresh();
+  });
   document.addEventListener("visibilitychange", refresh);
   for (;;) {
     isRoundWanted = false;

@@ -1,6 +1,7 @@
 // Small pieces that several panels show.
 
 import { h, svg } from "./dom.js";
+import { shortTime } from "./format.js";
 import { link } from "./view.js";
 
 export const nodeLink = (id) => h("a", { href: link({ node: id }), class: "id" }, id);
@@ -45,8 +46,11 @@ export function swatch(colour) {
   return svg("svg", { class: "swatch", "aria-hidden": "true" }, svg("rect", { class: colour, width: 10, height: 10, rx: 3 }));
 }
 
+// waitText adds when a wait ends, in local time.
+export const waitText = ({ why, until }) => (until ? `${why}, until ${shortTime(until)}` : why);
+
 // waitList shows what a change waits for.
 export function waitList(waits) {
-  const items = waits.map(({ why }) => h("li", {}, why));
+  const items = waits.map((wait) => h("li", {}, waitText(wait)));
   return h("ul", { class: "waits" }, items);
 }

@@ -1,7 +1,7 @@
 // Shows what a change would do. The coordinator has worked all of it out.
 
 import { h } from "./dom.js";
-import { count, fractionOfSpace, percent, sentence, shortList, sum } from "./format.js";
+import { count, percent, sentence, shortList } from "./format.js";
 import { bar, quietParagraph, table, waitList } from "./parts.js";
 
 const maxNodes = 8;
@@ -15,13 +15,6 @@ const scrollBox = (label, content) => h("div", { class: "scrolls", tabindex: 0, 
 function effectList(effects) {
   const items = effects.map(({ node, text }) => h("li", {}, node ? [nodeID(node), " ", text] : h("strong", {}, text)));
   return scrollBox("Effects", h("ul", { class: "waits" }, items));
-}
-
-function outcome(plan) {
-  if (plan.nothing_to_do) return "Nothing to do: the ring is already so.";
-  if (plan.under_way) return `Change ${plan.under_way} does this already.`;
-  if (!plan.moved) return "Nothing would be copied.";
-  return [h("strong", {}, percent(plan.moved)), ` of all replicas would be copied; the least possible is ${percent(plan.least)}.`];
 }
 
 function shareRow({ id, before, after }, scale) {
@@ -49,16 +42,14 @@ function shareTable(nodes) {
 
 const rangeRow = ({ first, last, owners }) => h("tr", {}, h("td", {}, first), h("td", {}, last), h("td", {}, shortList(owners)));
 
-function rangesAtRisk(ranges) {
-  const share = sum(ranges, ({ first, last }) => fractionOfSpace(BigInt(last) - BigInt(first) + 1n));
-  const headline = h("strong", {}, `Data at risk in ${count(ranges.length, "range")}, ${percent(share)} of the keys.`);
+function rangesAtRisk({ risk, at_risk: ranges }) {
   const columns = [["First hash"], ["Last hash"], ["Owners"]];
   const rows = ranges.slice(0, maxRanges).map(rangeRow);
   const more = ranges.length - maxRanges;
   return h(
     "div",
     { class: "note bad" },
-    h("p", {}, headline, " Too few of their owners are up and staying, or no node would keep them."),
+    h("p", {}, h("strong", {}, risk), " Too few of their owners are up and staying, or no node would keep them."),
     scrollBox("Ranges at risk", table("Ranges at risk", columns, h("tbody", {}, rows))),
     more > 0 && h("p", {}, `and ${count(more, "more range")}`),
   );
@@ -67,19 +58,23 @@ function rangesAtRisk(ranges) {
 // isRunnable says whether submitting the change would do anything.
 export const isRunnable = (plan) => !plan.refusal && !plan.nothing_to_do && !plan.under_way;
 
+function boundsText({ max_moved: maxMoved }) {
+  const copies = maxMoved > 0 ? `at most ${percent(maxMoved)} of all replicas` : "nothing";
+  return `If the ring changes before this starts, it runs only if it has no other effect and copies ${copies}.`;
+}
+
 export function planView(plan) {
   const notes = (plan.notes ?? []).filter((note) => note !== plan.refusal);
-  const wouldQueue = isRunnable(plan) && !plan.exact;
   return [
     h("h3", {}, `Plan from epoch ${plan.epoch}`),
     plan.refusal && h("p", { class: "note bad" }, h("strong", {}, "This would be refused. "), sentence(plan.refusal)),
-    plan.not_members?.map((id) => warning(nodeID(id), " is not a member.")),
     plan.effects.length > 0 && effectList(plan.effects),
-    h("p", {}, outcome(plan)),
-    plan.at_risk.length > 0 && rangesAtRisk(plan.at_risk),
+    h("p", {}, plan.outcome),
+    plan.risk && rangesAtRisk(plan),
     shareTable(plan.nodes),
     notes.map((note) => warning(sentence(note))),
     plan.waiting_on && [h("h3", {}, "It would wait on"), waitList(plan.waiting_on)],
-    wouldQueue && warning("Other changes are under way, so this one would be queued, and what it does may differ from this plan."),
+    isRunnable(plan) && !plan.exact && warning("Other changes are under way, so this one would be queued."),
+    isRunnable(plan) && quietParagraph(boundsText(plan)),
   ];
 }

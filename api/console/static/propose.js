@@ -1,18 +1,21 @@
 // The dialog that previews a change and then runs it. Nothing runs that was not previewed as it stands.
 
+import { submitBatch } from "./action.js";
 import { post, ringPath } from "./api.js";
+import { openDialog } from "./dialog.js";
 import { $, h, onAction, onSubmit, show } from "./dom.js";
 import { sentence } from "./format.js";
-import { model, refresh } from "./model.js";
+import { model } from "./model.js";
 import { quietParagraph } from "./parts.js";
 import { isRunnable, planView } from "./plan.js";
-import { navigate } from "./view.js";
+import { navigate, view } from "./view.js";
 
 const form = $("proposal");
 const fields = form.elements;
 
-let ringName;
-// previewed is the batch that Run would submit, or null while there is no plan to run.
+// asked has the ring, the opening of the dialog and, if the form is not what chooses it, the batch.
+let asked;
+// previewed has the batch that Run would submit and its plan. It is null while there is nothing to run.
 let previewed = null;
 // formVersion rises with each edit and each preview, so that a plan that arrives late is dropped.
 let formVersion = 0;
@@ -39,23 +42,21 @@ function acceptedRisk(plan) {
   return { accept_loss: plan.at_risk.map(({ first, last }) => ({ first, last })) };
 }
 
+// tieToPlan lets a batch do no more than its plan shows, however long it has to wait.
 function tieToPlan(batch, plan) {
-  const tied = { ...batch };
-  // The server refuses if_epoch during a transition, which is just when a dead node may have to be removed.
-  if (plan.exact) tied.if_epoch = plan.epoch;
-  if (batch.force) Object.assign(tied, acceptedRisk(plan));
-  return tied;
+  const within = { effects: plan.effects, max_moved: plan.max_moved };
+  return { ...batch, within, ...(batch.force && acceptedRisk(plan)) };
 }
 
-function runLabel(batch) {
-  if (batch?.force) return "Force";
-  if (batch && !batch.if_epoch) return "Queue";
-  return "Run";
+function runLabel({ batch, plan }) {
+  if (batch.force) return "Force";
+  return plan.exact ? "Run" : "Queue";
 }
 
 // setPreviewed offers to run a batch or, with null, to preview one.
-function setPreviewed(batch) {
-  previewed = batch;
+function setPreviewed(batchAndPlan) {
+  previewed = batchAndPlan;
+  const batch = previewed?.batch;
   const mayLoseData = Boolean(batch?.force || batch?.resume);
   fields.reason.required = false; // a preview needs none
   fields.consent.checked = false;
@@ -64,13 +65,14 @@ function setPreviewed(batch) {
   $("preview").hidden = Boolean(batch);
   $("run").hidden = !batch;
   $("run").className = mayLoseData ? "danger" : "primary";
-  show($("run"), runLabel(batch));
+  show($("run"), previewed && runLabel(previewed));
 }
 
 // afterEdit shows the fields of the chosen kind of change, and drops the plan.
 function afterEdit() {
   formVersion++;
-  const kind = fields.kind.value;
+  const kind = asked.batch ? "" : fields.kind.value;
+  fields.kind.closest("label").hidden = !kind;
   for (const label of form.querySelectorAll("[data-for]")) {
     const applies = label.dataset.for.split(" ").includes(kind);
     label.hidden = !applies;
@@ -88,15 +90,15 @@ const showError = (message) => show($("propose-error"), sentence(message));
 async function preview() {
   formVersion++;
   const version = formVersion;
-  const batch = batchOfForm();
+  const batch = asked.batch ?? batchOfForm();
   setPreviewed(null);
   show($("plan"), quietParagraph("Planning…"));
   try {
-    const plan = await post(ringPath(ringName, "changes"), batch, { dry_run: true });
+    const plan = await post(ringPath(asked.ring.name, "changes"), { ...batch, if_uid: asked.ring.uid }, { dry_run: true });
     if (version !== formVersion) return;
     show($("plan"), planView(plan));
     if (!isRunnable(plan)) return;
-    setPreviewed(tieToPlan(batch, plan));
+    setPreviewed({ batch, plan });
     fields.reason.focus();
   } catch (error) {
     if (version !== formVersion) return;
@@ -108,42 +110,60 @@ async function preview() {
 async function run() {
   fields.reason.required = true;
   if (!form.reportValidity()) return;
+  const { ring, dialog, onRun } = asked;
+  const { batch, plan } = previewed;
   $("run").disabled = true;
-  try {
-    await post(ringPath(ringName, "changes"), { ...previewed, reason: fields.reason.value.trim() });
-    $("propose").close();
-    navigate({ epoch: "" });
-    refresh();
-  } catch (error) {
-    const planIsOutdated = error.status === 409;
-    if (planIsOutdated) await preview();
-    if (error.status === 0) {
-      showError("the server did not answer, so the change may or may not be stored: look before you run it again");
-    } else {
-      showError(error.message);
-    }
-  } finally {
-    $("run").disabled = false;
-  }
+  const tied = { ...tieToPlan(batch, plan), reason: fields.reason.value.trim() };
+  const { reply, refusal } = await submitBatch({ ring, what: plan.summary, batch: tied, dialog });
+  if (reply) onRun?.(reply);
+  if (!refusal) return;
+  $("run").disabled = false;
+  const planIsOutdated = refusal.status === 409;
+  if (planIsOutdated) await preview();
+  if (dialog.isOpen) showError(refusal.message);
 }
 
-onAction("propose", ({ kind, member = "", epoch = "" }) => {
+function open({ title, batch, onRun }) {
+  const { ring } = model.ring.live;
+  asked = { ring, batch, onRun };
+  $("run").disabled = false;
+  show($("propose-title"), title);
+  afterEdit();
+  asked.dialog = openDialog($("propose"));
+}
+
+// proposeBatch opens the dialog on a batch that is complete, and previews it at once. onRun, if
+// given, is called with the change once that is stored.
+export function proposeBatch({ title, batch, onRun }) {
+  form.reset();
+  open({ title, batch, onRun });
+  preview();
+}
+
+// afterKindChosen keeps what was entered for one kind of change out of another.
+function afterKindChosen(nodes) {
+  const member = fields.kind.value === "reweight" && nodes.find(({ id }) => id === fields.member.value);
+  fields.weight.value = member?.weight ?? "";
+  fields.force.checked = false;
+}
+
+onAction("propose", ({ kind, member = "", newcomer = "", epoch = "" }) => {
   const { name, nodes, held } = model.ring.live.ring;
-  ringName = name;
   form.reset();
   fields.kind.value = kind;
   fields.member.value = member;
+  fields.newcomer.value = newcomer;
   fields.epoch.value = epoch;
-  fields.weight.value = nodes.find(({ id }) => id === member)?.weight ?? "";
+  afterKindChosen(nodes);
   fields.kind.querySelector("[value=resume]").hidden = !held;
   const memberOptions = nodes.map(({ id }) => h("option", { value: id }));
   show($("members"), memberOptions);
-  show($("propose-title"), `Change ring ${name}`);
-  afterEdit();
-  $("propose").showModal();
+  const returnToPresent = () => view().ring === name && navigate({ epoch: "" });
+  open({ title: `Change ring ${name}`, onRun: returnToPresent });
 });
 
 form.addEventListener("input", ({ target }) => {
+  if (target === fields.kind) afterKindChosen(asked.ring.nodes);
   const leavesPlanAlone = target === fields.reason || target === fields.consent;
   if (!leavesPlanAlone) afterEdit();
 });

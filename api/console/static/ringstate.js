@@ -1,42 +1,79 @@
-// What is known of one ring, and which parts of it need fetching again.
+// What is known of one ring, and which parts of it need fetching again. What depends on the view
+// is handed out only for the view that it was fetched for, so nothing shows under another's name.
 
 import { get, getOrRefusal, ringPath, serverNow } from "./api.js";
 import { Epochs } from "./epochs.js";
+import { view } from "./view.js";
 
 // How often the facts that make no epoch, such as load, are fetched.
 const slowPollMs = 2000;
 const endedChangesShown = 5;
 
+// subjectsOf says what each fetched value is about, in a view.
+function subjectsOf({ epoch, key, hash }) {
+  return { past: epoch, route: JSON.stringify([epoch, key, hash]), owners: JSON.stringify([key, hash]) };
+}
+
+// withoutMarks returns an overview in which no node's ranges are marked.
+function withoutMarks(overview) {
+  if (!overview?.sectors) return overview;
+  overview.unmarked ??= { ...overview, sectors: overview.sectors.map((sector) => ({ ...sector, chosen: 0 })) };
+  return overview.unmarked;
+}
+
 export class RingState {
-  // live is the overview of the present epoch.
-  live = null;
-  // past is the overview of the epoch in view, or {refusal}, if the view is of the past.
-  past = null;
   // changes are the open ones and the last few that ended, newest first.
   changes = [];
   // condition says how much of the ring is served now, and which nodes run outside it.
   condition = null;
-  load = null;
-  // health is the coordinator's, which says whether its store is full.
-  health = null;
-  // ahead lists, on a held ring, the nodes that have seen ranges move after the backup.
-  ahead = null;
-  // route says where the key in view goes, and owners lists all that it has had.
-  route = null;
-  owners = null;
   // fetchedAt is used in place of the present time, so that the page's clocks stop while it is out of contact.
   fetchedAt = 0;
   // isStale says that there may be a newer epoch than live.
   isStale = true;
 
-  // #fetchedFor holds, for each of the fields above, the inputs with which it was last fetched.
-  #fetchedFor = {};
-  // #liveNode is the node that live was fetched for.
+  // #fetched holds, by name, each value that #update has fetched, with its subject and version.
+  #fetched = {};
+  #live = null;
+  // #liveNode is the node whose ranges #live marks.
   #liveNode;
 
   constructor(name) {
     this.name = name;
     this.epochs = new Epochs(name);
+  }
+
+  // live is the overview of the present epoch.
+  get live() {
+    return this.#liveNode === view().node ? this.#live : withoutMarks(this.#live);
+  }
+
+  // past is the overview of the epoch in view, or {refusal}, if the view is of the past.
+  get past() {
+    const past = this.#valueFor("past");
+    return this.#fetched.past?.version === view().node ? past : withoutMarks(past);
+  }
+
+  // route says where the key in view goes, and owners lists all that it has had.
+  get route() {
+    return this.#valueFor("route");
+  }
+
+  get owners() {
+    return this.#valueFor("owners");
+  }
+
+  get load() {
+    return this.#valueFor("load");
+  }
+
+  // health is the coordinator's, which says whether its store is full.
+  get health() {
+    return this.#valueFor("health");
+  }
+
+  // isAwaited says that the epoch in view has not come yet, so that there is nothing to draw.
+  get isAwaited() {
+    return Boolean(this.#live && view().epoch && !this.past);
   }
 
   // shown is the overview that the panels draw.
@@ -56,39 +93,49 @@ export class RingState {
   }
 
   // refresh fetches what a view needs.
-  async refresh({ epoch, node, key, hash }) {
+  async refresh(wanted) {
+    const { epoch, node, key, hash } = wanted;
     if (this.isStale || this.#liveNode !== node) await this.#refreshLive(node);
-    const { uid, held, epoch: presentEpoch } = this.live.ring;
+    const presentEpoch = this.#live.ring.epoch;
     const sought = key ? { key } : hash && { hash };
     const tick = Math.floor(Date.now() / slowPollMs);
+    const update = (name, version, fetchValue) => this.#update(name, subjectsOf(wanted)[name], version, fetchValue);
     await Promise.all([
       this.#refreshChanges(),
       this.#refreshCondition(),
-      this.#update("load", [uid, tick], () => this.#getOrRefusal("load")),
-      this.#update("health", [tick], () => get("../healthz").catch(() => null)),
-      this.#update("ahead", [uid, held && tick], () => held && this.#getAhead()),
-      this.#update("past", [uid, epoch, node], () => epoch && this.#getOrRefusal("overview", { epoch, node })),
-      this.#update("route", [uid, sought, epoch || presentEpoch], () => sought && this.#getOrRefusal("lookup", { ...sought, epoch })),
-      this.#update("owners", [uid, sought, presentEpoch], () => sought && this.#getOrRefusal("tenures", sought)),
+      update("load", tick, () => this.#getOrRefusal("load")),
+      update("health", tick, () => get("../healthz").catch(() => null)),
+      update("past", node, () => epoch && this.#getOrRefusal("overview", { epoch, node })),
+      update("route", epoch || presentEpoch, () => sought && this.#getOrRefusal("lookup", { ...sought, epoch })),
+      update("owners", presentEpoch, () => sought && this.#getOrRefusal("tenures", sought)),
     ]);
     this.fetchedAt = serverNow();
   }
 
-  // #update sets a field to what fetchValue returns, unless its inputs are those of the last time.
-  async #update(field, inputs, fetchValue) {
-    const encoded = JSON.stringify(inputs);
-    if (this.#fetchedFor[field] === encoded) return;
-    this[field] = await fetchValue();
-    this.#fetchedFor[field] = encoded;
+  // #update fetches a value, unless it has that version of that subject already.
+  async #update(name, subject, version, fetchValue) {
+    const fetched = this.#fetched; // if the ring is made again meanwhile, the value goes with the old one
+    if (fetched[name] && fetched[name].subject === subject && fetched[name].version === version) return;
+    fetched[name] = { subject, version, value: await fetchValue() };
+  }
+
+  // #valueFor returns a fetched value, or null if it is about anything but what is in view.
+  #valueFor(name) {
+    const { subject, value } = this.#fetched[name] ?? {};
+    return (subject === subjectsOf(view())[name] && value) || null;
   }
 
   #getOrRefusal(part, query) {
     return getOrRefusal(ringPath(this.name, part), query);
   }
 
-  async #getAhead() {
-    const ring = await get(ringPath(this.name));
-    return ring.ahead;
+  // #forget drops all that was known of an earlier ring of this name.
+  #forget() {
+    this.epochs = new Epochs(this.name);
+    this.#fetched = {};
+    this.#live = null;
+    this.changes = [];
+    this.condition = null;
   }
 
   async #refreshLive(node) {
@@ -96,10 +143,10 @@ export class RingState {
     this.isStale = false;
     try {
       const live = await get(ringPath(this.name, "overview"), { node });
-      const wasMadeAgain = this.live && live.ring.uid !== this.live.ring.uid;
-      if (wasMadeAgain) this.epochs = new Epochs(this.name);
+      const wasMadeAgain = this.#live && live.ring.uid !== this.#live.ring.uid;
+      if (wasMadeAgain) this.#forget();
       await this.epochs.fetchNewer();
-      this.live = live;
+      this.#live = live;
       this.#liveNode = node;
     } catch (error) {
       this.isStale = true;
@@ -115,6 +162,9 @@ export class RingState {
   // Open changes, and what they wait for, make no epoch. So they are fetched in every round.
   async #refreshChanges() {
     const reply = await get(ringPath(this.name, "changes"), { ended: endedChangesShown });
+    const states = (changes) => changes.map(({ id, state }) => `${id} ${state}`).join();
+    // Cordons and the pace take effect as soon as their change is stored, without an epoch.
+    if (states(reply.changes) !== states(this.changes)) this.isStale = true;
     this.changes = reply.changes;
   }
 }

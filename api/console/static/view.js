@@ -3,9 +3,19 @@
 const fieldNames = ["ring", "epoch", "node", "key", "hash"];
 
 // view returns all the fields, with "" for those that are not set.
-export function view() {
-  const params = new URLSearchParams(location.hash.slice(1));
+export const view = () => viewAt(location);
+
+function viewAt({ hash }) {
+  const params = new URLSearchParams(hash.slice(1));
   return Object.fromEntries(fieldNames.map((name) => [name, params.get(name) ?? ""]));
+}
+
+// onRingChange calls handle when the view goes to another ring, whether by a link or by Back.
+export function onRingChange(handle) {
+  addEventListener("hashchange", ({ oldURL, newURL }) => {
+    const [before, after] = [oldURL, newURL].map((url) => viewAt(new URL(url)).ring);
+    if (before && before !== after) handle();
+  });
 }
 
 // link returns the address of this view with some of its fields changed. "" clears one.

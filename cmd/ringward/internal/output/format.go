@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ringward/ringward/ring/change"
 )
 
 // Uint shows an epoch, a hash or the id of a change.
@@ -17,13 +19,8 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// Percent shows a fraction, and never shows one above zero as zero.
-func Percent(fraction float64) string {
-	if fraction > 0 && fraction < 0.0005 {
-		return "<0.1%"
-	}
-	return strconv.FormatFloat(100*fraction, 'f', 1, 64) + "%"
-}
+// Percent shows a fraction as the coordinator's own sentences do.
+func Percent(fraction float64) string { return change.Percent(fraction) }
 
 // IDs joins ids with commas, and quotes any that could be taken for two.
 func IDs(ids []string) string {

@@ -32,14 +32,8 @@ func Plan(w io.Writer, ringName string, plan change.Plan) error {
 	if err := shareTable(w, plan.Nodes, effects); err != nil {
 		return err
 	}
-	if plan.Moved > 0 {
-		output.Line(w, "Moves %s of all replicas; the least possible is %s.", output.Percent(plan.Moved), output.Percent(plan.Least))
-	}
-	for _, id := range plan.NotMembers {
-		output.Line(w, "Note: %s is not a member.", id)
-	}
-	if plan.UnderWay != 0 {
-		output.Line(w, "Change %d does this already.", plan.UnderWay)
+	if !plan.NothingToDo { // that is said last, as the command's result
+		output.Line(w, "%s", plan.Outcome)
 	}
 	for _, note := range plan.Notes {
 		if note != plan.Refusal {
@@ -47,9 +41,9 @@ func Plan(w io.Writer, ringName string, plan change.Plan) error {
 		}
 	}
 	for _, wait := range plan.WaitingOn {
-		output.Line(w, "Will wait: %s", wait.Why)
+		output.Line(w, "Will wait: %s", waitText(wait))
 	}
-	return rangesAtRisk(w, plan.AtRisk)
+	return rangesAtRisk(w, plan.Risk, plan.AtRisk)
 }
 
 // DryRun shows a plan that is not going to be carried out.
@@ -58,21 +52,20 @@ func DryRun(w io.Writer, ringName string, plan change.Plan) error {
 		return err
 	}
 	if plan.NothingToDo {
-		output.Line(w, "Nothing to do: ring %s is already so.", ringName)
+		output.Line(w, "%s", plan.Outcome)
 	}
 	output.Line(w, "This was a dry run: nothing was changed.")
 	return nil
 }
 
-func rangesAtRisk(w io.Writer, atRisk []change.Assignment) error {
+func rangesAtRisk(w io.Writer, risk string, atRisk []change.Assignment) error {
 	if len(atRisk) == 0 {
 		return nil
 	}
-	fraction := change.SpansOf(atRisk).Fraction()
-	output.Line(w, "At risk: the data of %s of the keys, in %s.", output.Percent(fraction), output.Count(len(atRisk), "range"))
+	output.Line(w, "%s", risk)
 	t := output.NewTable(w, "FIRST", "LAST", "OWNERS")
-	for _, risk := range firstRows(atRisk) {
-		t.Row(output.Uint(risk.First), output.Uint(risk.Last), output.IDs(risk.Owners))
+	for _, rg := range firstRows(atRisk) {
+		t.Row(output.Uint(rg.First), output.Uint(rg.Last), output.IDs(rg.Owners))
 	}
 	if err := t.Flush(); err != nil {
 		return err

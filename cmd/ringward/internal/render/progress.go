@@ -77,7 +77,7 @@ func (p *Progress) showStage(status change.Status) {
 		p.line(stage(status), "under way")
 	}
 	for _, wait := range status.WaitingOn {
-		p.line(stage(status), wait.Why)
+		p.line(stage(status), waitText(wait))
 	}
 	p.shown = status
 	p.shownAt = time.Now()

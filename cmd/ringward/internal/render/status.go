@@ -31,7 +31,6 @@ func Status(w io.Writer, r wire.Ring, changes []change.Status) error {
 	availability(w, r.Report)
 	headline(w, r)
 	warnings(w, r)
-	hold(w, r)
 	exceptions(w, r.Exceptions)
 	openChanges(w, slices.Concat(running, pending))
 	if err := notableNodes(w, r); err != nil {
@@ -51,6 +50,9 @@ func Change(w io.Writer, status change.Status) {
 		asked += ": " + status.Reason
 	}
 	output.Line(w, "  asked %s", asked)
+	if status.HeldUp != nil {
+		output.Line(w, "  %s: %s", status.HeldUp.Title, status.HeldUp.Why)
+	}
 	if status.TakingBack != "" {
 		output.Line(w, "  being taken back: %s", status.TakingBack)
 	}
@@ -58,7 +60,7 @@ func Change(w io.Writer, status change.Status) {
 		output.Line(w, "  %s", progressText(*status.Progress))
 	}
 	for _, wait := range status.WaitingOn {
-		output.Line(w, "  waiting: %s", wait.Why)
+		output.Line(w, "  waiting: %s", waitText(wait))
 	}
 	if status.Error != "" {
 		output.Line(w, "  error: %s", status.Error)
@@ -86,22 +88,17 @@ func warnings(w io.Writer, r wire.Ring) {
 	if hasMembers && r.Unwritable > 0 {
 		output.Line(w, "NO WRITES: %s of the keys have too few owners for a write to succeed.", output.Percent(r.Unwritable))
 	}
+	if r.Hold != "" {
+		output.Line(w, "HELD: %s.", r.Hold)
+	}
 }
 
-// hold says what a ring that is held after a restore waits for.
-func hold(w io.Writer, r wire.Ring) {
-	if r.Held == 0 {
-		return
+// waitText adds when a wait ends, in the user's zone.
+func waitText(wait change.Wait) string {
+	if wait.Until.IsZero() {
+		return wait.Why
 	}
-	const held = "HELD: restored from a backup of epoch %d"
-	switch {
-	case len(r.Ahead) > 0:
-		output.Line(w, held+", but ranges moved after it, as %s has seen. Restore again, with its ring file as --ring-file.", r.Held, change.Some(r.Ahead))
-	case len(r.Nodes) == 0:
-		output.Line(w, held+", which has no members. If none has joined since, 'ringward resume %s'.", r.Held, r.Name)
-	default:
-		output.Line(w, held+". Nothing moves until all nodes are back, or 'ringward resume %s'.", r.Held, r.Name)
-	}
+	return wait.Why + ", until " + output.Time(wait.Until)
 }
 
 func openChanges(w io.Writer, open []change.Status) {
