@@ -13,7 +13,10 @@ import (
 type Groups struct {
 	// groups past its length keep their arrays for the next use.
 	groups []group
-	byID   map[string]int
+	// numbers has the number of each key's owner.
+	numbers []uint16
+	// places has for each such number the place of its group plus one, or 0.
+	places []int
 }
 
 type group struct {
@@ -26,32 +29,33 @@ type group struct {
 // owner is not enough to write: see call.Many.
 func (g *Groups) ByOwner(r *ring.Ring, keys []string) bool {
 	g.groups = g.groups[:0]
-	clear(g.byID)
-	for i, key := range keys {
-		owner, ok := r.Owner(key)
-		if !ok {
-			g.groups = g.groups[:0]
-			return false
+	clear(g.places)
+	g.numbers = slices.Grow(g.numbers[:0], len(keys))[:len(keys)]
+	r.OwnerNumbers(keys, g.numbers)
+	for i, number := range g.numbers {
+		if int(number) >= len(g.places) || g.places[number] == 0 {
+			owner, ok := r.OwnerByNumber(number)
+			if !ok {
+				g.groups = g.groups[:0]
+				return false
+			}
+			g.add(owner, int(number))
 		}
-		place, seen := g.byID[owner.ID]
-		if !seen {
-			place = g.add(owner)
-		}
-		g.groups[place].indexes = append(g.groups[place].indexes, i)
+		one := &g.groups[g.places[number]-1]
+		one.indexes = append(one.indexes, i)
 	}
 	return true
 }
 
-// add starts an empty group, and returns its place.
-func (g *Groups) add(owner ring.Owner) int {
+// add starts an empty group.
+func (g *Groups) add(owner ring.Owner, number int) {
 	place := len(g.groups)
 	g.groups = slices.Grow(g.groups, 1)[:place+1]
 	g.groups[place] = group{owner: owner, indexes: g.groups[place].indexes[:0]}
-	if g.byID == nil {
-		g.byID = map[string]int{}
+	for len(g.places) <= number {
+		g.places = append(g.places, 0)
 	}
-	g.byID[owner.ID] = place
-	return place
+	g.places[number] = place + 1
 }
 
 // All gives each owner with the indexes of its keys, in rising order. They are good

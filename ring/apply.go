@@ -30,6 +30,11 @@ func (r *Ring) apply(d *Delta) (*Ring, error) {
 			return nil, err
 		}
 	}
+	for i := range next.members {
+		if !next.members[i].Up {
+			next.numDown++
+		}
+	}
 	next.checksum = next.computeChecksum()
 	return next, nil
 }
@@ -86,7 +91,7 @@ func (r *Ring) applyNodes(d *Delta) (stale uint64, err error) {
 			m.Node, m.sum = n, nodeChecksum(&n)
 		default:
 			*m = newMember(n, m.soleOwner.number)
-			r.byNumber[m.soleOwner.number] = m.soleOwner.first
+			r.byNumber[m.soleOwner.number] = Owner{n.ID, n.Addr}
 			stale |= m.soleOwner.mask
 		}
 	}
@@ -178,7 +183,7 @@ func (r *Ring) applyRanges(ranges []Range, stale uint64) error {
 	if cap(b.out) > len(b.out)*3/2 {
 		b.out = slices.Clone(b.out) // the delta replaced many entries, and the epoch would keep the room for both
 	}
-	r.index = newIndex(b.out)
+	r.index = newIndex(b.out, r.settings.Replicas)
 	return nil
 }
 

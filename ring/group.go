@@ -16,15 +16,19 @@ type member struct {
 // group is a range's owners with their addresses, in the lists that a lookup
 // returns. Ranges and epochs that have the same owners share one group.
 type group struct {
-	first  Owner  // read[0], without the extra load
-	number uint16 // first's place in Ring.byNumber
-	read   []Owner
-	moving *movingOwners // nil unless the range moves
+	routing
+	number uint16 // the place of read[0] in Ring.byNumber, or 0
 	owners []string
 	sum    uint64 // ownersChecksum
 	// mask has the nodeBit of each owner, old or new. It is a one-word Bloom filter:
 	// a node whose bit is not set is certainly not in the group.
 	mask uint64
+}
+
+// routing is the part of a group that a Route answers from.
+type routing struct {
+	read   []Owner
+	moving *movingOwners // nil unless the range moves
 }
 
 // movingOwners is the part of a group that only a moving range has.
@@ -55,7 +59,7 @@ func (g *group) equal(other *group) bool {
 func newMember(n Node, number uint16) member {
 	m := member{Node: n, sum: nodeChecksum(&n)}
 	owner, ids := Owner{n.ID, n.Addr}, []string{n.ID}
-	m.soleOwner = &group{first: owner, number: number, read: []Owner{owner}, owners: ids, sum: ownersChecksum(Range{Owners: ids}), mask: nodeBit(n.ID)}
+	m.soleOwner = &group{routing: routing{read: []Owner{owner}}, number: number, owners: ids, sum: ownersChecksum(Range{Owners: ids}), mask: nodeBit(n.ID)}
 	return m
 }
 
@@ -65,6 +69,22 @@ type groupCache struct {
 	// old is the index of the epoch before. It is empty for a snapshot.
 	old   index
 	bySum map[uint64]*group
+	// found has the members that the group being made has named so far.
+	found []*member
+}
+
+// member is Ring.member, but searches only once for a node that is both an old and a new owner.
+func (c *groupCache) member(id string) *member {
+	for _, m := range c.found {
+		if m.ID == id {
+			return m
+		}
+	}
+	m := c.ring.member(id)
+	if m != nil {
+		c.found = append(c.found, m)
+	}
+	return m
 }
 
 // groupOf returns the group for the owners of a range.
@@ -92,6 +112,7 @@ func (c *groupCache) newGroup(rg Range) (*group, error) {
 	was, wasMoving := c.groupBefore(rg.First)
 	var oldBuffer, newBuffer [MaxReplicas]Owner
 	g := new(group)
+	c.found = c.found[:0]
 	oldOwners, oldMask, err := c.appendOwners(oldBuffer[:0], rg.Owners)
 	if err != nil {
 		return nil, err
@@ -120,8 +141,7 @@ func (c *groupCache) newGroup(rg Range) (*group, error) {
 		g.moving = m
 	}
 	if len(g.read) > 0 {
-		g.first = g.read[0]
-		g.number = c.ring.member(g.first.ID).soleOwner.number
+		g.number = c.member(g.read[0].ID).soleOwner.number
 	}
 	return g, nil
 }
@@ -144,11 +164,11 @@ func (c *groupCache) appendOwners(owners []Owner, ids []string) (_ []Owner, mask
 		if slices.Contains(ids[:i], id) {
 			return nil, 0, fmt.Errorf("node %q owns one range twice", id)
 		}
-		m := c.ring.member(id)
+		m := c.member(id)
 		if m == nil {
 			return nil, 0, fmt.Errorf("owner %q is not a member", id)
 		}
-		owners = append(owners, m.soleOwner.first)
+		owners = append(owners, Owner{m.ID, m.Addr})
 		mask |= m.soleOwner.mask
 	}
 	return owners, mask, nil

@@ -3,8 +3,6 @@ package ring
 import (
 	"crypto/md5"
 	"encoding/binary"
-	"hash/crc32"
-	"runtime"
 	"strings"
 	"unsafe"
 
@@ -80,43 +78,6 @@ func (h Hash) sum(key string) uint64 {
 		return xxhash.Sum64String(key)
 	}
 	return uint64(sum) << 32
-}
-
-// crc32IEEE is crc32.ChecksumIEEE for a string that must stay off the heap.
-func crc32IEEE(key string) uint32 {
-	// For a shorter key, hash/crc32 runs the loop below too, but behind calls
-	// that cost as much as the loop does.
-	const shortestForLibrary = 16
-	if len(key) >= shortestForLibrary {
-		return crc32.ChecksumIEEE(borrowBytes(key))
-	}
-	table, sum := crc32.IEEETable, ^uint32(0)
-	for i := range len(key) {
-		sum = sum>>8 ^ table[byte(sum)^key[i]]
-	}
-	return ^sum
-}
-
-// borrowBytes returns a key's own bytes, out of sight of escape analysis. They
-// may only go to a function that neither keeps nor modifies them. hash/crc32 does
-// neither, but it calls through a function value, so the compiler would move
-// every caller's key to the heap, whichever hash the ring has.
-func borrowBytes(key string) []byte {
-	address := uintptr(unsafe.Pointer(unsafe.StringData(key)))
-	data := *(**byte)(unsafe.Pointer(&address))
-	runtime.KeepAlive(key)
-	return unsafe.Slice(data, len(key))
-}
-
-// crc16 has CRC-16/XMODEM in its low half. The high half is what was shifted
-// out of it: Redis drops that, and twemproxy keeps it.
-func crc16(key string) (sum uint32) {
-	for i := range len(key) {
-		x := byte(sum>>8) ^ key[i]
-		x ^= x >> 4
-		sum = sum<<8 ^ uint32(uint16(x)<<12^uint16(x)<<5^uint16(x))
-	}
-	return sum
 }
 
 // signed widens a byte as twemproxy does on x86, where a C char has a sign.

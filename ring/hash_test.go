@@ -45,6 +45,16 @@ func TestCRC32OfEveryLength(t *testing.T) {
 	}
 }
 
+func TestCRC16OfEveryLength(t *testing.T) {
+	var key []byte
+	var byteByByte uint32
+	for i := range 200 {
+		assert.Equal(t, byteByByte, crc16(string(key)), "%d bytes", i)
+		key = append(key, byte(37*i+200))
+		byteByByte = crc16Step(byteByByte, key[i])
+	}
+}
+
 func TestAdoptedHashesPutTheEmptyKeyAtZero(t *testing.T) {
 	for _, h := range hashes {
 		assert.Equal(t, h != XXH64, h.sum("") == 0, h)

@@ -28,12 +28,23 @@ type index struct {
 	table   []uint32
 	shift   uint8
 	entries []entry
-	sum     uint64 // the entries' part of the ring's checksum
+	// routings has a copy of each entry's routing, if the ring has replicas. Nearly
+	// every range then has a group of its own. Those are too many for the processor's
+	// cache, and with the copy a lookup gets from the table to the owners without one.
+	routings []routing
+	sum      uint64 // the entries' part of the ring's checksum
 }
 
-func newIndex(entries []entry) index {
+func newIndex(entries []entry, replicas int) index {
+	var routings []routing
+	if replicas > 1 {
+		routings = make([]routing, len(entries))
+	}
 	var cuts, sum uint64
-	for _, e := range entries {
+	for i, e := range entries {
+		if i < len(routings) {
+			routings[i] = e.group.routing
+		}
 		cuts |= e.last + 1
 		sum = mix(sum, mix(mix(e.last, e.version), e.group.sum))
 	}
@@ -46,7 +57,7 @@ func newIndex(entries []entry) index {
 		slotBits = max(min(slotBits, cutBits), 1)
 		return uint8(64 - slotBits)
 	}
-	x := index{ownersShift: shiftFor(21), shift: shiftFor(16), entries: entries, sum: sum}
+	x := index{ownersShift: shiftFor(21), shift: shiftFor(16), entries: entries, routings: routings, sum: sum}
 	// Here and below, &63 spares the compiler its check for a shift of 64 or more.
 	x.firstOwners, x.table = fillFirstOwners(entries, x.ownersShift&63), fillTable(entries, x.shift&63)
 	return x
@@ -100,9 +111,21 @@ func fillFirstOwners(entries []entry, shift uint8) []uint16 {
 
 func (x *index) firstOwnerNumber(hash uint64) uint16 { return x.firstOwners[hash>>(x.ownersShift&63)] }
 
-// firstInSlot returns the first entry of a hash's slot. It is small enough to be
-// inlined. In the rare case that the entry ends before the hash, call position.
-func (x *index) firstInSlot(hash uint64) *entry { return &x.entries[x.table[hash>>(x.shift&63)]] }
+// searchOwnerNumber is for a slot whose firstOwnerNumber is 0. It gives 0 only if the range has no owner.
+func (x *index) searchOwnerNumber(hash uint64) uint16 {
+	return x.entries[x.position(hash)].group.number
+}
+
+// firstInSlot returns the position of the first entry of a hash's slot. It is small enough
+// to be inlined. In the rare case that the entry ends before the hash, call position.
+func (x *index) firstInSlot(hash uint64) int { return int(x.table[hash>>(x.shift&63)]) }
+
+func (x *index) routingAt(i int) *routing {
+	if i < len(x.routings) {
+		return &x.routings[i]
+	}
+	return &x.entries[i].group.routing
+}
 
 // position returns where in entries the range of a hash is.
 func (x *index) position(hash uint64) int {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -109,6 +110,7 @@ func TestLookupsAndDeltasAgreeWithANaiveModel(t *testing.T) {
 				model := randomRanges(rng, cuts(n), 1)
 				draft := draftOf(model...)
 				draft.Phase = []Phase{Transfer, Cutover}[n%2]
+				draft.Settings.Replicas = 1 + n%3 // with replicas, routes come from a table of their own
 				r, err := Build(draft)
 				require.NoError(t, err)
 				for range 6 {
@@ -150,12 +152,43 @@ func TestKeysAreLookedUpByTheirHashWithoutAllocating(t *testing.T) {
 	}))
 }
 
+func TestKeysInBulkHaveTheOwnersThatTheyHaveAlone(t *testing.T) {
+	rng := rand.New(rand.NewPCG(5, 6))
+	lasts, keys := make([]uint64, 500), make([]string, 3000)
+	for i := range lasts {
+		lasts[i] = rng.Uint64()
+	}
+	for i := range keys {
+		keys[i] = "{" + strconv.Itoa(i) + "}key"
+	}
+	numbers := make([]uint16, len(keys))
+	for hash, tag := range map[Hash]string{XXH64: "", CRC32a: "{}"} {
+		draft := draftOf(randomRanges(rng, lasts, 1)...)
+		draft.Settings.Hash, draft.Settings.HashTag, draft.Settings.Replicas = hash, tag, 3
+		r, err := Build(draft)
+		require.NoError(t, err)
+		require.Zero(t, testing.AllocsPerRun(1, func() { r.OwnerNumbers(keys, numbers) }))
+		for i, key := range keys {
+			want := r.RangeOf(r.Hash(key)).Readers(r.Phase())[0]
+			owner, _ := r.OwnerByNumber(numbers[i])
+			require.Equal(t, want, owner.ID, key)
+			require.Equal(t, r.RouteOfHash(r.Hash(key)), r.Route(key), key)
+		}
+	}
+}
+
 func TestARingWithNoMembersHasNoOwner(t *testing.T) {
 	r, err := New("r", "u", Defaults(), noon)
 	require.NoError(t, err)
 	_, ok := r.Owner("key")
 	require.False(t, ok)
 	require.Empty(t, r.Route("key").Write())
+	_, ok = r.Route("key").Owner()
+	require.False(t, ok)
+	numbers := []uint16{1}
+	r.OwnerNumbers([]string{"key"}, numbers)
+	_, ok = r.OwnerByNumber(numbers[0])
+	require.False(t, ok)
 }
 
 func TestPartitionsTileTheHashSpace(t *testing.T) {

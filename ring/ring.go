@@ -45,6 +45,7 @@ type Ring struct {
 	settings  Settings
 	held      uint64
 	members   []member // sorted by id
+	numDown   int
 	checksum  uint64
 
 	sharesOnce sync.Once
@@ -89,6 +90,9 @@ func (r *Ring) Checksum() uint64 { return r.checksum }
 
 // NumNodes returns the number of members.
 func (r *Ring) NumNodes() int { return len(r.members) }
+
+// NumDown returns the number of members that are not up.
+func (r *Ring) NumDown() int { return r.numDown }
 
 // Nodes returns a copy of the members, sorted by id.
 func (r *Ring) Nodes() []Node {

@@ -65,6 +65,9 @@ func AppendRoute(b []byte, r *ring.Ring, route ring.Route) []byte {
 
 // DownOwners returns those of a route's nodes that are down.
 func DownOwners(r *ring.Ring, route ring.Route) []ring.Owner {
+	if r.NumDown() == 0 {
+		return nil // searching for each owner would take longer than writing the route
+	}
 	var down []ring.Owner
 	for _, owner := range route.Write() {
 		if n, _ := r.Node(owner.ID); !n.Up {
