@@ -2,6 +2,7 @@ package wire
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
@@ -92,6 +93,9 @@ func appendIDs(b []byte, owners []ring.Owner) []byte {
 // of which JSON needs just two characters escaped.
 func appendText(b []byte, text string) []byte {
 	b = append(b, '"')
+	if strings.IndexByte(text, '"') < 0 && strings.IndexByte(text, '\\') < 0 {
+		return append(append(b, text...), '"')
+	}
 	for i := range len(text) {
 		if c := text[i]; c == '"' || c == '\\' {
 			b = append(b, '\\')
