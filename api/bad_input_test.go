@@ -23,6 +23,9 @@ func TestBadInputIsRefusedByNameAndChangesNothing(t *testing.T) {
 		status           int
 		call, body, word string
 	}{
+		{422, "POST r/changes", `{"join":[{"id":"c","addr":""}]}`, "field join[0].addr: "},
+		{409, "POST r/changes", `{"leave":["a"],"if_uid":"other"}`, "made again"},
+		{409, "POST r/changes/1/abort?if_uid=other", ``, "made again"},
 		{422, "PUT Bad", ``, "lower-case"},
 		{422, "PUT a%2Fb", ``, "ring name"},
 		{422, "PUT x", `{"partitions":0}`, "partitions"},

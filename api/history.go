@@ -46,7 +46,10 @@ func (s *server) listEpochs(ctx context.Context, in *listEpochsInput) (*reply[wi
 	page, more, err := s.coordinator.History(ctx, in.Ring, change.Filter{
 		Before: in.Before, Limit: in.Limit, Node: in.Node, Since: in.Since, Until: in.Until, Settled: in.Settled,
 	})
-	epochs := wire.Epochs{Epochs: page}
+	epochs := wire.Epochs{Epochs: make([]change.Entry, len(page))} // the page is shared
+	for i, entry := range page {
+		epochs.Epochs[i] = entry.InWords()
+	}
 	if more {
 		epochs.Before = page[len(page)-1].Epoch
 	}

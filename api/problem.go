@@ -59,6 +59,9 @@ func (s *server) problemOf(err error) *wire.Problem {
 	return problem(http.StatusInternalServerError, err.Error())
 }
 
+// placeInRequest puts huma's locations, such as body.join[0].addr, into words.
+var placeInRequest = strings.NewReplacer("body.", "field ", "query.", "parameter ")
+
 // validationProblem puts what huma found wrong with a request into the detail.
 // It leaves the values out, which can be as large as the body.
 func validationProblem(status int, summary string, errs ...error) huma.StatusError {
@@ -66,7 +69,7 @@ func validationProblem(status int, summary string, errs ...error) huma.StatusErr
 	var causes []string
 	for _, err := range errs[:min(len(errs), shown)] {
 		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
-			causes = append(causes, fmt.Sprintf("%.100s: %.300s", detail.Location, detail.Message))
+			causes = append(causes, fmt.Sprintf("%.100s: %.300s", placeInRequest.Replace(detail.Location), detail.Message))
 		} else if err != nil {
 			causes = append(causes, err.Error())
 		}

@@ -89,10 +89,12 @@ func (c *Coordinator) Tenures(ctx context.Context, present *ring.Ring, hash uint
 func (c *Coordinator) readTenures(ctx context.Context, name string, newest, hash uint64) ([]change.Tenure, error) {
 	tenures := []change.Tenure{}
 	var lastOwners []string
+	var oldestKept uint64
 	for delta, err := range c.store.Deltas(ctx, name) {
 		if err != nil {
 			return nil, err
 		}
+		oldestKept = cmp.Or(oldestKept, delta.Epoch)
 		i := sort.Search(len(delta.Ranges), func(i int) bool { return delta.Ranges[i].Last >= hash })
 		touchesHash := i < len(delta.Ranges) && delta.Ranges[i].Contains(hash)
 		if !touchesHash || delta.Epoch > newest {
@@ -100,7 +102,8 @@ func (c *Coordinator) readTenures(ctx context.Context, name string, newest, hash
 		}
 		owners := append([]string{}, delta.Ranges[i].Readers(delta.Phase)...)
 		if !slices.Equal(owners, lastOwners) {
-			tenures = append(tenures, change.Tenure{Owners: owners, Epoch: delta.Epoch, Since: delta.Time})
+			beganEarlier := delta.Epoch == oldestKept && oldestKept > 1
+			tenures = append(tenures, change.Tenure{Owners: owners, Epoch: delta.Epoch, Since: delta.Time, AtLeast: beganEarlier})
 			lastOwners = owners
 		}
 	}

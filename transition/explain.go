@@ -64,6 +64,7 @@ func (s *State) StatusesWith(holdups Holdups) []change.Status {
 			status.State = change.Running
 			status.Phase = s.Ring.Phase()
 			status.WaitingOn = transitionWaits
+			status.Final = !s.Abortable(c.ID)
 		case len(status.WaitingOn) > 0 || s.isInstant(&c.Batch):
 		case s.Active != nil:
 			why := fmt.Sprintf("the transition of change %d is in %s and comes first", s.Active.Changes[0], s.Ring.Phase())

@@ -43,9 +43,23 @@ func (s *State) groups(ready []Change) [][]Change {
 		sorted = append(sorted, last)
 	}
 	for _, g := range groups {
-		sorted = append(sorted, g.changes)
+		sorted = append(sorted, splitAroundBounded(g.changes)...)
 	}
 	return sorted
+}
+
+// splitAroundBounded gives each change that has bounds a group of its own, so that it can be
+// checked alone. It keeps its place in line: its plan was made without bounds, and went by that.
+func splitAroundBounded(changes []Change) (groups [][]Change) {
+	start := 0
+	for i := range changes {
+		isLastOfGroup := i == len(changes)-1 || changes[i].Batch.Within != nil || changes[i+1].Batch.Within != nil
+		if isLastOfGroup {
+			groups = append(groups, changes[start:i+1:i+1])
+			start = i + 1
+		}
+	}
+	return groups
 }
 
 // rank orders groups before their turns do.
@@ -74,7 +88,7 @@ func (s *State) companionsOf(c *Change) companions {
 	b := &c.Batch
 	key := companions{rank: s.rankOf(b), reverses: c.reverses}
 	switch {
-	case b.Force || b.IfEpoch != 0 || b.Within != nil || b.Layout != nil:
+	case b.Force || b.IfEpoch != 0 || b.Layout != nil:
 		key.alone = c.ID
 	case key.rank != ordinaryRank:
 		key.rebuilds = slices.ContainsFunc(b.Replace, change.Replacement.Rebuilds)

@@ -62,6 +62,10 @@ func (h *history) planAndSubmit(b change.Batch, seen map[string]int) {
 	}
 	before := h.state
 	plan, planErr := before.Plan(spelled)
+	if planErr == nil && !b.Force && h.lastID%2 == 0 { // a plan is within its own bounds
+		before.Conclude(&plan)
+		b.TieTo(plan)
+	}
 	verdict, err := h.submit(b, "operator")
 	switch {
 	case planErr != nil:
@@ -107,6 +111,9 @@ func (h *history) runAndCompare(planned *transition.State, plan change.Plan, see
 	h.committed = func(*transition.Step) {}
 	// What others did in the same epochs, or asked for after the plan, is not in it.
 	status := h.ended[id]
+	if len(planned.Open) == 0 && h.lastID == id {
+		require.NotContains(h.t, status.Error, "the ring has changed", "%+v", plan)
+	}
 	if status.State != change.Done || !alone || h.lastID != id {
 		return
 	}

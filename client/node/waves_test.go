@@ -98,7 +98,7 @@ func TestAJoinerThatRestartsNearTheEndCopiesOneWaveAgain(t *testing.T) {
 	for _, entry := range history.Epochs {
 		rows = append(rows, entry.Summary)
 	}
-	require.Equal(t, []string{"join b", "b up", "b down"}, slices.DeleteFunc(rows, func(row string) bool { return row == "update b" }))
+	require.Equal(t, []string{"join b", "b up", "b down"}, slices.DeleteFunc(rows, func(row string) bool { return row == "update b (addr)" }))
 }
 
 func TestWhenOneOfTwoJoinersDiesTheOtherKeepsItsCopies(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/ringward/ringward/cmd/ringward/internal/timetext"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ringstore"
 )
@@ -92,9 +91,9 @@ func fractionFlag(cmd *cobra.Command, value **float64, name, usage string) {
 }
 
 // timeFlag takes a time that has passed.
-func timeFlag(cmd *cobra.Command, value *time.Time, name, usage string) {
+func timeFlag(cmd *cobra.Command, value *time.Time, parse func(string, time.Time) (time.Time, error), name, usage string) {
 	cmd.Flags().Func(name, usage, func(text string) error {
-		t, err := timetext.Parse(text, time.Now())
+		t, err := parse(text, time.Now())
 		*value = t
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/cmd/ringward/internal/output"
 	"github.com/ringward/ringward/cmd/ringward/internal/render"
+	"github.com/ringward/ringward/cmd/ringward/internal/timetext"
 	"github.com/ringward/ringward/ring/change"
 )
 
@@ -25,8 +26,8 @@ func historyCommand() *cobra.Command {
 	}
 	var filter change.Filter
 	cmd.Flags().StringVar(&filter.Node, "node", "", "only rows that name this `ID`")
-	timeFlag(cmd, &filter.Since, "since", "only rows from this `TIME` on, such as 14:05 or '10m ago'")
-	timeFlag(cmd, &filter.Until, "until", "only rows up to this `TIME`")
+	timeFlag(cmd, &filter.Since, timetext.Parse, "since", "only rows from this `TIME` on, such as 14:05 or '10m ago'")
+	timeFlag(cmd, &filter.Until, timetext.ParseUpTo, "until", "only rows up to this `TIME`")
 	limit := cmd.Flags().UintP("limit", "n", 20, "at most `N` rows; 0 is all")
 	phases := cmd.Flags().Bool("phases", false, "one row an epoch, with every phase of each transition")
 	return remoteCommand(cmd, func(c *call, args []string) error {

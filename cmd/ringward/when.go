@@ -23,7 +23,7 @@ func (w *when) Set(text string) error {
 		w.When = admin.When{Epoch: epoch}
 		return nil
 	}
-	t, err := timetext.Parse(text, time.Now())
+	t, err := timetext.ParseUpTo(text, time.Now())
 	w.When = admin.When{Time: t}
 	return err
 }

@@ -212,6 +212,16 @@ func (p *page) fill(selector, text string) {
 	p.press(text)
 }
 
+// set gives a field a value, and tells the page as typing would. It is quicker than fill.
+func (p *page) set(selector, value string) {
+	p.t.Helper()
+	p.until(`(e => {
+		if (!e?.checkVisibility()) return false;
+		e.value = %q;
+		return ["input", "change"].every(type => e.dispatchEvent(new Event(type, {bubbles: true})));
+	})(document.querySelector(%q))`, value, selector)
+}
+
 func (p *page) colorScheme(name string) {
 	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}},

@@ -1,6 +1,8 @@
 package console_test
 
 import (
+	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,11 +22,15 @@ func ringOf(t *testing.T, s *ringtest.Server) *ring.Ring {
 
 // reportHot reports these keys as all the load of ring "cache", and goes on doing so, since reports fade.
 func reportHot(t *testing.T, s *ringtest.Server, keys ...traffic.KeyRate) {
+	reportHotOn(t, s, "cache", keys...)
+}
+
+func reportHotOn(t *testing.T, s *ringtest.Server, name string, keys ...traffic.KeyRate) {
 	report := traffic.LoadReport{Reporter: "test", Keys: keys}
 	for _, key := range keys {
 		report.Partitions = append(report.Partitions, traffic.PartitionRate{Partition: ring.Partition(uint64(*key.Hash), ring.Defaults().Partitions), Rate: key.Rate})
 	}
-	_, err := s.Admin.ReportLoad(ringtest.Context(t), "cache", report)
+	_, err := s.Admin.ReportLoad(ringtest.Context(t), name, report)
 	require.NoError(t, err)
 	var reporting sync.WaitGroup
 	t.Cleanup(reporting.Wait)
@@ -33,7 +39,7 @@ func reportHot(t *testing.T, s *ringtest.Server, keys ...traffic.KeyRate) {
 		for t.Context().Err() == nil {
 			select {
 			case <-tick:
-				_, _ = s.Admin.ReportLoad(t.Context(), "cache", report)
+				_, _ = s.Admin.ReportLoad(t.Context(), name, report)
 			case <-t.Context().Done():
 			}
 		}
@@ -62,4 +68,14 @@ func TestLoadAndHotKeys(t *testing.T) {
 	p.click(`#load a[href*="hash="]`)
 	p.see("#route", "Hash 12345678901234567890")
 	p.screenshot("load")
+
+	// A report has room for the start of a long key, and that start is another key.
+	long := named(strings.Repeat("k", 300), 900)
+	long.Key = long.Key[:traffic.MaxKeyBytes]
+	ringtest.Create(t, s.Admin, "long", ringtest.Timed(0), "a", "b")
+	reportHotOn(t, s, "long", long)
+	p.goTo("ring=long")
+	p.see("#load", "kkk…")
+	eval[int](p, `document.querySelector('[aria-label="Hot keys"] a').click() ?? 0`)
+	p.see("#route", fmt.Sprint("Hash ", uint64(*long.Hash)))
 }

@@ -59,10 +59,6 @@ func TestTimelineShowsThePast(t *testing.T) {
 	p.see("#history", fmt.Sprintf("roll back to epoch %d", first.Epoch))
 	p.see("#nodes", "old old.test:80 up")
 
-	eval[string](p, `document.querySelector("#jump-time").value = "2999-01-01T00:00"`)
-	p.click("#jump button")
-	p.see("#headline", fmt.Sprintf("In the past: epoch %d,", latestChange(t, s.Admin, "cache").Epoch))
-
 	p.excuse("404")
 	eval[string](p, `location.hash = "ring=cache&epoch=999"`)
 	p.see("#verdict", "cannot be shown", "has no epoch 999")

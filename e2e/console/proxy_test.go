@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"bytes"
 	"io"
 	"log"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -49,4 +51,16 @@ func (p *proxy) intercept(matches func(*http.Request) bool, handler http.Handler
 			p.forward.ServeHTTP(w, r)
 		}
 	}))
+}
+
+// forwardTwice passes a request on two times, and drops the replies. Both must be a success.
+func (p *proxy) forwardTwice(t *testing.T, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	assert.NoError(t, err)
+	for range 2 {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		reply := httptest.NewRecorder()
+		p.forward.ServeHTTP(reply, r)
+		assert.Less(t, reply.Code, 300, reply.Body.String())
+	}
 }

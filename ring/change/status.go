@@ -1,6 +1,8 @@
 package change
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ringward/ringward/ring"
@@ -37,6 +39,7 @@ type Status struct {
 	Phase      ring.Phase `json:"phase,omitempty" doc:"The transition's phase, while a wave of the change runs."`
 	Progress   *Progress  `json:"progress,omitempty" doc:"How far an open change has come, from its first wave on."`
 	WaitingOn  []Wait     `json:"waiting_on"`
+	Final      bool       `json:"final,omitempty" doc:"The change is in the cutover of its last wave, and can no longer be aborted."`
 	HeldUp     *HeldUp    `json:"held_up,omitempty" doc:"Present while an open change needs attention: it waits for a member that is down, or has made no progress for 20 s."`
 	Error      string     `json:"error,omitempty" doc:"Why the change was aborted or failed."`
 	TakingBack string     `json:"taking_back,omitempty" doc:"Why the change will not be carried out, while its finished waves are being taken back."`
@@ -81,6 +84,25 @@ type Entry struct {
 
 	Wave       int  `json:"wave,omitempty" doc:"Which wave of its changes the transition is, from 1. Absent if they take only one."`
 	Unfinished bool `json:"unfinished,omitempty" doc:"The epoch ends a wave, and its changes go on."`
+
+	// What and Stage are not stored. InWords adds them to a reply.
+	What  string `json:"what,omitempty" doc:"The summary, and why the transition was undone if it was."`
+	Stage string `json:"stage,omitempty" doc:"Present if the epoch is a step of changes that had not ended: its phase, and its wave."`
+}
+
+// InWords returns the entry with What and Stage.
+func (e Entry) InWords() Entry {
+	e.What = e.Summary
+	if !strings.Contains(e.Summary, e.Aborted) {
+		e.What += " (undone: " + e.Aborted + ")"
+	}
+	switch {
+	case e.Midway() && e.Wave != 0:
+		e.Stage = fmt.Sprintf("%s, wave %d", e.Phase, e.Wave)
+	case e.Midway():
+		e.Stage = string(e.Phase)
+	}
+	return e
 }
 
 // Midway reports whether the epoch is a step of changes that had not ended.
@@ -100,9 +122,10 @@ func (t Took) Plus(other Took) Took {
 
 // Tenure is a stretch of epochs in which a key was read from the same owners.
 type Tenure struct {
-	Owners []string  `json:"owners"`
-	Epoch  uint64    `json:"epoch" doc:"The first epoch of the stretch, or the oldest that is kept."`
-	Since  time.Time `json:"since"`
+	Owners  []string  `json:"owners"`
+	Epoch   uint64    `json:"epoch" doc:"The first epoch of the stretch, or the oldest that is kept."`
+	Since   time.Time `json:"since"`
+	AtLeast bool      `json:"at_least,omitempty" doc:"The history that is kept begins here, so the stretch may have begun earlier."`
 }
 
 // Filter picks entries of a ring's history. A zero field picks all.

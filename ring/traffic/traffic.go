@@ -82,6 +82,7 @@ type HotPartition struct {
 // HotKey is one of the busiest keys. Keys that share a hash tag count as one.
 type HotKey struct {
 	Key       string  `json:"key,omitempty" doc:"Only if a reporter chose to send it. It is a user's text."`
+	Partial   bool    `json:"partial,omitempty" doc:"The text is not the whole key, as when that is over 255 bytes. Look it up by its hash."`
 	Hash      uint64  `json:"hash,string"`
 	Partition int     `json:"partition"`
 	Rate      float64 `json:"rate"`

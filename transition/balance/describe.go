@@ -66,6 +66,7 @@ func hotKeys(r *ring.Ring, reports []*Report, loads placement.Loads) []traffic.H
 		perOwner := key.Rate / float64(loads.Serving)
 		hot = append(hot, traffic.HotKey{
 			Key:       key.Key,
+			Partial:   key.Key != "" && r.Hash(key.Key) != key.Hash,
 			Hash:      key.Hash,
 			Partition: ring.Partition(key.Hash, r.Settings().Partitions),
 			Rate:      rounded(key.Rate),

@@ -30,10 +30,10 @@ function flowItem({ from, to, share }, largestShare) {
 function whatMoves(overview, entry) {
   if (overview.ring.phase === "stable") return null;
   const { flows } = overview;
-  const copied = entry?.moved && `, ${percent(entry.moved)} of all replicas copied`;
+  const toCopy = entry?.moved && `, ${percent(entry.moved)} of all replicas to copy${entry.wave ? ` in wave ${entry.wave}` : ""}`;
   const items = flows.map((flow) => flowItem(flow, flows[0].share));
   return [
-    h("h3", {}, "What moves", h("span", { class: "quiet" }, count(overview.moving_ranges, "range"), copied)),
+    h("h3", {}, "What moves", h("span", { class: "quiet" }, count(overview.moving_ranges, "range"), toCopy)),
     h("ul", { class: "flows" }, items),
     overview.more_flows > 0 && quietParagraph(`and ${count(overview.more_flows, "smaller hand-over")}`),
   ];
@@ -55,7 +55,7 @@ function changeItem(change, mayChange) {
     error && h("p", { class: "error" }, sentence(error)),
     !ended && !phase && waitList(change.waiting_on),
   ];
-  const canAbort = mayChange && !ended && phase !== "cutover";
+  const canAbort = mayChange && !ended && !change.final;
   return h("li", { class: "change", "data-key": id }, h("div", {}, details), canAbort && abortButton(change));
 }
 
@@ -69,7 +69,7 @@ function transitionSection(state, running, mayChange) {
   const { ring } = state.live;
   const entry = state.epochs.startOfPhase(ring.epoch);
   const waits = running[0]?.waiting_on ?? []; // all running changes wait for the same
-  const tooLateToAbort = mayChange && ring.phase === "cutover";
+  const tooLateToAbort = mayChange && running.some((change) => change.final);
   return [
     h("h2", {}, "Transition"),
     phaseSteps(ring.phase, entry, `for ${duration(state.fetchedAt - state.phaseBegan)}`),
@@ -125,8 +125,7 @@ function epochDetails(entry, phase, phaseStart) {
   const hasCopied = entry.moved && phase === "stable" && !entry.aborted;
   return [
     isInTransition && phaseSteps(phase, phaseStart, ""),
-    h("p", {}, h("strong", {}, entry.summary)),
-    entry.aborted && h("p", { class: "error" }, `Aborted: ${entry.aborted}`),
+    h("p", {}, h("strong", { class: entry.aborted && "error" }, entry.what)),
     hasCopied && h("p", {}, `${percent(entry.moved)} of all replicas were copied.`),
     causeList(entry.changes ?? []),
   ];

@@ -49,18 +49,11 @@ export class Epochs {
     return this.entries[this.indexOf(epoch)];
   }
 
-  // entryAt returns the entry that was current at a time. Where a clock was set back and several
-  // seem to have been, it is the one that began closest before that time.
-  entryAt(time) {
-    const began = (entry) => Date.parse(entry.time);
-    const newest = this.entries.at(-1);
-    if (newest && began(newest) <= time) return newest;
-    let best;
-    for (const [i, entry] of this.entries.entries()) {
-      const wasCurrent = began(entry) <= time && time < began(this.entries[i + 1]);
-      if (wasCurrent && (!best || began(entry) >= began(best))) best = entry;
-    }
-    return best;
+  // fetchEntryAt returns the entry that was current at the end of a second, as `lookup --at` does.
+  async fetchEntryAt(second) {
+    const until = second.toISOString().replace(/\d+Z$/, "999999999Z");
+    const page = await get(this.path, { until, limit: 1 });
+    return page.epochs[0];
   }
 
   // startOfPhase returns the entry with which an epoch's phase began. The two differ if a node went
@@ -72,6 +65,3 @@ export class Epochs {
     return this.entries[i];
   }
 }
-
-// isMidTransition says whether an entry belongs to a transition, and is not its last.
-export const isMidTransition = (entry) => entry.began && entry.phase !== "stable";

@@ -14,6 +14,15 @@ export const sum = (list, valueOf) => list.reduce((total, item) => total + value
 // sentence gives a text from the server a capital letter.
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+// visibleText returns a user's text as it is, unless white space or hidden characters could make it
+// pass for another. Then it quotes the text, and spells those out.
+export function visibleText(text) {
+  const isPlain = !/^[ "]| $| {2}|[^\S ]|\p{C}/u.test(text);
+  if (isPlain) return text;
+  const spell = (character) => (character === " " ? "␣" : `\\u{${character.codePointAt(0).toString(16)}}`);
+  return `"${text.replace(/[\s\p{C}]/gu, spell)}"`;
+}
+
 // byName sorts n2 before n10.
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
 

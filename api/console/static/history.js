@@ -1,15 +1,15 @@
-// Who changed what, and why: one row a transition, back from the epoch in view.
+// Who changed what, and why: one row a change, back from the epoch in view.
 
 import { $, h, onAction, show } from "./dom.js";
-import { isMidTransition } from "./epochs.js";
 import { goDuration, percent, shortTime } from "./format.js";
 import { badge, epochLink, table, whoAndWhy } from "./parts.js";
-import { link, view } from "./view.js";
+import { link, onRingChange, view } from "./view.js";
 
 const columns = [["Epoch"], ["Time"], ["What"], ["Who and why"], ["Moved", "number optional"]];
 
+const firstRows = 8;
 // maxRows grows with each click on "Show older".
-let maxRows = 8;
+let maxRows = firstRows;
 let redraw = () => {};
 
 // distinctCauses counts changes as one if the same caller asked for them with the same reason.
@@ -22,17 +22,17 @@ function distinctCauses(entry) {
 function whatHappened(entry) {
   const phaseLengths = Object.entries(entry.took ?? {}).map(([phase, length]) => `${phase} ${goDuration(length)}`);
   return [
-    entry.summary,
+    h("span", { class: entry.aborted && "error" }, entry.what),
     " ",
-    isMidTransition(entry) && badge(entry.phase, "busy"),
-    entry.aborted && h("div", { class: "error" }, entry.aborted),
+    entry.stage && badge(entry.stage, "busy"),
     entry.took && h("small", { class: "quiet optional" }, phaseLengths.join(", ")),
   ];
 }
 
 function row(entry, chosen) {
   const causes = distinctCauses(entry).map((cause) => h("div", {}, whoAndWhy(cause)));
-  const moved = entry.moved && !entry.aborted ? percent(entry.moved) : "–";
+  const hasMoved = entry.moved && !entry.aborted && entry.phase === "stable";
+  const moved = hasMoved ? percent(entry.moved) : "–";
   const cells = [
     h("th", { scope: "row" }, epochLink(entry.epoch)),
     h("td", {}, h("time", { datetime: entry.time }, shortTime(entry.time))),
@@ -43,10 +43,10 @@ function row(entry, chosen) {
   return h("tr", { "data-key": entry.epoch, "aria-current": entry === chosen && "true" }, cells);
 }
 
-// entriesUpTo returns one entry for each transition: its last, or for the one that was running then, its phase.
+// entriesUpTo returns one entry for each change: its last, or for the one that was running then, its phase.
 function entriesUpTo(epochs, last) {
   const running = epochs.startOfPhase(last?.epoch);
-  return epochs.entries.filter((entry) => entry.epoch <= last.epoch && (entry === running || !isMidTransition(entry)));
+  return epochs.entries.filter((entry) => entry.epoch <= last.epoch && (entry === running || !entry.stage));
 }
 
 export function renderHistory(state) {
@@ -68,6 +68,10 @@ export function renderHistory(state) {
     entries.length > maxRows && h("p", { class: "more" }, h("button", { "data-action": "older" }, "Show older")),
   );
 }
+
+onRingChange(() => {
+  maxRows = firstRows;
+});
 
 onAction("older", () => {
   maxRows += 50;

@@ -1,7 +1,7 @@
 // Load by node, and the hot keys.
 
 import { $, h, show } from "./dom.js";
-import { compact, count, factor, percent, sentence } from "./format.js";
+import { compact, count, factor, percent, sentence, visibleText } from "./format.js";
 import { badge, bar, nodeLink, quietParagraph, table } from "./parts.js";
 import { link } from "./view.js";
 
@@ -32,10 +32,10 @@ function busiestNodes(nodes) {
   return table("Load by node", columns, h("tbody", {}, rows));
 }
 
-// keyLink goes by the hash if the reporters do not send a key's text.
-function keyLink({ key, hash }) {
-  if (key) return h("a", { class: "id", href: link({ key, hash: "" }) }, key);
-  return h("a", { class: "id", href: link({ key: "", hash }) }, `hash ${hash.slice(0, 8)}…`);
+// keyLink goes by the hash unless the reporters send a key's whole text.
+function keyLink({ key, hash, partial }) {
+  if (key && !partial) return h("a", { class: "id", href: link({ key, hash: "" }) }, visibleText(key));
+  return h("a", { class: "id", href: link({ key: "", hash }) }, key ? `${visibleText(key)}…` : `hash ${hash.slice(0, 8)}…`);
 }
 
 function keyRow(hotKey, totalRate) {

@@ -1,7 +1,7 @@
 // Where a key goes in the epoch in view, and all the owners that it has had.
 
 import { $, h, onSubmit, show } from "./dom.js";
-import { sentence, shortTime } from "./format.js";
+import { sentence, shortTime, visibleText } from "./format.js";
 import { epochLink, nodeLinks, quietParagraph, table } from "./parts.js";
 import { navigate, view } from "./view.js";
 
@@ -9,10 +9,10 @@ const maxTenures = 200;
 const keyField = $("key");
 
 function routeFacts(route) {
-  const { key, hash } = view();
+  const { key } = view();
   const fact = (name, ...value) => [h("dt", {}, name), h("dd", {}, value)];
   const facts = [
-    !hash && fact("Key", h("bdi", { class: "id" }, key)),
+    key && fact("Key", h("bdi", { class: "id" }, visibleText(key))),
     fact("Owner", nodeLinks([route.owner]), " ", h("bdi", { class: "quiet" }, route.addrs[route.owner])),
     fact("Reads", nodeLinks(route.read)),
     fact("Writes", nodeLinks(route.write)),
@@ -25,6 +25,8 @@ function routeFacts(route) {
 }
 
 function routeView(route) {
+  const { key, hash } = view();
+  if (!route && (key || hash)) return quietParagraph("Its owners have not been fetched yet.");
   if (!route) return quietParagraph("Who owns it in the epoch in view, and who has before.");
   if (route.refusal) return h("p", { class: "error" }, sentence(route.refusal));
   return routeFacts(route);
@@ -33,7 +35,7 @@ function routeView(route) {
 function tenureRow(tenure, current) {
   const cells = [
     h("td", {}, nodeLinks(tenure.owners)),
-    h("td", {}, shortTime(tenure.since)),
+    h("td", {}, tenure.at_least && "at least since ", shortTime(tenure.since)),
     h("td", { class: "number" }, epochLink(tenure.epoch)),
   ];
   return h("tr", { "aria-current": tenure === current && "true" }, cells);
@@ -56,10 +58,13 @@ export function renderSearch({ route, owners, shown }) {
   show($("route"), routeView(route), tenures.length > 0 && tenureTable(tenures, shown.ring.epoch));
 }
 
-keyField.value = view().key;
+// keyInView tells a new key from any other change of view, which must not disturb typing.
+let keyInView = view().key;
+keyField.value = keyInView;
 addEventListener("hashchange", () => {
-  const isTyping = document.activeElement === keyField;
-  if (!isTyping) keyField.value = view().key;
+  if (view().key === keyInView) return;
+  keyInView = view().key;
+  keyField.value = keyInView;
 });
 onSubmit($("search"), () => navigate({ key: keyField.value, hash: "" }));
 

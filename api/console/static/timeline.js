@@ -1,7 +1,8 @@
 // The slider over all epochs that are kept. Its right end is the present.
 
+import { serverNow } from "./api.js";
 import { $, h, onSubmit, show, svg } from "./dom.js";
-import { count, fullTime, shortTime } from "./format.js";
+import { count, sentence, shortTime } from "./format.js";
 import { navigate, replaceView, view } from "./view.js";
 
 const maxTicks = 200;
@@ -20,7 +21,7 @@ let draggedEntries = null;
 let pendingView = null;
 
 function describe(entry, { isPresent }) {
-  const words = `${isPresent ? "Now, epoch" : "Epoch"} ${entry.epoch}, ${shortTime(entry.time)}: ${entry.summary}`;
+  const words = `${isPresent ? "Now, epoch" : "Epoch"} ${entry.epoch}, ${shortTime(entry.time)}: ${entry.what}`;
   slider.setAttribute("aria-valuetext", words);
   show($("moment"), words);
 }
@@ -58,6 +59,7 @@ export function renderTimeline(state) {
   slider.max = entries.length - 1;
   slider.value = isPresent ? slider.max : chosen;
   describe(entries[slider.value], { isPresent });
+  if (state.isAwaited) show($("moment"), `Epoch ${view().epoch} has not been fetched yet.`);
   show($("ticks"), ticks(entries));
   show(
     $("ends"),
@@ -90,11 +92,23 @@ slider.addEventListener("input", () => {
   pendingView = { epoch: isPresent ? "" : entry.epoch };
 });
 
+// jumpTo goes to the epoch of a second. It returns why it cannot, or "".
+async function jumpTo(second) {
+  if (second > serverNow()) return "That time has not come yet.";
+  const asked = epochs;
+  const entry = await asked.fetchEntryAt(second);
+  if (asked !== epochs) return ""; // another ring is in view by now
+  if (!entry) return "The history that is kept does not go back to that time.";
+  const isPresent = entry.epoch === epochs.entries.at(-1).epoch;
+  navigate({ epoch: isPresent ? "" : entry.epoch });
+  return "";
+}
+
 timeField.addEventListener("input", () => timeField.setCustomValidity(""));
-onSubmit($("jump"), () => {
-  const endOfThatSecond = new Date(timeField.value).getTime() + 999;
-  const entry = epochs.entryAt(endOfThatSecond);
-  if (entry) navigate({ epoch: entry.epoch });
-  else timeField.setCustomValidity(`The history begins ${fullTime(epochs.entries[0].time)}.`);
+onSubmit($("jump"), async () => {
+  const objection = await jumpTo(new Date(timeField.value)).catch((error) => `${sentence(error.message)}.`);
+  timeField.setCustomValidity(objection);
   timeField.reportValidity();
 });
+// An objection may not hold at the next try.
+$("jump").querySelector("button").addEventListener("click", () => timeField.setCustomValidity(""));

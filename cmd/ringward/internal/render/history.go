@@ -1,7 +1,6 @@
 package render
 
 import (
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -21,12 +20,9 @@ func History(w io.Writer, entries []change.Entry) error {
 		if e.Moved > 0 && e.Aborted == "" {
 			moved = output.Percent(e.Moved)
 		}
-		what := whatHappened(e)
-		switch {
-		case e.Midway() && e.Wave != 0:
-			what = fmt.Sprintf("%s, wave %d: %s", e.Phase, e.Wave, what)
-		case e.Midway():
-			what = string(e.Phase) + ": " + what
+		what := e.What
+		if e.Stage != "" {
+			what = e.Stage + ": " + what
 		}
 		by, reason := whoAndWhy(e)
 		t.Row(output.Uint(e.Epoch), output.Time(e.Time), by, moved,
@@ -37,7 +33,7 @@ func History(w io.Writer, entries []change.Entry) error {
 
 // Epoch shows one entry on a line of its own.
 func Epoch(w io.Writer, e change.Entry) {
-	what := whatHappened(e)
+	what := e.What
 	by, reason := whoAndWhy(e)
 	if by != "" {
 		what += ", by " + by
@@ -54,7 +50,11 @@ func Tenures(w io.Writer, tenures wire.Tenures) error {
 	until := "now"
 	for _, tenure := range tenures.Tenures {
 		since := output.Time(tenure.Since)
-		t.Row(output.Uint(tenure.Epoch), since, until, output.IDs(tenure.Owners))
+		from := since
+		if tenure.AtLeast {
+			from = "at least since " + since
+		}
+		t.Row(output.Uint(tenure.Epoch), from, until, output.IDs(tenure.Owners))
 		until = since
 	}
 	return t.Flush()
@@ -65,13 +65,6 @@ func phaseLength(d ring.Duration) string {
 		return ""
 	}
 	return output.Duration(time.Duration(d))
-}
-
-func whatHappened(e change.Entry) string {
-	if e.Aborted != "" && !strings.Contains(e.Summary, e.Aborted) {
-		return e.Summary + " (undone: " + e.Aborted + ")"
-	}
-	return e.Summary
 }
 
 // whoAndWhy says who asked for the changes of an epoch, and for what reasons.

@@ -49,7 +49,7 @@ func hotKeys(w io.Writer, keys []traffic.HotKey) error {
 	output.BlankLine(w)
 	t := output.NewTable(w, "HASH", "RATE", "PARTITION", "OWNER", "KEY")
 	for _, key := range keys {
-		t.Row(output.Uint(key.Hash), rate(key.Rate), strconv.Itoa(key.Partition), key.Owner, key.Key)
+		t.Row(output.Uint(key.Hash), rate(key.Rate), strconv.Itoa(key.Partition), key.Owner, keyText(key))
 	}
 	if err := t.Flush(); err != nil {
 		return err
@@ -61,12 +61,20 @@ func hotKeys(w io.Writer, keys []traffic.HotKey) error {
 	output.BlankLine(w)
 	for _, key := range keys {
 		if key.TooHot {
-			name := cmp.Or(key.Key, "with hash "+output.Uint(key.Hash))
+			name := cmp.Or(keyText(key), "with hash "+output.Uint(key.Hash))
 			output.Line(w, "Key %s alone exceeds a node's fair share, so moving it would not help.", name)
 		}
 	}
 	output.Line(w, "Spread reads over replicas, coalesce or cache them, or split the key.")
 	return nil
+}
+
+// keyText marks a text that is only a part of its key.
+func keyText(key traffic.HotKey) string {
+	if key.Partial {
+		return key.Key + "..."
+	}
+	return key.Key
 }
 
 // rate shows three digits of a small rate, and all whole digits of a large one.

@@ -29,6 +29,17 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, errNotATime
 }
 
+// ParseUpTo is Parse for a time up to which something counts. A time in whole seconds then
+// stands for the end of that second, since what is shown at 14:05:07 happened within it.
+func ParseUpTo(text string, now time.Time) (time.Time, error) {
+	t, err := Parse(text, now)
+	isWholeSecond := t.Nanosecond() == 0 && !strings.Contains(text, ".")
+	if err != nil || !isWholeSecond {
+		return t, err
+	}
+	return t.Add(time.Second - time.Nanosecond), nil
+}
+
 var (
 	// unitWord captures the first letter of a unit, such as the m of "minutes".
 	unitWord = regexp.MustCompile(`(s)ec(?:ond)?s?|(m)in(?:ute)?s?|(h)(?:ou)?rs?|(d)ays?`)
