@@ -138,3 +138,16 @@ func TestNginxRingFollowsANewAddress(t *testing.T) {
 	c.reaches("moved", ring.Stable)
 	assert.Equal(t, owners("fresh"), owners("moved"))
 }
+
+func TestARequestThatArrivesTwiceIsOneChange(t *testing.T) {
+	c := serve(t)
+	c.timed("a", "b")
+	c.must(200, "PUT r/nodes/c?wait=30s", `{"addr":"c:1"}`)
+	c.must(200, "PUT r", `{"overlap":"1h"}`)
+	// Without the id, the second would be refused, since the first has not ended.
+	const rollback = `{"rollback":2,"request_id":"once"}`
+	first := fetch[change.Status](c, 202, "POST r/changes", rollback)
+	again := fetch[change.Status](c, 202, "POST r/changes", rollback)
+	assert.Equal(t, first.ID, again.ID)
+	assert.Equal(t, "once", again.RequestID)
+}

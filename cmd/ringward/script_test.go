@@ -11,6 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringtest"
 )
@@ -20,6 +21,9 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ringward": m
 // TestScripts runs each script against a coordinator of its own. Scripts also have:
 //
 //	server stop|start        stops the coordinator, whose data is in $DATA, or starts it again
+//	server keep N            starts it again, keeping only N epochs of each ring
+//	readdress RING NODE N    makes N epochs, each with another address for the node
+//	eventually PATTERN ARG…  runs ringward with these arguments until its output matches
 //	lease RING NODE [EPOCH]  gives a node a lease, under which it never reports; its disk has seen EPOCH
 //	release RING NODE        ends that lease
 //	until FILE PATTERN       waits until the file matches
@@ -36,11 +40,14 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"server": func(ts *testscript.TestScript, _ bool, args []string) {
-				if args[0] == "stop" {
+				switch args[0] {
+				case "stop":
 					serverOf(ts).Stop()
-				} else {
-					serverOf(ts).Restart()
+					return
+				case "keep":
+					serverOf(ts).Config.Coordinator.KeepEpochs, _ = strconv.Atoi(args[1])
 				}
+				serverOf(ts).Restart()
 			},
 			"lease": func(ts *testscript.TestScript, _ bool, args []string) {
 				claim := lease.Claim{Storage: "disk-" + args[1]}
@@ -54,7 +61,9 @@ func TestScripts(t *testing.T) {
 			"release": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(serverOf(ts).Admin.Release(context.Background(), args[0], args[1], serverOf(ts).leases[args[1]]))
 			},
-			"until": untilMatch,
+			"until":      untilMatch,
+			"eventually": runUntilMatch,
+			"readdress":  readdress,
 		},
 	})
 }
@@ -69,6 +78,27 @@ type scriptServer struct {
 }
 
 func serverOf(ts *testscript.TestScript) *scriptServer { return ts.Value(serverKey{}).(*scriptServer) }
+
+func readdress(ts *testscript.TestScript, _ bool, args []string) {
+	count, err := strconv.Atoi(args[2])
+	ts.Check(err)
+	for i := range count {
+		moved := change.Member{ID: args[1], Fields: change.Fields{Addr: "moved:" + strconv.Itoa(i+1)}}
+		_, err := serverOf(ts).Admin.Run(context.Background(), args[0], change.Batch{Update: []change.Member{moved}})
+		ts.Check(err)
+	}
+}
+
+func runUntilMatch(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	for deadline := time.Now().Add(ringtest.Patience); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+		ts.Check(ts.Exec("ringward", args[1:]...))
+		if pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+	}
+	ts.Fatalf("the output never matched %s", args[0])
+}
 
 func untilMatch(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[1])

@@ -3,6 +3,7 @@ package console_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
+	"github.com/ringward/ringward/server"
 )
 
 // goTo changes the view, as a link would.
@@ -100,13 +102,13 @@ func TestSmallThingsSayWhatIsSo(t *testing.T) {
 	p.see("#history", "mark e down")
 }
 
-func TestTheTimelineGoesToTheEndOfASecond(t *testing.T) {
+func TestThePastIsToldExactly(t *testing.T) {
 	needBrowser(t)
-	s := ringtest.Start(t)
+	s := ringtest.Start(t, func(c *server.Config) { c.Coordinator.KeepEpochs = 20 })
 	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0), "a")
 	handOver := ringtest.Run(t, s.Admin, "cache", ringtest.Join("b"))
 	second := handOver.Ended.Truncate(time.Second)
-	p := open(t, s.URL, "")
+	p := open(t, s.URL, "#ring=cache&key=k")
 	jumpTo := func(at time.Time) {
 		p.set("#jump-time", at.Local().Format("2006-01-02T15:04:05"))
 		p.click("#jump button")
@@ -118,10 +120,21 @@ func TestTheTimelineGoesToTheEndOfASecond(t *testing.T) {
 	last := ringtest.Run(t, s.Admin, "cache", ringtest.Join("c"))
 	p.see("#moment", fmt.Sprintf("Now, epoch %d,", last.Epoch))
 
+	// A second stands for its end, as in lookup --at.
 	jumpTo(second)
 	p.see("#headline", fmt.Sprintf("epoch %d,", handOver.Epoch))
 	jumpTo(time.Now().Add(time.Hour))
 	objects("has not come yet")
 	jumpTo(second.Add(-time.Hour))
 	objects("does not go back")
+
+	p.goTo("ring=cache&key=k")
+	p.locate("#route tbody", 0)
+	assert.NotContains(t, p.text("#route"), "at least")
+	var port int
+	ringtest.Eventually(t, "the history to be trimmed", func() bool {
+		port++
+		ringtest.Run(t, s.Admin, "cache", change.Batch{Update: []change.Member{{ID: "a", Fields: change.Fields{Addr: fmt.Sprint("moved:", port)}}}})
+		return port > 50 && strings.Contains(p.text("#route tbody"), "at least since")
+	})
 }

@@ -44,9 +44,7 @@ func (f *fleet) run(p *page) uint64 {
 func TestAChangeThatMustWaitSurvives(t *testing.T) {
 	needBrowser(t)
 	f := startFleet(t, ringtest.IDs(3)...)
-	p := open(t, f.URL, "#ring=store&key=k")
-	p.see("#route tbody", "n1")
-	assert.NotContains(t, p.text("#route"), "at least")
+	p := open(t, f.URL, "")
 
 	// Two joins wait for their nodes, which start in the other order.
 	p.previewJoin("n4")
@@ -66,7 +64,6 @@ func TestAChangeThatMustWaitSurvives(t *testing.T) {
 	f.restore(f.backUp())
 	f.grant(ringtest.IDs(4)...)
 	p.locate("[data-kind=resume]", 0)
-	p.see("#route tbody", "at least since") // the history now begins with the backup
 	p.preview("leave", "member", "n5")
 	p.see("#plan", "is held until every node is back")
 	leave := f.run(p)

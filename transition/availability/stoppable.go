@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/health"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/transition"
@@ -177,7 +178,7 @@ func (t *trial) reasons() []string {
 		return nil
 	}
 	needed := subject(slices.Sorted(maps.Keys(t.needed)))
-	reasons := []string{needed.sentence("{is} needed to serve " + percent(t.lost.Fraction()) + " of the keys.")}
+	reasons := []string{needed.sentence("{is} needed to serve " + change.Percent(t.lost.Fraction()) + " of the keys.")}
 	var unfit []string
 	for _, found := range t.unfit {
 		unfit = append(unfit, t.whatIsWrong(found))

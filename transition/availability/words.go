@@ -15,24 +15,13 @@ func summary(r health.Report) string {
 	case r.Unavailable == 1:
 		return "No key is served."
 	case r.Unavailable > 0 && r.Degraded > r.Unavailable:
-		return fmt.Sprintf("%s of the keys are not served, and another %s lack a replica.", percent(r.Unavailable), percent(r.Degraded-r.Unavailable))
+		return fmt.Sprintf("%s of the keys are not served, and another %s lack a replica.", change.Percent(r.Unavailable), change.Percent(r.Degraded-r.Unavailable))
 	case r.Unavailable > 0:
-		return percent(r.Unavailable) + " of the keys are not served."
+		return change.Percent(r.Unavailable) + " of the keys are not served."
 	case r.Degraded > 0:
-		return fmt.Sprintf("Every key is served, but %s of them lack a replica.", percent(r.Degraded))
+		return fmt.Sprintf("Every key is served, but %s of them lack a replica.", change.Percent(r.Degraded))
 	}
 	return "Every key is served."
-}
-
-// percent never rounds a fraction to nothing, or to everything.
-func percent(fraction float64) string {
-	switch {
-	case fraction < 0.0005:
-		return "<0.1%"
-	case fraction >= 0.9995 && fraction < 1:
-		return ">99.9%"
-	}
-	return fmt.Sprintf("%.1f%%", 100*fraction)
 }
 
 // subject is the nodes that a sentence is about.
