@@ -93,7 +93,7 @@ func (w *world) readKeys(keys []*key, isExcused func(*key) bool) {
 func (w *world) whyNotAtRest() string {
 	s := w.coordinator.state
 	if len(s.Open) > 0 {
-		return fmt.Sprintf("stuck: change %d (%s) has not ended, in phase %s", s.Open[0].ID, s.Open[0].Summary, s.Ring.Phase())
+		return fmt.Sprintf("stuck: change %d (%s) has not ended, in phase %s, and waits on %v", s.Open[0].ID, s.Open[0].Summary, s.Ring.Phase(), s.StatusesWith(s.Holdups())[0].WaitingOn)
 	}
 	for _, n := range s.Ring.Nodes() {
 		if !n.Up {
