@@ -57,7 +57,7 @@ func (s *State) withLateReplacementsAsJoins(b change.Batch, fieldsOfOld func(id 
 
 func (s *State) isBeingReplaced(id string) bool {
 	return slices.ContainsFunc(s.Open, func(c Change) bool {
-		return slices.ContainsFunc(c.Batch.Replace, func(r change.Replacement) bool { return r.Old == id })
+		return !s.beingAborted(&c) && slices.ContainsFunc(c.Batch.Replace, func(r change.Replacement) bool { return r.Old == id })
 	})
 }
 

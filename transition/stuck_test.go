@@ -5,11 +5,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
 )
 
 // After any history, and with no node ever coming back, an operator gets a ring to
@@ -97,4 +99,19 @@ func TestTheLastMembersAreForcedOutOneByOneWhenAllAreDown(t *testing.T) {
 	w.finish()
 	require.Zero(t, w.state.Ring.NumNodes())
 	require.Empty(t, w.state.Open)
+}
+
+func TestAWipedNodeIsRebuiltWhenItsReplacementIsTakenBack(t *testing.T) {
+	c := newCopying(t, triple, 2*time.Minute, "a", "b", "c")
+	c.boot("e")
+	replace := c.askFor(`{"replace": [{"old": "a", "new": {"id": "e", "addr": "e:1"}}]}`)
+	c.runTo(replace, 0.4)
+	c.stop("a")
+	c.start("a", lease.Claim{Storage: "a new disk"})
+	c.abort(replace)
+	c.until(c.hasEnded(replace))
+	require.Equal(t, change.Aborted, c.ended[replace].State)
+	rebuilt, _ := c.state.Ring.Node("a")
+	require.Equal(t, "a new disk", rebuilt.Storage, "the ranges go back to it, so it cannot wait for them")
+	require.True(t, rebuilt.Up)
 }

@@ -92,7 +92,7 @@ func (m *Machine) nextRebuild(s *State) *change.Batch {
 	// be waiting behind a change that needs the node.
 	beingDealtWith := map[string]bool{}
 	waits := s.queue().waits
-	for _, c := range s.Open {
+	for c := range s.changes() {
 		for _, id := range c.Batch.Removals() {
 			if len(waits[c.ID]) == 0 || c.Batch.Rebuilds(id) {
 				beingDealtWith[id] = true
