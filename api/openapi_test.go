@@ -13,6 +13,7 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/e2e/openapitest"
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/ringtest"
 	"github.com/ringward/ringward/server"
@@ -75,8 +76,23 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	leaderless.must(200, "GET /v1/coordinators", "")
 	leaderless.must(200, "GET /v1/coordinators/proof?nonce=n", "")
 
+	member := curl{ringtest.Start(t, checker.Install, asMember(t)), t}
+	peer := addrtest.Free(t)
+	member.must(200, "PUT /v1/cluster/members/"+peer, "")
+	member.must(204, "DELETE /v1/cluster/members/"+peer, "")
+
 	require.NoError(t, watch.Body.Close())
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, checker.Unseen()) }, ringtest.Patience, 10*time.Millisecond)
+}
+
+// asMember makes a server the first member of a cluster.
+func asMember(t *testing.T) func(*server.Config) {
+	config := ringstore.Config{DataDir: t.TempDir()}
+	lone, err := ringstore.Open(t.Context(), config)
+	require.NoError(t, err)
+	lone.Close()
+	config.Cluster.Peer = addrtest.Free(t)
+	return func(c *server.Config) { c.Store = config }
 }
 
 // withoutLeader puts a server on an etcd in which one that does nothing has been elected.

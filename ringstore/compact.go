@@ -11,7 +11,8 @@ import (
 )
 
 // How long etcd's old revisions are kept, at least. Only reads that are under
-// way need them. A store knows of its own, but not of another coordinator's backup.
+// way need them. On an embedded etcd a store knows of those of every coordinator,
+// but on an external one only of its own.
 var (
 	keepRevisionsAlone  = 10 * time.Second
 	keepRevisionsShared = 5 * time.Minute
@@ -40,12 +41,13 @@ func (s *Store) checkMayCompact(ctx context.Context) error {
 // revision that was current in the round before.
 func (s *Store) compactRegularly(ctx context.Context) {
 	keep := keepRevisionsShared
-	if s.onlyWriter {
+	if s.embedded != nil {
 		keep = keepRevisionsAlone
 	}
 	var lastRound, compacted int64
 	for range every(ctx, keep) {
-		if lastRound > compacted && s.longReads.Load() == 0 {
+		inCharge := s.cluster == nil || s.cluster.leadsRaft()
+		if inCharge && lastRound > compacted && !s.hasLongReads() {
 			err := s.compactTo(ctx, lastRound)
 			if err == nil {
 				compacted = lastRound
@@ -59,11 +61,18 @@ func (s *Store) compactRegularly(ctx context.Context) {
 	}
 }
 
+// hasLongReads reports whether a compaction would break a read that is under way.
+func (s *Store) hasLongReads() bool {
+	return s.longReads.Load() > 0 || (s.cluster != nil && s.cluster.othersAreReading())
+}
+
 // compactTo also succeeds if someone else has got there first.
 func (s *Store) compactTo(ctx context.Context, revision int64, options ...clientv3.CompactOption) error {
 	ctx, cancel := context.WithTimeout(ctx, compactTimeout)
 	defer cancel()
-	_, err := s.etcd.Compact(ctx, revision, options...)
+	_, err := restarting(ctx, s, func(ctx context.Context) (*clientv3.CompactResponse, error) {
+		return s.etcd.Compact(ctx, revision, options...)
+	})
 	if errors.Is(err, rpctypes.ErrCompacted) {
 		return nil
 	}

@@ -9,9 +9,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// The leader is whoever creates the leader key, which is attached to an etcd
-// lease. etcd's concurrency package is not used, since it makes calls without
-// deadlines, which never return in an outage.
+// On an external etcd, the leader is whoever creates the leader key, which is
+// attached to an etcd lease. etcd's concurrency package is not used, since it makes
+// calls without deadlines, which never return in an outage.
 const (
 	// leaderTTL is how long a dead leader keeps the others waiting.
 	leaderTTL        = 3 * time.Second
@@ -35,6 +35,9 @@ func (s *Store) Lead(ctx context.Context, lead func(context.Context, Leadership)
 		lead(ctx, Leadership{})
 		return nil
 	}
+	if s.cluster != nil {
+		return s.leadWithRaft(ctx, lead)
+	}
 	if err := s.awaitVacancy(ctx); err != nil {
 		return err
 	}
@@ -48,19 +51,25 @@ func (s *Store) Lead(ctx context.Context, lead func(context.Context, Leadership)
 	if err != nil {
 		return err
 	}
+	sameKey := clientv3.Compare(clientv3.CreateRevision(key), "=", electedAt)
+	leadership := Leadership{stillLeading: []clientv3.Cmp{sameKey}}
+	return s.leadWhile(ctx, leadership, lead, func(ctx context.Context) error { return s.renewLeadership(ctx, timer, electedAt) })
+}
+
+// leadWhile calls lead with a current mirror, and ends its context when keep returns.
+func (s *Store) leadWhile(ctx context.Context, leadership Leadership, lead func(context.Context, Leadership), keep func(context.Context) error) error {
 	if err := s.catchUpWith(ctx, everyRing); err != nil {
 		return err
 	}
 	s.leading.Store(true)
 	defer s.leading.Store(false)
 
-	var renewing sync.WaitGroup
-	defer renewing.Wait()
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	renewing.Go(func() { end(s.renewLeadership(ctx, timer, electedAt)) })
-	sameKey := clientv3.Compare(clientv3.CreateRevision(key), "=", electedAt)
-	lead(ctx, Leadership{stillLeading: []clientv3.Cmp{sameKey}})
+	keeping.Go(func() { end(keep(ctx)) })
+	lead(ctx, leadership)
 	return context.Cause(ctx)
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -43,15 +44,22 @@ const walSegment = 16 << 20
 
 var shortenWAL = sync.OnceFunc(func() { wal.SegmentSizeBytes = walSegment })
 
-// embedded is an etcd server inside this process, with no port open.
+// embedded is an etcd server inside this process. It opens no port.
 type embedded struct {
-	dir    string
+	dir string
+	// data is where in dir etcd's files are: etcdDir, or memberDir.
+	data   string
 	quota  int64
 	server *etcd.Etcd
 	lock   *fileutil.LockedFile
 
 	progress *datadir.ProgressFile
-	// serving says that server runs on etcdDir, and not on a restore's stagingDir.
+	// commits has the last two commit indexes that syncedIndex has seen.
+	commits struct {
+		sync.Mutex
+		beforeLast, last uint64
+	}
+	// serving says that server runs on data, and not on a restore's stagingDir.
 	serving bool
 	log     *slog.Logger
 }
@@ -88,6 +96,10 @@ func lockDataDir(config Config) (*embedded, error) {
 	if err != nil {
 		return nil, dataDirError(err)
 	}
+	if err := e.findData(); err != nil {
+		_ = e.lock.Close()
+		return nil, err
+	}
 	e.progress, err = datadir.OpenProgress(e.path(progressFile))
 	if err != nil {
 		_ = e.lock.Close()
@@ -119,9 +131,10 @@ func (e *embedded) path(name string) string { return filepath.Join(e.dir, name) 
 
 // serve starts etcd on the directory's data, once that has been checked.
 func (e *embedded) serve(ctx context.Context) (*clientv3.Client, error) {
-	restoreInterrupted := !fileutil.Exist(e.path(etcdDir)) && fileutil.Exist(e.path(stagingDir))
-	if restoreInterrupted {
-		return nil, errRestoring
+	if e.isMember() && fileutil.Exist(e.path(memberDir)) {
+		if err := e.becomeLone(); err != nil {
+			return nil, err
+		}
 	}
 	if err := e.checkFiles(); err != nil {
 		return nil, err
@@ -139,16 +152,9 @@ func (e *embedded) serve(ctx context.Context) (*clientv3.Client, error) {
 
 // start runs etcd on etcdDir or stagingDir.
 func (e *embedded) start(ctx context.Context, name string) (*clientv3.Client, error) {
-	isNew := !fileutil.Exist(e.path(name))
-	if free := durable.FreeSpace(e.dir); isNew && free < diskReserve {
-		return nil, fmt.Errorf("the disk of %s has %s free, and a new store needs %s", e.dir, humanize.IBytes(free), humanize.IBytes(diskReserve))
+	if err := e.launch(embeddedConfig(e.path(name), e.log)); err != nil {
+		return nil, err
 	}
-	shortenWAL()
-	server, err := etcd.StartEtcd(embeddedConfig(e.path(name), e.log))
-	if err != nil {
-		return nil, fmt.Errorf("starting etcd in %s: %w", e.dir, err)
-	}
-	e.server = server
 	select {
 	case <-e.server.Server.ReadyNotify():
 		return v3client.New(e.server.Server), nil
@@ -159,6 +165,21 @@ func (e *embedded) start(ctx context.Context, name string) (*clientv3.Client, er
 	}
 }
 
+// launch starts etcd, and does not wait for it to be ready.
+func (e *embedded) launch(config *etcd.Config) error {
+	isNew := !fileutil.Exist(filepath.Join(config.Dir, "member"))
+	if free := durable.FreeSpace(e.dir); isNew && free < diskReserve {
+		return fmt.Errorf("the disk of %s has %s free, and a new store needs %s", e.dir, humanize.IBytes(free), humanize.IBytes(diskReserve))
+	}
+	shortenWAL()
+	server, err := etcd.StartEtcd(config)
+	if err != nil {
+		return fmt.Errorf("starting etcd in %s: %w", e.dir, err)
+	}
+	e.server = server
+	return nil
+}
+
 func embeddedConfig(dir string, log *slog.Logger) *etcd.Config {
 	c := etcd.NewConfig()
 	c.Dir = dir
@@ -166,6 +187,8 @@ func embeddedConfig(dir string, log *slog.Logger) *etcd.Config {
 	c.ListenClientUrls, c.AdvertiseClientUrls, c.ListenPeerUrls = nil, nil, nil
 	c.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}} // a label, never bound
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
+	// A new store gets ids of its own, so that no member of the one that it replaces can talk to it.
+	c.InitialClusterToken = rand.Text()
 	// A lone member has nobody to lose an election to. Short ticks start it in
 	// under 100 ms, and allow leases of one second.
 	c.TickMs = 10
@@ -190,6 +213,9 @@ type etcdLog struct{ log *slog.Logger }
 
 func (l etcdLog) Write(line []byte) (int, error) {
 	level := slog.LevelError
+	if bytes.Contains(line, []byte("learner is not ready")) {
+		level = slog.LevelDebug // it is promoted a moment later
+	}
 	if bytes.Contains(line, []byte("missing term information")) {
 		level = slog.LevelDebug // said on a first start, before the first flush; etcd tries again
 	}

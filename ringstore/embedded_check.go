@@ -6,34 +6,50 @@ import (
 	"io/fs"
 	"os"
 
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+
 	"github.com/ringward/ringward/ringstore/internal/datadir"
 )
 
 // checkFiles refuses a data directory on which etcd would fail, or would start
 // with less than it had and so hand out epochs for a second time.
 func (e *embedded) checkFiles() error {
+	restoreInterrupted := !fileutil.Exist(e.path(e.data)) && fileutil.Exist(e.path(stagingDir))
+	if restoreInterrupted {
+		return errRestoring
+	}
 	neverUsed := e.progress.Get() == datadir.Progress{} && e.hasNoEtcdFiles()
 	if neverUsed {
 		if err := e.progress.Set(datadir.Progress{New: true}); err != nil {
 			return dataDirError(err)
 		}
 	}
-	if e.progress.Get().New && datadir.HoldsNoKeys(e.path(etcdDir)) {
+	if e.holdsNothing() {
 		// A first start that was killed may have left a log on which etcd would hang.
-		return os.RemoveAll(e.path(etcdDir))
+		return e.clear()
 	}
-	err := datadir.Check(e.path(etcdDir), e.progress.Get())
+	check := datadir.Check
+	if e.isMember() {
+		check = datadir.CheckMember
+	}
+	return e.explainDamage(check(e.path(e.data), e.progress.Get()))
+}
+
+// explainDamage adds to a fault in etcd's files what to do about it.
+func (e *embedded) explainDamage(err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("data directory %s: %w: run ringward as the user who owns its files, or give them to this one", e.dir, err)
+	case e.isMember():
+		return fmt.Errorf("data directory %s is damaged, and was left as it is: %w. If the other members have a quorum, move all but the backups out of it, and start this member again: it says how to replace it. If they have none, see 'ringward cluster salvage --help'", e.dir, err)
 	}
 	return fmt.Errorf("data directory %s is damaged, and was left as it is: %w. Put a backup in it with 'ringward restore FILE --data-dir %[1]s', which keeps the old files", e.dir, err)
 }
 
 func (e *embedded) hasNoEtcdFiles() bool {
-	files, err := os.ReadDir(e.path(etcdDir))
+	files, err := os.ReadDir(e.path(e.data))
 	return errors.Is(err, fs.ErrNotExist) || (err == nil && len(files) == 0)
 }
 
@@ -41,29 +57,49 @@ func (e *embedded) hasNoEtcdFiles() bool {
 // nothing is a damaged one.
 func (e *embedded) noteStarted() error {
 	e.server.Server.Backend().ForceCommit()
-	if err := e.progress.Set(datadir.Progress{LogIndex: e.server.Server.CommittedIndex()}); err != nil {
+	if err := e.progress.Set(datadir.Progress{LogIndex: e.syncedIndex()}); err != nil {
 		return err
 	}
 	// This comes second, or a crash could leave the files marked beside the progress of other files.
-	return datadir.MarkTracked(e.path(etcdDir))
+	return datadir.MarkTracked(e.path(e.data))
 }
 
-// noteWritten is called before a write is answered. etcd has synced an entry to
-// its log by the time that it counts as committed.
+// syncedIndex returns an entry that etcd has synced to its log.
+//
+// A lone etcd has synced an entry by the time that it counts as committed. In a
+// cluster the others may commit it first. But etcd takes up no further commit until
+// it has synced, so there the index that was seen before the present one is safe.
+func (e *embedded) syncedIndex() uint64 {
+	if !e.isMember() {
+		return e.server.Server.CommittedIndex()
+	}
+	e.commits.Lock()
+	defer e.commits.Unlock()
+	if committed := e.server.Server.CommittedIndex(); committed > e.commits.last {
+		e.commits.beforeLast = e.commits.last
+		e.commits.last = committed
+	}
+	return max(e.commits.beforeLast, e.progress.Get().LogIndex)
+}
+
+// noteWritten is called before a write is answered.
 func (e *embedded) noteWritten() {
 	if !e.serving {
 		return
 	}
 	// The write itself is durable, so it has not failed if this does.
-	if err := e.progress.Advance(e.server.Server.CommittedIndex()); err != nil {
+	if err := e.progress.Advance(e.syncedIndex()); err != nil {
 		e.log.Error("cannot note the data directory's progress", "error", err)
 	}
 }
 
 // stopAndRead stops etcd, marks its files as tracked, and returns their progress.
-// name is etcdDir or stagingDir.
+// name is e.data or stagingDir.
 func (e *embedded) stopAndRead(name string) (datadir.Progress, error) {
 	logIndex := e.server.Server.CommittedIndex()
+	if name == memberDir {
+		logIndex = e.syncedIndex()
+	}
 	e.stop()
 	if err := datadir.MarkTracked(e.path(name)); err != nil {
 		return datadir.Progress{}, err
@@ -74,7 +110,7 @@ func (e *embedded) stopAndRead(name string) (datadir.Progress, error) {
 
 // stopWithChecksum stops etcd so that the next start notices any change to its database.
 func (e *embedded) stopWithChecksum() error {
-	progress, err := e.stopAndRead(etcdDir)
+	progress, err := e.stopAndRead(e.data)
 	if err != nil {
 		return err
 	}

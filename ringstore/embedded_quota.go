@@ -45,9 +45,10 @@ func (s *Store) keepWithinQuota(ctx context.Context) {
 		usedAfterCompaction = min(usedAfterCompaction, used)
 		over := used > e.quota
 		nearlyFull := used > earlyCompactionAt(e.quota, usedAfterCompaction)
-		due := over || (nearlyFull && s.longReads.Load() == 0)
+		due := over || (nearlyFull && !s.hasLongReads())
 		revision := e.server.Server.KV().Rev()
-		if due && revision != compactedTo {
+		hasNoQuorum := s.cluster != nil && s.Err() != nil
+		if due && revision != compactedTo && !hasNoQuorum {
 			err := s.compactTo(ctx, revision, clientv3.WithCompactPhysical())
 			if err == nil {
 				compactedTo = revision
@@ -59,7 +60,11 @@ func (s *Store) keepWithinQuota(ctx context.Context) {
 		} else if over {
 			e.recountUsed()
 		}
-		s.noteFull(e.whyFull())
+		whyFull := e.whyFull()
+		if s.cluster != nil {
+			whyFull = s.cluster.whyFull(whyFull)
+		}
+		s.noteFull(whyFull)
 	}
 }
 
@@ -79,7 +84,9 @@ func (e *embedded) overQuota() bool { return e.used() > e.quota }
 // as free only from the commit after its last reader has gone.
 func (e *embedded) recountUsed() {
 	for range 2 {
-		e.server.Server.Backend().ForceCommit()
+		if !isClosed(e.server.Server.StoppingNotify()) { // as that of a member which was removed is
+			e.server.Server.KV().Commit() // unlike Backend, it waits while a database from the leader is put in place
+		}
 	}
 }
 

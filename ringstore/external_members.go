@@ -29,18 +29,6 @@ type member struct {
 	conn     *grpc.ClientConn
 }
 
-// memberEra is a time in which no member is left out. Its context ends when one
-// is, so that reads which may have gone to that member can start again.
-type memberEra struct {
-	ctx context.Context
-	end context.CancelFunc
-}
-
-func newMemberEra() *memberEra {
-	ctx, end := context.WithCancel(context.Background())
-	return &memberEra{ctx: ctx, end: end}
-}
-
 // dialMembers returns once some member answers.
 func (s *Store) dialMembers(ctx context.Context, endpoints []string) error {
 	for _, endpoint := range endpoints {
@@ -128,6 +116,6 @@ func (s *Store) useEndpoints(chosen []string, whyNotAll error) {
 		s.log.Warn("leaving out etcd members that do not answer", "error", whyNotAll)
 		s.restartWatch(errMemberLeftOut)
 		s.renewals.closeAll()
-		s.memberEra.Swap(newMemberEra()).end()
+		s.beginEra()
 	}
 }

@@ -22,17 +22,10 @@ const (
 func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	// If a member is left out meanwhile, the read may have gone to that one. Then it starts again.
-	for {
-		attempt, abandon := context.WithCancel(ctx)
-		stop := context.AfterFunc(s.memberEra.Load().ctx, abandon)
-		found, err := s.etcd.Get(attempt, s.prefix+key, options...)
-		memberLeftOut := !stop()
-		abandon()
-		if err == nil || !memberLeftOut || ctx.Err() != nil {
-			return found, explain(err)
-		}
-	}
+	found, err := restarting(ctx, s, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		return s.etcd.Get(ctx, s.prefix+key, options...)
+	})
+	return found, explain(err)
 }
 
 // until makes a read or a delete a range that ends before this key.

@@ -21,7 +21,7 @@ func (t *Target) openEmbedded(config Config) error {
 		return err
 	}
 	t.s.embedded = e
-	if info, err := os.Stat(e.path(etcdDir)); err == nil {
+	if info, err := os.Stat(e.path(e.data)); err == nil {
 		t.Occupied = true
 		t.Used = info.ModTime()
 	}
@@ -36,7 +36,7 @@ func (t *Target) restoreEmbedded(ctx context.Context, b *Backup, results []resto
 	defer func() {
 		// The old data may need the room that the staged data takes. Where there
 		// is no old data, the staged data stays and keeps a coordinator from starting empty.
-		if err != nil && fileutil.Exist(e.path(etcdDir)) {
+		if err != nil && fileutil.Exist(e.path(e.data)) {
 			e.stop()
 			_ = os.RemoveAll(e.path(stagingDir))
 		}
@@ -74,10 +74,16 @@ func (t *Target) swapInStaging() (aside string, err error) {
 		return "", err
 	}
 	if t.Occupied {
-		aside = e.path(fmt.Sprintf("%s.before-%d", etcdDir, time.Now().UnixMilli()))
-		if err := os.Rename(e.path(etcdDir), aside); err != nil {
+		if err := e.successorRecord().Write(e.path(stagingDir)); err != nil {
 			return "", err
 		}
+		aside = e.path(fmt.Sprintf("%s.before-%d", etcdDir, time.Now().UnixMilli()))
+		if err := os.Rename(e.path(e.data), aside); err != nil {
+			return "", err
+		}
+	}
+	if err := e.removeNote(); err != nil {
+		return aside, err
 	}
 	// No coordinator starts between the two renames, so none compares the new
 	// etcd's progress with the old data.

@@ -39,7 +39,8 @@ const (
 type Config struct {
 	DataDir string
 	// Quota is how many bytes the embedded etcd may hold; DefaultQuota if zero.
-	Quota int64
+	Quota   int64
+	Cluster ClusterConfig
 
 	Endpoints          []string
 	TLS                *tls.Config
@@ -63,11 +64,13 @@ type Store struct {
 
 	// embedded is the etcd server in this process, or nil with an external etcd.
 	embedded *embedded
+	// cluster is nil unless that server is a member of a cluster.
+	cluster *cluster
+	// memberEra is replaced whenever calls that are under way should start again.
+	memberEra atomic.Pointer[memberEra]
 
 	// These are used only with an external etcd.
 	members []member
-	// memberEra is replaced whenever a member is left out.
-	memberEra atomic.Pointer[memberEra]
 	// login is a client with no user, through which one that has a user logs in.
 	login    *clientv3.Client
 	renewals renewalStreams
@@ -126,6 +129,8 @@ func (s *Store) open(ctx context.Context, config Config) error {
 	reachEtcd := s.embed
 	if len(config.Endpoints) > 0 {
 		reachEtcd = s.connect
+	} else if config.Cluster.Peer != "" {
+		reachEtcd = s.startMember
 	}
 	if err := reachEtcd(ctx, config); err != nil {
 		return err
@@ -156,6 +161,10 @@ func (s *Store) open(ctx context.Context, config Config) error {
 	if len(s.members) > 1 {
 		start(s.chooseMembersRegularly)
 	}
+	if s.cluster != nil {
+		s.cluster.reach(stageServing)
+		s.cluster.tasks.Go(s.cluster.watchMembers)
+	}
 	return nil
 }
 
@@ -169,6 +178,9 @@ func (s *Store) Close() {
 	s.stopTasks()
 	s.tasks.Wait()
 	s.closeMembers()
+	if s.cluster != nil {
+		s.cluster.close()
+	}
 	for _, client := range []*clientv3.Client{s.etcd, s.login} {
 		if client != nil {
 			_ = client.Close() // an embedded client reports "context canceled" on success

@@ -22,7 +22,10 @@ func (s *Store) startTimer(ctx context.Context, ttl time.Duration) (clientv3.Lea
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	granted, err := s.etcd.Grant(ctx, int64(math.Ceil(ttl.Seconds())))
+	// An attempt that is abandoned may leave a timer, which runs out.
+	granted, err := restarting(ctx, s, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		return s.etcd.Grant(ctx, int64(math.Ceil(ttl.Seconds())))
+	})
 	if err := s.afterWrite(err); err != nil {
 		return clientv3.NoLease, err
 	}
@@ -37,7 +40,9 @@ func (s *Store) keepAlive(ctx context.Context, timer clientv3.LeaseID) error {
 	if s.embedded == nil {
 		err = s.renewals.renew(ctx, s.etcd, timer)
 	} else {
-		_, err = s.etcd.KeepAliveOnce(ctx, timer)
+		_, err = restarting(ctx, s, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
+			return s.etcd.KeepAliveOnce(ctx, timer)
+		})
 	}
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return ErrLeaseEnded

@@ -189,9 +189,15 @@ func (t *txn) send(ctx context.Context, ops ...clientv3.Op) (revision int64, err
 			return 0, err
 		}
 	}
+	return t.sendEvenIfFull(ctx, ops...)
+}
+
+func (t *txn) sendEvenIfFull(ctx context.Context, ops ...clientv3.Op) (revision int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	reply, err := t.s.etcd.Txn(ctx).If(t.compares...).Then(nestIfMany(ops)...).Commit()
+	reply, err := t.s.propose(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return t.s.etcd.Txn(ctx).If(t.compares...).Then(nestIfMany(ops)...).Commit()
+	})
 	if err := t.s.afterWrite(err); err != nil {
 		return 0, err
 	}

@@ -71,7 +71,9 @@ var routes = map[string]string{
 	"POST /v1/rings/:ring/pause":             "operator",
 	"POST /v1/rings/:ring/unpause":           "operator",
 
-	"GET /v1/backup": "operator of all rings",
+	"PUT /v1/cluster/members/:peer":    "operator of all rings",
+	"DELETE /v1/cluster/members/:peer": "operator of all rings",
+	"GET /v1/backup":                   "operator of all rings",
 }
 
 var fillPath = strings.NewReplacer(":ring", "r", ":id", "1", ":n", "1", ":lease", "1", ":partition", "1", ":file", "none")

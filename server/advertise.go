@@ -45,9 +45,10 @@ func isWildcard(host string) bool {
 }
 
 // registration returns what the coordinator tells the others of itself.
-func (f frontend) registration(config Config, bound net.Addr) ringstore.Registration {
+func (f frontend) registration(config Config, bound net.Addr, peer string) ringstore.Registration {
 	self := ringstore.Registration{
 		Version:          config.API.Version,
+		Peer:             peer,
 		Started:          time.Now().UTC().Truncate(time.Second),
 		NeedsCredentials: f.keyring != nil,
 	}

@@ -56,6 +56,8 @@ func checkProtected(config Config, addr *net.TCPAddr) error {
 		return fmt.Errorf("other machines can reach %q, so it needs credentials: %s, and pass that file as --credentials", config.Listen, howToMakeCredential("FILE"))
 	case config.BehindTLSProxy && !hasCredentials:
 		return fmt.Errorf("other machines can reach a coordinator behind a proxy, so it needs credentials: %s, and pass that file as --credentials", howToMakeCredential("FILE"))
+	case hasCredentials && config.Store.Cluster.Peer != "" && config.Store.Cluster.Certs == "":
+		return errors.New("the peer port would let anyone past the credentials, so it needs certificates: make them with 'ringward cluster certs DIR HOST...', and give each member its folder as --peer-certs")
 	case public && !hasTLS:
 		return fmt.Errorf("other machines can reach %q, so it needs TLS: give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy provides it", config.Listen)
 	}

@@ -91,7 +91,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	}
 	config.Coordinator.Committed = config.API.Metrics.Committed
 	s := &Server{url: url, store: store, coordinator: coordinator.Start(store, config.Coordinator), stopped: make(chan struct{})}
-	s.serve(listener, config, front.registration(config, listener.Addr()))
+	s.serve(listener, config, front.registration(config, listener.Addr(), store.Peer()))
 	return s, nil
 }
 
@@ -118,6 +118,13 @@ func (s *Server) serve(listener net.Listener, config Config, self ringstore.Regi
 		// net/http's handler of OPTIONS * would read a body with no deadline.
 		DisableGeneralOptionsHandler: true,
 	}
+	s.tasks.Go(func() {
+		select {
+		case <-s.store.Failed():
+			_ = listener.Close()
+		case <-requests.Done():
+		}
+	})
 	go func() {
 		defer close(s.stopped)
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -168,7 +175,7 @@ func (s *Server) URL() string { return s.url }
 func (s *Server) Stopped() <-chan struct{} { return s.stopped }
 
 // Close answers the requests that wait, ends the watch streams, resigns, and
-// closes the store. It returns why the listener failed, if it did.
+// closes the store. It returns why the store or the listener failed, if one did.
 func (s *Server) Close() error {
 	s.endRequests()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
@@ -180,5 +187,5 @@ func (s *Server) Close() error {
 	s.tasks.Wait() // an embedded etcd that is closed panics when it is read
 	s.coordinator.Close()
 	s.store.Close()
-	return s.serveErr
+	return cmp.Or(s.store.Failure(), s.serveErr)
 }

@@ -78,7 +78,7 @@ func (m *Metrics) Follow(c *coordinator.Coordinator, keyring *access.Keyring) {
 	})
 	m.gauge("ringward_watchers", "Open watch streams.", func() float64 { return float64(c.Watchers()) })
 	m.gauge("ringward_watchers_limit", "The most watch streams that may be open.", func() float64 { return float64(c.MaxWatchers()) })
-	m.registry.MustRegister(queues{c})
+	m.registry.MustRegister(queues{c}, cluster{c})
 	if keeper := c.Backups(); keeper != nil {
 		m.followBackups(keeper)
 	}

@@ -69,6 +69,7 @@ func rootCommand() *cobra.Command {
 	)
 	addGroup(root, "Administer:",
 		repairCommand(),
+		clusterCommand(),
 		backupCommand(),
 		restoreCommand(),
 		resumeCommand(),

@@ -23,7 +23,10 @@ func serveCommand() *cobra.Command {
 		Long: `Run a coordinator.
 
 On loopback it needs no set-up. On any other address it needs --credentials, and
-either --tls-cert with --tls-key, or --behind-tls-proxy.`,
+either --tls-cert with --tls-key, or --behind-tls-proxy.
+
+To outlive the loss of a machine, run three, each with its own --peer and the same
+--cluster. Off loopback or with credentials, they also need --peer-certs.`,
 		Args: checkArgs,
 	}
 	flags := cmd.Flags()
@@ -35,6 +38,7 @@ either --tls-cert with --tls-key, or --behind-tls-proxy.`,
 	flags.BoolVar(&config.BehindTLSProxy, "behind-tls-proxy", false, "callers come through a proxy that provides TLS")
 	flags.StringVar(&config.Advertise, "advertise", "", "`URL` at which the clients of other coordinators may call this one, or none (default from --listen)")
 	store := addStoreFlags(cmd)
+	addPeerFlags(flags, &store.store.Cluster)
 	flags.BoolVar(&store.store.Compact, "etcd-compact", false, "compact that etcd's old revisions, which affects all its users")
 	flags.IntVar(&config.Coordinator.KeepEpochs, "keep-epochs", coordinator.KeepEpochs, "keep the newest `N` epochs and ended changes of each ring")
 	flags.IntVar(&config.Coordinator.MaxWatchers, "max-watchers", coordinator.MaxWatchers, "serve at most `N` watch streams at once")
@@ -47,6 +51,9 @@ either --tls-cert with --tls-key, or --behind-tls-proxy.`,
 		}
 		if flags.Changed("credentials") && config.CredentialsFile == "" {
 			return usagef("--credentials is empty: name a file, or leave the flag out to ask for no credential")
+		}
+		if err := checkPeerFlags(flags, store.store); err != nil {
+			return err
 		}
 		log, err := newLog(cmd.ErrOrStderr(), logFormat, logLevel)
 		if err != nil {

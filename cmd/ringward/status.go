@@ -80,6 +80,9 @@ func (c *call) printRingStatus(name string) error {
 	if err != nil {
 		return err
 	}
+	if !c.json {
+		defer c.warnOfCluster()
+	}
 	result := statusJSON{Ring: r, Changes: wire.Changes{Changes: changes}}
 	return printResult(c, result, func(w io.Writer) error { return render.Status(w, r, changes) })
 }

@@ -13,7 +13,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"time"
 
+	"go.etcd.io/bbolt"
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	etcdpaths "go.etcd.io/etcd/server/v3/storage/datadir"
 )
 
@@ -21,7 +25,21 @@ import (
 // they are known to have held. A log whose last write was torn by a crash is whole.
 //
 // etcd's .snap files are not checked, since it starts from its database and its log alone.
-func Check(dir string, known Progress) error {
+func Check(dir string, known Progress) error { return check(dir, known, alone) }
+
+// CheckMember is Check for a member of a cluster. After a crash its database may
+// be ahead of its log, since it applies what the others have committed. Or it may
+// be about to be replaced by one that the leader has sent.
+func CheckMember(dir string, known Progress) error { return check(dir, known, inCluster) }
+
+type setting int
+
+const (
+	alone setting = iota
+	inCluster
+)
+
+func check(dir string, known Progress, where setting) error {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is missing", dir)
 	}
@@ -29,18 +47,28 @@ func Check(dir string, known Progress) error {
 		known = Progress{}
 	}
 	dbPath, logPath := etcdpaths.ToBackendFileName(dir), etcdpaths.ToWALDir(dir)
-	sealCovers := func(transaction int) bool { return transaction == known.Seal.Transaction }
-	db, err := readDatabase(dbPath, sealCovers)
+	db, err := readSealed(dbPath, known.Seal)
 	if err != nil {
-		return fmt.Errorf("the database %s %w", dbPath, err)
+		return err
 	}
 	log, err := readLog(logPath)
 	if err != nil {
 		return fmt.Errorf("the log in %s %w", logPath, err)
 	}
-	written := max(db.applied, known.LogIndex)
+	written := known.LogIndex
+	if where == alone {
+		written = max(written, db.applied)
+	}
 	if log.last < written {
 		return fmt.Errorf("the log in %s is cut short: it can be read up to entry %d, and %d were written", logPath, log.last, written)
+	}
+	received := filepath.Join(etcdpaths.ToSnapDir(dir), fmt.Sprintf("%016x.snap.db", log.snapshot))
+	if where == inCluster && db.applied < log.snapshot && fileutil.Exist(received) {
+		dbPath = received // etcd will put it in the database's place
+		db, err = readSealed(dbPath, Seal{})
+		if err != nil {
+			return err
+		}
 	}
 	if db.applied < log.snapshot {
 		return fmt.Errorf("the database %s is older than the log: it ends at entry %d, and the log goes on from entry %d", dbPath, db.applied, log.snapshot)
@@ -50,11 +78,43 @@ func Check(dir string, known Progress) error {
 	if !db.hasMember && !logAddsMember {
 		return fmt.Errorf("the database %s is garbled: it names no etcd member", dbPath)
 	}
-	unusedSinceCleanStop := db.seal.Transaction == known.Seal.Transaction
-	if unusedSinceCleanStop && db.seal.Checksum != known.Seal.Checksum {
-		return fmt.Errorf("the database %s is garbled: its checksum is not the one that it was closed with", dbPath)
-	}
 	return nil
+}
+
+// readSealed reads a database, and compares it with the seal of its last clean stop.
+func readSealed(path string, seal Seal) (database, error) {
+	sealCovers := func(transaction int) bool { return transaction == seal.Transaction }
+	db, err := readDatabase(path, sealCovers)
+	if err != nil {
+		return db, fmt.Errorf("the database %s %w", path, err)
+	}
+	if sealCovers(db.seal.Transaction) && db.seal.Checksum != seal.Checksum {
+		return db, fmt.Errorf("the database %s is garbled: its checksum is not the one that it was closed with", path)
+	}
+	return db, nil
+}
+
+// CopyDatabase copies the database in dir to a new file, if it is whole.
+func CopyDatabase(dir string, known Progress, to string) error {
+	if !isTracked(dir) {
+		known = Progress{}
+	}
+	path := etcdpaths.ToBackendFileName(dir)
+	if _, err := readSealed(path, known.Seal); err != nil {
+		return err
+	}
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return db.View(func(tx *bbolt.Tx) error { return tx.CopyFile(to, 0o600) })
+}
+
+// HoldsNoEntries reports whether the log in dir is absent, or whole and without any entry.
+func HoldsNoEntries(dir string) bool {
+	log, err := readLog(etcdpaths.ToWALDir(dir))
+	return errors.Is(err, errMissing) || (err == nil && log.last == 0)
 }
 
 // HoldsNoKeys reports whether the database in dir is absent, or whole and without any key.

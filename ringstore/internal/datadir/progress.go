@@ -11,8 +11,18 @@ import (
 	"sync"
 )
 
-// Format is the version of the progress file.
+// Format is the version of the progress file, and of a Membership.
 const Format = 1
+
+// NewerFormatError refuses a file that a later version has written.
+type NewerFormatError struct {
+	path   string
+	format int
+}
+
+func (e NewerFormatError) Error() string {
+	return fmt.Sprintf("%s has format %d, and this version of Ringward reads format %d: use the version that wrote it, or a later one", e.path, e.format, Format)
+}
 
 // progressSize is within one sector of a disk, so that no crash tears a write.
 const progressSize = 256
@@ -50,7 +60,7 @@ func OpenProgress(path string) (*ProgressFile, error) {
 	}
 	if p.progress.Format > Format {
 		_ = file.Close()
-		return nil, fmt.Errorf("%s has format %d, and this version of Ringward reads format %d: use the version that wrote it, or a later one", path, p.progress.Format, Format)
+		return nil, NewerFormatError{path, p.progress.Format}
 	}
 	return p, nil
 }

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/ringward/ringward/ringstore"
+)
+
+// addPeerFlags gives serve the flags of a member of a cluster.
+func addPeerFlags(flags *pflag.FlagSet, config *ringstore.ClusterConfig) {
+	flags.StringVar(&config.Peer, "peer", "", "be a member of a cluster, which the others reach at `HOST:PORT`")
+	flags.StringSliceVar(&config.Seeds, "cluster", nil, "the members' peer addresses, as `HOST:PORT,...`")
+	flags.StringVar(&config.Listen, "peer-listen", "", "`HOST:PORT` to bind for the other members (default --peer)")
+	flags.StringVar((*string)(&config.Certs), "peer-certs", "", "`DIR` with this member's certificate, from 'ringward cluster certs'")
+}
+
+// checkPeerFlags refuses flags that would be ignored, and so leave a coordinator alone that was meant not to be.
+func checkPeerFlags(flags *pflag.FlagSet, config ringstore.Config) error {
+	for _, name := range []string{"peer", "cluster", "peer-listen", "peer-certs"} {
+		switch {
+		case !flags.Changed(name):
+		case len(config.Endpoints) > 0:
+			return usagef("give --%s or --etcd, not both: coordinators on an external etcd have no peers", name)
+		case config.Cluster.Peer == "":
+			return usagef("--%s is for a member of a cluster: give this member's own address as --peer", name)
+		}
+	}
+	return nil
+}
