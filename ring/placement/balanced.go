@@ -17,6 +17,8 @@ import (
 //  4. Even out the primaries by reordering owners (flow.go again).
 //  5. On a ring that is balanced by load, move hot partitions (loadmodel.go).
 //
+// Steps 2 and 3 choose, among equally good moves, those that keep the ranges few (coalesce.go).
+//
 // It heeds down nodes and pinned ranges only if it is constrained.
 func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
 	l := newLayout(req, ns, constrained)
@@ -34,21 +36,23 @@ func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
 	}
 	counts := newBounds(quotas, 0)
 	ns.wantWithinZones(counts, l.count, l.partitions, l.replicas)
-	primaries := newBounds(l.primaryQuotas(counts.want, primaryBias), 0)
+	hadOwners := len(l.blocks[0].oldOwners) > 0
+	primaries := newBounds(l.primaryQuotas(counts.unrounded(counts.want), primaryBias), 0)
+	if hadOwners {
+		loosenLarge(primaries)
+	}
 
 	allDown := constrained && ns.numUp == 0
-	l.spreadOwners(counts.want, primaries, allDown)
+	l.spreadOwners(counts, primaries, allDown)
 	if ns.stopped() {
 		return Target{} // blocks may lack owners
 	}
 	required := l.requiredCopies(constrained || len(l.cordoned) > 0)
-	switch {
-	case allDown: // there is no node to move anything to
-	case l.replicas == 1:
-		l.newFlow(counts, ofReplicas).run(nil)
-	default:
+	if !allDown { // or there is no node to move anything to
 		l.newFlow(counts, ofReplicas).run(&primaries)
-		l.balancePrimaries(l.primaryQuotas(l.count, primaryBias))
+	}
+	if !allDown && l.replicas > 1 {
+		l.balancePrimaries(l.primaryQuotas(counts.unrounded(l.count), primaryBias))
 	}
 	if ns.stopped() {
 		return Target{}
@@ -58,7 +62,6 @@ func placeBalanced(req Request, ns *nodeSet, constrained bool) Target {
 		target.Notes = append(target.Notes, l.balanceLoad(req, fair)...)
 	}
 	target.Ranges = l.ranges()
-	hadOwners := len(l.blocks[0].oldOwners) > 0
 	if hadOwners && sum(l.count) > 0 {
 		target.Least = float64(l.leastCopies(counts, required)) / float64(sum(l.count))
 	}
@@ -87,9 +90,9 @@ func noBias(nodes int) []float64 { return slices.Repeat([]float64{1}, nodes) }
 
 // primaryQuotas says of how many partitions each node should be the primary: in
 // proportion to its count times its bias, and never of more than it owns.
-func (l *layout) primaryQuotas(counts []int, bias []float64) []float64 {
+func (l *layout) primaryQuotas(counts, bias []float64) []float64 {
 	quotaAt := func(v int, scale float64) float64 {
-		return min(scale*(bias[v]*float64(counts[v])), float64(counts[v]))
+		return min(scale*(bias[v]*counts[v]), counts[v])
 	}
 	scale := bisect(float64(l.partitions), func(scale float64) (total float64) {
 		for v := range counts {
@@ -104,25 +107,35 @@ func (l *layout) primaryQuotas(counts []int, bias []float64) []float64 {
 	return quotas
 }
 
-// balancePrimaries brings each node's primaries to within two of its quota. It
-// gets closer only where that reorders no block that would otherwise stay as it is.
+// primarySlack is how far a node's primaries may be from their quota, once that is rounded.
+const primarySlack = 1
+
+// loosenLarge adds primarySlack to the bounds of nodes with so many primaries that it hardly
+// shows in their load. A change then need not cut a piece of first places for every node.
+func loosenLarge(primaries bounds) {
+	const large = 32
+	for v, quota := range primaries.quota {
+		if quota >= large {
+			primaries.low[v] -= primarySlack
+			primaries.high[v] += primarySlack
+		}
+	}
+}
+
+// balancePrimaries brings each node's primaries to within two of its quota. It gets
+// no closer, since each reordering may cut a block.
 func (l *layout) balancePrimaries(quotas []float64) {
+	near := newBounds(quotas, primarySlack)
+	if near.contain(l.primaries) {
+		return
+	}
 	for i := range l.blocks {
 		b := &l.blocks[i]
 		b.changing = !slices.Equal(b.owners, b.oldOwners)
 	}
-	flowToward := func(b bounds) *flow {
-		order := b.wantNearest(l.primaries)
-		b.adjust(order, sum(l.primaries)-sum(b.want), nil)
-		return l.newFlow(b, ofPrimaries)
-	}
-	exact, near := newBounds(quotas, 0), newBounds(quotas, 1)
-	if !near.contain(l.primaries) {
-		flowToward(exact).runAtNoCost()
-	}
-	if !near.contain(l.primaries) {
-		flowToward(near).run(nil)
-	}
+	order := near.wantNearest(l.primaries)
+	near.adjust(order, sum(l.primaries)-sum(near.want), nil)
+	l.newFlow(near, ofPrimaries).run(nil)
 }
 
 // weightNotes names the zones and nodes whose quota is not their share by weight.

@@ -78,14 +78,6 @@ func (f *flow) run(primaries *bounds) {
 	}
 }
 
-// runAtNoCost is the first round of run, in which only free paths are admissible.
-func (f *flow) runAtNoCost() {
-	f.giveAllDirectly(nil)
-	if !f.isBalanced() {
-		f.pushMaximumFlow()
-	}
-}
-
 func (f *flow) isBalanced() bool { return slices.Equal(f.have, f.want) }
 
 // raisePotentials raises the potential of every vertex that no source reaches,
@@ -178,9 +170,10 @@ func (f *flow) sinkFor(b *block, u int32) int32 {
 	return f.receivers.pick(f.vacancyLeftBy(b.owners, u), satisfied)
 }
 
-// give moves up to limit of u's partitions, and returns how many it moved. It
-// starts with the longest blocks, which keeps the ranges few. For each block, to
-// says which node gets some of it and how much at most, or answers noNode.
+// give moves up to limit of u's partitions, and returns how many it moved. To keep the
+// ranges few, it starts with the longest blocks that can go whole, and cuts one only when
+// none is left. For each block, to says which node gets some of it and how much at most,
+// or answers noNode.
 func (f *flow) give(u int32, limit int, to func(*block) (v int32, most int)) (given int) {
 	giveBlock := func(i int32) {
 		for b := &f.blocks[i]; b.size > 0 && given < limit; b = &f.blocks[i] {
@@ -196,65 +189,116 @@ func (f *flow) give(u int32, limit int, to func(*block) (v int32, most int)) (gi
 			}
 		}
 	}
-	for given < limit {
-		longest, size := int32(0), int32(0)
-		for _, i := range f.blocksOf[u] {
+	for _, mayCut := range []bool{false, true} {
+		suits := func(i int32, longerThan int32) bool {
 			b := &f.blocks[i]
-			if b.size <= size {
-				continue
+			if b.size <= longerThan || !mayCut && int(b.size) > limit-given {
+				return false
 			}
-			if v, _ := to(b); v != noNode {
-				longest, size = i, b.size
+			v, most := to(b)
+			return v != noNode && (mayCut || int(b.size) <= most)
+		}
+		for given < limit {
+			longest, size := noBlock, int32(0)
+			for _, i := range f.blocksOf[u] {
+				if suits(i, size) {
+					longest, size = i, f.blocks[i].size
+				}
 			}
-		}
-		if size == 0 {
-			break
-		}
-		giveBlock(longest)
-		// Taking all that are over half as long in the same pass keeps the passes few.
-		for _, i := range f.blocksOf[u] {
-			if given < limit && f.blocks[i].size > size/2 {
-				giveBlock(i)
+			if longest == noBlock {
+				break
+			}
+			giveBlock(longest)
+			// Taking all that are over half as long in the same pass keeps the passes few.
+			for _, i := range f.blocksOf[u] {
+				if given < limit && suits(i, size/2) {
+					giveBlock(i)
+				}
 			}
 		}
 	}
 	return given
 }
 
-// giveDirectly has each source u give up to most(u) partitions straight to sinks,
-// from the blocks that suit.
-func (f *flow) giveDirectly(most func(u int32) int, suits func(b *block, u int32) bool) {
+// sources yields the nodes that have too many, for as long as any receiver needs more.
+func (f *flow) sources(yield func(u int32) bool) {
 	for u := range f.rounding {
 		if f.receivers.lowestKey() >= satisfied || f.stopped() {
 			return
 		}
-		f.give(u, min(f.excess(u), most(u)), func(b *block) (int32, int) {
-			if !suits(b, u) {
-				return noNode, 0
-			}
-			v := f.sinkFor(b, u)
-			if v == noNode {
-				return noNode, 0
-			}
-			return v, min(f.receivers.need[v], f.maxRun)
-		})
+		if f.excess(u) > 0 && !yield(u) {
+			return
+		}
 	}
 }
 
+// places says which of a node's places it may give up.
+type places int
+
+const (
+	anyPlaces places = iota
+	firstPlaces
+	otherPlaces
+)
+
+// giveDirectly has a source give up to most partitions straight to sinks, and returns how many it gave.
+func (f *flow) giveDirectly(u int32, most int, which places) int {
+	return f.give(u, min(f.excess(u), most), func(b *block) (int32, int) {
+		isFirst := b.owners[0] == u
+		if which == firstPlaces && !isFirst || which == otherPlaces && isFirst {
+			return noNode, 0
+		}
+		v := f.sinkFor(b, u)
+		if v == noNode {
+			return noNode, 0
+		}
+		return v, min(f.receivers.need[v], f.maxRun)
+	})
+}
+
+// need is how many more a node wants.
+func (f *flow) need(v int) int { return f.want[v] - f.have[v] }
+
 // giveAllDirectly uses up the paths of one edge, which is most of any change.
-// Given bounds for the primaries, it first moves first places from nodes with too
-// many of those to nodes with too few, and then prefers to move other places.
+// Given bounds for the primaries, it first makes the moves that join ranges, then moves
+// first places to nodes with too few of those, and then prefers to move other places.
 func (f *flow) giveAllDirectly(primaries *bounds) {
-	isPrimary := func(b *block, u int32) bool { return b.owners[0] == u }
-	if primaries != nil {
+	f.receivers = f.newReceivers(f.need)
+	if f.isBalanced() {
+		return
+	}
+	if primaries == nil {
+		for u := range f.sources {
+			f.giveDirectly(u, f.excess(u), anyPlaces)
+		}
+		return
+	}
+	c := f.coalesce(*primaries)
+	rounds := []places{anyPlaces}
+	if f.replicas > 1 {
 		for _, keep := range [][]int{primaries.high, primaries.low} {
-			f.receivers = f.newReceivers(func(v int) int { return min(f.want[v]-f.have[v], primaries.high[v]-f.primaries[v]) })
-			f.giveDirectly(func(u int32) int { return f.primaries[u] - keep[u] }, isPrimary)
+			f.giveFirstPlaces(keep, *primaries)
+			c.growAll(true)
+		}
+		rounds = []places{otherPlaces, anyPlaces}
+	}
+	for _, which := range rounds {
+		for u := range f.sources {
+			if f.giveDirectly(u, f.excess(u), which) > 0 {
+				// One cut serves two sources, if the next block can give its start.
+				c.grow(int32(len(f.blocks)-1), right, true)
+			}
 		}
 	}
-	f.receivers = f.newReceivers(func(v int) int { return f.want[v] - f.have[v] })
-	if primaries != nil {
-		f.giveDirectly(f.excess, func(b *block, u int32) bool { return !isPrimary(b, u) })
+}
+
+// giveFirstPlaces moves the first places that each source has above keep to the sinks
+// that are below their quota of primaries.
+func (f *flow) giveFirstPlaces(keep []int, primaries bounds) {
+	exact := newBounds(primaries.quota, 0)
+	f.receivers = f.newReceivers(func(v int) int { return min(f.need(v), exact.high[v]-f.primaries[v]) })
+	for u := range f.sources {
+		f.giveDirectly(u, f.primaries[u]-keep[u], firstPlaces)
 	}
-	f.giveDirectly(f.excess, func(*block, int32) bool { return true })
+	f.receivers = f.newReceivers(f.need)
 }

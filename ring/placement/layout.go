@@ -14,12 +14,25 @@ type block struct {
 	oldOwners []int32
 	owners    []int32
 	size      int32 // in partitions
-	next      int32 // the block that follows in the hash space; 0 after the last
-	pinned    bool
+	// beside has the block on each side in the hash space, or noBlock.
+	beside [2]int32
+	pinned bool
 	// changing says that the block's owners change in any case, so that it costs
 	// nothing more to reorder them.
 	changing bool
 }
+
+// side is a direction in the hash space. The lower hashes are on the left.
+type side int
+
+const (
+	left side = iota
+	right
+)
+
+func (s side) opposite() side { return right - s }
+
+const noBlock int32 = -1
 
 // layout says which nodes own each partition of a balanced ring. It starts as the
 // present ring, and is edited until it is the target. It works on blocks, so its
@@ -29,6 +42,7 @@ type layout struct {
 	partitions int
 	replicas   int // never more than there are nodes
 	blocks     []block
+	first      int32 // the block that starts the hash space
 	// canReceive says which nodes may be given partitions.
 	canReceive []bool
 	// count is how many partitions each node owns, and primaries is of how many it
@@ -92,14 +106,14 @@ func (l *layout) readBlocks(req Request, constrained bool) {
 			indexes = append(indexes, l.find(id))
 		}
 		old := slices.Clip(indexes[start:])
-		b := block{oldOwners: old, owners: old, size: int32(size), next: int32(len(l.blocks) + 1), pinned: pinned}
+		b := block{oldOwners: old, owners: old, size: int32(size), beside: [2]int32{int32(last), int32(last + 2)}, pinned: pinned}
 		if len(old) > l.replicas || slices.Contains(old, noNode) {
 			b.owners = l.remainingOwners(rg.Owners, req.Heirs, constrained && !pinned)
 		}
 		l.blocks = append(l.blocks, b)
 		previousOwners = rg.Owners
 	}
-	l.blocks[len(l.blocks)-1].next = 0
+	l.blocks[len(l.blocks)-1].beside[right] = noBlock
 }
 
 // remainingOwners returns the owners that stay, with heirs in place of those that leave.
@@ -138,24 +152,43 @@ func addCounts(count, primaries []int, owners []int32, size int) {
 	}
 }
 
-// splitOff makes the last n partitions of block i a new block with these owners,
+// splitOff is split for the last n partitions of a block.
+func (l *layout) splitOff(i int32, n int, owners []int32) int32 { return l.split(i, right, n, owners) }
+
+// split makes n partitions at one end of block i a new block with these owners,
 // and returns its index. What is left keeps the index i, even if it is empty.
 // Pointers to blocks are stale afterwards.
-func (l *layout) splitOff(i int32, n int, owners []int32) int32 {
+func (l *layout) split(i int32, end side, n int, owners []int32) int32 {
 	b, added := &l.blocks[i], int32(len(l.blocks))
 	addCounts(l.count, l.primaries, b.owners, -n)
 	addCounts(l.count, l.primaries, owners, n)
 	part := *b
 	part.owners, part.size = owners, int32(n)
-	b.size, b.next = b.size-part.size, added
+	part.beside[end.opposite()] = i
+	b.size, b.beside[end] = b.size-part.size, added
+	switch outer := part.beside[end]; {
+	case outer != noBlock:
+		l.blocks[outer].beside[end.opposite()] = added
+	case end == left:
+		l.first = added
+	}
 	l.blocks = append(l.blocks, part)
 	return added
+}
+
+// neighbour returns the nearest block on one side of block i that is not empty.
+func (l *layout) neighbour(i int32, toward side) (_ int32, ok bool) {
+	i = l.blocks[i].beside[toward]
+	for i != noBlock && l.blocks[i].size == 0 {
+		i = l.blocks[i].beside[toward]
+	}
+	return i, i != noBlock
 }
 
 // inOrder yields the blocks that are not empty, each with its first partition, in
 // the order of the hash space.
 func (l *layout) inOrder(yield func(first int, b *block) bool) {
-	for i, first := int32(0), 0; first < l.partitions; i = l.blocks[i].next {
+	for i, first := l.first, 0; first < l.partitions; i = l.blocks[i].beside[right] {
 		b := &l.blocks[i]
 		if b.size > 0 && !yield(first, b) {
 			return

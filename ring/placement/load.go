@@ -140,8 +140,14 @@ func (l *layout) inheritedQuotas(req Request, fair []float64) (quotas, primaryBi
 	// A difference that is only rounding is not inherited, or it would add up from
 	// change to change.
 	countsAreFair := newBounds(presentFair, 0).contain(present.oldCount)
-	fairPrimaries := present.primaryQuotas(present.oldCount, noBias(len(presentFair)))
-	primariesAreFair := newBounds(fairPrimaries, 1).contain(present.oldPrimaries)
+	presentQuotas := slices.Clone(presentFair)
+	if !countsAreFair {
+		for u, count := range present.oldCount {
+			presentQuotas[u] = float64(count)
+		}
+	}
+	fairPrimaries := present.primaryQuotas(presentQuotas, noBias(len(presentFair)))
+	primariesAreFair := newBounds(fairPrimaries, primarySlack).contain(present.oldPrimaries)
 
 	weights := slices.Clone(fair)
 	for u, count := range present.oldCount {

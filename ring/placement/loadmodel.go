@@ -161,7 +161,7 @@ func (l *layout) applyMoves(moves []loadMove) {
 	slices.Reverse(moves)
 	slices.SortStableFunc(moves, func(a, b loadMove) int { return a.partition - b.partition })
 	moves = slices.CompactFunc(moves, func(a, b loadMove) bool { return a.partition == b.partition })
-	for i, end := int32(0), 0; len(moves) > 0; i = l.blocks[i].next {
+	for i, end := l.first, 0; len(moves) > 0; i = l.blocks[i].beside[right] {
 		end += int(l.blocks[i].size)
 		move := moves[0]
 		if move.partition >= end {

@@ -111,6 +111,17 @@ func (b bounds) contain(have []int) bool {
 	return true
 }
 
+// unrounded returns each node's quota if its number is allowed, and otherwise that number.
+func (b bounds) unrounded(have []int) []float64 {
+	numbers := slices.Clone(b.quota)
+	for v, n := range have {
+		if n < b.low[v] || n > b.high[v] {
+			numbers[v] = float64(n)
+		}
+	}
+	return numbers
+}
+
 // wantNearest sets each node's want to the allowed number that is nearest to what
 // it has. It returns the nodes, those furthest below their quota first.
 func (b bounds) wantNearest(have []int) []int32 {

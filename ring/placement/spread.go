@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -20,8 +21,8 @@ type spreader struct {
 	allDown bool
 }
 
-func (l *layout) spreadOwners(want []int, primaries bounds, allDown bool) {
-	s := &spreader{layout: l, want: want, candidates: make([]int, len(l.zones)), allDown: allDown}
+func (l *layout) spreadOwners(counts, primaries bounds, allDown bool) {
+	s := &spreader{layout: l, want: counts.want, candidates: make([]int, len(l.zones)), allDown: allDown}
 	for v, z := range l.zone {
 		if !l.canReceive[v] {
 			continue
@@ -31,12 +32,51 @@ func (l *layout) spreadOwners(want []int, primaries bounds, allDown bool) {
 		}
 		s.candidates[z]++
 	}
-	s.replacePrimaries(primaries.low)
-	s.replacePrimaries(primaries.high)
-	s.receivers = l.newReceivers(func(v int) int { return want[v] - l.count[v] })
+	if len(s.shortOfOwners()) > 0 {
+		s.fillFreePlaces(counts, primaries)
+	}
+	s.receivers = s.newReceivers(s.need)
 	for i := range int32(len(l.blocks)) {
 		s.spreadBlock(i)
 	}
+}
+
+// need is how many more partitions a node wants.
+func (s *spreader) need(v int) int { return s.want[v] - s.count[v] }
+
+// fillFreePlaces gives owners to the blocks that lack some, and cuts as few as it can.
+func (s *spreader) fillFreePlaces(counts, primaries bounds) {
+	c := s.coalesce(counts, primaries)
+	if s.replicas == 1 {
+		s.replacePrimaries(s.want)
+	} else {
+		// A node that must get first places gets as many as its slack allows, so that fewer nodes need any.
+		goal, exact := slices.Clone(primaries.low), newBounds(primaries.quota, 0)
+		for v := range goal {
+			if s.primaries[v] < primaries.low[v] && primaries.high[v] > exact.high[v] {
+				goal[v] = primaries.high[v]
+			}
+		}
+		s.replacePrimaries(goal)
+		c.growAll(true)
+		s.replacePrimaries(primaries.high)
+	}
+	s.receivers = s.newReceivers(s.need)
+	for _, i := range s.shortOfOwners() {
+		s.spreadBlock(i)
+	}
+}
+
+// shortOfOwners returns the blocks that lack an owner, the longest first. The short ones
+// then fill what the nodes still lack, and few of them need to be cut.
+func (s *spreader) shortOfOwners() (blocks []int32) {
+	for i := range int32(len(s.blocks)) {
+		if b := &s.blocks[i]; b.size > 0 && len(b.owners) < s.replicas {
+			blocks = append(blocks, i)
+		}
+	}
+	slices.SortStableFunc(blocks, func(i, k int32) int { return cmp.Compare(s.blocks[k].size, s.blocks[i].size) })
+	return blocks
 }
 
 // nextVacancy returns the place that a further owner of a block should take: in
@@ -85,8 +125,8 @@ func (b *block) lacksPrimary() bool {
 // replacePrimaries gives the first places of nodes that left to nodes that have
 // fewer primaries than their goal, so that no other range needs reordering later.
 func (s *spreader) replacePrimaries(goal []int) {
-	receivers := s.newReceivers(func(v int) int { return min(goal[v]-s.primaries[v], s.want[v]-s.count[v]) })
-	for i := range int32(len(s.blocks)) {
+	receivers := s.newReceivers(func(v int) int { return min(goal[v]-s.primaries[v], s.need(v)) })
+	for _, i := range s.shortOfOwners() {
 		for b := &s.blocks[i]; b.size > 0 && len(b.owners) < s.replicas && b.lacksPrimary(); b = &s.blocks[i] {
 			place, ok := s.nextVacancy(b)
 			if !ok || s.stopped() {

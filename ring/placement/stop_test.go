@@ -26,7 +26,7 @@ func TestEachLongSearchHeedsStop(t *testing.T) {
 	for name, search := range map[string]func(l *layout, req Request, fair []float64){
 		"spreading": func(l *layout, _ Request, fair []float64) {
 			l.replicas++
-			l.spreadOwners(newBounds(fair, 0).want, newBounds(fair, 0), false)
+			l.spreadOwners(newBounds(fair, 0), newBounds(fair, 0), false)
 		},
 		"the flow": func(l *layout, _ Request, fair []float64) {
 			counts := newBounds(fair, 0)
