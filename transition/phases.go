@@ -1,7 +1,6 @@
 package transition
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ringward/ringward/ring"
@@ -134,11 +133,7 @@ func (s *State) draftStable(ownersOf func(ring.Range) []string, now time.Time) *
 	for i, rg := range draft.Ranges {
 		draft.Ranges[i] = ring.Range{Span: rg.Span, Version: rg.Version, Owners: ownersOf(rg)}
 	}
-	// The cut at a removed token would stay for ever, and so would those between waves.
-	inWaves := s.Active != nil && s.Active.Wave != 0
-	if inWaves || s.Ring.Settings().Placement != ring.Balanced {
-		s.absorbNeighbours(draft.Ranges)
-	}
+	s.absorbNeighbours(draft.Ranges)
 	return draft
 }
 
@@ -153,28 +148,6 @@ func (s *State) movingRangesAt(epoch uint64) ring.Ranges {
 		}
 	}
 	return ranges
-}
-
-// absorbNeighbours widens each range over the neighbours that did not move and have
-// the same owners. They thereby take its higher version.
-func (s *State) absorbNeighbours(ranges ring.Ranges) {
-	for i := range ranges {
-		rg := &ranges[i]
-		absorbs := func(other ring.Range) bool { return !other.Moving && slices.Equal(other.Owners, rg.Owners) }
-		if rg.First > 0 {
-			before := s.Ring.RangeOf(rg.First - 1)
-			absorbedAlready := i > 0 && ranges[i-1].Last >= before.First
-			if absorbs(before) && !absorbedAlready {
-				rg.First = before.First
-			}
-		}
-		if rg.Last < ring.Everything.Last {
-			after := s.Ring.RangeOf(rg.Last + 1)
-			if absorbs(after) {
-				rg.Last = after.Last
-			}
-		}
-	}
 }
 
 // phaseStep is epochStep for the epoch that follows the transition's present phase.

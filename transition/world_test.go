@@ -226,9 +226,7 @@ func (w *world) verifyRanges(before, after *ring.Ring) {
 	for was, is := range ring.Zip(before.Ranges(), ranges) {
 		inTransition := was.Moving || is.Moving
 		mayChange := inTransition || len(was.Owners) == 0
-		// On other rings, and after a wave, a range may take the version of a neighbour that absorbs it.
-		endsAWave := w.state.Active != nil && w.state.Active.Wave != 0 && after.Phase() == ring.Stable
-		changed := !slices.Equal(was.Owners, is.Owners) || balanced && !endsAWave && was.Version != is.Version
+		changed := !slices.Equal(was.Owners, is.Owners) || was.Version != is.Version && !w.mayBeAbsorbed(before, after, was.First)
 		switch {
 		case is.Version < was.Version:
 			w.t.Fatalf("a version fell: %+v became %+v", was, is)
@@ -246,6 +244,21 @@ func (w *world) verifyRanges(before, after *ring.Ring) {
 			w.t.Fatalf("a cut outlived its token: %+v and %+v", ranges[i-1], ranges[i])
 		}
 	}
+}
+
+// mayBeAbsorbed reports whether a range that does not move may take a new version: when a
+// transition ends, if it becomes one with a range that moved. Unless a wave ends, a range of a
+// balanced ring must also be small.
+func (w *world) mayBeAbsorbed(before, after *ring.Ring, hash uint64) bool {
+	if before.Settings().Placement != ring.Balanced {
+		return true
+	}
+	endsAWave := w.state.Active != nil && w.state.Active.Wave != 0
+	isSmall := before.RangeOf(hash).Fraction() <= 1.0/256
+	if after.Phase() != ring.Stable || !endsAWave && !isSmall {
+		return false
+	}
+	return slices.ContainsFunc(slices.Collect(before.Within(after.RangeOf(hash).Span)), func(rg ring.Range) bool { return rg.Moving })
 }
 
 // statuses returns the open changes as the API shows them.
