@@ -63,6 +63,17 @@ func (set Spans) Overlaps(s Span) bool {
 	return i < len(set) && set[i].First <= s.Last
 }
 
+// Covers reports whether the set has all the hashes of some spans.
+func (set Spans) Covers(spans ...Span) bool {
+	for _, s := range spans {
+		i := sort.Search(len(set), func(i int) bool { return set[i].Last >= s.Last })
+		if i == len(set) || set[i].First > s.First {
+			return false
+		}
+	}
+	return true
+}
+
 // Fraction returns the part of the hash space that the set covers.
 func (set Spans) Fraction() (sum float64) {
 	for _, s := range set {

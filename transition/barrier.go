@@ -129,7 +129,7 @@ func (b *barrier) mayEndCutoverWithout(absent []string, rg ring.Range) bool {
 	if b.s.rules().servingEndsWithLease {
 		return true
 	}
-	return slices.ContainsFunc(absent, func(id string) bool { return within(b.givenUp[id], rg.Span) })
+	return slices.ContainsFunc(absent, func(id string) bool { return b.givenUp[id].Covers(rg.Span) })
 }
 
 // awaitNewOwners waits for the incoming nodes to clear, and then for the copies.

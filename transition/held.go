@@ -51,7 +51,7 @@ func (s *State) checkResume(b *change.Batch) error {
 	if !b.Resume {
 		return nil
 	}
-	acceptsAnyLoss := b.Force && within(acceptedBy(b), ring.Everything)
+	acceptsAnyLoss := b.Force && acceptedBy(b).Covers(ring.Everything)
 	ahead := s.Ahead()
 	if len(ahead) > 0 && !acceptsAnyLoss {
 		return refusal.Conflict.Errorf("node %s has seen ranges move after the backup, and resuming loses their data: restore again with its ring file, or use force", change.Some(ahead))

@@ -33,7 +33,7 @@ func acceptedBy(b *change.Batch) ring.Spans {
 
 // checkAccepted refuses a forced batch that would risk more than it accepts.
 func checkAccepted(b *change.Batch, atRisk ring.Spans) error {
-	if b.Force && !covers(acceptedBy(b), atRisk) {
+	if b.Force && !acceptedBy(b).Covers(atRisk...) {
 		return errMoreAtRisk
 	}
 	return nil
@@ -48,7 +48,7 @@ func (p *proposal) checkAccepted() error {
 	for i := range p.changes {
 		accepted = accepted.Union(acceptedBy(&p.changes[i].Batch))
 	}
-	if !covers(accepted, change.SpansOf(p.atRisk)) {
+	if !accepted.Covers(change.SpansOf(p.atRisk)...) {
 		return errMoreAtRisk
 	}
 	return nil
@@ -91,7 +91,7 @@ func (s *State) forcedAlready(b *change.Batch) map[string]bool {
 	discarded := s.discardedDisks(b)
 	for _, id := range b.Removals() {
 		accepted, forced := losses[id]
-		ids[id] = forced && covers(accepted, s.atRiskWithout(id, discarded))
+		ids[id] = forced && accepted.Covers(s.atRiskWithout(id, discarded)...)
 	}
 	return ids
 }
@@ -171,15 +171,4 @@ func ownersOf(r *ring.Ring, spans ring.Spans) (list []change.Assignment) {
 		}
 	}
 	return list
-}
-
-// covers reports whether all of some spans are in a set.
-func covers(set, spans ring.Spans) bool {
-	return !slices.ContainsFunc(spans, func(span ring.Span) bool { return !within(set, span) })
-}
-
-// within reports whether all of a span is in a set, without walking the set.
-func within(set ring.Spans, span ring.Span) bool {
-	i, _ := slices.BinarySearchFunc(set, span.First, func(s ring.Span, first uint64) int { return cmp.Compare(s.Last, first) })
-	return i < len(set) && set[i].First <= span.First && span.Last <= set[i].Last
 }

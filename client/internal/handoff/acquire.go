@@ -6,7 +6,6 @@ import (
 	"sort"
 	"time"
 
-	"github.com/ringward/ringward/client/internal/repair"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -240,7 +239,7 @@ func (c *Core) forgetFailuresOutside(ownable ring.Spans) {
 
 // acquireStillWanted reports whether a call may go on.
 func (c *Core) acquireStillWanted(j *Job, ownable ring.Spans) bool {
-	if j.lease != c.lease || !repair.Covers(ownable, j.Spans...) {
+	if j.lease != c.lease || !ownable.Covers(j.Spans...) {
 		return false
 	}
 	// If a call that hangs were first cancelled in cutover and then did not return,

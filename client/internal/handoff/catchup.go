@@ -209,7 +209,7 @@ func (c *Core) hasHeardEnough(duty lease.Serve) bool {
 		f := c.fellowNamed(id)
 		switch {
 		case f == nil || f.takesNoPart:
-		case repair.Covers(f.heard, duty.Span):
+		case f.heard.Covers(duty.Span):
 			heard++
 		default:
 			unheard++

@@ -5,7 +5,6 @@ import (
 
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/internal/purge"
-	"github.com/ringward/ringward/client/internal/repair"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -47,7 +46,7 @@ func (c *Core) checkPurge(spans ring.Spans, version uint64) (_ Verdict, ok bool)
 	if highest := c.highestVersion(spans); highest > version {
 		return checkVersion(version, highest)
 	}
-	if !c.serving() || !repair.Covers(c.readSpans(), spans...) {
+	if !c.serving() || !c.readSpans().Covers(spans...) {
 		return refuse("the node has no replica of these ranges now"), false
 	}
 	return Verdict{}, true

@@ -59,7 +59,7 @@ func (c *Core) checkShare(spans ring.Spans, version uint64) (_ Verdict, ok bool)
 	if highest := c.highestVersion(spans); highest > version {
 		return checkVersion(version, highest)
 	}
-	if !c.serving() || !repair.Covers(c.held, spans...) {
+	if !c.serving() || !c.held.Covers(spans...) {
 		return refuse("the node has no replica of these ranges now"), false
 	}
 	return Verdict{}, true

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringward/ringward/client/internal/repair"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/lease"
 )
@@ -36,7 +35,7 @@ func (c *Core) WorkerRecovered(partition ring.Span) {
 // ownedFailingWorkers leaves out the workers that have yet to notice a move.
 func (c *Core) ownedFailingWorkers() []failure {
 	ownable := c.ownable()
-	return slices.DeleteFunc(slices.Clone(c.failingWorkers), func(f failure) bool { return !repair.Covers(ownable, f.Span) })
+	return slices.DeleteFunc(slices.Clone(c.failingWorkers), func(f failure) bool { return !ownable.Covers(f.Span) })
 }
 
 // Unserved returns what the node should own and cannot serve, or nil.
@@ -120,7 +119,7 @@ func (c *Core) hangsOutOfTheWay(j *Job) bool {
 		return false
 	}
 	leaseHasEnded := j.Owned[0].Fence.Revision != c.lease.revision
-	return leaseHasEnded || repair.Covers(c.ownable(), j.Spans...)
+	return leaseHasEnded || c.ownable().Covers(j.Spans...)
 }
 
 // summarize returns nil if there are no failures.

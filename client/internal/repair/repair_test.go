@@ -34,12 +34,12 @@ func TestSetsOfSpans(t *testing.T) {
 	for range 3000 {
 		a, b := randomSpans(random), randomSpans(random)
 		require.Equal(t, a.Without(b.Complement()), Intersect(a, b))
-		require.Equal(t, len(b.Without(a)) == 0, Covers(a, b...))
+		require.Equal(t, len(b.Without(a)) == 0, a.Covers(b...))
 
 		limit := 1 + random.IntN(4)
 		coarse := Coarsen(a, limit)
 		require.Len(t, coarse, min(limit, len(a)))
-		require.True(t, Covers(coarse, a...))
+		require.True(t, coarse.Covers(a...))
 
 		if len(a) > 0 {
 			pieces := slices.Concat(split(a, 1+random.IntN(mostParts))...)
@@ -204,7 +204,7 @@ func TestAnAccountForgetsOnlyWhatIsConfirmed(t *testing.T) {
 		require.NoError(t, err)
 		require.LessOrEqual(t, max(len(offer.Writes), len(offer.Spans)), account.Limit)
 		offered := offer.Spans.Union(SpansOf(offer.Writes))
-		require.True(t, Covers(offered, SpansOf(lacking)...))
+		require.True(t, offered.Covers(SpansOf(lacking)...))
 		require.Equal(t, offered, account.Owed())
 		switch random.IntN(3) {
 		case 0: // the offer is lost

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sort"
 
 	"github.com/ringward/ringward/ring"
 )
@@ -26,17 +25,6 @@ func Intersect(a, b ring.Spans) (both ring.Spans) {
 		}
 	}
 	return both
-}
-
-// Covers reports whether a set has all the hashes of some spans.
-func Covers(set ring.Spans, spans ...ring.Span) bool {
-	for _, s := range spans {
-		i := sort.Search(len(set), func(i int) bool { return set[i].Last >= s.Last })
-		if i == len(set) || set[i].First > s.First {
-			return false
-		}
-	}
-	return true
 }
 
 // Coarsen returns at most limit spans that cover a set. It closes the narrowest gaps,
