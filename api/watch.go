@@ -108,6 +108,10 @@ func (s *server) firstEventOf(req *http.Request, watch coordinator.Watch) (first
 func (s *server) sendDeltas(ctx context.Context, w io.Writer, control *http.ResponseController, sent *coordinator.Record) {
 	ticker := time.NewTicker(wire.KeepAlive)
 	defer ticker.Stop()
+	// Only now, so that a client does not move to another coordinator in the middle of its snapshot.
+	if notice := s.notice(); notice != "" && s.coordinator.Limiter().SendEvent(ctx, w, wire.KeepAliveWith(notice)) != nil {
+		return
+	}
 	for ctx.Err() == nil {
 		// Epochs that are ready together leave in one write, so it flushes only before it waits.
 		if !isClosed(sent.Done) {
@@ -128,6 +132,9 @@ func (s *server) sendDeltas(ctx context.Context, w io.Writer, control *http.Resp
 				return // cut off from etcd, it must not tell clients that they are up to date
 			}
 			event = keepAlive
+			if notice := s.notice(); notice != "" {
+				event = wire.KeepAliveWith(notice)
+			}
 		case <-ctx.Done():
 			return
 		}

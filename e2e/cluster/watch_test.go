@@ -102,7 +102,7 @@ func TestACallerThatWatchesAPausedCoordinatorFollowsRefusals(t *testing.T) {
 			c := startCluster(t, etcd)
 			paused := (c.leader() + 1) % 3
 			f := newFleet(t, func(int) []string { return c.urls(paused)[1:] }, change.Settings{Handoff: handoff}, nil)
-			caller := ringtest.Dial(t, client.Config{Endpoints: c.urls(paused), Ring: name, Silence: time.Hour})
+			caller := ringtest.Dial(t, client.Config{Endpoints: c.urls(paused), Ring: name, Silence: time.Hour, NoDiscovery: true})
 			store, err := kv.NewClient(caller)
 			require.NoError(t, err)
 			defer store.Close()
