@@ -281,7 +281,9 @@ func TestALearnedCoordinatorThatLacksTheTokenIsPassedOver(t *testing.T) {
 	fakes := fakeCluster(t, 2, httptest.NewServer)
 	a, b := fakes[0], fakes[1]
 	c := learn(t, Config{Endpoints: []string{a.URL}})
-	b.set(func() { b.answer = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) } })
+	b.set(func() {
+		b.answer = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }
+	})
 	c.MovePast(a.URL)
 	require.Equal(t, b.URL, c.Endpoint())
 	from, err := Get[string](t.Context(), c, ping)
