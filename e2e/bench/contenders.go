@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/buraksezer/consistent"
@@ -36,10 +37,16 @@ type contender struct {
 	build func(ids []string, owners int) lookupAll
 }
 
+// That library advises a prime number of partitions. 16,381 is the nearest to Ringward's default.
+const (
+	fewPartitionsName  = "buraksezer, few partitions"
+	manyPartitionsName = "buraksezer, 16,381 partitions"
+)
+
 var peers = []contender{
 	{"go-jump", goJump},
-	{"buraksezer, few partitions", func(ids []string, owners int) lookupAll { return buraksezer(ids, owners, fewPartitions(len(ids))) }},
-	{"buraksezer, 16,384 partitions", func(ids []string, owners int) lookupAll { return buraksezer(ids, owners, 16384) }},
+	{fewPartitionsName, func(ids []string, owners int) lookupAll { return buraksezer(ids, owners, fewPartitions(len(ids))) }},
+	{manyPartitionsName, func(ids []string, owners int) lookupAll { return buraksezer(ids, owners, 16381) }},
 	{"groupcache", groupcache},
 	{"go-rendezvous", goRendezvous},
 	{"ckit", ckit},
@@ -58,6 +65,20 @@ func ringwardLookup(c *client.Client, owners int) lookupAll {
 	return func(k keys, out []string) {
 		for i, key := range k.strings {
 			out[i] = c.Route(key).Read()[owners-1].ID
+		}
+	}
+}
+
+// byteWiseCRC looks up keys on an nginx ring, with the plainest form of its hash.
+func byteWiseCRC(c *client.Client) lookupAll {
+	return func(k keys, out []string) {
+		for i, key := range k.bytes {
+			sum := ^uint32(0)
+			for _, b := range key {
+				sum = sum>>8 ^ crc32.IEEETable[byte(sum)^b]
+			}
+			owner, _ := c.OwnerOfHash(uint64(^sum) << 32)
+			out[i] = owner.ID
 		}
 	}
 }

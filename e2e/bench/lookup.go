@@ -1,19 +1,33 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"time"
 
+	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/ring"
 )
 
-func makeKeys(count, length int) (k keys) {
-	random := rand.New(rand.NewPCG(1, uint64(length)))
+func makeKeys(count, length int) keys { return makeMixedKeys(count, length, length) }
+
+// keyCount is how many keys of up to a length to take turns with: too many to learn
+// their branches, and too few to be reading them from main memory.
+func keyCount(longest int) int {
+	if longest <= 16 {
+		return 1 << 16
+	}
+	return 1 << 13
+}
+
+func makeMixedKeys(count, shortest, longest int) (k keys) {
+	random := rand.New(rand.NewPCG(1, uint64(longest)))
 	for range count {
-		key := make([]byte, length)
+		key := make([]byte, shortest+random.IntN(longest-shortest+1))
 		for i := range key {
 			key[i] = byte('a' + random.IntN(26))
 		}
@@ -40,11 +54,7 @@ func entrants(s *server, nodes, owners int) []entrant {
 		e := entrant{name: "Ringward " + string(placement), ours: true}
 		hasReplicas := placement == ring.Balanced || placement == ring.Tokens
 		if owners == 1 || hasReplicas {
-			name := fmt.Sprintf("%s-%d-%d", placement, nodes, owners)
-			s.timedRing(name, placement, owners, nodes)
-			c := s.dial(name)
-			check(c.Close()) // it keeps its ring
-			e.lookup = ringwardLookup(c, owners)
+			e.lookup = ringwardLookup(s.closedClient(placement, nodes, owners), owners)
 		}
 		list = append(list, e)
 	}
@@ -54,18 +64,33 @@ func entrants(s *server, nodes, owners int) []entrant {
 	return list
 }
 
-// nanos returns the wall time of a lookup over a window of about 20 ms, with
+// closedClient returns a client that keeps its ring and does nothing else. It makes the ring if it must.
+func (s *server) closedClient(placement ring.Placement, nodes, owners int) *client.Client {
+	name := fmt.Sprintf("%s-%d-%d", placement, nodes, owners)
+	if _, err := s.Ring(ctx, name); err != nil {
+		s.timedRing(name, placement, owners, nodes)
+	}
+	c := s.dial(name)
+	check(c.Close())
+	return c
+}
+
+// lookupBatch is how many keys a lookupAll gets.
+const lookupBatch = 256
+
+var lookupTurns = flag.Int("lookup-turns", 9, "lookup: of how many turns to take the best")
+
+// nanos returns the wall time of a lookup over a window of about 10 ms, with
 // this many cores looking up at once.
 func nanos(lookup lookupAll, k keys, cores int) float64 {
-	const batch = 256
 	rates := make([]float64, cores)
 	each(cores, cores, func(core int) {
-		out := make([]string, batch)
+		out := make([]string, lookupBatch)
 		done := 0
 		start := time.Now()
-		for ; time.Since(start) < 20*time.Millisecond; done += batch {
+		for ; time.Since(start) < 10*time.Millisecond; done += lookupBatch {
 			at := done % len(k.strings)
-			lookup(keys{k.strings[at : at+batch], k.bytes[at : at+batch]}, out)
+			lookup(keys{k.strings[at : at+lookupBatch], k.bytes[at : at+lookupBatch]}, out)
 		}
 		rates[core] = float64(done) / float64(time.Since(start))
 	})
@@ -79,19 +104,21 @@ func nanos(lookup lookupAll, k keys, cores int) float64 {
 // lookups times a lookup in each contender's ring.
 func lookups() {
 	s := serve()
+	defer s.stop()
 	one, three := map[int][]entrant{}, map[int][]entrant{}
 	for _, nodes := range fleetSizes {
-		one[nodes], three[nodes] = entrants(s, nodes, 1), entrants(s, nodes, 3)
+		byteWise := entrant{name: "nginx on a byte-wise CRC", ours: true, lookup: byteWiseCRC(s.closedClient(ring.Nginx, nodes, 1))}
+		one[nodes], three[nodes] = append(entrants(s, nodes, 1), byteWise), entrants(s, nodes, 3)
 	}
-	s.stop()
-	short := makeKeys(1<<16, 16)
+	short := makeKeys(keyCount(16), 16)
 	settings := []setting{
 		{name: "16 B", keys: short, cores: 1},
-		{name: "256 B", keys: makeKeys(1<<13, 256), cores: 1},
-		{name: "16 B, all cores", keys: short, cores: runtime.NumCPU()},
+		{name: "256 B", keys: makeKeys(keyCount(256), 256), cores: 1},
+		{name: "16 B on all cores", keys: short, cores: runtime.NumCPU()},
 	}
-	lookupTable("One owner, ns a lookup", one, settings)
+	lookupTable("One owner, ns a lookup", one, settings, fewPartitionsName, manyPartitionsName)
 	lookupTable("Three owners, ns a lookup", three, settings)
+	bulkTable(s)
 }
 
 // setting is the keys to look up, and how many cores do so at once.
@@ -101,33 +128,53 @@ type setting struct {
 	cores int
 }
 
-func lookupTable(title string, rings map[int][]entrant, settings []setting) {
-	const bareHashRow, balancedRow = 0, 1 // as entrants orders them
-	names := []string{""}
-	list := rings[fleetSizes[0]]
-	rows := make([][]string, len(list))
-	lead := []string{"**fastest peer / balanced**"}
+// lookupTable ends with how many times as slow as balanced the named peers are, and the fastest peer.
+func lookupTable(title string, rings map[int][]entrant, settings []setting, named ...string) {
+	names := []string{"key, nodes"}
+	var columns [][]float64
 	for _, set := range settings {
+		prefix := set.name + ", "
 		for _, nodes := range fleetSizes {
-			names = append(names, fmt.Sprintf("%s, %d nodes", set.name, nodes))
-			best := bestTimes(rings[nodes], set)
-			fastestPeer := math.Inf(1)
-			for i, e := range list {
-				rows[i] = append(rows[i], fmt.Sprintf("%.1f", best[i]))
-				if i != bareHashRow && !e.ours {
-					fastestPeer = min(fastestPeer, best[i])
-				}
-			}
-			lead = append(lead, fmt.Sprintf("**%.1fx**", fastestPeer/best[balancedRow]))
+			names = append(names, prefix+thousands(nodes))
+			columns = append(columns, bestTimes(rings[nodes], set))
+			prefix = ""
 		}
 	}
 	header(title, names...)
+	rowOf := func(name string, cell func(column []float64) string) {
+		cells := []string{name}
+		for _, column := range columns {
+			cells = append(cells, cell(column))
+		}
+		row(cells...)
+	}
+	const bareHashRow, balancedRow = 0, 1 // as entrants orders them
+	list := rings[fleetSizes[0]]
 	for i, e := range list {
 		if e.lookup != nil {
-			row(append([]string{e.name}, rows[i]...)...)
+			rowOf(e.name, func(column []float64) string { return nanoseconds(column[i]) })
 		}
 	}
-	row(lead...)
+	for _, name := range named {
+		i := slices.IndexFunc(list, func(e entrant) bool { return e.name == name })
+		rowOf("**"+name+" / balanced**", func(column []float64) string { return fmt.Sprintf("**%.1fx**", column[i]/column[balancedRow]) })
+	}
+	rowOf("**fastest peer / balanced**", func(column []float64) string {
+		fastest := math.Inf(1)
+		for i, e := range list {
+			if i != bareHashRow && !e.ours {
+				fastest = min(fastest, column[i])
+			}
+		}
+		return fmt.Sprintf("**%.1fx**", fastest/column[balancedRow])
+	})
+}
+
+func nanoseconds(n float64) string {
+	if n < 100 {
+		return fmt.Sprintf("%.1f", n)
+	}
+	return thousands(int(math.Round(n)))
 }
 
 // bestTimes returns each entrant's best of several turns. They take turns so that a
@@ -137,7 +184,7 @@ func bestTimes(list []entrant, set setting) []float64 {
 	for i := range best {
 		best[i] = math.Inf(1)
 	}
-	for range 9 {
+	for range *lookupTurns {
 		runtime.GC()
 		for i, e := range list {
 			if e.lookup != nil {

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
 type section struct {
@@ -24,7 +26,7 @@ type section struct {
 
 var sections = []section{
 	{"lookup", lookups}, {"balance", balance}, {"apply", applying}, {"propagation", propagation},
-	{"size", size}, {"rest", rest}, {"history", history}, {"reshard", reshard}, {"packages", packages},
+	{"coldstart", coldStart}, {"size", size}, {"rest", rest}, {"history", history}, {"reshard", reshard}, {"packages", packages},
 }
 
 func main() {
@@ -77,6 +79,8 @@ func header(title string, cells ...string) {
 func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
 
 func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+func thousands(n int) string { return humanize.Comma(int64(n)) }
 
 func times(slow, fast time.Duration) string { return fmt.Sprintf("%.1fx", float64(slow)/float64(fast)) }
 

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/gin-gonic/gin"
 	"github.com/prometheus/procfs"
-	"go.etcd.io/etcd/server/v3/embed"
 
 	"github.com/ringward/ringward/client/admin"
 )
@@ -118,18 +116,8 @@ func (s *server) idle() float64 {
 // serveAsPeer is this program when peerServer has started it.
 func serveAsPeer(role string) {
 	switch role {
-	case "etcd":
-		c := embed.NewConfig()
-		c.Dir = os.Args[1]
-		c.LogLevel = "fatal"
-		c.ListenClientUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
-		c.ListenPeerUrls = nil
-		e := must(embed.StartEtcd(c))
-		<-e.Server.ReadyNotify()
-		fmt.Fprintf(os.Stderr, "serving http://%s\n", e.Clients[0].Addr())
-		<-e.Server.StopNotify()
-	case memoryNodeRole:
-		serveMemoryNode()
+	case etcdRole:
+		serveEtcd(os.Args[1], os.Args[2], os.Args[3])
 	case "gin":
 		gin.SetMode(gin.ReleaseMode)
 		engine := gin.New()

@@ -14,7 +14,7 @@ func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 
 // size measures one coordinator with a large ring, and with many small ones.
 func size() {
-	header("One coordinator, one shared ring with live leases", "nodes", "watchers", "all connect at once",
+	header("One coordinator, one shared ring with live leases", "nodes", "watchers",
 		"a join, until every watcher has stable", "idle, of a core", "memory", "nodes that lost a lease")
 	for _, nodes := range []int{100, 1000} {
 		oneLargeRing(nodes, 10*nodes)
@@ -33,8 +33,7 @@ func oneLargeRing(count, watchers int) {
 	nodes := s.startMembers("r", nodeIDs(count+joins))
 	defer nodes.close()
 	s.grow("r", count)
-	var c *watcherGroup
-	connect := timed(func() { c = s.connectWatchers("r", watchers) })
+	c := cluster{s}.connectWatchers("r", watchers, gzipped)
 	defer c.close()
 	next := count
 	join := median(joins, func() time.Duration {
@@ -49,7 +48,7 @@ func oneLargeRing(count, watchers int) {
 			down++
 		}
 	}
-	row(fmt.Sprint(count), fmt.Sprint(watchers), ms(connect), ms(join), percent(idle), mib(s.memory()), fmt.Sprint(down))
+	row(thousands(count), thousands(watchers), ms(join), percent(idle), mib(s.memory()), fmt.Sprint(down))
 }
 
 func manyRings(count int) {
@@ -68,5 +67,5 @@ func manyRings(count int) {
 	s.stop()
 	restart := timed(func() { s = serveIn(s.dir) })
 	s.stop()
-	row(fmt.Sprint(count), ms(create), percent(idle), mib(memory), ms(restart))
+	row(thousands(count), ms(create), percent(idle), mib(memory), ms(restart))
 }

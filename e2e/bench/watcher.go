@@ -3,6 +3,10 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"sync"
@@ -10,7 +14,29 @@ import (
 	"time"
 )
 
+// streams asks for no encoding by itself, and inflates nothing.
 var streams = &http.Client{Transport: &http.Transport{DisableCompression: true}}
+
+// encoding is that of a watch stream.
+type encoding string
+
+const (
+	plain   encoding = ""
+	gzipped encoding = "gzip"
+)
+
+func (e encoding) String() string { return cmp.Or(string(e), "plain") }
+
+// openWatch returns a stream's bytes as they arrive. It panics if they have another encoding.
+func (s *server) openWatch(name string, e encoding) io.ReadCloser {
+	request := must(http.NewRequest(http.MethodGet, s.url+"/v1/rings/"+name+"/watch", nil))
+	request.Header.Set("Accept-Encoding", cmp.Or(string(e), "identity"))
+	reply := must(streams.Do(request)) //nolint:bodyclose // the caller does
+	if got := encoding(reply.Header.Get("Content-Encoding")); reply.StatusCode != http.StatusOK || got != e {
+		panic(fmt.Sprintf("asked for a %s stream, and got %s with a %s one", e, reply.Status, got))
+	}
+	return reply.Body
+}
 
 // watcher reads a watch stream without decoding it, as etcd's watchers here
 // leave their values undecoded.
@@ -20,9 +46,19 @@ type watcher struct {
 	text  []byte
 }
 
-func (s *server) watch(name string) *watcher {
-	body := must(streams.Get(s.url + "/v1/rings/" + name + "/watch")).Body //nolint:bodyclose // close does
+func newWatcher(body io.ReadCloser) *watcher {
 	return &watcher{body: body, lines: bufio.NewReader(body)}
+}
+
+func (s *server) watch(name string) *watcher { return s.watchIn(plain, name) }
+
+// watchIn inflates the stream if it is compressed.
+func (s *server) watchIn(e encoding, name string) *watcher {
+	body := s.openWatch(name, e)
+	if e == gzipped {
+		return &watcher{body: body, lines: bufio.NewReader(must(gzip.NewReader(body)))}
+	}
+	return newWatcher(body)
 }
 
 // event returns the next event's text, good until the next call, or nil at the end.
@@ -40,6 +76,20 @@ func (w *watcher) event() []byte {
 				return w.text
 			}
 			w.text = w.text[:0]
+		}
+	}
+}
+
+// skipEvent reads up to the next empty line, and keeps nothing.
+func (w *watcher) skipEvent() {
+	for atLineStart := true; ; {
+		part, err := w.lines.ReadSlice('\n')
+		if atLineStart && len(part) == 1 {
+			return
+		}
+		atLineStart = err == nil
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			check(err)
 		}
 	}
 }
@@ -85,19 +135,20 @@ func (c *watcherGroup) close() {
 	c.tasks.Wait()
 }
 
-// connectWatchers connects watchers, and returns once each has its snapshot.
-func (s *server) connectWatchers(name string, size int) *watcherGroup {
-	c := newWatcherGroup(size)
-	each(size, 256, func(i int) {
-		w := s.watch(name)
-		w.event()
-		w.text = nil // the snapshot's buffer is large
-		c.closers[i] = w.close
-		c.tasks.Go(func() {
+const connectingAtOnce = 256
+
+// connectWatchers spreads watchers evenly over the members, and returns once each has its snapshot.
+func (c cluster) connectWatchers(name string, size int, e encoding) *watcherGroup {
+	group := newWatcherGroup(size)
+	each(size, connectingAtOnce, func(i int) {
+		w := c.at(i).watchIn(e, name)
+		w.skipEvent()
+		group.closers[i] = w.close
+		group.tasks.Go(func() {
 			for w.event() != nil {
-				c.received()
+				group.received()
 			}
 		})
 	})
-	return c
+	return group
 }
