@@ -1,7 +1,6 @@
 package transition
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -107,7 +106,10 @@ func (p *proposal) checkStart() ([]change.Wait, error) {
 	if p.evictsWithoutReceivers() {
 		return []change.Wait{{Why: "the eviction would lower the number of copies, since too few nodes are up: bring one back, or join another"}}, nil
 	}
-	return nil, cmp.Or(p.checkAccepted(), p.checkWithin())
+	if err := p.checkWithin(); err != nil {
+		return nil, err
+	}
+	return nil, p.checkAccepted()
 }
 
 // draft returns the next epoch, so far with only the ranges that move.
