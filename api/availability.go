@@ -46,6 +46,9 @@ func (s *server) exceptionsOf(state *transition.State) wire.Exceptions {
 	}
 	repair := s.coordinator.LatestRepair(state.Ring.Name())
 	exceptions.LastRepair = wire.RepairSummary{ID: repair.ID, State: repair.State, Done: repair.Done}
+	if keeper := s.coordinator.Backups(); keeper != nil {
+		exceptions.BackupProblem = keeper.Status().Problem
+	}
 	return exceptions
 }
 

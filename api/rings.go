@@ -111,9 +111,6 @@ func (s *server) getRing(ctx context.Context, in *InRing) (*reply[wire.Ring], er
 	r.Exceptions = s.exceptionsOf(state)
 	r.Ahead = state.Ahead()
 	r.StoreFull = s.whyFull()
-	if keeper := s.coordinator.Backups(); keeper != nil {
-		r.BackupProblem = keeper.Status().Problem
-	}
 	return answer(r, nil)
 }
 

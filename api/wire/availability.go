@@ -16,13 +16,15 @@ type Condition struct {
 }
 
 // Exceptions are the nodes that run but are no members, the members that are down
-// but are not removed, and the latest repair. They are given when one ring is read as it is now.
+// but are not removed, the latest repair, and what is wrong with backups.
+// They are given when one ring is read as it is now.
 type Exceptions struct {
-	Hold        string            `json:"hold,omitempty" doc:"On a ring that is held after a restore: what it waits for, and the way out."`
-	Outside     []Outsider        `json:"outside,omitempty" doc:"The first 100 nodes, by id, that hold a lease and are no members."`
-	MoreOutside int               `json:"more_outside,omitempty" doc:"How many more there are."`
-	HeldBack    []change.HeldBack `json:"held_back,omitempty" doc:"Why members that are down are not failed over or evicted."`
-	LastRepair  RepairSummary     `json:"last_repair,omitzero" doc:"Absent if nobody has asked for a repair."`
+	Hold          string            `json:"hold,omitempty" doc:"On a ring that is held after a restore: what it waits for, and the way out."`
+	Outside       []Outsider        `json:"outside,omitempty" doc:"The first 100 nodes, by id, that hold a lease and are no members."`
+	MoreOutside   int               `json:"more_outside,omitempty" doc:"How many more there are."`
+	HeldBack      []change.HeldBack `json:"held_back,omitempty" doc:"Why members that are down are not failed over or evicted."`
+	BackupProblem string            `json:"backup_problem,omitempty" doc:"What is wrong with the automatic backups of the coordinator that answers, if anything."`
+	LastRepair    RepairSummary     `json:"last_repair,omitzero" doc:"Absent if nobody has asked for a repair."`
 }
 
 // Outsider is a node that runs, and is no member.

@@ -42,7 +42,6 @@ type Ring struct {
 	Held            uint64   `json:"held,omitempty" doc:"Set while a restored ring moves and drops nothing: the epoch that the backup held."`
 	Ahead           []string `json:"ahead,omitempty" doc:"When one held ring is read as it is now: the running nodes that have seen ranges move after the backup."`
 	StoreFull       string   `json:"store_full,omitempty" doc:"When one ring is read as it is now: why nothing new can be stored, if that is so."`
-	BackupProblem   string   `json:"backup_problem,omitempty" doc:"When one ring is read as it is now: what is wrong with the automatic backups of the coordinator that answers, if anything."`
 }
 
 // Staying returns the members that are not leaving.

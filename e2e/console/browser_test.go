@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 
 var browser = sync.OnceValues(func() (context.Context, error) {
 	path, _ := exec.LookPath("chromium")
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU,
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.IgnoreCertErrors,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WSURLReadTimeout(ringtest.Patience))
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)

@@ -86,7 +86,7 @@ func TestForceAsksFirst(t *testing.T) {
 	f := startFleet(t, ringtest.IDs(4)...)
 	f.stop("n1", "n2")
 	p := open(t, f.URL, "")
-	p.see("#verdict", "2 nodes down")
+	p.see("#census", "2 of 4 nodes up")
 	p.click("[data-member=n1]")
 	p.click("[name=force]")
 	p.click("#preview")

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -23,7 +24,7 @@ func TestTheBannerSaysThatWritesFail(t *testing.T) {
 	needBrowser(t)
 	f := startFleet(t, "n1") // of three replicas
 	p := open(t, f.URL, "")
-	p.see("#verdict", "Writes fail for 100% of the keys")
+	p.see("#served.bad", "No key is served.", "A write needs 2.")
 }
 
 // A store fills up without making an epoch, so the page has to ask. A proxy gives
@@ -65,5 +66,11 @@ func TestTheBannerNamesANodeThatIsAheadOfARestoredRing(t *testing.T) {
 	_, err := f.Admin.Grant(ringtest.Context(t), "store", "n1", lease.Claim{Storage: "disk of n1", DiskEpoch: 7}, 0)
 	require.NoError(t, err)
 	p.see("#verdict", "ranges moved after it, as n1 has seen", "--ring-file")
-	assert.NotContains(t, p.text("#verdict"), "until every node is back")
+	r, err := f.Admin.Ring(ringtest.Context(t), "store")
+	require.NoError(t, err)
+	assert.Contains(t, strings.ToLower(p.text("#verdict")), r.Hold, "what ringward status says")
+	assert.NotContains(t, p.text("#summary"), "until every node is back")
+	p.see("#served", "Node n1 has seen ranges move")
+	p.see("#nodes [data-key=n1] .state", "ahead")
+	assert.NotContains(t, p.text("#nodes [data-key=n1]"), "down")
 }

@@ -78,7 +78,8 @@ func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
 
 	f.stop("n2", "n3")
 	f.report("n7", lease.Report{Ack: epoch, Progress: 30, Total: 120, Error: "connection refused"})
-	p.see("#verdict", "Held up in transfer: join n7", "Node n2 is down", "2 nodes down: n2, n3")
+	p.see("#verdict", "Held up in transfer: join n7", "Node n2 is down")
+	p.see("#served", "Nodes n2, n3 are down.")
 	p.see("#activity", "connection refused")
 	assert.Equal(t, 1, p.count("#ring path.down"))
 	p.colorScheme("dark")
@@ -94,7 +95,7 @@ func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
 func TestShortOfReplicas(t *testing.T) {
 	needBrowser(t)
 	p := open(t, startFleet(t, "a", "b").URL, "")
-	p.see("#verdict", "needs attention", "100% of the keys have fewer than 3 replicas")
+	p.see("#served.warn", "100.0% of them lack a replica", "Join more nodes")
 }
 
 func TestLargeRingStaysLegible(t *testing.T) {
@@ -111,7 +112,7 @@ func TestLargeRingStaysLegible(t *testing.T) {
 	p := open(t, s.URL, "")
 	p.see("#headline", "Moving")
 	p.see("#ring", "256,")
-	p.see("#nodes", "n777 n777.test:80 down", "extra1", "Show all 1,002 nodes")
+	p.see("#nodes", "n777 eu-west-1c down", "extra1", "Show all 1,002 nodes")
 	assert.Less(t, eval[int](p, `document.querySelectorAll("*").length`), 1500)
 	assert.Less(t, eval[int](p, `Math.max(...performance.getEntriesByType("resource").map(r => r.decodedBodySize))`), 500_000)
 	p.screenshot("large")

@@ -28,7 +28,7 @@ func TestPageFollowsWavesAndAPause(t *testing.T) {
 
 	_, err = f.Admin.Pause(ctx, "store")
 	require.NoError(t, err)
-	p.see("#verdict", "The ring is paused", "ringward unpause store")
+	p.see("#verdict", "The ring is paused", "Unpause…")
 	f.report("n7", lease.Report{Ack: epoch, Copied: epoch, Bytes: 5e9})
 	f.acknowledge(ring.Cutover)
 	p.see("#headline", "Paused: join n7")

@@ -23,10 +23,7 @@ func TestReaderCannotChangeAnything(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "credentials")
 	tokens := map[access.Role]string{}
 	for role, name := range map[access.Role]string{access.Reader: "rita", access.Operator: "omar"} {
-		credential, token, err := access.New(name, role, nil)
-		require.NoError(t, err)
-		require.NoError(t, access.Add(file, credential))
-		tokens[role] = token
+		tokens[role] = addCredential(t, file, name, role)
 	}
 	s := ringtest.Start(t, func(c *server.Config) { c.CredentialsFile = file })
 	operator, err := admin.New(admin.Config{Endpoints: []string{s.URL}, Token: tokens[access.Operator]})
@@ -49,6 +46,14 @@ func TestReaderCannotChangeAnything(t *testing.T) {
 	p.see("#nodes", "joining")
 	const controls = "[data-action=propose], [data-action=abort]"
 	assert.Zero(t, p.count(controls))
+	assert.Equal(t, "Settings…", p.text("#controls"))
+	p.click("[data-action=settings]")
+	p.see("#ring-settings", "timed handoff")
+	assert.Zero(t, p.count("#ring-settings input:enabled, #settings-preview"))
+	p.press(kb.Escape)
+	p.click("[data-action=maintain]")
+	p.see("#stoppable", "stop now")
+	assert.Zero(t, p.count("#maintain-steps button"))
 	assert.Equal(t, []int{403, 403}, eval[[]int](p, `import("./console/api.js").then(({post}) => Promise.all(
 		[post("rings/cache/changes", {leave: ["a"]}), post("rings/cache/changes/2/abort")].map(sent => sent.catch(e => e.status))))`))
 	assert.Equal(t, change.Running, latestChange(t, operator, "cache").State)

@@ -1,7 +1,6 @@
 package console_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -34,6 +33,7 @@ func TestTheFirstThingIsWhetherEveryKeyIsServed(t *testing.T) {
 	eval[bool](p, `(location.hash = "#ring=store&epoch=2", true)`)
 	p.see("#headline", "In the past")
 	p.see("#served", "Now: No key is served.")
+	p.see("#verdict", "Then: Every key is served.")
 }
 
 // A report makes no epoch, so the page has to ask.
@@ -51,8 +51,8 @@ func TestAFailingAcquireIsShownInAStableEpoch(t *testing.T) {
 	const markup = "<b>the log</b> is corrupt"
 	unserved := &lease.Unserved{Fraction: span.Fraction(), Count: 1, Spans: ring.Spans{span}, Causes: []lease.UnservedCause{{Span: span, Error: markup}}}
 	f.report("n1", lease.Report{Ack: epoch, Unserved: unserved})
-	p.see("#served.bad", "12.5% of the keys are not served.", fmt.Sprintf("partition 3: %s.", markup))
-	p.see("#headline", "needs attention")
+	p.see("#served.bad", "12.5% of the keys are not served.", "n1 reports: partition 3: "+markup)
+	p.see("#nodes", "cannot acquire")
 	require.Zero(t, p.count("#served b"))
 
 	f.report("n1", lease.Report{Ack: epoch})
@@ -64,5 +64,5 @@ func TestRunningNodesThatAreNoMembersAreListed(t *testing.T) {
 	f := startFleet(t, ringtest.IDs(3)...)
 	f.grant("idle")
 	p := open(t, f.URL, "")
-	p.see("#served", "Every key is served.", "1 running node outside the ring", "idle has not asked to join", "ringward join store idle=ADDR")
+	p.see("#outside", "1 running node outside the ring", "idle has not asked to join", "ringward join store idle=ADDR")
 }

@@ -1,4 +1,5 @@
-// Gives nodes their colours: one each while there are few, and else one for each zone.
+// Gives nodes their colours. A colour always stands for one thing that the legend names: a node while
+// there are few, else a zone while there are few, and else only whether the node is up.
 
 import { byName } from "./format.js";
 
@@ -9,12 +10,13 @@ const palette = Array.from({ length: 10 }, (_, i) => `c${i}`);
 let lastColours = new Map();
 
 // coloursOf returns {ofNode, legend, by}: a class for each node, the [name, class] pairs of a legend,
-// and whether those names are the nodes' "id" or their "zone".
+// and whether those names are the nodes' "id", their "zone" or their "state".
 export function coloursOf(nodes) {
   if (nodes.length <= palette.length) return colourBy("id", nodes);
   const zones = new Set(nodes.map((node) => node.zone));
   if (zones.size > 1 && zones.size <= palette.length) return colourBy("zone", nodes);
-  return { ofNode: nodes.map((_, i) => palette[i % palette.length]), legend: [] };
+  // Red is in the legend wherever an owner is down.
+  return { by: "state", ofNode: nodes.map((node) => (node.up ? "accent" : "down")), legend: [["the owner is up", "accent"]] };
 }
 
 // colourBy lets a name keep its colour while others come and go.

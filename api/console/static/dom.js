@@ -48,6 +48,7 @@ function patch(old, fresh) {
     old.replaceWith(fresh);
     return;
   }
+  if (old.nodeName === "DETAILS") fresh.open = old.open; // that is the reader's choice
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   }

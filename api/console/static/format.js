@@ -45,6 +45,9 @@ export function duration(ms) {
 // goDuration shortens a duration as Go writes it: 1m2.345678s becomes 1m2.35s.
 export const goDuration = (text) => text.replace(/\d+\.\d+/, (number) => threeDigits(number));
 
+// withoutZeros writes 24h0m0s as 24h.
+export const withoutZeros = (text) => text.replace(/(?<=\dm)0s$/, "").replace(/(?<=\dh)0m$/, "");
+
 // parseGoDuration returns the milliseconds of a duration in whole seconds, such as 1h2m3s.
 export function parseGoDuration(text = "") {
   const msIn = { h: 3_600_000, m: 60_000, s: 1000 };

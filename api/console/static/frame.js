@@ -1,11 +1,13 @@
-// What surrounds a ring: the header, contact with the server, signing in, and what shows when there is no ring.
+// What surrounds a ring: the header, contact with the server, signing in, and the pages that show no one ring.
 
 import { token } from "./api.js";
+import { renderCoordinators, toneOfCluster } from "./coordinators.js";
 import { $, h, onSubmit, show } from "./dom.js";
-import { count, sentence, shortTime } from "./format.js";
+import { sentence, shortTime } from "./format.js";
 import { damageOf, model, needsSignIn, restart } from "./model.js";
 import { badge } from "./parts.js";
-import { navigate, view } from "./view.js";
+import { describeSettings, renderRingList, troubleOf } from "./ringlist.js";
+import { linkToPage, view } from "./view.js";
 
 function noRingMessage(ringNames) {
   const wanted = view().ring;
@@ -38,12 +40,28 @@ function renderRingChooser() {
   $("rings").value = names.includes(view().ring) ? view().ring : "";
 }
 
+function pageLink(page, label, warning) {
+  return h("a", { href: linkToPage({ page }), "aria-current": view().page === page && "page" }, label, warning && [" ", warning]);
+}
+
+// pageLinks warn of what is wrong elsewhere. The ring in view speaks for itself.
+function pageLinks({ rings, damaged, cluster }) {
+  const isOther = ({ name }) => name !== view().ring;
+  const others = troubleOf(rings.filter(isOther), damaged.filter(isOther));
+  const isClusterUnwell = cluster?.state && cluster.state !== "ok";
+  return [
+    pageLink("rings", "All rings", others.short && badge(others.short, others.tone)),
+    pageLink("coordinators", "Coordinators", isClusterUnwell && badge(cluster.state, toneOfCluster[cluster.state])),
+  ];
+}
+
 function renderHeader() {
   renderRingChooser();
   const isLetIn = !needsSignIn();
   const ring = isLetIn && model.ring?.shown?.ring;
   const caller = isLetIn && model.caller;
-  show($("settings"), ring && `${ring.placement} · ${count(ring.replicas, "replica")} · ${ring.handoff} handoff`);
+  show($("settings"), ring && describeSettings(ring));
+  show($("pages"), isLetIn && pageLinks(model));
   show($("caller"), caller && [h("bdi", {}, caller.name), ` · ${caller.role}`]);
   $("sign-out").hidden = !isLetIn || !token.get();
 }
@@ -68,23 +86,37 @@ function openSignIn() {
   $("token").focus();
 }
 
+// pageInView returns the id of the page's element, or nothing while there is none to show.
+function pageInView() {
+  if (needsSignIn()) return null;
+  if (view().page === "coordinators") return "coordinators";
+  if (!model.ringNames) return null;
+  if (view().page === "rings" && model.ringNames.length > 0) return "ring-list";
+  if (!model.ring) return "welcome";
+  return model.ring.live && model.ring.condition && "board";
+}
+
 // renderFrame returns whether there is a ring to show.
 export function renderFrame() {
   renderHeader();
   renderContact();
   if (needsSignIn() && $("sign-in").hidden) openSignIn();
 
-  const foundNoRing = !needsSignIn() && Boolean(model.ringNames) && !model.ring;
-  $("welcome").hidden = !foundNoRing;
-  if (foundNoRing) show($("welcome"), noRingMessage(model.ringNames));
-
-  const hasRing = !needsSignIn() && Boolean(model.ring?.live && model.ring.condition);
-  $("board").hidden = !hasRing;
-  if (!hasRing) document.title = "Ringward";
-  return hasRing;
+  const page = pageInView();
+  for (const id of ["welcome", "ring-list", "coordinators", "board"]) $(id).hidden = id !== page;
+  document.title = "Ringward";
+  if (page === "welcome") show($("welcome"), noRingMessage(model.ringNames));
+  if (page === "ring-list") renderRingList(model, !model.problem);
+  if (page === "coordinators") renderCoordinators(model.problem?.status === 0 ? null : model.cluster);
+  return page === "board";
 }
 
-$("rings").addEventListener("change", ({ target }) => navigate({ ring: target.value, epoch: "", node: "", key: "", hash: "" }));
+// A hidden tab fetches nothing, so its title must not go on saying that all is well.
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) document.title = [view().ring, "Ringward"].filter(Boolean).join(" · ");
+});
+
+$("rings").addEventListener("change", ({ target }) => location.assign(linkToPage({ ring: target.value })));
 
 onSubmit($("sign-in"), () => {
   token.set($("token").value.trim());

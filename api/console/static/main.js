@@ -8,25 +8,30 @@ import { $ } from "./dom.js";
 import { renderFrame } from "./frame.js";
 import { renderHistory } from "./history.js";
 import { renderLoad } from "./load.js";
-import { keepCurrent, model } from "./model.js";
+import { renderMaintenance } from "./maintain.js";
+import { keepCurrent, mayChange, model } from "./model.js";
 import { renderNodes } from "./nodes.js";
+import { renderOutside } from "./outside.js";
 import "./propose.js";
+import { renderRepair } from "./repair.js";
 import { renderRing } from "./ring.js";
 import { renderSearch } from "./search.js";
 import { renderServed } from "./served.js";
+import "./settings.js";
 import { renderTimeline } from "./timeline.js";
 
 // lastInputs are what the large panels were last drawn from.
 let lastInputs = [];
 
 // renderLargePanels skips a round that changes nothing in them. Most do not, and they grow with the fleet.
-function renderLargePanels(state, mayChange) {
-  const inputs = [state.shown, state.route, state.epochs.entries, location.hash, mayChange];
+function renderLargePanels(state) {
+  const problems = JSON.stringify(state.condition.problems);
+  const inputs = [state.shown, state.route, state.epochs.entries, problems, location.hash, mayChange()];
   if (inputs.every((input, i) => input === lastInputs[i])) return;
   lastInputs = inputs;
   const colours = coloursOf(state.shown.ring.nodes);
   renderRing(state.shown, colours, state.route);
-  renderNodes(state.shown, colours, mayChange && !state.past);
+  renderNodes(state, colours, mayChange() && !state.past);
   renderHistory(state);
 }
 
@@ -34,16 +39,19 @@ function render() {
   const hasRing = renderFrame();
   if (!hasRing) return;
   const state = model.ring;
-  const mayChange = model.caller.role === "operator" && !model.problem;
-  renderServed(state);
+  const isLive = !model.problem;
+  renderServed(state, isLive);
   renderTimeline(state);
   $("board").classList.toggle("awaiting", state.isAwaited);
   if (state.isAwaited) return;
-  renderBanner(state, mayChange);
-  renderActivity(state, mayChange);
+  renderBanner(state, { cluster: model.cluster, isLive, mayChange: mayChange() });
+  renderOutside(state, mayChange());
+  renderActivity(state, mayChange());
   renderLoad(state);
+  renderRepair(state, mayChange());
   renderSearch(state);
-  renderLargePanels(state, mayChange);
+  renderMaintenance(state, { problem: model.problem, mayChange: mayChange() });
+  renderLargePanels(state);
 }
 
 keepCurrent(() => {

@@ -1,13 +1,16 @@
 // Keeps what is known of the server up to date. It fetches in rounds: one a second, and one at once
 // when the watch stream announces an epoch or the view changes.
 
-import { Problem, get, sleep } from "./api.js";
+import { Problem, get, getOrRefusal, sleep } from "./api.js";
+import { worstFirst } from "./harm.js";
 import { RingState } from "./ringstate.js";
 import { onRingChange, replaceView, view } from "./view.js";
 import { watch } from "./watch.js";
 
 const pollMs = 1000;
 const minPauseMs = 50;
+// How often what is in no one ring is fetched. The list of rings is large, and so comes rarely unless it is in view.
+const slowPollMs = 2000;
 const listRingsEveryMs = 15_000;
 // A round that takes longer than this turns the page grey.
 const slowRoundMs = 8000;
@@ -17,6 +20,10 @@ const viewGraceMs = 300;
 const emptyModel = () => ({
   // caller has the name and role of the credential.
   caller: null,
+  // cluster describes the coordinators. It is null while none answers.
+  cluster: null,
+  // rings are those that can be read, and ringNames has the damaged ones too.
+  rings: [],
   ringNames: null,
   // damaged are the rings that cannot be read, each with its name and error.
   damaged: [],
@@ -30,6 +37,7 @@ const emptyModel = () => ({
 export const model = emptyModel();
 
 export const needsSignIn = () => model.problem?.status === 401;
+export const mayChange = () => model.caller?.role === "operator" && !model.problem;
 export const damageOf = (ringName) => model.damaged.find(({ name }) => name === ringName)?.error;
 
 let isRoundWanted = false;
@@ -38,6 +46,7 @@ let endPause = () => {};
 // stream is the AbortController of the watch stream, while one is open.
 let stream = null;
 let ringsListedAt = 0;
+let clusterFetchedAt = 0;
 
 // refresh asks for one more round, however often it is called during this one.
 export function refresh() {
@@ -72,13 +81,28 @@ async function watchUntilItEnds(ring) {
 }
 
 function shouldListRings() {
-  const isLive = model.caller && model.ring?.live && !model.problem;
-  return !isLive || Date.now() - ringsListedAt > listRingsEveryMs;
+  const { page } = view();
+  const isLive = model.caller && (page || model.ring?.live) && !model.problem;
+  return !isLive || Date.now() - ringsListedAt > (page === "rings" ? slowPollMs : listRingsEveryMs);
+}
+
+// checkCluster fails the round if the coordinators have no quorum, since nothing that they say is then current.
+async function checkCluster() {
+  if (model.cluster && !model.problem && Date.now() - clusterFetchedAt < slowPollMs) return;
+  try {
+    model.cluster = await getOrRefusal("cluster");
+  } catch (error) {
+    model.cluster = null;
+    throw error;
+  }
+  clusterFetchedAt = Date.now();
+  if (model.cluster.state === "unavailable") throw new Problem(503, model.cluster.verdict.replace(/\.$/, ""));
 }
 
 async function listRings() {
   const [caller, { rings, damaged = [] }] = await Promise.all([get("whoami"), get("rings")]);
   model.caller = caller;
+  model.rings = rings;
   model.damaged = damaged;
   model.ringNames = [...rings, ...damaged].map(({ name }) => name);
   ringsListedAt = Date.now();
@@ -87,7 +111,8 @@ async function listRings() {
 // chooseRing makes model.ring the ring in view, or null if that cannot be read.
 function chooseRing() {
   if (!model.ringNames) return;
-  if (!view().ring && model.ringNames.length > 0) replaceView({ ring: model.ringNames[0] });
+  const isNothingNamed = !view().ring && !view().page;
+  if (isNothingNamed && model.ringNames.length > 0) replaceView({ ring: (worstFirst(model.rings)[0] ?? model.damaged[0]).name });
   const name = model.ringNames.find((known) => known === view().ring && !damageOf(known));
   if (name === model.ring?.name) return;
   stopWatching();
@@ -96,6 +121,7 @@ function chooseRing() {
 }
 
 async function fetchRound() {
+  await checkCluster();
   if (shouldListRings()) await listRings();
   chooseRing();
   const { ring } = model;

@@ -17,6 +17,9 @@ export const quietParagraph = (...children) => h("p", { class: "quiet" }, childr
 // A tone is good, busy, warn or bad. The text always says what the colour does.
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
+// spaced puts a space between those of some elements that are shown.
+export const spaced = (elements) => elements.filter(Boolean).map((element, i) => [i > 0 && " ", element]);
+
 // whoAndWhy says who asked for a change, and for what reason.
 export function whoAndWhy({ by, reason }) {
   return [by && ["by ", h("bdi", {}, by)], by && reason && ": ", reason && h("q", {}, reason)];

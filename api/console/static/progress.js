@@ -6,7 +6,7 @@ import { bar } from "./parts.js";
 
 const wholePercent = (fraction) => Math.floor(100 * fraction);
 
-function progressText({ done, bytes: copied, rate, left, idle }) {
+export function progressText({ done, bytes: copied, rate, left, idle }) {
   const parts = [
     `${wholePercent(done)}% done`,
     copied > 0 && `${bytes(copied)} copied${rate > 0 ? ` at ${bytes(rate)}/s` : ""}`,

@@ -57,15 +57,18 @@ function bandOf(replica, trackCount) {
 
 function tracks({ ring, sectors }, colours) {
   const trackCount = Math.min(ring.replicas, maxTracks);
+  const colourOf = new Map(ring.nodes.map((node, i) => [node.id, colours.ofNode[i]]));
   return Array.from({ length: trackCount }, (_, replica) => {
     const band = bandOf(replica, trackCount);
-    const runs = runsOf(sectors, (sector) => colours.ofNode[sector.owners[replica]]);
+    const runs = runsOf(sectors, (sector) => ring.nodes[sector.owners[replica]]?.id);
     // One path for each colour keeps a ring of many nodes small.
-    const paths = [...Map.groupBy(runs, (run) => run.value)].map(([colour, runsOfColour]) =>
+    const paths = [...Map.groupBy(runs, (run) => colourOf.get(run.value))].map(([colour, runsOfColour]) =>
       svg("path", { class: colour, d: runsOfColour.map((run) => arcPath(run, band)).join("") }),
     );
     const background = svg("path", { class: "trough", d: arcPath({ from: 0, to: 1 }, band) });
-    return svg("g", { class: replica === 0 ? "track" : "track further" }, background, paths);
+    // Where nodes share a colour, a line divides them.
+    const classes = ["track", replica > 0 && "further", colours.by === "state" && "divided"];
+    return svg("g", { class: classes.filter(Boolean).join(" ") }, background, paths);
   });
 }
 
@@ -115,7 +118,7 @@ function picture(overview, colours, route) {
 
 function legend({ ring, sectors }, colours, route) {
   const { node } = view();
-  const item = (colour, ...words) => h("li", {}, swatch(colour), words);
+  const item = (colour, ...words) => h("li", {}, swatch(colour), h("span", {}, words));
   const labelOf = (name) => (colours.by === "id" ? nodeLink(name) : h("bdi", {}, name || "no zone"));
   const pinSwatch = svg("svg", { class: "swatch pin", "aria-hidden": "true" }, svg("circle", { cx: 5, cy: 5, r: 4 }));
   const items = [

@@ -66,6 +66,11 @@ export class RingState {
     return this.#valueFor("load");
   }
 
+  // repair is the latest, if there has been any.
+  get repair() {
+    return this.#valueFor("repair");
+  }
+
   // health is the coordinator's, which says whether its store is full.
   get health() {
     return this.#valueFor("health");
@@ -157,6 +162,8 @@ export class RingState {
   // Leases and nodes' reports make no epoch. So this is fetched in every round.
   async #refreshCondition() {
     this.condition = await get(ringPath(this.name, "availability"));
+    const summary = this.condition.last_repair;
+    await this.#update("repair", undefined, JSON.stringify(summary), () => summary && this.#getOrRefusal("repair"));
   }
 
   // Open changes, and what they wait for, make no epoch. So they are fetched in every round.

@@ -1,31 +1,33 @@
 // The first thing on the page: whether every key is served now, and if not, why and what to do. The words are the server's.
 
 import { $, h, show } from "./dom.js";
-import { count, sentence, shortList } from "./format.js";
+import { sentence, shortList, shortTime } from "./format.js";
+import { toneOf } from "./harm.js";
+import { problemItem } from "./problems.js";
 import { view } from "./view.js";
 
-function toneOf({ unavailable, degraded }) {
-  if (unavailable > 0) return "bad";
-  return degraded > 0 ? "warn" : "good";
-}
-
-const problemItem = ({ what, advice }) => h("li", {}, h("strong", {}, what), " ", advice);
 const heldBackItem = ({ nodes, why }) => problemItem({ what: `Not removed: ${shortList(nodes)}.`, advice: `${sentence(why)}.` });
-const outsiderItem = ({ id, why }) => h("li", {}, h("bdi", { class: "id" }, id), ` ${why}`);
 
-function outsiders({ outside = [], more_outside: more = 0 }) {
-  if (outside.length === 0) return null;
-  return [
-    h("p", {}, h("strong", {}, `${count(outside.length + more, "running node")} outside the ring:`)),
-    h("ul", { class: "scrolls", tabindex: 0, "aria-label": "Running nodes outside the ring" }, outside.map(outsiderItem), more > 0 && h("li", {}, `and ${more} more`)),
-  ];
-}
-
-export function renderServed({ condition }) {
+function renderKnown({ condition }) {
   const { availability, problems = [], held_back: heldBack = [] } = condition;
-  const items = [...problems.map(problemItem), ...heldBack.map(heldBackItem)];
   $("served").className = `banner ${toneOf(condition)}`;
   show($("served-title"), view().epoch && "Now: ", availability);
-  show($("problems"), items.length > 0 && h("ul", {}, items));
-  show($("outside"), outsiders(condition));
+  show($("problems"), problems.map(problemItem), heldBack.map(heldBackItem));
+}
+
+function withoutCoordinators({ handoff, lease_ttl: leaseTTL }) {
+  if (handoff === "exclusive") return `A node that reaches no coordinator stops serving after ${leaseTTL}.`;
+  return "Nodes and callers that reach no coordinator go on with the epoch that they have.";
+}
+
+// renderUnknown is for a page that is out of contact, where the last answer must not pass for the present.
+function renderUnknown({ condition, live, fetchedAt }) {
+  $("served").className = "banner";
+  show($("served-title"), "It is not known whether keys are served.");
+  show($("problems"), h("li", {}, withoutCoordinators(live.ring)), h("li", {}, `Last heard, at ${shortTime(fetchedAt)}: ${condition.availability}`));
+}
+
+export function renderServed(state, isLive) {
+  if (isLive) renderKnown(state);
+  else renderUnknown(state);
 }

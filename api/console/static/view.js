@@ -1,6 +1,7 @@
 // What the page is looking at. It lives in the URL's hash, so a link shows another person the same.
 
-const fieldNames = ["ring", "epoch", "node", "key", "hash"];
+// page is "rings" or "coordinators" where the view is of no one ring.
+const fieldNames = ["page", "ring", "epoch", "node", "key", "hash"];
 
 // view returns all the fields, with "" for those that are not set.
 export const view = () => viewAt(location);
@@ -23,6 +24,9 @@ export function link(changes) {
   const fields = Object.entries({ ...view(), ...changes }).filter(([, value]) => value);
   return `#${new URLSearchParams(fields)}`;
 }
+
+// linkToPage returns the address of a ring or another page, with nothing of this view.
+export const linkToPage = (fields) => `#${new URLSearchParams(fields)}`;
 
 export function navigate(changes) {
   location.hash = link(changes);
