@@ -41,7 +41,7 @@ type Config struct {
 	// coordinators that it can verify, and picks one so that clients are spread evenly.
 	NoDiscovery bool
 	// File, if set, keeps the last ring, so that Dial succeeds during an outage.
-	// A shared or exclusive ring that a restore displaces is kept in
+	// A ring that a restore displaces is kept in
 	// File + ".before-restore".
 	File string
 	// Silence is how long a connection may say nothing before the client takes
@@ -209,7 +209,7 @@ func (c *Client) publish(r *ring.Ring) {
 	c.silence.epochArrived(r.Epoch())
 	c.mu.Lock()
 	previous := c.ring.Swap(r)
-	if displaces(r, previous) {
+	if Displaces(r, previous) {
 		c.displaced = previous
 	}
 	close(c.changed)

@@ -14,11 +14,8 @@ import (
 	"github.com/ringward/ringward/ring"
 )
 
-// What is added to Config.File to name the files beside it.
-const (
-	beforeRestoreSuffix = ".before-restore" // the ring that a restore displaced
-	stagingInfix        = ".staging-"       // a file that is being written
-)
+// stagingInfix follows a file's name in the name under which it is being written.
+const stagingInfix = ".staging-"
 
 // writeInterval spaces out the writes of Config.File. A transition's phases can be
 // milliseconds apart. They wait for a node's own disk writes, which should not
@@ -82,11 +79,11 @@ func (c *Client) keepFile(written *ring.Ring) {
 		if r != written {
 			var err error
 			if displaced != setAside {
-				err = c.setAside(displaced)
+				err = KeepDisplaced(c.config.File+BeforeRestoreSuffix, displaced)
 			}
 			if err == nil {
 				setAside = displaced
-				err = c.writeFile(c.config.File, r)
+				err = WriteFile(c.config.File, r)
 			}
 			c.noteFileErr(err)
 			written = r
@@ -107,39 +104,14 @@ func (c *Client) keepFile(written *ring.Ring) {
 	}
 }
 
-// displaces reports whether next was restored from a backup that is older than
-// have, which may then be the only record of where the data is.
-func displaces(next, have *ring.Ring) bool {
-	if have == nil {
-		return false
-	}
-	justRestored := have.Held() == 0 && next.Held() != 0
-	return justRestored && have.Epoch() > next.Held()
-}
-
-// setAside keeps a displaced ring durably. Config.File must not change until it has.
-func (c *Client) setAside(r *ring.Ring) error {
-	path := c.config.File + beforeRestoreSuffix
-	// A client may have crashed after setting a ring aside, and started again from an
-	// older Config.File. The newer ring must stay.
-	there, err := ReadFile(path)
-	alreadyKept := err == nil && there.UID() == r.UID() && there.Epoch() >= r.Epoch()
-	if !alreadyKept {
-		if err := c.writeFile(path, r); err != nil {
-			return err
-		}
-	}
-	return durable.SyncDirectory(filepath.Dir(path))
-}
-
-// writeFile replaces a file in one step. Each write is staged under a name of its
-// own, so processes that share Config.File cannot mix their bytes.
-func (c *Client) writeFile(path string, r *ring.Ring) error {
+// WriteFile replaces a file with one that ReadFile reads, in one step. Each write is
+// staged under a name of its own, so processes that share a file cannot mix their bytes.
+func WriteFile(path string, r *ring.Ring) error {
 	data, err := json.Marshal(r.Snapshot())
 	if err != nil {
 		return err
 	}
-	staged, err := durable.Stage(c.config.File+stagingInfix, 0o600)
+	staged, err := durable.Stage(path+stagingInfix, 0o600)
 	if err != nil {
 		return err
 	}
@@ -155,7 +127,8 @@ func (c *Client) removeStaged() {
 	dir := filepath.Dir(c.config.File)
 	entries, _ := os.ReadDir(dir) // the first write reports a bad directory
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), filepath.Base(c.config.File)+stagingInfix) {
+		suffix, isOurs := strings.CutPrefix(entry.Name(), filepath.Base(c.config.File))
+		if isOurs && strings.HasPrefix(strings.TrimPrefix(suffix, BeforeRestoreSuffix), stagingInfix) {
 			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}

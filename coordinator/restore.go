@@ -17,6 +17,8 @@ type Restoration struct {
 	// Kept are the ring files of clients or nodes. The newest of each ring takes
 	// the place of the backup's, or is added if the backup lacks that ring.
 	Kept []*ring.Ring
+	// Reverting, unless nil, is told what will be taken back of timed rings, before Confirm.
+	Reverting func([]restore.Reversion)
 	// Confirm is asked before existing data is replaced, and refuses with an error.
 	Confirm func() error
 }
@@ -24,6 +26,8 @@ type Restoration struct {
 // Restored is what a restore did.
 type Restored struct {
 	Rings []*ring.Ring
+	// Compared says that every ring of the old store could be read, so that Reverting left none out.
+	Compared bool
 	// Aside is the directory to which an embedded etcd's old data was moved.
 	Aside string
 }
@@ -46,6 +50,10 @@ func Restore(ctx context.Context, r Restoration) (Restored, error) {
 	if err := restore.CheckClock("the data directory was in use", target.Used, time.Now()); err != nil {
 		return Restored{}, fmt.Errorf("%w; if it is right, restore into another directory", err)
 	}
+	present, compared := target.PresentRings(ctx)
+	if r.Reverting != nil {
+		r.Reverting(restore.Reversions(present, sources, time.Now()))
+	}
 	if target.Occupied {
 		if err := r.Confirm(); err != nil {
 			return Restored{}, err
@@ -53,7 +61,7 @@ func Restore(ctx context.Context, r Restoration) (Restored, error) {
 	}
 
 	conditions := restore.Conditions{Taken: r.Backup.Taken, Now: time.Now(), Highest: target.Highest}
-	var done Restored
+	done := Restored{Compared: compared}
 	var results []restore.Result
 	for _, source := range sources {
 		result, err := source.Restore(conditions)

@@ -8,11 +8,6 @@ import (
 	"strconv"
 )
 
-const (
-	backupArea      = "backups/"
-	backupSeriesKey = backupArea + "series"
-)
-
 // BackupSeriesPattern matches what BackupSeries returns.
 const BackupSeriesPattern = `[0-9a-f]{8}`
 

@@ -30,6 +30,7 @@ import (
 //	past/RING/ended/^ID         a change that has ended
 //	chunk/KEY/NONCE/N           part of a value too large for one request
 //	staged/RING/NONCE           lists chunks that no commit has named yet
+//	backups/series              the name that marks this store's automatic backups
 //	deleted/RING                its leases may still be in use; attached to an etcd lease
 //	load/UID/REPORTER           a load report, attached to an etcd lease
 //	coordinators/ID             a running coordinator, attached to an etcd lease
@@ -38,8 +39,9 @@ import (
 // The mirror has one watch, on all from format to log/. ^N sorts newest first,
 // since etcd must load a whole range to sort it any other way.
 const (
-	formatKey = "format"
-	leaderKey = "leader"
+	formatKey       = "format"
+	leaderKey       = "leader"
+	backupSeriesKey = backupArea + "series"
 	// lastCommitKey's revision says how far the mirror must have come to be current.
 	lastCommitKey = liveArea + "~pulse"
 
@@ -50,6 +52,7 @@ const (
 	chunkArea   = "chunk/"
 	stagedArea  = "staged/"
 	deletedArea = "deleted/"
+	backupArea  = "backups/"
 
 	registryArea  = "coordinators/"
 	signingKeyKey = registryArea + "~key"

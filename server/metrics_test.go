@@ -64,6 +64,7 @@ func TestAlertsAndDocsNameRealMetrics(t *testing.T) {
 	s := startWithCredentials(t)
 	s.Config.CertFile, s.Config.KeyFile = filepath.Join(t.TempDir(), "cert"), filepath.Join(t.TempDir(), "key")
 	s.client = trusting(writeCertificate(t, s.Config.CertFile, s.Config.KeyFile, 1))
+	s.Config.Coordinator.Backups.Dir = t.TempDir()
 	s.URL = "https://" + s.Config.Listen
 	s.Restart()
 	s.call("", "GET /metrics", "")

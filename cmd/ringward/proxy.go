@@ -17,7 +17,8 @@ type proxyFlags struct {
 	listen   string
 	protocol string
 	// timeout is zero for the protocol's default.
-	timeout time.Duration
+	timeout  time.Duration
+	stateDir string
 }
 
 func proxyCommand() *cobra.Command {
@@ -37,6 +38,7 @@ in for twemproxy, and moves the entries when servers join and leave.`,
 	showDefault(cmd, "protocol", proxy.protocol)
 	positiveDurationFlag(cmd, &proxy.timeout, "timeout", "`DURATION` that a server may take to answer")
 	showDefault(cmd, "timeout", httpproxy.DefaultBackendTimeout.String()+", or "+memcached.DefaultTimeout.String()+" for memcached")
+	cmd.Flags().StringVar(&proxy.stateDir, "state-dir", ".", "`DIR` in which to keep the ring, should a restore displace it")
 	httpConfig := addHTTPProxyFlags(cmd)
 	return remoteCommand(cmd, func(c *call, args []string) error {
 		log, err := c.log()
@@ -61,7 +63,7 @@ func (c *call) proxyMemcached(name string, flags proxyFlags, log *slog.Logger) e
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0)/2, 1))
 	}
-	proxy, err := memcached.Dial(c.ctx(), memcached.Config{Client: c.followerConfig(name), Timeout: flags.timeout, Log: log})
+	proxy, err := memcached.Dial(c.ctx(), memcached.Config{Client: c.proxyFollowerConfig(name, flags.stateDir, log), Timeout: flags.timeout, Log: log})
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func addHTTPProxyFlags(cmd *cobra.Command) *httpproxy.Config {
 }
 
 func (c *call) proxyHTTP(name string, flags proxyFlags, config httpproxy.Config, log *slog.Logger) error {
-	follower, err := c.dialRing(c.followerConfig(name), log)
+	follower, err := c.dialRing(c.proxyFollowerConfig(name, flags.stateDir, log), log)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,10 @@ import (
 	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/cmd/ringward/internal/output"
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
+	"github.com/ringward/ringward/transition/restore"
 )
 
 func restoreCommand() *cobra.Command {
@@ -26,7 +29,11 @@ Stop every coordinator first, and start them again afterwards. Nodes and clients
 may keep running. If ranges may have moved or rings were created since the backup,
 give the ring file of a node or a client with --ring-file. One that has already
 met a restored ring keeps the earlier ring beside it, in a file that ends in
-.before-restore.`,
+.before-restore.
+
+A timed ring goes back to the backup's members at once. If the store that is replaced
+can be read, the command first says which members that reverts, and keeps the ring
+as it was in a file for --ring-file.`,
 		Args: checkArgs,
 	}
 	cmd.Flags().SortFlags = false
@@ -40,12 +47,12 @@ met a restored ring keeps the earlier ring beside it, in a file that ends in
 			return err
 		}
 		storeConfig.Log = log
-		return restore(cmd, storeConfig, args[0], *ringFiles)
+		return restoreBackup(cmd, storeConfig, args[0], *ringFiles)
 	}
 	return cmd
 }
 
-func restore(cmd *cobra.Command, store ringstore.Config, backupFile string, ringFiles []string) error {
+func restoreBackup(cmd *cobra.Command, store ringstore.Config, backupFile string, ringFiles []string) error {
 	file, err := os.Open(backupFile)
 	if err != nil {
 		return err
@@ -76,19 +83,36 @@ func restore(cmd *cobra.Command, store ringstore.Config, backupFile string, ring
 	if len(store.Endpoints) > 0 {
 		target = store.Prefix + " on " + strings.Join(store.Endpoints, ",")
 	}
-	restoration.Confirm = func() error { return confirm(cmd, "replace every ring in "+target+" with "+source) }
+	var reversions []restore.Reversion
+	var advice []string
+	restoration.Reverting = func(found []restore.Reversion) {
+		reversions = found
+		printReversions(cmd.ErrOrStderr(), found)
+	}
+	restoration.Confirm = func() error {
+		if err := confirm(cmd, "replace every ring in "+target+" with "+source); err != nil {
+			return err
+		}
+		advice = keepReverted(store.DataDir, reversions)
+		return nil
+	}
 	restored, err := coordinator.Restore(cmd.Context(), restoration)
 	if err != nil {
 		return err
 	}
 	output.Line(cmd.OutOrStdout(), "restored %s from %s into %s", output.Count(len(restored.Rings), "ring"), source, target)
 	printRestored(cmd.OutOrStdout(), restored)
+	for _, sentence := range advice {
+		output.Line(cmd.OutOrStdout(), "%s", sentence)
+	}
 	return nil
 }
 
 func printRestored(w io.Writer, restored coordinator.Restored) {
 	for _, r := range restored.Rings {
 		switch {
+		case r.Held() == 0 && !restored.Compared:
+			output.Line(w, "  %s: epoch %d, with %s. Any later change of them is reverted.", r.Name(), r.Epoch(), membersOf(r))
 		case r.Held() == 0:
 			output.Line(w, "  %s: epoch %d", r.Name(), r.Epoch())
 		case r.NumNodes() == 0:
@@ -100,4 +124,15 @@ func printRestored(w io.Writer, restored coordinator.Restored) {
 	if restored.Aside != "" {
 		output.Line(w, "The old data is in %s: delete it once all is well.", restored.Aside)
 	}
+}
+
+func membersOf(r *ring.Ring) string {
+	var ids []string
+	for _, n := range r.Nodes() {
+		ids = append(ids, n.ID)
+	}
+	if len(ids) == 0 {
+		return "no members"
+	}
+	return "the members " + strings.Join(change.FirstFew(ids), ", ")
 }

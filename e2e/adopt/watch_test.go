@@ -121,7 +121,9 @@ func TestAWatchedPoolIsRefusedToAnExportThatWouldFightOverIt(t *testing.T) {
 	successor.Wait()
 	hidden, err := filepath.Glob(s.path(".*"))
 	require.NoError(t, err)
-	assert.Empty(t, hidden)
+	for _, path := range hidden {
+		assert.Contains(t, path, ".ringward-ring-", "only the exported rings stay")
+	}
 }
 
 func TestAWatchWhoseLockWasDeletedGivesWayToANewOne(t *testing.T) {

@@ -80,6 +80,8 @@ type exporter struct {
 	lastEdit *edit
 	// pipedBase is what a base that is a pipe gave. It can be read only once.
 	pipedBase []byte
+	// noted is the last ring that was exported, and setAside the last that a restore displaced.
+	noted, setAside *ring.Ring
 	// isWatch is set for Watch, which holds watchLock from its first export on.
 	isWatch   bool
 	watchLock lockFile
@@ -109,7 +111,13 @@ func (e *exporter) export(ctx context.Context, newest Source) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if err := e.keepDisplaced(first); err != nil {
+		return Result{}, err
+	}
 	if !first.needsLock() {
+		if e.lastExported(first) != nil { // an export that never had to write leaves no trace
+			e.noteExported(first)
+		}
 		return first.result(), nil
 	}
 	lock, err := e.lockConfig(ctx, first.file)
@@ -130,6 +138,10 @@ func (e *exporter) export(ctx context.Context, newest Source) (Result, error) {
 			return Result{}, err
 		}
 	}
+	if err := e.keepDisplaced(final); err != nil {
+		return Result{}, err
+	}
+	e.noteExported(final)
 	if !final.hasWork() {
 		return final.result(), nil
 	}

@@ -40,7 +40,7 @@ const (
 
 // Config says which ring to serve. Only Client is needed.
 type Config struct {
-	// Client follows the ring. The proxy sets its Observe.
+	// Client follows the ring. Its Observe is called after the proxy has taken each epoch.
 	Client client.Config
 	// Timeout is how long a server may take to answer.
 	Timeout time.Duration
@@ -95,7 +95,12 @@ func Dial(ctx context.Context, config Config) (*Proxy, error) {
 		servers: map[string]*server{}, changed: make(chan struct{}),
 	}
 	p.life, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	follow.Observe = p.observe
+	follow.Observe = func(r *ring.Ring) {
+		p.observe(r)
+		if config.Client.Observe != nil {
+			config.Client.Observe(r)
+		}
+	}
 	p.client, err = client.Dial(ctx, follow)
 	if err != nil {
 		p.Close()

@@ -33,9 +33,16 @@ func (s *Source) firstNumber(c Conditions) uint64 {
 	}
 	// A file's epoch may date from after the backup. Unless it is ahead of the
 	// clock, adding the time since the backup would give the ring a lead that it never had.
-	if s.file != nil && s.file.Epoch() >= clock {
-		highest = max(highest, s.file.Epoch())
+	if ofFiles := max(s.ownRestore, s.fileEpoch()); ofFiles >= clock {
+		highest = max(highest, ofFiles)
 	}
 	sinceBackup := uint64(max(c.Now.Sub(c.Taken).Milliseconds(), 0))
 	return max(clock, highest+sinceBackup, c.Highest+1)
+}
+
+func (s *Source) fileEpoch() uint64 {
+	if s.file == nil {
+		return 0
+	}
+	return s.file.Epoch()
 }

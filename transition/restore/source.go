@@ -24,6 +24,8 @@ type Source struct {
 	inBackup bool
 	// file is the newest ring file, or nil if none adds to the backup.
 	file *ring.Ring
+	// ownRestore is the highest epoch of the files that hold only what restoring the backup gave.
+	ownRestore uint64
 }
 
 // Sources returns a source for each ring of a backup, and then one for each
@@ -71,6 +73,10 @@ func (s *Source) addFile(file *ring.Ring) error {
 	if isRestoreOf(file, saved) {
 		return fmt.Errorf("a ring file has ring %s as an earlier restore of this backup left it: "+
 			"use the file beside it whose name ends in .before-restore", file.Name())
+	}
+	if s.isOwnRestore(file) {
+		s.ownRestore = max(s.ownRestore, file.Epoch())
+		return nil
 	}
 	newestFile := s.file == nil || knownEpoch(file) > knownEpoch(s.file)
 	if newestFile && isNewer(file, saved) {

@@ -82,6 +82,9 @@ func warnings(w io.Writer, r wire.Ring) {
 	if r.StoreFull != "" {
 		output.Line(w, "FULL: %s.", r.StoreFull)
 	}
+	if r.BackupProblem != "" {
+		output.Line(w, "BACKUPS: %s.", r.BackupProblem)
+	}
 	if hasMembers && r.ShortOfReplicas > 0 {
 		output.Line(w, "SHORT: %s of the keys have fewer than %d replicas.", output.Percent(r.ShortOfReplicas), r.Replicas)
 	}
