@@ -90,7 +90,7 @@ func (c *cluster) startWithData(ctx context.Context) error {
 			return err
 		}
 		if !e.isMember() && other.hasData() {
-			return fmt.Errorf("data directory %s holds a lone coordinator's data or a restored backup, and %s has data too, so they would be two clusters. Keep the data of one: stop the others, empty their data directories, and add them with 'ringward cluster add'", e.dir, other.address)
+			return fmt.Errorf("data directory %s holds a lone coordinator's data or a restored backup, and %s has data too, so they would be two clusters. To keep this one, stop the others and empty their data directories. To keep the other, empty this directory. Then start them, and each empty one says how it joins", e.dir, other.address)
 		}
 	}
 	if !e.isMember() {

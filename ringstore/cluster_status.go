@@ -165,12 +165,14 @@ func (c *cluster) watchMembers() {
 			if c.life.Err() != nil {
 				return
 			}
-			if before, known := wasUp[m.address]; known && before && !m.up() {
+			isUp := m.itself && m.Stage >= stageCaughtUp // or one that was just promoted would seem to go down
+			before, known := wasUp[m.address]
+			wasUp[m.address] = isUp
+			if before && !isUp {
 				c.log.Warn("member down", "peer", m.address, "problem", m.problem())
-			} else if known && !before && m.up() {
+			} else if known && !before && isUp {
 				c.log.Info("member up", "peer", m.address)
 			}
-			wasUp[m.address] = m.up()
 			if m.IsLearner && m.up() && c.leadsRaft() {
 				c.promote(m)
 			}

@@ -186,3 +186,26 @@ func TestTheOnlyMemberMayRunAloneAgain(t *testing.T) {
 	_, err = ringstore.Open(context.Background(), member)
 	require.ErrorContains(t, err, "has format 2")
 }
+
+// The log of such a store begins with a member at an address that was never bound,
+// and is too long for a new member to get in one message.
+func TestALoneStoreWithALongLogGrows(t *testing.T) {
+	t.Parallel()
+	m := newMembers(t)
+	lone := open(t, ringstore.Config{DataDir: m.configs[1].DataDir})
+	lone.create("a")
+	for range 3 {
+		require.NoError(t, lone.PutFiller(t.Context(), strings.Repeat("x", 1<<20)))
+	}
+	newest := lone.advance(ringstore.Leadership{}, "a", 3)
+	lone.close()
+
+	first := m.open(1).stores[1]
+	for _, config := range m.configs {
+		require.NoError(t, first.AddMember(t.Context(), config.Cluster.Peer))
+	}
+	m.open(0, 2)
+	first.close()
+	m.stores[0].requireHolds(newest)
+	m.stores[2].requireHolds(newest)
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"sync"
@@ -80,6 +81,9 @@ func serve(ctx context.Context, config server.Config) error {
 	defer stopLimiting()
 
 	s, err := server.Start(ctx, config)
+	if errors.Is(err, context.Canceled) {
+		return nil // a member may wait for its cluster for any time, and being stopped then is no failure
+	}
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func TestAReleasedDataDirectoryGrowsToThreeMembers(t *testing.T) {
 	f := newKVFleet(s, "--handoff exclusive --lease-ttl 30s")
 	f.join(s.released, "a", "b")
 	w := f.traffic("", f.nodes["a"].addr)
-	history := s.run(s.today, "history", "kv", "--json")
+	history := s.operate("history kv --json")
 	before := s.ring("kv")
 
 	c := membertest.New(t)
@@ -44,7 +44,7 @@ func TestAReleasedDataDirectoryGrowsToThreeMembers(t *testing.T) {
 
 	first.Stop()
 
-	require.JSONEq(t, history, third.MustRun("history", "kv", "--json"))
+	require.JSONEq(t, history, s.operate("history kv --json --server "+third.URL))
 	_, complaint, err := s.try(s.released, "", "serve", "--listen", addrtest.Free(t), "--data-dir", first.DataDir)
 	require.Error(t, err, "the released version would take itself for the only writer")
 	require.Contains(t, complaint, "not a directory")
