@@ -59,7 +59,7 @@ type frame struct {
 	Record
 }
 
-func (f frame) isRecord() bool { return f.kind == valueFrame || f.kind == deleteFrame }
+func (k kind) isRecord() bool { return k == valueFrame || k == deleteFrame }
 
 func errUnexpected(k kind) error {
 	return fmt.Errorf("a frame of kind %d is out of place: the bytes are damaged, or come from a later version of Ringward", k)
@@ -67,15 +67,17 @@ func errUnexpected(k kind) error {
 
 // Append appends the record in a form that a Storage may keep, and that Parse reads
 // in every later version. The key and the value must be within their limits.
-func (r Record) Append(to []byte) []byte {
+func (r Record) Append(to []byte) []byte { return appendFrame(to, r.kind(), &r) }
+
+func (r *Record) kind() kind {
 	if r.Deleted {
-		return appendFrame(to, deleteFrame, &r)
+		return deleteFrame
 	}
-	return appendFrame(to, valueFrame, &r)
+	return valueFrame
 }
 
 // size is how many bytes Append adds.
-func (r Record) size() int { return frameHead + len(r.Key) + len(r.Value) }
+func (r *Record) size() int { return frameHead + len(r.Key) + len(r.Value) }
 
 // Parse reads what Record.Append wrote. The record shares its bytes with data. No
 // data gives the zero Record, so a database's answer for a missing key needs no check.
@@ -91,21 +93,24 @@ func Parse(data []byte) (Record, error) {
 		return Record{}, fmt.Errorf("a stored record is damaged: it has %d bytes and should have %d", len(data), size)
 	}
 	f := parseFrame(data)
-	if !f.isRecord() {
+	if !f.kind.isRecord() {
 		return Record{}, errUnexpected(f.kind)
 	}
 	return f.Record, nil
 }
 
 func appendFrame(to []byte, k kind, r *Record) []byte {
-	to = slices.Grow(to, r.size())
-	to = append(to, byte(k))
-	to = binary.BigEndian.AppendUint64(to, r.Hash)
-	to = append(to, r.Stamp[:]...)
-	to = binary.BigEndian.AppendUint16(to, uint16(len(r.Key)))
-	to = binary.BigEndian.AppendUint32(to, uint32(len(r.Value)))
-	to = append(to, r.Key...)
-	return append(to, r.Value...)
+	start, size := len(to), r.size()
+	to = slices.Grow(to, size)[:start+size]
+	head := to[start:][:frameHead]
+	head[0] = byte(k)
+	binary.BigEndian.PutUint64(head[1:], r.Hash)
+	*(*guard.Stamp)(head[9:]) = r.Stamp
+	binary.BigEndian.PutUint16(head[33:], uint16(len(r.Key)))
+	binary.BigEndian.PutUint32(head[35:], uint32(len(r.Value)))
+	body := to[start+frameHead:]
+	copy(body[copy(body, r.Key):], r.Value)
+	return to
 }
 
 func appendEnd(to []byte) []byte { return appendFrame(to, endFrame, &Record{}) }
@@ -139,14 +144,20 @@ func frameSize(data []byte) (int, error) {
 
 // parseFrame needs data to be exactly one frame.
 func parseFrame(data []byte) (f frame) {
-	keyEnd := frameHead + int(binary.BigEndian.Uint16(data[33:]))
 	f.kind = kind(data[0])
-	f.Hash = binary.BigEndian.Uint64(data[1:])
-	f.Stamp = guard.Stamp(data[9:])
-	f.Deleted = f.kind == deleteFrame
-	f.Key = data[frameHead:keyEnd:keyEnd]
-	f.Value = data[keyEnd:len(data):len(data)]
+	f.setFrom(data)
 	return f
+}
+
+// setFrom is parseFrame for loops over many records. To return a Record, and pass it on,
+// takes longer than to parse it.
+func (r *Record) setFrom(data []byte) {
+	keyEnd := frameHead + int(binary.BigEndian.Uint16(data[33:]))
+	r.Hash = binary.BigEndian.Uint64(data[1:])
+	r.Stamp = guard.Stamp(data[9:])
+	r.Deleted = kind(data[0]) == deleteFrame
+	r.Key = data[frameHead:keyEnd:keyEnd]
+	r.Value = data[keyEnd:len(data):len(data)]
 }
 
 // checkHeader returns what follows a stream's header.
@@ -162,23 +173,23 @@ func checkHeader(data []byte) (rest []byte, err error) {
 	return data[len(header):], nil
 }
 
-// splitFrames calls take with each whole frame in data, up to the end frame. It returns
-// the start of a frame that data does not hold in full.
-func splitFrames(data []byte, take func(frame) error) (rest []byte, ended bool, err error) {
+// splitFrames calls take with the bytes of each whole frame in data, up to the end frame.
+// It returns the start of a frame that data does not hold in full.
+func splitFrames(data []byte, take func(whole []byte) error) (rest []byte, ended bool, err error) {
 	for {
 		size, err := frameSize(data)
 		if err != nil || size > len(data) {
 			return data, false, err
 		}
-		f := parseFrame(data[:size])
+		whole, isEnd := data[:size], kind(data[0]) == endFrame
 		data = data[size:]
 		switch {
-		case f.kind == endFrame && len(data) > 0:
+		case isEnd && len(data) > 0:
 			return nil, false, errPastEnd
-		case f.kind == endFrame:
+		case isEnd:
 			return nil, true, nil
 		}
-		if err := take(f); err != nil {
+		if err := take(whole); err != nil {
 			return nil, false, err
 		}
 	}
@@ -191,11 +202,11 @@ func parseStream(data []byte, limit int) ([]frame, error) {
 		return nil, err
 	}
 	frames := make([]frame, 0, min(limit, len(rest)/frameHead))
-	_, ended, err := splitFrames(rest, func(f frame) error {
+	_, ended, err := splitFrames(rest, func(whole []byte) error {
 		if len(frames) == limit {
 			return fmt.Errorf("there are more than %d frames", limit)
 		}
-		frames = append(frames, f)
+		frames = append(frames, parseFrame(whole))
 		return nil
 	})
 	if err == nil && !ended {
@@ -215,11 +226,12 @@ const (
 func readBatches(from io.Reader, take func([]Record) error) error {
 	buffer := make([]byte, 0, firstBuffer)
 	var batch []Record
-	collect := func(f frame) error {
-		if !f.isRecord() {
-			return errUnexpected(f.kind)
+	collect := func(whole []byte) error {
+		if k := kind(whole[0]); !k.isRecord() {
+			return errUnexpected(k)
 		}
-		batch = append(batch, f.Record)
+		batch = append(batch, Record{})
+		batch[len(batch)-1].setFrom(whole)
 		return nil
 	}
 	for first := true; ; first = false {

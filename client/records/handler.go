@@ -96,7 +96,7 @@ var alreadyEnded = func() context.Context {
 // admit admits one of a request's keys. It holds only a lone key for the node to catch
 // up: among many it would keep the others waiting, and a handoff waiting for those.
 func (h handler) admit(r request, f *frame) (node.Request, error) {
-	if !f.isRecord() {
+	if !f.kind.isRecord() {
 		return node.Request{}, errUnexpected(f.kind)
 	}
 	ticket := r.ticket

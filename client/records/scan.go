@@ -112,7 +112,7 @@ func (c *Client) askForPage(ctx context.Context, ticket guard.Ticket, from Posit
 	p := page{records: make([]Record, 0, len(frames))}
 	for _, f := range frames {
 		switch {
-		case f.isRecord():
+		case f.kind.isRecord():
 			p.records = append(p.records, f.Record)
 		case f.kind == nextFrame:
 			p.next = new(nextIn(f))

@@ -28,12 +28,12 @@ var _ node.Digester = Store{}
 // Export writes the records in the spans as one stream.
 func (s Store) Export(ctx context.Context, spans ring.Spans, w io.Writer) error {
 	if s.Earlier != nil && isForEarlierNode(ctx) {
-		return s.export(ctx, spans, w, s.Earlier.Append)
+		return s.export(ctx, spans, w, s.Earlier)
 	}
 	if _, err := io.WriteString(w, header); err != nil {
 		return err
 	}
-	if err := s.export(ctx, spans, w, Record.Append); err != nil {
+	if err := s.export(ctx, spans, w, nil); err != nil {
 		return err
 	}
 	_, err := w.Write(appendEnd(nil))
@@ -41,10 +41,13 @@ func (s Store) Export(ctx context.Context, spans ring.Spans, w io.Writer) error 
 }
 
 // export writes between scans, never in one. A transaction that waited for a slow peer
-// would hold up the storage's writes.
-func (s Store) export(ctx context.Context, spans ring.Spans, w io.Writer, appendRecord func(Record, []byte) []byte) error {
+// would hold up the storage's writes. earlier is nil for this package's frames.
+func (s Store) export(ctx context.Context, spans ring.Spans, w io.Writer, earlier *Earlier) error {
 	var page []byte
-	add := func(r Record) { page = appendRecord(r, page) }
+	add := func(r Record) { page = appendFrame(page, r.kind(), &r) }
+	if earlier != nil {
+		add = func(r Record) { page = earlier.Append(r, page) }
+	}
 	for _, span := range spans {
 		for c := newCursor(span); !c.done; {
 			page = page[:0]
@@ -166,7 +169,7 @@ func (c *cursor) advance(ctx context.Context, storage Storage, limit int, add fu
 	var size int
 	var fault error
 	err := storage.Scan(ctx, from, c.last, func(r Record) bool {
-		fault = c.check(r, fault)
+		fault = c.check(&r, fault)
 		if fault != nil {
 			return false
 		}
@@ -182,11 +185,11 @@ func (c *cursor) advance(ctx context.Context, storage Storage, limit int, add fu
 }
 
 // check keeps a storage's fault from turning into a copy that silently lacks records.
-func (c *cursor) check(r Record, earlierFault error) error {
+func (c *cursor) check(r *Record, earlierFault error) error {
 	switch {
 	case earlierFault != nil:
 		return earlierFault
-	case r.Hash > c.last || r.Compare(c.next) < 0:
+	case r.Hash > c.last || r.Hash <= c.next.Hash && r.Compare(c.next) < 0:
 		return fmt.Errorf("%w, but it gave key %.40q with hash %d", errOutOfOrder, r.Key, r.Hash)
 	}
 	return checkLengths(len(r.Key), len(r.Value))

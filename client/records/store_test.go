@@ -7,7 +7,9 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -117,7 +119,11 @@ func TestMemoryAgreesWithAMap(t *testing.T) {
 		batch := make([]Record, random.IntN(300))
 		for i := range batch {
 			at := Position{Hash: hash(), Key: []byte(strings.Repeat("k", random.IntN(4)))}
-			batch[i] = Record{Position: at, Stamp: guard.NewStamp(1+random.Uint64N(1000), uint64(step), uint64(i)), Value: make([]byte, random.IntN(50))}
+			size := random.IntN(50)
+			if i == 7 {
+				size = random.IntN(2 * maxShared)
+			}
+			batch[i] = Record{Position: at, Stamp: guard.NewStamp(random.Uint64N(1000), uint64(step), uint64(i)), Value: bytes.Repeat([]byte{byte(i)}, size)}
 		}
 		if step%2 == 0 {
 			slices.SortFunc(batch, func(a, b Record) int { return a.Compare(b.Position) })
@@ -147,8 +153,8 @@ func TestMemoryAgreesWithAMap(t *testing.T) {
 		require.True(t, bytes.Equal(want, got), "at step %d", step)
 		var live int
 		for i := range memory.shards {
-			live += memory.shards[i].live
-			require.LessOrEqual(t, memory.shards[i].dead, memory.shards[i].live)
+			live += memory.shards[i].slabs.live
+			require.LessOrEqual(t, memory.shards[i].slabs.dead, memory.shards[i].slabs.live)
 		}
 		require.Len(t, want, live)
 	}
@@ -169,4 +175,28 @@ func TestACopyDoesNotAllocateForEachRecord(t *testing.T) {
 		require.NoError(t, Store{Storage: new(Memory)}.Import(t.Context(), &stream))
 	})
 	require.Less(t, allocations, float64(count/20))
+}
+
+// BenchmarkImport is an import of 128 MB into memory that the process has not used before.
+func BenchmarkImport(b *testing.B) {
+	for _, size := range []int{100, 4 << 10} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			r := sample
+			r.Value = make([]byte, size)
+			count := 128_000_000 / r.size()
+			stream := []byte(header)
+			for i := range count {
+				r.Hash = math.MaxUint64 / 4 / uint64(count) * uint64(i)
+				stream = r.Append(stream)
+			}
+			stream = appendEnd(stream)
+			b.SetBytes(int64(len(stream)))
+			for b.Loop() {
+				b.StopTimer()
+				debug.FreeOSMemory()
+				b.StartTimer()
+				require.NoError(b, Store{Storage: new(Memory)}.Import(b.Context(), bytes.NewReader(stream)))
+			}
+		})
+	}
 }
