@@ -23,6 +23,10 @@ const (
 	errorFrame = 'x'
 )
 
+// maxFrame is the most data in a frame. Each frame costs a few system calls at both ends,
+// so a large write of an export is not cut up.
+const maxFrame = 1 << 20
+
 // streamWriter sends frames. The export and the keep-alives share it.
 type streamWriter struct {
 	mu      sync.Mutex
@@ -50,7 +54,7 @@ func (s *streamWriter) writeFrame(kind byte, p []byte) error {
 
 func (s *streamWriter) Write(p []byte) (n int, err error) {
 	for n < len(p) {
-		allowed, err := s.turn.wait(s.ctx, min(len(p)-n, chunkSize))
+		allowed, err := s.turn.wait(s.ctx, min(len(p)-n, maxFrame))
 		if err != nil {
 			return n, err
 		}
@@ -148,7 +152,8 @@ func (s *streamReader) Read(p []byte) (int, error) {
 		return 0, s.err
 	}
 	// The wait for the turn is this node's own doing, so it is not held against the source.
-	allowed, err := s.turn.wait(s.ctx, s.left)
+	// net/http returns only once it has filled the buffer, so on a slow link a large one would pass for silence.
+	allowed, err := s.turn.wait(s.ctx, min(s.left, chunkSize))
 	if err != nil {
 		s.err = cutShort(err)
 		return 0, s.err
