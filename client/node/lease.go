@@ -182,8 +182,9 @@ func (n *Node) sendReports() {
 	pause := n.newBackOff()
 	var lastReport lease.Report
 	var lastLease *handoff.Lease
+	interval := firstProgressAfter
 	for {
-		report, l, err := n.awaitNews(lastReport, lastLease)
+		report, l, err := n.awaitNews(lastReport, lastLease, interval)
 		if err != nil || n.open.Err() != nil {
 			return
 		}
@@ -194,6 +195,7 @@ func (n *Node) sendReports() {
 		if report.Stalled != "" && report.Stalled != lastReport.Stalled {
 			n.log.Warn("a source sends no data; asking another owner too, if there is one", "source", report.Stalled)
 		}
+		interval = nextProgressAfter(lastReport, report)
 		lastReport = report
 		lastLease = l
 		pause.Reset()
@@ -204,15 +206,26 @@ func (n *Node) sendReports() {
 // the copy has begun, when the leader sizes waves by it, and then for those who watch.
 const (
 	firstProgressAfter = 500 * time.Millisecond
-	progressEvery      = 2 * time.Second
+	// The leader judges a trial after half a second, by the part of the expected bytes that has
+	// come. The report that brought the estimate is from a fifth of that time, so one more follows.
+	progressAfterEstimate = 250 * time.Millisecond
+	progressEvery         = 2 * time.Second
 )
 
-// awaitNews returns the report once it is worth a renewal of its own.
-func (n *Node) awaitNews(last lease.Report, lastLease *handoff.Lease) (report lease.Report, l *handoff.Lease, err error) {
-	interval := progressEvery
-	if last.Bytes == 0 {
-		interval = firstProgressAfter
+// nextProgressAfter takes the last two reports that were sent.
+func nextProgressAfter(before, last lease.Report) time.Duration {
+	switch {
+	case last.Expected != 0 && last.Expected != before.Expected:
+		return progressAfterEstimate
+	case last.Bytes == 0:
+		return firstProgressAfter
 	}
+	return progressEvery
+}
+
+// awaitNews returns the report once it is worth a renewal of its own. More bytes alone
+// are that only after an interval.
+func (n *Node) awaitNews(last lease.Report, lastLease *handoff.Lease, interval time.Duration) (report lease.Report, l *handoff.Lease, err error) {
 	progressDue := n.now() + interval
 	timer := time.AfterFunc(interval, n.wake)
 	defer timer.Stop()
