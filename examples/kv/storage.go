@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -69,29 +70,37 @@ func (s storage) Get(_ context.Context, at records.Position) (records.Record, er
 // manyRecords is a batch so large that it is taken for part of a copy.
 const manyRecords = 256
 
-// Merge uses one transaction, which concurrent merges may share.
+// encodeBuffers spare a copy the garbage of all its bytes.
+var encodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Merge uses one transaction, which concurrent merges may share. Only one of those runs
+// at a time, so the records are encoded before it.
 func (s storage) Merge(_ context.Context, batch []records.Record) error {
+	buffer := encodeBuffers.Get().(*[]byte)
+	defer encodeBuffers.Put(buffer)
+	*buffer = (*buffer)[:0]
+	keys, encoded := make([][]byte, len(batch)), make([][]byte, len(batch))
+	for i, r := range batch {
+		start := len(*buffer)
+		*buffer = r.Append(*buffer)
+		keys[i], encoded[i] = r.SortKey(), (*buffer)[start:]
+	}
 	return s.db.Batch(func(tx *bolt.Tx) error {
 		bucket := tx.Bucket(recordsBucket)
 		if len(batch) >= manyRecords {
 			bucket.FillPercent = 0.9 // a copy comes in order, and would leave every page half empty
 		}
-		for _, r := range batch {
-			if err := keepIfNewer(bucket, r); err != nil {
+		for i, r := range batch {
+			have, err := parse(bucket.Get(keys[i]))
+			if err == nil && r.Stamp.After(have.Stamp) {
+				err = bucket.Put(keys[i], encoded[i])
+			}
+			if err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-func keepIfNewer(bucket *bolt.Bucket, r records.Record) error {
-	key := r.SortKey()
-	have, err := parse(bucket.Get(key))
-	if err != nil || !r.Stamp.After(have.Stamp) {
-		return err
-	}
-	return bucket.Put(key, r.Append(nil))
 }
 
 func (s storage) Scan(_ context.Context, from records.Position, last uint64, visit func(records.Record) bool) error {
