@@ -17,9 +17,12 @@ var (
 
 // shardedStore is three nodes that have all the keys, and a fourth that runs and has none.
 type shardedStore interface {
-	put(keys []string, values [][]byte) error
-	// get returns nil for a key that has no value.
-	get(keys []string) ([][]byte, error)
+	// fill stores the records, in an order that has nothing to do with their hashes.
+	fill(data *dataset)
+	put(key string, value []byte) error
+	get(key string) ([]byte, error)
+	// readMoved reads the records that have moved, as a client. Calls of visit may overlap.
+	readMoved(data *dataset, visit func(key string, value []byte))
 	// willMove reports whether a key is in the quarter that goes to the fourth node.
 	willMove(key string) bool
 	// move returns once the fourth node serves its quarter.
@@ -111,7 +114,7 @@ type moveResult struct {
 // measureMove fills a store, moves a quarter of it, checks each record of that, and stops the store.
 func measureMove(store shardedStore, data *dataset, rate int) (result moveResult) {
 	defer store.stop()
-	data.writeTo(store)
+	store.fill(data)
 	traffic := startTraffic(store, data, rate)
 	time.Sleep(500 * time.Millisecond) // for connections to open, and the servers to finish what the writes began
 

@@ -28,8 +28,15 @@ func newDataset(count, valueSize int) *dataset {
 	return d
 }
 
-// keyOf returns keys of one length.
-func keyOf(record int) string { return "user:" + strconv.Itoa(100_000_000+record) }
+const (
+	keyPrefix = "user:"
+	// firstKey gives all keys one length.
+	firstKey = 100_000_000
+)
+
+func keyOf(record int) string { return keyPrefix + strconv.Itoa(firstKey+record) }
+
+func recordOf(key string) int { return must(strconv.Atoi(key[len(keyPrefix):])) - firstKey }
 
 // noise is where values are cut from, so they do not compress.
 var noise = sync.OnceValue(func() []byte {
@@ -47,36 +54,21 @@ func (d *dataset) keepOnly(keeps func(key string) bool) {
 	d.records = slices.DeleteFunc(d.records, func(record int) bool { return !keeps(keyOf(record)) })
 }
 
-// inBatches calls f with every record's key and value.
-func (d *dataset) inBatches(f func(keys []string, values [][]byte)) {
-	batches := slices.Collect(slices.Chunk(d.records, max(1, (256<<10)/d.valueSize)))
-	each(len(batches), 16, func(i int) {
-		keys, values := make([]string, len(batches[i])), make([][]byte, len(batches[i]))
-		for j, record := range batches[i] {
-			keys[j], values[j] = keyOf(record), d.valueOf(record)
-		}
-		f(keys, values)
-	})
-}
-
-// writeTo writes in an order that has nothing to do with hashes, as an application would.
-func (d *dataset) writeTo(store shardedStore) {
-	d.inBatches(func(keys []string, values [][]byte) { check(store.put(keys, values)) })
-}
-
+// verifyIn checks that a store has these records in its fourth node's quarter, and no others.
 func (d *dataset) verifyIn(store shardedStore) {
-	d.inBatches(func(keys []string, values [][]byte) { check(expectValues(store, keys, values)) })
+	var count atomic.Int64
+	store.readMoved(d, func(key string, value []byte) {
+		check(d.expect(recordOf(key), value))
+		count.Add(1)
+	})
+	if int(count.Load()) != len(d.records) {
+		panic(fmt.Sprintf("%d records have arrived, and not %d", count.Load(), len(d.records)))
+	}
 }
 
-func expectValues(store shardedStore, keys []string, values [][]byte) error {
-	found, err := store.get(keys)
-	if err != nil {
-		return err
-	}
-	for i, key := range keys {
-		if !bytes.Equal(found[i], values[i]) {
-			return fmt.Errorf("%s does not have the value that was last written", key)
-		}
+func (d *dataset) expect(record int, value []byte) error {
+	if !bytes.Equal(value, d.valueOf(record)) {
+		return fmt.Errorf("%s does not have the value that was last written", keyOf(record))
 	}
 	return nil
 }
@@ -126,12 +118,15 @@ func (t *traffic) endsBefore(due time.Time) bool {
 }
 
 func (d *dataset) request(store shardedStore, record int, writes bool) error {
-	keys := []string{keyOf(record)}
-	if !writes {
-		return expectValues(store, keys, [][]byte{d.valueOf(record)})
+	if writes {
+		d.versions[record]++
+		return store.put(keyOf(record), d.valueOf(record))
 	}
-	d.versions[record]++
-	return store.put(keys, [][]byte{d.valueOf(record)})
+	value, err := store.get(keyOf(record))
+	if err != nil {
+		return err
+	}
+	return d.expect(record, value)
 }
 
 type requestResults struct {

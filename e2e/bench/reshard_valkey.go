@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -93,34 +95,49 @@ func freePorts(count int) (ports []string) {
 	return ports
 }
 
-func (c *valkeyCluster) put(keys []string, values [][]byte) error {
-	if len(keys) == 1 {
-		return c.client.Set(ctx, keys[0], values[0], 0).Err()
-	}
-	pipeline := c.client.Pipeline()
-	for i, key := range keys {
-		pipeline.Set(ctx, key, values[i], 0)
-	}
-	_, err := pipeline.Exec(ctx)
-	return err
+// fill streams commands that get no replies, which is several times as fast as a client's pipeline.
+func (c *valkeyCluster) fill(data *dataset) {
+	each(3, 3, func(source int) {
+		conn := must(net.Dial("tcp", c.nodes[source].url))
+		defer conn.Close()
+		commands := bufio.NewWriterSize(conn, 64<<10)
+		must(commands.WriteString("CLIENT REPLY OFF\r\n"))
+		set := fmt.Sprintf("*3\r\n$3\r\nSET\r\n$%d\r\n", len(keyOf(0)))
+		valueHead := fmt.Sprintf("\r\n$%d\r\n", data.valueSize)
+		first, last := slotsOf(source)
+		for _, record := range data.records {
+			key := keyOf(record)
+			if slot := slotOf(key); first <= slot && slot <= last {
+				must(commands.WriteString(set + key + valueHead))
+				must(commands.Write(data.valueOf(record)))
+				must(commands.WriteString("\r\n"))
+			}
+		}
+		must(commands.WriteString("CLIENT REPLY ON\r\n"))
+		check(commands.Flush())
+		must(bufio.NewReader(conn).ReadString('\n'))
+	})
 }
 
-func (c *valkeyCluster) get(keys []string) ([][]byte, error) {
-	if len(keys) == 1 {
-		value, err := c.client.Get(ctx, keys[0]).Bytes()
-		return [][]byte{value}, err
+func (c *valkeyCluster) put(key string, value []byte) error {
+	return c.client.Set(ctx, key, value, 0).Err()
+}
+
+func (c *valkeyCluster) get(key string) ([]byte, error) { return c.client.Get(ctx, key).Bytes() }
+
+func (c *valkeyCluster) readMoved(data *dataset, visit func(key string, value []byte)) {
+	bySlot := make([][]string, valkeySlots)
+	for _, record := range data.records {
+		key := keyOf(record)
+		bySlot[slotOf(key)] = append(bySlot[slotOf(key)], key)
 	}
-	pipeline := c.client.Pipeline()
-	replies := make([]*redis.StringCmd, len(keys))
-	for i, key := range keys {
-		replies[i] = pipeline.Get(ctx, key)
-	}
-	_, err := pipeline.Exec(ctx)
-	values := make([][]byte, len(keys))
-	for i, reply := range replies {
-		values[i] = []byte(reply.Val())
-	}
-	return values, err
+	bySlot = slices.DeleteFunc(bySlot, func(keys []string) bool { return len(keys) == 0 })
+	each(len(bySlot), 4, func(i int) {
+		for j, value := range must(c.nodes[3].client.MGet(ctx, bySlot[i]...).Result()) {
+			text, _ := value.(string)
+			visit(bySlot[i][j], []byte(text))
+		}
+	})
 }
 
 func (c *valkeyCluster) willMove(key string) bool {
@@ -137,10 +154,9 @@ func (c *valkeyCluster) willMove(key string) bool {
 func slotOf(key string) int {
 	var crc uint16
 	for i := range len(key) {
-		crc ^= uint16(key[i]) << 8
-		for range 8 {
-			crc = crc<<1 ^ crc>>15*0x1021
-		}
+		x := crc>>8 ^ uint16(key[i])
+		x ^= x >> 4
+		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
 	}
 	return int(crc) % valkeySlots
 }
