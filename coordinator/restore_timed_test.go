@@ -21,6 +21,7 @@ import (
 func TestARestoreSaysWhatItRevertsOfATimedRing(t *testing.T) {
 	t.Parallel()
 	for name, store := range map[string]func(*testing.T) ringstore.Config{
+		"embedded": func(t *testing.T) ringstore.Config { return ringstore.Config{DataDir: t.TempDir()} },
 		"external": func(t *testing.T) ringstore.Config {
 			return ringstore.Config{Endpoints: []string{etcdtest.Lone(t).URL}}
 		},

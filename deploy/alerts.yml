@@ -69,6 +69,58 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The certificate of {{ $labels.instance }} expires within a week."
+  - name: ringward-backups
+    rules:
+      - alert: RingwardBackupsFailing
+        expr: ringward_backup_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The automatic backups of {{ $labels.instance }} fail, are partial, or are overdue. Its log says why."
+      - alert: RingwardBackupOld
+        expr: min by (job) (ringward_backup_age_seconds / ringward_backup_interval_seconds) > 2
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "No coordinator has a whole backup that is younger than twice --backup-every."
+      - alert: RingwardNoBackups
+        expr: count by (job) (ringward_leader) unless count by (job) (ringward_backup_age_seconds)
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "No coordinator takes backups. Give one a --backup-dir, or drop this alert if you take them yourself."
+  - name: ringward-cluster
+    rules:
+      - alert: RingwardClusterDegraded
+        expr: max by (job) (ringward_cluster_degraded) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster is not whole. ringward cluster list says why, and what to do."
+      - alert: RingwardClusterAtRisk
+        expr: max by (job) (ringward_cluster_can_lose) < 1 and max by (job) (ringward_cluster_voters) > 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "The cluster stops if one more member is lost. Bring a member back, or add one."
+      - alert: RingwardClusterNoMajority
+        expr: max by (job) (ringward_cluster_voters_up / ringward_cluster_voters) <= 0.5
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "No member sees a majority, so no lease is renewed and no change is accepted."
+      - alert: RingwardClusterLeaderFlaps
+        expr: max by (job) (increase(ringward_cluster_leader_changes_total[15m])) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster keeps electing new leaders. Check the members' network, disks and processors."
+      - alert: RingwardPeerCertificateExpiring
+        expr: ringward_peer_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The peer certificate of {{ $labels.instance }} expires within 30 days. Renew it with ringward cluster certs."
   - name: ringward-rings
     rules:
       - alert: RingwardRingDamaged

@@ -1,11 +1,12 @@
-# An untested example: one coordinator with etcd embedded, from deploy/Dockerfile.
+# One coordinator with etcd embedded, from deploy/Dockerfile. docs/kubernetes.md
+# says what has and has not been tested.
 #
 #   ringward credential create admin --role operator --credentials credentials.json
 #   kubectl create secret generic ringward-credentials --from-file=credentials.json
 #   kubectl create secret tls ringward-tls --cert=tls.crt --key=tls.key
 #
 # Do not raise replicas as it stands: each pod would have rings of its own. For
-# several coordinators, set RINGWARD_ETCD and remove the data volume.
+# several coordinators, use kubernetes-cluster.yaml.
 apiVersion: v1
 kind: Service
 metadata:
@@ -40,10 +41,13 @@ spec:
       containers:
         - name: ringward
           image: ringward # push your build to your registry, and name it here
-          env:
-            - {name: RINGWARD_CREDENTIALS, value: /etc/ringward/credentials/credentials.json}
-            - {name: RINGWARD_TLS_CERT, value: /etc/ringward/tls/tls.crt}
-            - {name: RINGWARD_TLS_KEY, value: /etc/ringward/tls/tls.key}
+          args:
+            - serve
+            - --listen=:7400
+            - --credentials=/etc/ringward/credentials/credentials.json
+            - --tls-cert=/etc/ringward/tls/tls.crt
+            - --tls-key=/etc/ringward/tls/tls.key
+            - --data-dir=/data/ringward-data
           ports:
             - {name: https, containerPort: 7400}
           startupProbe:
@@ -63,9 +67,12 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts: # whole directories: a subPath mount never sees a secret change
             - {name: data, mountPath: /data}
+            - {name: scratch, mountPath: /tmp}
             - {name: credentials, mountPath: /etc/ringward/credentials, readOnly: true}
             - {name: tls, mountPath: /etc/ringward/tls, readOnly: true}
       volumes:
+        - name: scratch # restore reads a copy of the database
+          emptyDir: {}
         - name: credentials
           secret: {secretName: ringward-credentials, defaultMode: 0440}
         - name: tls

@@ -14,10 +14,15 @@ func (t *Target) PresentRings(ctx context.Context) (rings []*ring.Ring, complete
 	if !t.Occupied {
 		return nil, false
 	}
-	if t.s.embedded != nil {
-		return nil, false
+	if t.s.embedded == nil {
+		return t.s.readWholeRings(ctx)
 	}
-	return t.s.readWholeRings(ctx)
+	// A data directory that cannot be read may be why a restore is wanted.
+	_ = t.s.embedded.readCopy(ctx, func(offline *Store, _ int64) error {
+		rings, complete = offline.readWholeRings(ctx)
+		return nil
+	})
+	return rings, complete
 }
 
 func (s *Store) readWholeRings(ctx context.Context) (rings []*ring.Ring, complete bool) {

@@ -39,33 +39,44 @@ func Salvage(ctx context.Context, dataDir string, to io.Writer) (revision int64,
 	if err != nil {
 		return 0, err
 	}
+	err = s.embedded.readCopy(ctx, func(offline *Store, newest int64) error {
+		revision = newest
+		noQueue := func(string) (func(), error) { return func() {}, nil }
+		_, err := offline.WriteBackup(ctx, to, BackupOptions{TakeTurn: noQueue, AllowPartial: true})
+		return err
+	})
+	return revision, err
+}
+
+// readCopy calls read with a store that answers reads from a checked copy of the database.
+func (e *embedded) readCopy(ctx context.Context, read func(offline *Store, revision int64) error) error {
 	scratch, err := os.MkdirTemp("", "ringward-salvage")
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer os.RemoveAll(scratch)
 	database := filepath.Join(scratch, "db")
-	if err := datadir.CopyDatabase(s.embedded.path(s.embedded.data), s.embedded.progress.Get(), database); err != nil {
-		return 0, err
+	if err := datadir.CopyDatabase(e.path(e.data), e.progress.Get(), database); err != nil {
+		return err
 	}
 
 	files := backend.NewDefaultBackend(zap.NewNop(), database)
 	defer files.Close()
 	keys := mvcc.NewStore(zap.NewNop(), files, &lease.FakeLessor{}, mvcc.StoreConfig{})
 	defer keys.Close()
+	s := newStore(Config{})
+	defer s.Close()
 	s.etcd = clientv3.NewCtxClient(ctx)
 	s.etcd.KV = clientv3.NewKVFromKVClient(offlineKeys{keys: keys}, nil)
 
 	format, err := s.readFormat(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if format == "" {
-		return 0, errors.New("this member never received its cluster's data: use another's directory")
+		return errors.New("this member never received its cluster's data: use another's directory")
 	}
-	noQueue := func(string) (func(), error) { return func() {}, nil }
-	_, err = s.WriteBackup(ctx, to, BackupOptions{TakeTurn: noQueue, AllowPartial: true})
-	return keys.Rev(), err
+	return read(s, keys.Rev())
 }
 
 // offlineKeys answers reads from a database that no etcd runs on. It has no other calls.

@@ -78,10 +78,7 @@ func (m *Metrics) Follow(c *coordinator.Coordinator, keyring *access.Keyring) {
 	})
 	m.gauge("ringward_watchers", "Open watch streams.", func() float64 { return float64(c.Watchers()) })
 	m.gauge("ringward_watchers_limit", "The most watch streams that may be open.", func() float64 { return float64(c.MaxWatchers()) })
-	m.registry.MustRegister(queues{c}, cluster{c})
-	if keeper := c.Backups(); keeper != nil {
-		m.followBackups(keeper)
-	}
+	m.registry.MustRegister(queues{c}, cluster{c}, backups{c})
 	if keyring != nil {
 		m.gauge("ringward_credentials_stale", "1 while the credentials file cannot be read, and revocations are not applied.", func() float64 { return oneIf(keyring.Stale()) })
 	}
