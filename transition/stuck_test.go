@@ -117,3 +117,19 @@ func TestAWipedNodeIsRebuiltWhenItsReplacementIsTakenBack(t *testing.T) {
 	require.Empty(t, moves)
 	require.Empty(t, c.state.DownNodes())
 }
+
+func TestAWipedNodeIsRebuiltWhenItsEvictionHasNowhereToCopyTo(t *testing.T) {
+	c := newCopying(t, `{"partitions": 256, "replicas": 2, "evict_after": "10s"}`, 2*time.Minute, "a", "b", "c")
+	c.stop("b")
+	c.until(func() bool { return len(c.state.Open) > 0 })
+	eviction := c.state.Open[0].ID
+	c.runTo(eviction, 0.3)
+	c.stop("a")
+	c.run(c.askFor(`{"leave": ["a"], "force": true}`))
+	require.False(t, c.hasEnded(eviction)())
+
+	c.start("b", lease.Claim{Storage: "a new disk"})
+	c.pass(5 * time.Minute)
+	require.Empty(t, c.state.DownNodes())
+	require.Equal(t, 2, c.state.Ring.NumNodes())
+}

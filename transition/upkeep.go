@@ -89,12 +89,12 @@ func (m *Machine) nextRebuild(s *State) *change.Batch {
 		return nil
 	}
 	// A removal that waits does not spare a wiped node its rebuild, since it may
-	// be waiting behind a change that needs the node.
+	// be waiting for a copy on that very node, or behind a change that needs it.
 	beingDealtWith := map[string]bool{}
-	waits := s.queue().waits
+	waits, holdups := s.queue().waits, s.Holdups()
 	for c := range s.changes() {
 		for _, id := range c.Batch.Removals() {
-			if len(waits[c.ID]) == 0 || c.Batch.Rebuilds(id) {
+			if len(waits[c.ID])+len(holdups[c.ID]) == 0 || c.Batch.Rebuilds(id) {
 				beingDealtWith[id] = true
 			}
 		}
