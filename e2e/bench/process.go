@@ -118,6 +118,8 @@ func serveAsPeer(role string) {
 	switch role {
 	case etcdRole:
 		serveEtcd(os.Args[1], os.Args[2], os.Args[3])
+	case memoryNodeRole:
+		serveMemoryNode()
 	case "gin":
 		gin.SetMode(gin.ReleaseMode)
 		engine := gin.New()
