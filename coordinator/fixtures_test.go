@@ -73,6 +73,7 @@ func requireFixture(t *testing.T, a *admin.Client) {
 		require.Equal(t, w.Owners, got.Owners)
 		require.Equal(t, w.History, got.History)
 		require.ElementsMatch(t, w.Changes, got.Changes)
+		requireTenures(t, a, w.Name)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/ringward/ringward/coordinator/workqueue"
 	"github.com/ringward/ringward/ring"
@@ -50,7 +49,7 @@ func (c *Coordinator) readHistory(ctx context.Context, present *ring.Ring, filte
 		newest = min(newest, filter.Before-1)
 	}
 	page.entries = []change.Entry{}
-	for entry, err := range c.store.Entries(ctx, present.Name(), newest, filter.Since, filter.Limit+1) {
+	for entry, err := range c.store.Entries(ctx, present.Name(), newest, filter.Since, filter.Node, filter.Limit+1) {
 		if err != nil {
 			return page, err
 		}
@@ -80,33 +79,7 @@ func (c *Coordinator) Tenures(ctx context.Context, present *ring.Ring, hash uint
 	name, uid, newest := present.Name(), present.UID(), present.Epoch()
 	job := workqueue.Job{Key: fmt.Sprint("tenures ", uid, " ", newest, " ", hash), Large: true}
 	return workqueue.Do(ctx, c.limiter, job, func(ctx context.Context) ([]change.Tenure, int64, error) {
-		tenures, err := c.readTenures(ctx, name, newest, hash)
+		tenures, err := c.store.Tenures(ctx, name, newest, hash)
 		return tenures, int64(len(tenures)) * bytesPerRecord, cmp.Or(c.checkNotDeleted(ctx, name, uid), err)
 	})
-}
-
-// readTenures looks only at the hash's range in each delta, and builds no ring.
-func (c *Coordinator) readTenures(ctx context.Context, name string, newest, hash uint64) ([]change.Tenure, error) {
-	tenures := []change.Tenure{}
-	var lastOwners []string
-	var oldestKept uint64
-	for delta, err := range c.store.Deltas(ctx, name) {
-		if err != nil {
-			return nil, err
-		}
-		oldestKept = cmp.Or(oldestKept, delta.Epoch)
-		i := sort.Search(len(delta.Ranges), func(i int) bool { return delta.Ranges[i].Last >= hash })
-		touchesHash := i < len(delta.Ranges) && delta.Ranges[i].Contains(hash)
-		if !touchesHash || delta.Epoch > newest {
-			continue
-		}
-		owners := append([]string{}, delta.Ranges[i].Readers(delta.Phase)...)
-		if !slices.Equal(owners, lastOwners) {
-			beganEarlier := delta.Epoch == oldestKept && oldestKept > 1
-			tenures = append(tenures, change.Tenure{Owners: owners, Epoch: delta.Epoch, Since: delta.Time, AtLeast: beganEarlier})
-			lastOwners = owners
-		}
-	}
-	slices.Reverse(tenures)
-	return tenures, nil
 }

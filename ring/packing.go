@@ -75,8 +75,7 @@ func (ranges *Ranges) UnmarshalText(text []byte) error {
 	u := unpacker{rest: packed}
 	u.ids = make([]string, u.count(MaxNodes))
 	for i := range u.ids {
-		n := u.count(MaxText)
-		u.ids[i], u.rest = string(u.rest[:n]), u.rest[n:]
+		u.ids[i] = string(u.id())
 	}
 	list := make(Ranges, u.count(MaxRanges))
 	from := uint64(0)
@@ -92,11 +91,13 @@ func (ranges *Ranges) UnmarshalText(text []byte) error {
 		}
 	}
 	if u.broken || len(u.rest) > 0 {
-		return errors.New("the packed ranges are cut short or damaged")
+		return errDamagedRanges
 	}
 	*ranges = list
 	return nil
 }
+
+var errDamagedRanges = errors.New("the packed ranges are cut short or damaged")
 
 // maxPool is the most ids in one array of an unpacker.
 const maxPool = 4096
@@ -129,6 +130,12 @@ func (u *unpacker) count(limit int) int {
 		return 0
 	}
 	return int(n)
+}
+
+func (u *unpacker) id() (id []byte) {
+	n := u.count(MaxText)
+	id, u.rest = u.rest[:n], u.rest[n:]
+	return id
 }
 
 func (u *unpacker) owners(count int) []string {

@@ -1,7 +1,9 @@
 package ringstore
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"iter"
 	"time"
 
@@ -28,18 +30,31 @@ type storedEntry struct {
 func (e storedEntry) firstOfRun() uint64 { return max(e.Run, 1) }
 
 // Entries yields a ring's history from an epoch back, without the entries whose
-// time is before since. expect is how many the caller is likely to read.
-func (s *Store) Entries(ctx context.Context, name string, from uint64, since time.Time, expect int) iter.Seq2[change.Entry, error] {
+// time is before since. Given a node, it may also leave out entries that do not name it.
+// expect is how many the caller is likely to read.
+func (s *Store) Entries(ctx context.Context, name string, from uint64, since time.Time, node string, expect int) iter.Seq2[change.Entry, error] {
+	quoted, _ := json.Marshal(node) // strings always encode
+	mayName := func(value []byte) bool {
+		return node == "" || bytes.HasPrefix(value, []byte(chunkMark)) || bytes.Contains(value, quoted)
+	}
 	return func(yield func(change.Entry, error) bool) {
 		r := s.newReader()
 		for start := from; start > 0; {
 			var endOfEarlierRun uint64
-			for stored, err := range scan[storedEntry](ctx, r, entries(name).key(start), entries(name).end(), expect) {
+			for kv, err := range r.keys(ctx, entries(name).key(start), entries(name).end(), expect) {
+				// Only decoding tells an entry's time, and so where to stop.
+				if err == nil && since.IsZero() && !mayName(kv.Value) {
+					continue
+				}
+				var stored storedEntry
+				if err == nil {
+					stored, err = decode[storedEntry](ctx, r, kv)
+				}
 				if err == nil && stored.Time.Before(since) {
 					endOfEarlierRun = stored.firstOfRun() - 1 // the rest of this run is earlier still
 					break
 				}
-				if !yield(stored.Entry, err) {
+				if !yield(stored.Entry, err) || err != nil {
 					return
 				}
 			}

@@ -7,8 +7,6 @@ import (
 	"math"
 	"slices"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -92,30 +90,6 @@ func (r *reader) readDeltas(ctx context.Context, from, end string) iter.Seq2[rin
 				return
 			}
 		}
-	}
-}
-
-// Deltas yields the oldest epoch that is kept, as a snapshot, and then every delta after it.
-func (s *Store) Deltas(ctx context.Context, name string) iter.Seq2[ring.Delta, error] {
-	return func(yield func(ring.Delta, error) bool) {
-		s.longReads.Add(1)
-		defer s.longReads.Add(-1)
-		r := s.newReader()
-		found, err := r.get(ctx, checkpoints(name).prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
-		if err != nil {
-			yield(ring.Delta{}, err)
-			return
-		}
-		if len(found.Kvs) == 0 {
-			return
-		}
-		oldest := checkpoints(name).number(found.Kvs[len(found.Kvs)-1].Key)
-		checkpoint, _, err := newestUpTo[ring.Delta](ctx, r, checkpoints(name), oldest)
-		if !yield(checkpoint, err) || err != nil {
-			return
-		}
-		later := r.readDeltas(ctx, deltas(name).key(oldest+1), deltas(name).end())
-		later(yield)
 	}
 }
 
