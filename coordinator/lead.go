@@ -115,8 +115,35 @@ func (d *driver) run(ctx context.Context, name string) {
 		}
 		select {
 		case <-newSnapshot:
+			d.gatherJoins(ctx, snap, timer)
 		case <-timer:
 		case <-ctx.Done():
+		}
+	}
+}
+
+// gatherJoins lets more joins come before the next step, if nothing else has happened since
+// the last. A step goes through every open change, so the more there are, the longer it waits.
+// That is 100 ms for 2,000, and less than joins wait anyway to share a transition.
+func (d *driver) gatherJoins(ctx context.Context, stepped *ringstore.Snapshot, wake <-chan time.Time) {
+	const perOpenChange = 50 * time.Microsecond
+	if len(stepped.Open) == 0 {
+		return
+	}
+	enough := time.After(time.Duration(len(stepped.Open)) * perOpenChange)
+	for {
+		snap := d.store.Snapshot(stepped.Ring.Name())
+		if snap == nil || !snap.OnlyAddsJoinsTo(stepped) {
+			return
+		}
+		select {
+		case <-snap.Superseded():
+		case <-enough:
+			return
+		case <-wake:
+			return
+		case <-ctx.Done():
+			return
 		}
 	}
 }

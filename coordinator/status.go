@@ -30,15 +30,14 @@ func (c *Coordinator) awaitChange(ctx context.Context, snap *ringstore.Snapshot,
 	return c.statusOf(ctx, snap, id)
 }
 
-func indexOfOpen(snap *ringstore.Snapshot, id uint64) int {
-	return slices.IndexFunc(snap.Open, func(open transition.Change) bool { return open.ID == id })
+func isOpen(snap *ringstore.Snapshot, id uint64) bool {
+	_, found := snap.FindOpen(id)
+	return found
 }
 
-func isOpen(snap *ringstore.Snapshot, id uint64) bool { return indexOfOpen(snap, id) >= 0 }
-
 func (c *Coordinator) statusOf(ctx context.Context, snap *ringstore.Snapshot, id uint64) (change.Status, error) {
-	if i := indexOfOpen(snap, id); i >= 0 {
-		return snap.WithProgress(c.openStatuses(ctx, snap)[i:i+1], time.Now())[0], nil
+	if at, found := snap.FindOpen(id); found {
+		return snap.WithProgress([]change.Status{c.openStatus(ctx, snap, at)}, time.Now())[0], nil
 	}
 	name := snap.Ring.Name()
 	if id == 0 || id > snap.LastChange {
@@ -75,6 +74,18 @@ func (c *Coordinator) Changes(ctx context.Context, name string, maxEnded int) ([
 		}
 		return list, int64(len(list)) * bytesPerRecord, c.checkNotDeleted(ctx, name, snap.Ring.UID())
 	})
+}
+
+// openStatus works out the status of one change alone, if that is cheap. Many may wait for
+// a running change, so they share the statuses of all.
+func (c *Coordinator) openStatus(ctx context.Context, snap *ringstore.Snapshot, at int) change.Status {
+	open := &snap.Open[at]
+	if transition.OnlyDescribesNodes(&open.Batch) && !snap.Runs(open.ID) {
+		if status, known := snap.StatusOf(open.ID); known {
+			return status
+		}
+	}
+	return c.openStatuses(ctx, snap)[at]
 }
 
 // cachedStatuses is the statuses of a snapshot's open changes.

@@ -1,7 +1,6 @@
 package ringstore
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,6 +30,9 @@ type snapshotBuilder struct {
 
 // take applies an event of a key that the mirror follows.
 func (b *snapshotBuilder) take(ctx context.Context, r *reader, e keyEvent) error {
+	if e.key.leaf != openLeaf && e.key.leaf != lastChangeLeaf {
+		b.joinsOnly = nil
+	}
 	switch e.key.leaf {
 	case openLeaf:
 		return b.takeOpenChange(ctx, r, e)
@@ -95,9 +97,9 @@ func (b *snapshotBuilder) setRing(r *ring.Ring, record *Record) {
 
 func (b *snapshotBuilder) takeOpenChange(ctx context.Context, r *reader, e keyEvent) error {
 	id := openChanges(b.name).number(e.kv.Key)
-	i, found := b.findOpenToEdit(id)
+	i, found := b.FindOpen(id)
 	if found {
-		b.Open = slices.Delete(b.Open, i, i+1)
+		b.Open = slices.Delete(b.openToEdit(), i, i+1)
 	}
 	if e.deleted {
 		return nil
@@ -109,7 +111,14 @@ func (b *snapshotBuilder) takeOpenChange(ctx context.Context, r *reader, e keyEv
 	if c.ID != id {
 		return fmt.Errorf("etcd key %s holds change %d", e.kv.Key, c.ID)
 	}
-	b.Open = slices.Insert(b.Open, i, c)
+	if i < len(b.Open) || b.copiedOpen {
+		b.Open = slices.Insert(b.openToEdit(), i, c)
+		return nil
+	}
+	b.AddOpen(c)
+	if c.Batch.IfEpoch != 0 || len(c.Batch.Update) > 0 || !transition.OnlyDescribesNodes(&c.Batch) {
+		b.joinsOnly = nil
+	}
 	return nil
 }
 
@@ -128,13 +137,13 @@ func (b *snapshotBuilder) takeAbort(ctx context.Context, r *reader, e keyEvent) 
 	return nil
 }
 
-// findOpenToEdit returns where a change is or would be in Open, which may then be modified.
-func (b *snapshotBuilder) findOpenToEdit(id uint64) (index int, found bool) {
+// openToEdit returns Open, which may then be modified.
+func (b *snapshotBuilder) openToEdit() []transition.Change {
 	if !b.copiedOpen {
-		b.Open = slices.Clone(b.Open)
+		b.CopyOpen()
 		b.copiedOpen = true
 	}
-	return slices.BinarySearchFunc(b.Open, id, func(c transition.Change, id uint64) int { return cmp.Compare(c.ID, id) })
+	return b.Open
 }
 
 // finish returns the snapshot, or says which key is at fault.
@@ -155,10 +164,13 @@ func (b *snapshotBuilder) finish(ctx context.Context, r *reader) (*Snapshot, err
 		return nil, err
 	}
 	for id, by := range b.abortedBy {
-		i, found := b.findOpenToEdit(id)
+		i, found := b.FindOpen(id)
 		if found {
-			b.Open[i].Abort = by
+			b.openToEdit()[i].Abort = by
 		}
+	}
+	if b.joinsOnly == nil || b.copiedOpen {
+		b.joinsOnly = new(byte)
 	}
 	snap := b.Snapshot
 	snap.superseded = make(chan struct{})

@@ -26,8 +26,14 @@ type Snapshot struct {
 	// They say when the ring was created, and when three of its keys were last written.
 	createRevision, headRevision, lastChangeRevision, repairRevision int64
 
+	// joinsOnly is the same pointer in snapshots between which nothing happened but that joins were asked for.
+	joinsOnly *byte
+
 	superseded chan struct{}
 }
+
+// OnlyAddsJoinsTo reports whether all that is new since an earlier snapshot is open joins.
+func (s *Snapshot) OnlyAddsJoinsTo(earlier *Snapshot) bool { return s.joinsOnly == earlier.joinsOnly }
 
 // Superseded is closed once there is a newer snapshot, or the ring is deleted or damaged.
 func (s *Snapshot) Superseded() <-chan struct{} { return s.superseded }

@@ -88,11 +88,11 @@ func (s *State) review(asked change.Batch, options reviewOptions) (review, error
 		asked.AcceptLoss = append(ring.Spans{}, ring.Spans(asked.AcceptLoss).Union(nil)...)
 	}
 	asked = s.withLateReplacementsAsJoins(asked, s.fieldsIfGoing)
-	w := s.afterOpenChanges()
+	w := s.afterOpenChangesFor(&asked)
 	// A node that a change waits to remove can still be given an address, and be
 	// rebuilt: that change may be waiting for just this.
 	if s.isInstant(&asked) || s.onlyRebuilds(&asked) {
-		w.nodes = s.presentMembersAsUpdated()
+		w.nodes, w.unlisted = s.presentMembersAsUpdated(), 0
 	}
 	rest, err := s.remaining(w, asked)
 	if err != nil {

@@ -59,8 +59,9 @@ type removers struct {
 
 func (s *State) removers() removers {
 	r := removers{automatic: map[string]*Change{}, decided: map[string]bool{}}
-	for i := range s.Open {
-		c := &s.Open[i]
+	open := s.unusualChanges()
+	for i := range open {
+		c := &open[i]
 		if s.beingAborted(c) {
 			continue
 		}

@@ -3,6 +3,7 @@ package transition
 import (
 	"fmt"
 	"maps"
+	"sync"
 
 	"github.com/ringward/ringward/ring/change"
 )
@@ -12,13 +13,17 @@ type Holdups map[uint64][]change.Wait
 
 // MayBeHeldUp returns the changes that could start, unless down nodes are in the way.
 func (s *State) MayBeHeldUp() (ids []uint64) {
-	if s.Active != nil || len(s.DownNodes())+len(s.LeftOut) == 0 {
+	if !s.mayHoldUpReadyChanges() {
 		return nil
 	}
 	for _, c := range s.queue().ready {
 		ids = append(ids, c.ID)
 	}
 	return ids
+}
+
+func (s *State) mayHoldUpReadyChanges() bool {
+	return s.Active == nil && len(s.DownNodes())+len(s.LeftOut) > 0
 }
 
 // Holdups finds out what holds up the changes of MayBeHeldUp. The only way to tell is
@@ -40,18 +45,32 @@ func (s *State) Holdups() Holdups {
 // StatusesWith returns the open changes, oldest first, with what each waits for.
 // The caller gives it the state's Holdups, so it places nothing.
 func (s *State) StatusesWith(holdups Holdups) []change.Status {
-	q := s.queue()
+	return s.statusesOf(s.Open, s.queue(), holdups)
+}
+
+// StatusOf returns the status of one open change, unless it takes the state's Holdups to know it.
+func (s *State) StatusOf(id uint64) (status change.Status, known bool) {
+	at, _ := s.FindOpen(id)
+	q := s.queueOf(s.changesRelatedTo(&s.Open[at].Batch))
+	q.ready = filter(q.ready, func(c Change) bool { return c.ID == id })
+	if len(q.ready) > 0 && s.mayHoldUpReadyChanges() {
+		return status, false
+	}
+	return s.statusesOf(s.Open[at:at+1], q, nil)[0], true
+}
+
+func (s *State) statusesOf(open []Change, q queue, holdups Holdups) []change.Status {
 	if s.Active == nil && len(holdups) == 0 {
 		for _, c := range q.ready {
 			q.waits[c.ID], _ = s.awaitCopies([]Change{c}) // the leader ends a change that has an error
 		}
 	}
 	maps.Copy(q.waits, holdups)
-	transitionWaits := s.WaitingOn()
+	transitionWaits := sync.OnceValue(s.WaitingOn)
 	_, notYetDown := s.unpublished()
-	statuses := make([]change.Status, len(s.Open))
-	for i := range s.Open {
-		c := s.restOf(&s.Open[i])
+	statuses := make([]change.Status, len(open))
+	for i := range open {
+		c := s.restOf(&open[i])
 		status := change.Status{Cause: c.Cause, State: change.Pending, WaitingOn: abridge(q.waits[c.ID]), Asked: c.Asked}
 		if s.isHalfDone(c.ID) {
 			status.State = change.Running
@@ -63,7 +82,7 @@ func (s *State) StatusesWith(holdups Holdups) []change.Status {
 		case s.Runs(c.ID):
 			status.State = change.Running
 			status.Phase = s.Ring.Phase()
-			status.WaitingOn = transitionWaits
+			status.WaitingOn = transitionWaits()
 			status.Final = !s.Abortable(c.ID)
 		case len(status.WaitingOn) > 0 || s.isInstant(&c.Batch):
 		case s.Active != nil:

@@ -111,12 +111,22 @@ func (s *State) afterOpenChanges() *wanted {
 			c = s.reverseOf(c)
 		}
 		countedAlready := s.Runs(c.ID) && !transitionUndone
-		if countedAlready || s.beingAborted(c) {
-			continue
+		if !countedAlready {
+			s.applyUnlessAborted(w, c)
 		}
+	}
+	return w.asOutcome()
+}
+
+func (s *State) applyUnlessAborted(w *wanted, c *Change) {
+	if !s.beingAborted(c) {
 		_ = w.apply(&c.Batch) // one that does not apply will fail, and change nothing
 		s.correctAddresses(w.nodes, c.ID)
 	}
+}
+
+// asOutcome marks w as what the open changes leave, from which a further change starts.
+func (w *wanted) asOutcome() *wanted {
 	w.includesOpenChanges = true
 	w.droppedTokens = 0
 	w.sizeBefore = w.size()

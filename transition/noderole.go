@@ -23,7 +23,7 @@ func (s *State) CheckRole(b change.Batch, by Asker) error {
 	if !by.Node {
 		return nil
 	}
-	before := s.afterOpenChanges().nodes
+	before := s.afterOpenChangesFor(&b).nodes
 	after := withBatch(before, &b)
 	leaving := filter(b.Leave, func(id string) bool {
 		_, memberLater := before[id]

@@ -23,15 +23,19 @@ type queue struct {
 
 // queue keeps the changes to one node or setting in order. But neither a removal nor
 // a new address waits for a change that may never be able to run.
-func (s *State) queue() queue {
-	q := queue{waits: make(map[uint64][]change.Wait, len(s.Open)), behind: map[uint64]uint64{}}
+func (s *State) queue() queue { return s.queueOf(s.Open) }
+
+// queueOf is the queue of some of the open changes. It is right for each whose related changes are among them.
+func (s *State) queueOf(open []Change) queue {
+	q := queue{waits: make(map[uint64][]change.Wait, len(open)), behind: map[uint64]uint64{}}
 	earlier := earlierChanges{
-		naming:     make(map[string]uint64, len(s.Open)),
-		adding:     make(map[string]*Change, len(s.Open)),
-		addressing: make(map[string]uint64, len(s.Open)),
+		naming:     make(map[string]uint64, len(open)),
+		adding:     make(map[string]*Change, len(open)),
+		addressing: make(map[string]uint64, len(open)),
 		cordoning:  map[string]uint64{},
 	}
-	for c := range s.changes() {
+	for i := range open {
+		c := s.restOf(&open[i])
 		if !s.Runs(c.ID) {
 			s.enqueue(&q, c, &earlier)
 			earlier.noteAddresses(c)

@@ -18,7 +18,7 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 		}
 	}
 	r := remainder{s: s, w: w, asked: &asked, rest: asked, forcedAlready: s.forcedAlready(&asked), beingRebuilt: s.openRebuilds()}
-	r.markedByCheck = setOf(s.markedByCheckAfter(s.Open))
+	r.markedByCheck = setOf(s.markedByCheckAfter(s.unusualChanges()))
 	r.rest.Join, r.rest.Update, r.rest.Leave, r.rest.Replace = nil, nil, nil, nil
 	for _, m := range asked.Join {
 		m = s.asItWas(m)
@@ -158,7 +158,7 @@ func (s *State) keepUnfinished(rest, asked *change.Batch) {
 // setting as a batch, or zero.
 func (s *State) newestRelatedChange(b *change.Batch) uint64 {
 	named := setOf(b.Nodes())
-	for _, c := range slices.Backward(s.Open) {
+	for _, c := range slices.Backward(s.changesRelatedTo(b)) {
 		if s.beingAborted(&c) {
 			continue
 		}
@@ -176,7 +176,12 @@ func (s *State) newestRelatedChange(b *change.Batch) uint64 {
 // with that change's batch. It passes over changes that are being aborted.
 func (s *State) openRemovals() iter.Seq2[string, *change.Batch] {
 	return func(yield func(string, *change.Batch) bool) {
-		for c := range s.changes() {
+		open := s.unusualChanges()
+		if slices.ContainsFunc(s.Begun, func(b Begun) bool { return b.TakingBack != nil }) {
+			open = s.Open // a join that is taken back removes its node
+		}
+		for i := range open {
+			c := s.restOf(&open[i])
 			if s.beingAborted(c) {
 				continue
 			}

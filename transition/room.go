@@ -60,7 +60,7 @@ func (s *State) checkFitsAfterWaitingNodes(b *change.Batch) error {
 	if len(b.Members()) == 0 || s.isInstant(b) {
 		return nil
 	}
-	w := s.afterOpenChanges()
+	w := s.afterOpenChangesFor(b)
 	_ = w.apply(b) // Admit says so if it does not apply
 	if err := w.check(); err != nil && s.fitsBeforeWaitingNodes(b) {
 		return err
@@ -73,24 +73,23 @@ func onlyLeaves(b change.Batch) bool {
 	return b.Empty()
 }
 
+// openSize is how many nodes and tokens some changes name.
+type openSize struct{ nodes, tokens int }
+
+func (size *openSize) add(b *change.Batch) {
+	size.nodes += len(b.Nodes())
+	for _, m := range b.Members() {
+		size.tokens += len(m.Tokens)
+	}
+}
+
 // checkOpenSize limits what the open changes of nodes name, with one more among them.
 func (s *State) checkOpenSize(next *change.Batch) error {
-	var nodes, tokens int
-	count := func(b *change.Batch) {
-		nodes += len(b.Nodes())
-		for _, m := range b.Members() {
-			tokens += len(m.Tokens)
-		}
-	}
-	for i := range s.Open {
-		if s.Open[i].ByNode {
-			count(&s.Open[i].Batch)
-		}
-	}
-	count(next)
-	if nodes > maxOpenNodes || tokens > maxOpenTokens {
+	size := s.sizeAskedByNodes()
+	size.add(next)
+	if size.nodes > maxOpenNodes || size.tokens > maxOpenTokens {
 		return refusal.Limit.Errorf("the open changes that nodes have asked for would name %d nodes and %d tokens, and the limits are %d and %d: wait for some to end, or abort them",
-			nodes, tokens, maxOpenNodes, maxOpenTokens)
+			size.nodes, size.tokens, maxOpenNodes, maxOpenTokens)
 	}
 	return nil
 }

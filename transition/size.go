@@ -102,8 +102,12 @@ func (s *State) Size(next change.Batch) int64 {
 			nodes = append(nodes, m.Onto(ring.Node{Weight: 1}))
 		}
 	}
-	for i := range s.Open {
-		count(&s.Open[i].Batch)
+	open := s.Open
+	if settings.Placement == ring.Balanced {
+		open = s.unusualChanges() // its size does not depend on the nodes
+	}
+	for i := range open {
+		count(&open[i].Batch)
 	}
 	count(&next)
 	return max(placement.Size(settings, slices.Values(nodes)), int64(s.Ring.NumRanges()*settings.Replicas))

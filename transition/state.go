@@ -3,6 +3,7 @@ package transition
 import (
 	"iter"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/ringward/ringward/ring"
@@ -30,6 +31,8 @@ type State struct {
 	Stop <-chan struct{}
 	// inOneWave is for a forecast, and has each wave take all that is left.
 	inOneWave bool
+	// openIndex may be nil, or belong to an Open that has been replaced.
+	openIndex *openIndex
 }
 
 // Head is what the state machine keeps between epochs, apart from the ring.
@@ -150,12 +153,21 @@ func (s *State) beingAborted(c *Change) bool {
 }
 
 func (s *State) running() (changes []Change) {
-	for i := range s.Open {
-		if s.Runs(s.Open[i].ID) {
-			changes = append(changes, *s.restOf(&s.Open[i]))
+	if s.Active == nil {
+		return nil
+	}
+	for _, id := range s.Active.Changes {
+		if at, isOpen := s.FindOpen(id); isOpen {
+			changes = append(changes, *s.restOf(&s.Open[at]))
 		}
 	}
 	return changes
+}
+
+// FindOpen returns where a change is in Open, or where it would be.
+func (s *State) FindOpen(id uint64) (at int, isOpen bool) {
+	at = sort.Search(len(s.Open), func(i int) bool { return s.Open[i].ID >= id })
+	return at, at < len(s.Open) && s.Open[at].ID == id
 }
 
 // pending yields the open changes that do not run. There may be thousands.

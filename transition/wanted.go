@@ -13,7 +13,9 @@ import (
 
 // wanted is a ring's members and settings as some changes would leave them.
 type wanted struct {
-	nodes    map[string]ring.Node
+	nodes map[string]ring.Node
+	// unlisted counts the nodes that afterOpenChangesFor has left out.
+	unlisted int
 	settings ring.Settings
 	// heirs names, for each replaced node, the node that takes its ranges.
 	heirs map[string]string
@@ -37,6 +39,12 @@ func wantedOf(r *ring.Ring) *wanted {
 	}
 	w.sizeBefore = w.size()
 	return w
+}
+
+func (w *wanted) clone() *wanted {
+	other := *w
+	other.nodes, other.heirs = maps.Clone(w.nodes), maps.Clone(w.heirs)
+	return &other
 }
 
 func (w *wanted) has(id string) bool {
@@ -147,8 +155,8 @@ func (w *wanted) inheritedTokens(old ring.Node, r change.Replacement) []ring.Tok
 
 // check says why no ring could have these members.
 func (w *wanted) check() error {
-	if len(w.nodes) > ring.MaxNodes {
-		return refusal.Invalid.Errorf("the ring would have %d nodes; the limit is %d", len(w.nodes), ring.MaxNodes)
+	if count := len(w.nodes) + w.unlisted; count > ring.MaxNodes {
+		return refusal.Invalid.Errorf("the ring would have %d nodes; the limit is %d", count, ring.MaxNodes)
 	}
 	if err := placement.Check(w.settings, w.sorted()); err != nil {
 		return refusal.Invalid.Wrap(err)
