@@ -25,16 +25,21 @@ func applying() {
 		must(s.Run(ctx, name, joining(nodeID(nodes))))
 		event := w.event()
 		w.close()
-		took := median(2001, func() time.Duration {
-			return timed(func() {
-				_ = wire.ReadStream(bytes.NewReader(event), func(d *ring.Delta) error { // ends with its input
-					must(before.Apply(d))
-					return nil
-				})
-			})
-		})
+		took := applyTime(before, event)
 		row(fmt.Sprint(nodes), fmt.Sprint(replicas), fmt.Sprint(before.NumRanges()), kib(len(event)), kib(snapshot), fmt.Sprintf("%d µs", took.Microseconds()))
 	}
+}
+
+// applyTime is the median time to parse an event of the watch stream, apply it and verify it.
+func applyTime(before *ring.Ring, event []byte) time.Duration {
+	return median(501, func() time.Duration {
+		return timed(func() {
+			_ = wire.ReadStream(bytes.NewReader(event), func(d *ring.Delta) error { // ends with its input
+				must(before.Apply(d))
+				return nil
+			})
+		})
+	})
 }
 
 func kib[T int | float64](size T) string { return fmt.Sprintf("%.1f KiB", float64(size)/1024) }

@@ -19,7 +19,7 @@ import (
 func history() {
 	const epochs = 10_000
 	s := serve()
-	defer s.stop()
+	defer func() { s.stop() }()
 	s.timedRing("r", ring.Balanced, 3, 100)
 	began := time.Now()
 	newest := must(s.Ring(ctx, "r")).Epoch
@@ -35,6 +35,7 @@ func history() {
 	span := time.Since(began)
 	random := rand.New(rand.NewPCG(1, 2))
 	epoch := func() int { return 2 + random.IntN(epochs-2) }
+	tenures := func() string { return fmt.Sprint("r/tenures?key=", random.Uint64()) }
 
 	header(fmt.Sprintf("%d epochs of a ring with 100 nodes, 3 replicas and %d ranges", epochs, must(s.Snapshot(ctx, "r", admin.When{})).NumRanges()),
 		"", "median", "slowest of 41")
@@ -49,6 +50,7 @@ func history() {
 		{"a lookup at any time", func() string {
 			return "r/lookup?key=k&at=" + url.QueryEscape(began.Add(time.Duration(random.Int64N(int64(span)))).Format(time.RFC3339Nano))
 		}},
+		{"every owner that a key has had", tenures},
 	} {
 		var all []time.Duration
 		middle := median(41, func() time.Duration {
@@ -58,7 +60,10 @@ func history() {
 		row(call.name, ms(middle), ms(slices.Max(all)))
 	}
 
-	row("every owner that a key has had, once", ms(timed(func() { s.fetch(http.MethodGet, "r/tenures?key=k", nil) })), "")
+	// Nothing that the coordinator has read or kept so far can help this call.
+	s.stop()
+	s = serveIn(s.dir)
+	row("the same, as the first call after a restart", ms(timed(func() { s.fetch(http.MethodGet, tenures(), nil) })), "")
 
 	input := append(bytes.Join(makeKeys(1_000_000, 16).bytes, []byte("\n")), '\n')
 	header("The command line, median of 5", "", "time")

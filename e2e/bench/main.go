@@ -26,7 +26,7 @@ type section struct {
 
 var sections = []section{
 	{"lookup", lookups}, {"balance", balance}, {"apply", applying}, {"propagation", propagation},
-	{"coldstart", coldStart}, {"size", size}, {"rest", rest}, {"history", history}, {"reshard", reshard}, {"packages", packages},
+	{"coldstart", coldStart}, {"size", size}, {"rest", rest}, {"history", history}, {"submit", submitting}, {"ageing", ageing}, {"reshard", reshard}, {"packages", packages},
 }
 
 func main() {
