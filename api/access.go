@@ -25,16 +25,22 @@ func whoami(ctx context.Context, _ *struct{}) (*reply[wire.Identity], error) {
 
 // authorize checks a request's token against its route's role, and against any
 // ring and node in its path. It returns the token's holder, or nil if the route
-// or the coordinator asks for no credential.
+// asks for no credential. If the coordinator asks for none, it returns a nameless operator.
 func (s *server) authorize(c *gin.Context, need access.Role) (*access.Holder, error) {
-	if s.keyring == nil || need == access.Anyone {
+	if need == access.Anyone {
 		return nil, nil
+	}
+	if who := s.keyring.Unauthenticated(); who != nil {
+		return who, nil
 	}
 	scheme, token, _ := strings.Cut(header(c.Request, "Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil, unauthorized(c, "this coordinator asks for a credential: send its token in the header Authorization: Bearer TOKEN")
 	}
-	who := s.keyring.Holder(strings.TrimSpace(token))
+	who, err := s.keyring.Find(c.Request.Context(), strings.TrimSpace(token))
+	if err != nil {
+		return nil, err
+	}
 	if who == nil {
 		return nil, unauthorized(c, "the token is unknown or revoked: ringward credential create makes a new one")
 	}
@@ -65,21 +71,21 @@ type callerKey struct{}
 // if the credential is revoked. Where the coordinator asks for no credential, the
 // caller is an operator who is named by its address.
 func setCaller(c *gin.Context, who *access.Holder) (release func()) {
-	if who == nil {
-		operator := &access.Credential{Name: c.RemoteIP(), Role: access.Operator}
-		c.Request = c.Request.WithContext(context.WithValue(c.Request.Context(), callerKey{}, operator))
-		return func() {}
+	if who.Name == "" {
+		who = who.Named(c.RemoteIP())
 	}
 	ctx, release := who.UntilRevoked(c.Request.Context())
-	c.Request = c.Request.WithContext(context.WithValue(ctx, callerKey{}, &who.Credential))
+	c.Request = c.Request.WithContext(context.WithValue(ctx, callerKey{}, who))
 	return release
 }
 
-// credentialOf returns the caller's credential. On a route that is open to
-// anyone, that is an empty one, which has no role.
-func credentialOf(ctx context.Context) *access.Credential {
-	if who, ok := ctx.Value(callerKey{}).(*access.Credential); ok {
+// holderOf returns the caller. On a route that is open to anyone, that has an empty
+// credential, which has no role.
+func holderOf(ctx context.Context) *access.Holder {
+	if who, ok := ctx.Value(callerKey{}).(*access.Holder); ok {
 		return who
 	}
-	return new(access.Credential)
+	return new(access.Holder)
 }
+
+func credentialOf(ctx context.Context) *access.Credential { return &holderOf(ctx).Credential }

@@ -27,9 +27,9 @@ import (
 // Config has a usable zero value, which serves only its own machine.
 type Config struct {
 	Version string
-	// Keyring holds the credentials. Without one, every caller is an operator.
+	// Keyring holds the credentials. Without one, or while it asks for none, every caller is an operator.
 	Keyring *access.Keyring
-	// Public accepts any Host header, and requests that a proxy passes on. It needs a Keyring.
+	// Public accepts any Host header, and requests that a proxy passes on. It counts only while credentials are asked for.
 	Public bool
 	// BodyTimeout is how long a sender may take over a body: 30 s by default.
 	BodyTimeout time.Duration
@@ -68,13 +68,17 @@ func New(c *coordinator.Coordinator, config Config) http.Handler {
 	if config.Metrics == nil {
 		config.Metrics = metrics.New(config.Version)
 	}
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	if config.Keyring == nil {
+		config.Keyring = access.Empty(config.Log, false)
+	}
 	s := &server{
 		coordinator:  c,
 		engine:       gin.New(),
 		metrics:      config.Metrics,
-		log:          cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		log:          config.Log,
 		keyring:      config.Keyring,
-		localOnly:    config.Keyring == nil || !config.Public,
+		localOnly:    !config.Public,
 		bodyTimeout:  cmp.Or(config.BodyTimeout, 30*time.Second),
 		routes:       map[routeKey]*servedRoute{},
 		unknownRoute: &servedRoute{route{id: "unknown", role: access.Anyone}, config.Metrics.Requests("unknown")},
@@ -84,6 +88,7 @@ func New(c *coordinator.Coordinator, config Config) http.Handler {
 
 	s.healthRoutes()
 	s.accessRoutes()
+	s.credentialRoutes()
 	s.coordinatorRoutes()
 	s.metricsRoutes()
 	s.ringRoutes()

@@ -26,6 +26,7 @@ func BenchmarkMiddleware(b *testing.B) {
 	for _, mode := range []string{"none", "loopback", "credential"} {
 		b.Run(mode, func(b *testing.B) {
 			s := &server{engine: gin.New(), metrics: metrics.New(""), routes: map[routeKey]*servedRoute{}, localOnly: mode == "loopback"}
+			s.keyring = access.Empty(slog.Default(), false)
 			if mode != "none" {
 				s.engine.Use(s.middleware)
 			}

@@ -3,6 +3,7 @@ package api_test
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/e2e/openapitest"
 	"github.com/ringward/ringward/internal/addrtest"
@@ -63,6 +65,21 @@ func TestEveryReplyInTheOpenAPIDocumentIsGiven(t *testing.T) {
 	c.must(200, "GET s/repair", "")
 	c.must(200, "POST s/repair/abort", "")
 	c.must(204, "DELETE s", "")
+
+	c.must(200, "GET /v1/credentials", "")
+	// The first credential ends the calls without one, so it is stored on a coordinator of its own.
+	closing := ringtest.Start(t, checker.Install)
+	token, err := closing.Admin.CreateCredential(t.Context(), "first", wire.Rights{Role: "operator"})
+	require.NoError(t, err)
+	operator, err := admin.New(admin.Config{Endpoints: []string{closing.URL}, Token: token})
+	require.NoError(t, err)
+	defer operator.Close()
+	for range 2 {
+		require.NoError(t, operator.PutCredential(t.Context(), "app", wire.NewCredential{Rights: wire.Rights{Role: "reader"}, SHA256: strings.Repeat("1", 64)}))
+	}
+	_, err = operator.RevokeCredential(t.Context(), "app", false)
+	require.NoError(t, err)
+	require.NoError(t, operator.DisableCredentials(t.Context()))
 
 	// An abort stays open only while nobody leads.
 	leaderless := curl{ringtest.Start(t, checker.Install, withoutLeader(t)), t}

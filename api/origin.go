@@ -13,7 +13,7 @@ import (
 // checkOrigin refuses a request that a web page of another site makes. Any body is
 // taken for JSON, so a form on such a page could otherwise make a change.
 func (s *server) checkOrigin(r *http.Request, need access.Role) error {
-	if s.localOnly {
+	if s.localOnly || s.keyring.Unauthenticated() != nil {
 		if err := checkLocal(r); err != nil {
 			return err
 		}

@@ -17,6 +17,8 @@ type Restoration struct {
 	// Kept are the ring files of clients or nodes. The newest of each ring takes
 	// the place of the backup's, or is added if the backup lacks that ring.
 	Kept []*ring.Ring
+	// Keyring says which stored credentials the store is left with.
+	Keyring ringstore.KeyringChoice
 	// Reverting, unless nil, is told what will be taken back of timed rings, before Confirm.
 	Reverting func([]restore.Reversion)
 	// Confirm is asked before existing data is replaced, and refuses with an error.
@@ -28,6 +30,8 @@ type Restored struct {
 	Rings []*ring.Ring
 	// Compared says that every ring of the old store could be read, so that Reverting left none out.
 	Compared bool
+	// Keyring is the stored credentials that are now in force, or nil if none are required.
+	Keyring *ringstore.SavedKeyring
 	// Aside is the directory to which an embedded etcd's old data was moved.
 	Aside string
 }
@@ -50,6 +54,10 @@ func Restore(ctx context.Context, r Restoration) (Restored, error) {
 	if err := restore.CheckClock("the data directory was in use", target.Used, time.Now()); err != nil {
 		return Restored{}, fmt.Errorf("%w; if it is right, restore into another directory", err)
 	}
+	keyring, err := target.ChooseKeyring(ctx, r.Backup, r.Keyring)
+	if err != nil {
+		return Restored{}, err
+	}
 	present, compared := target.PresentRings(ctx)
 	if r.Reverting != nil {
 		r.Reverting(restore.Reversions(present, sources, time.Now()))
@@ -61,7 +69,7 @@ func Restore(ctx context.Context, r Restoration) (Restored, error) {
 	}
 
 	conditions := restore.Conditions{Taken: r.Backup.Taken, Now: time.Now(), Highest: target.Highest}
-	done := Restored{Compared: compared}
+	done := Restored{Compared: compared, Keyring: keyring}
 	var results []restore.Result
 	for _, source := range sources {
 		result, err := source.Restore(conditions)

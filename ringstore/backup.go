@@ -78,6 +78,9 @@ func (s *Store) WriteBackup(ctx context.Context, to io.Writer, options BackupOpt
 	if err := w.to.Write(archive.Record{Kind: archive.Taken, Number: uint64(r.revision), JSON: taken}); err != nil {
 		return 0, err
 	}
+	if err := w.writeKeyring(ctx); err != nil {
+		return 0, err
+	}
 	for _, name := range names {
 		builder := live.builders[name]
 		delete(live.builders, name) // so that its memory is freed once it is encoded
@@ -93,6 +96,19 @@ type backupWriter struct {
 	from    *reader
 	to      *archive.Writer
 	omitted int
+}
+
+// writeKeyring writes nothing where only files hold credentials, since those are no part of a backup.
+func (w *backupWriter) writeKeyring(ctx context.Context) error {
+	keyring, err := w.from.readKeyring(ctx)
+	if err != nil || !keyring.Begun() {
+		return err
+	}
+	data, err := json.Marshal(keyring.saved())
+	if err != nil {
+		return err
+	}
+	return w.to.Write(archive.Record{Kind: archive.Credentials, JSON: data})
 }
 
 // writeRing writes a ring whose live keys have been read, and then its history.

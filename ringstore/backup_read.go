@@ -22,6 +22,8 @@ type Backup struct {
 	Rings []restore.Saved
 	// Omitted says what a partial backup lacks, and why.
 	Omitted []string
+	// Keyring is nil unless the store had had a credential.
+	Keyring *SavedKeyring
 
 	file io.ReadSeeker
 	// firstHash is the file's hash at its first reading, or zero before that.
@@ -69,6 +71,8 @@ func (b *Backup) addRecord(r archive.Record) error {
 		err = json.Unmarshal(r.JSON, &b.Taken)
 	case r.Kind == archive.Ring:
 		err = b.addRing(r.JSON)
+	case r.Kind == archive.Credentials:
+		b.Keyring, err = decodeSavedKeyring(r.JSON)
 	case r.Kind == archive.Omitted:
 		var what string
 		err = json.Unmarshal(r.JSON, &what)

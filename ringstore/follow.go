@@ -100,6 +100,7 @@ func (s *Store) watch(ctx context.Context) error {
 func (s *Store) applyEvents(ctx context.Context, events []*clientv3.Event, workers *backlogWorkers) error {
 	s.mirror.updating.Lock()
 	defer s.mirror.updating.Unlock()
+	s.applyKeyringEvents(events)
 	u := s.newUpdate()
 	if err := u.takeAll(ctx, s.setAside(ctx, events, workers)); err != nil {
 		return err
@@ -155,6 +156,11 @@ func (s *Store) reload(ctx context.Context) error {
 	if err := r.checkFormatUnchanged(ctx); err != nil {
 		return err
 	}
+	keyring, err := r.readKeyring(ctx)
+	if err != nil {
+		return err
+	}
+	s.publishKeyring(keyring)
 	for _, name := range s.mirror.names() {
 		if _, stored := results[name]; !stored {
 			results[name] = ringResult{} // it is gone

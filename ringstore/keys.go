@@ -15,6 +15,9 @@ import (
 //
 //	format                      "1", or "restoring"
 //	leader                      the leading coordinator, attached to an etcd lease
+//	keyring/required            every coordinator must ask for credentials
+//	keyring/begun               a credential has been stored at some time
+//	keyring/credential/NAME     a credential, with its token's hash
 //	live/~pulse                 written by every commit; its value is empty except in a restore
 //	live/RING/head              the newest epoch's number, and the running transition
 //	live/RING/last-change       the newest change's id

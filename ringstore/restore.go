@@ -34,6 +34,9 @@ type Target struct {
 	// Used is when an embedded etcd was last started or restored.
 	Used time.Time
 
+	// keyring is what Restore writes, as ChooseKeyring has settled it. With nil it writes none.
+	keyring *SavedKeyring
+
 	s *Store
 }
 
@@ -60,10 +63,14 @@ func (t *Target) Close() { t.s.Close() }
 // each of the backup's rings, in its order, and then any for rings that it lacks.
 // It returns where an embedded etcd's old data went, if it had any.
 func (t *Target) Restore(ctx context.Context, b *Backup, results []restore.Result) (aside string, err error) {
-	if t.s.embedded != nil {
-		return t.restoreEmbedded(ctx, b, results)
+	if t.s.embedded == nil {
+		return "", t.replaceKeys(ctx, b, results)
 	}
-	return "", t.replaceKeys(ctx, b, results)
+	aside, err = t.restoreEmbedded(ctx, b, results)
+	if err != nil {
+		return aside, err
+	}
+	return aside, t.s.embedded.copyKeyring(t.keyring)
 }
 
 func (t *Target) openExternal(ctx context.Context, config Config) error {

@@ -21,7 +21,10 @@ func (t *Target) replaceKeys(ctx context.Context, b *Backup, results []restore.R
 	if err := w.clear(ctx); err != nil {
 		return err
 	}
-	err := w.writeAll(ctx, b, results)
+	err := w.writeKeyring(ctx, t.keyring)
+	if err == nil {
+		err = w.writeAll(ctx, b, results)
+	}
 	if errors.Is(err, ErrStale) {
 		return errors.New("another restore has begun on this etcd")
 	}
@@ -74,6 +77,32 @@ func (w *restoreWriter) clear(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// writeKeyring replaces the store's keyring, unless saved is nil. The mark that a credential has been
+// stored comes last, so a restore that follows an interrupted one does not keep half a keyring.
+func (w *restoreWriter) writeKeyring(ctx context.Context, saved *SavedKeyring) error {
+	if saved == nil {
+		return nil
+	}
+	w.begin("")
+	w.txn.deleteRaw(keyringArea, keyringArea+requiredLeaf)
+	w.txn.putRaw(keyringArea+requiredLeaf, markValue)
+	if _, err := w.txn.commit(ctx); err != nil {
+		return err
+	}
+	w.begin("")
+	for name, value := range saved.Credentials {
+		w.txn.putRaw(keyringArea+credentialLeaf+name, value)
+		if err := w.commitIfFull(ctx); err != nil {
+			return err
+		}
+	}
+	if saved.Begun {
+		w.txn.putRaw(keyringArea+begunLeaf, markValue)
+	}
+	_, err := w.txn.commit(ctx)
+	return err
 }
 
 // writeAll writes each ring with its history, and at last marks the store as fit to serve.

@@ -87,7 +87,8 @@ type Store struct {
 	// registry is what Registry returns.
 	registry atomic.Pointer[Registry]
 
-	mirror mirror
+	mirror  mirror
+	keyring keyringMirror
 	// cancelWatch ends the mirror's present watch, after which another begins.
 	cancelWatch atomic.Pointer[context.CancelCauseFunc]
 	syncs       sharedSyncs

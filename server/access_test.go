@@ -71,12 +71,20 @@ var routes = map[string]string{
 	"POST /v1/rings/:ring/pause":             "operator",
 	"POST /v1/rings/:ring/unpause":           "operator",
 
-	"PUT /v1/cluster/members/:peer":    "operator of all rings",
-	"DELETE /v1/cluster/members/:peer": "operator of all rings",
-	"GET /v1/backup":                   "operator of all rings",
+	"PUT /v1/cluster/members/:peer":      "operator of all rings",
+	"DELETE /v1/cluster/members/:peer":   "operator of all rings",
+	"GET /v1/credentials":                "operator of all rings",
+	"PUT /v1/credentials/:credential":    "operator of all rings",
+	"DELETE /v1/credentials/:credential": "operator of all rings",
+	"POST /v1/credentials/disable":       "operator of all rings",
+
+	"GET /v1/backup": "operator of all rings",
 }
 
-var fillPath = strings.NewReplacer(":ring", "r", ":id", "1", ":n", "1", ":lease", "1", ":partition", "1", ":file", "none")
+// bodies are for the routes that look at a body before they look at the caller's rings.
+var bodies = map[string]string{"PUT /v1/credentials/:credential": `{"role": "reader"}`}
+
+var fillPath = strings.NewReplacer(":credential", "c", ":ring", "r", ":id", "1", ":n", "1", ":lease", "1", ":partition", "1", ":file", "none")
 
 func TestEveryRouteWithEveryRole(t *testing.T) {
 	var served []string
@@ -98,7 +106,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	}
 	for route, need := range routes {
 		for _, as := range allowed["anyone"] {
-			response := s.send(as, fillPath.Replace(route), "")
+			response := s.send(as, fillPath.Replace(route), bodies[route])
 			require.NoError(t, response.Body.Close())
 			got := response.StatusCode
 			switch {

@@ -50,7 +50,7 @@ func (f frontend) registration(config Config, bound net.Addr, peer string) rings
 		Version:          config.API.Version,
 		Peer:             peer,
 		Started:          time.Now().UTC().Truncate(time.Second),
-		NeedsCredentials: f.keyring != nil,
+		NeedsCredentials: f.keyring.AlwaysAsks(),
 	}
 	self.URL = f.advertisedURL(config, bound, self.Peer)
 	return self

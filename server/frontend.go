@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/ringward/ringward/api/access"
+	"github.com/ringward/ringward/ringstore"
 )
 
 // frontend is where a server listens and what protects it there.
 type frontend struct {
 	addr    *net.TCPAddr
-	keyring *access.Keyring // nil if no credential is asked for
-	keyPair *KeyPair        // nil without TLS
+	keyring *access.Keyring
+	keyPair *KeyPair // nil without TLS
 }
 
 // loadFrontend reads the credentials and the certificate. It opens no port. It
@@ -28,7 +29,7 @@ func loadFrontend(config Config) (frontend, error) {
 	if err := checkProtected(config, addr); err != nil {
 		return frontend{}, err
 	}
-	front := frontend{addr: addr}
+	front := frontend{addr: addr, keyring: access.Empty(config.Log, isPublic(config, addr))}
 	if config.CredentialsFile != "" {
 		front.keyring, err = openKeyring(config)
 		if err != nil {
@@ -44,22 +45,53 @@ func loadFrontend(config Config) (frontend, error) {
 	return front, nil
 }
 
-// checkProtected refuses to serve other machines without credentials and TLS.
+// checkProtected refuses to serve other machines without credentials and TLS. Where the
+// store may hold credentials, followStore looks once it is open.
 func checkProtected(config Config, addr *net.TCPAddr) error {
-	public := !addr.IP.IsLoopback()
-	hasCredentials := config.CredentialsFile != ""
-	hasTLS := config.CertFile != "" || config.BehindTLSProxy
-	switch {
-	case (config.CertFile == "") != (config.KeyFile == ""):
+	if (config.CertFile == "") != (config.KeyFile == "") {
 		return errors.New("give both --tls-cert and --tls-key, or neither")
-	case public && !hasCredentials:
-		return fmt.Errorf("other machines can reach %q, so it needs credentials: %s, and pass that file as --credentials", config.Listen, howToMakeCredential("FILE"))
-	case config.BehindTLSProxy && !hasCredentials:
-		return fmt.Errorf("other machines can reach a coordinator behind a proxy, so it needs credentials: %s, and pass that file as --credentials", howToMakeCredential("FILE"))
-	case hasCredentials && config.Store.Cluster.Peer != "" && config.Store.Cluster.Certs == "":
-		return errors.New("the peer port would let anyone past the credentials, so it needs certificates: make them with 'ringward cluster certs DIR HOST...', and give each member its folder as --peer-certs")
-	case public && !hasTLS:
+	}
+	isExternal := len(config.Store.Endpoints) > 0
+	hasCredentials := config.CredentialsFile != "" || config.FirstTokenFile != "" ||
+		!isExternal && ringstore.DataDirRequiresCredentials(config.Store.DataDir)
+	sharesStore := isExternal || config.Store.Cluster.Peer != ""
+	if !hasCredentials && !sharesStore {
+		if err := checkNeedsNoCredentials(config, addr); err != nil {
+			return err
+		}
+	}
+	if hasCredentials || isPublic(config, addr) {
+		if err := checkPeersProtected(config); err != nil {
+			return err
+		}
+	}
+	hasTLS := config.CertFile != "" || config.BehindTLSProxy
+	if !addr.IP.IsLoopback() && !hasTLS {
 		return fmt.Errorf("other machines can reach %q, so it needs TLS: give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy provides it", config.Listen)
+	}
+	return nil
+}
+
+func isPublic(config Config, addr *net.TCPAddr) bool {
+	return !addr.IP.IsLoopback() || config.BehindTLSProxy
+}
+
+// checkNeedsNoCredentials is for a coordinator that has none.
+func checkNeedsNoCredentials(config Config, addr *net.TCPAddr) error {
+	advice := howToMakeCredential("FILE") + ", and pass that file as --credentials; or have one stored with --first-token-file FILE"
+	switch {
+	case !addr.IP.IsLoopback():
+		return fmt.Errorf("other machines can reach %q, so it needs credentials: %s", config.Listen, advice)
+	case config.BehindTLSProxy:
+		return fmt.Errorf("other machines can reach a coordinator behind a proxy, so it needs credentials: %s", advice)
+	}
+	return nil
+}
+
+// checkPeersProtected is for a coordinator that has credentials, or is to have some.
+func checkPeersProtected(config Config) error {
+	if config.Store.Cluster.Peer != "" && config.Store.Cluster.Certs == "" {
+		return errors.New("the peer port would let anyone past the credentials, so it needs certificates: make them with 'ringward cluster certs DIR HOST...', and give each member its folder as --peer-certs")
 	}
 	return nil
 }

@@ -16,17 +16,19 @@ import (
 	"time"
 
 	"github.com/ringward/ringward/api"
-	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/metrics"
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ringstore"
 )
 
 // Config needs Listen, and a data directory or endpoints in Store. Unless Listen
-// is loopback, it also needs CredentialsFile, and a certificate or BehindTLSProxy.
+// is loopback, it also needs credentials, and a certificate or BehindTLSProxy.
 type Config struct {
-	Listen            string
-	CredentialsFile   string
+	Listen          string
+	CredentialsFile string
+	// FirstTokenFile has the token of the operator that a store without credentials is
+	// given. It is written if it does not exist.
+	FirstTokenFile    string
 	CertFile, KeyFile string
 	BehindTLSProxy    bool
 	// Advertise is the URL at which the clients of other coordinators may call this one,
@@ -77,6 +79,10 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := front.followStore(ctx, config, store); err != nil {
+		store.Close()
+		return nil, err
+	}
 	listener, url, err := front.listen(config.PeerTimeout)
 	if err != nil {
 		store.Close()
@@ -100,8 +106,11 @@ func (s *Server) serve(listener net.Listener, config Config, self ringstore.Regi
 	requests, endRequests := context.WithCancel(context.Background())
 	s.endRequests = endRequests
 	s.tasks.Go(s.store.Register(requests, self))
-	if config.API.Keyring != nil {
-		s.tasks.Go(func() { reloadCredentials(requests, config.API.Keyring) })
+	if config.CredentialsFile != "" {
+		s.tasks.Go(func() { repeat(requests, config.API.Keyring.Reload) })
+	}
+	if config.API.Keyring.AlwaysAsks() && !s.store.OnlyWriter() {
+		s.tasks.Go(func() { repeat(requests, func() { closeOthers(requests, config.Log, s.store) }) })
 	}
 	handler := api.New(s.coordinator, config.API)
 	if config.Wrap != nil {
@@ -139,19 +148,6 @@ func (s *Server) countConnection(_ net.Conn, state http.ConnState) {
 		s.tasks.Add(1)
 	case http.StateClosed, http.StateHijacked:
 		s.tasks.Done()
-	}
-}
-
-func reloadCredentials(ctx context.Context, keyring *access.Keyring) {
-	ticker := time.NewTicker(reloadEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			keyring.Reload()
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 

@@ -1,7 +1,6 @@
 package access
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/transition"
 )
@@ -61,30 +61,39 @@ func (h *Hash) UnmarshalText(text []byte) error {
 
 // New makes a credential and its token, which is kept nowhere. Any nodes tie it to those.
 func New(name string, role Role, rings []string, nodes ...string) (c Credential, token string, err error) {
-	token = "rw_" + rand.Text()
-	c = Credential{
+	token = wire.NewToken()
+	c, err = WithHash(name, role, hashOf(token), rings, nodes)
+	return c, token, err
+}
+
+// WithHash makes a credential for a token that exists.
+func WithHash(name string, role Role, hash Hash, rings, nodes []string) (Credential, error) {
+	c := Credential{
 		Name:    name,
 		Role:    role,
 		Rings:   sortedSet(rings),
 		Nodes:   sortedSet(nodes),
-		Hash:    hashOf(token),
+		Hash:    hash,
 		Created: time.Now().UTC().Truncate(time.Second),
 	}
-	return c, token, c.validate()
+	return c, c.validate()
 }
 
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
+func sameSet(a, b []string) bool { return slices.Equal(sortedSet(a), sortedSet(b)) }
+
 // sameRights reports whether two credentials may do the same, under the same name.
 func (c *Credential) sameRights(other *Credential) bool {
-	return c.Name == other.Name && c.Role == other.Role && slices.Equal(c.Rings, other.Rings) && slices.Equal(c.Nodes, other.Nodes)
+	return c.Name == other.Name && c.Role == other.Role && sameSet(c.Rings, other.Rings) && sameSet(c.Nodes, other.Nodes)
 }
 
 // A name begins with a letter and has no colon, so that history never shows one
 // that passes for an address. It has no capitals, so that no token is a name.
 var namePattern = regexp.MustCompile(`^[a-z][a-z0-9._@-]{0,62}$`)
 
-func checkName(name string) error {
+// CheckName refuses what cannot be a credential's name. Its error does not repeat a token.
+func CheckName(name string) error {
 	if !namePattern.MatchString(name) {
 		return errors.New("a credential's name is 1 to 63 of a-z, 0-9 and . _ @ -, beginning with a letter")
 	}
@@ -95,7 +104,7 @@ func checkName(name string) error {
 }
 
 func (c *Credential) validate() error {
-	if err := checkName(c.Name); err != nil {
+	if err := CheckName(c.Name); err != nil {
 		return err
 	}
 	if !c.Role.Includes(Reader) {

@@ -95,7 +95,7 @@ func Add(path string, c Credential) error {
 
 // Revoke removes a credential.
 func Revoke(path, name string) error {
-	if err := checkName(name); err != nil {
+	if err := CheckName(name); err != nil {
 		return err
 	}
 	if _, err := os.Stat(path); err != nil {

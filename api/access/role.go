@@ -1,5 +1,5 @@
 // Package access says who holds a bearer token and what they may do. It keeps
-// credentials in a file, as hashes, and knows no HTTP.
+// credentials as hashes, in a file or in the store, and knows no HTTP.
 package access
 
 import "slices"

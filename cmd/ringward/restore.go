@@ -39,20 +39,25 @@ as it was in a file for --ring-file.`,
 	cmd.Flags().SortFlags = false
 	store := addStoreFlags(cmd)
 	ringFiles := cmd.Flags().StringArray("ring-file", nil, "`FILE` in which a node or client kept a ring newer than the backup's; may be repeated")
+	keyring := cmd.Flags().String("stored-credentials", "", "`WHICH` to leave instead of the store's own: restore for the backup's, or drop for none")
 	addYesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		choice := ringstore.KeyringChoice(*keyring)
+		if choice != ringstore.KeepKeyring && choice != ringstore.RestoreKeyring && choice != ringstore.DropKeyring {
+			return usagef("--stored-credentials must be restore or drop, not %q", choice)
+		}
 		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError}))
 		storeConfig, err := store.config(log)
 		if err != nil {
 			return err
 		}
 		storeConfig.Log = log
-		return restoreBackup(cmd, storeConfig, args[0], *ringFiles)
+		return restoreBackup(cmd, storeConfig, args[0], *ringFiles, choice)
 	}
 	return cmd
 }
 
-func restoreBackup(cmd *cobra.Command, store ringstore.Config, backupFile string, ringFiles []string) error {
+func restoreBackup(cmd *cobra.Command, store ringstore.Config, backupFile string, ringFiles []string, keyring ringstore.KeyringChoice) error {
 	file, err := os.Open(backupFile)
 	if err != nil {
 		return err
@@ -63,7 +68,7 @@ func restoreBackup(cmd *cobra.Command, store ringstore.Config, backupFile string
 		return fmt.Errorf("%s: %w", backupFile, err)
 	}
 
-	restoration := coordinator.Restoration{Store: store, Backup: backup}
+	restoration := coordinator.Restoration{Store: store, Backup: backup, Keyring: keyring}
 	for _, path := range ringFiles {
 		kept, err := client.ReadFile(path)
 		if err != nil {
@@ -102,6 +107,7 @@ func restoreBackup(cmd *cobra.Command, store ringstore.Config, backupFile string
 	}
 	output.Line(cmd.OutOrStdout(), "restored %s from %s into %s", output.Count(len(restored.Rings), "ring"), source, target)
 	printRestored(cmd.OutOrStdout(), restored)
+	printRestoredKeyring(cmd.OutOrStdout(), restored.Keyring, keyring)
 	for _, sentence := range advice {
 		output.Line(cmd.OutOrStdout(), "%s", sentence)
 	}

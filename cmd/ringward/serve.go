@@ -23,8 +23,8 @@ func serveCommand() *cobra.Command {
 		Short: "Run a coordinator",
 		Long: `Run a coordinator.
 
-On loopback it needs no set-up. On any other address it needs --credentials, and
-either --tls-cert with --tls-key, or --behind-tls-proxy.
+On loopback it needs no set-up. On any other address it needs --credentials or
+--first-token-file, and either --tls-cert with --tls-key, or --behind-tls-proxy.
 
 To outlive the loss of a machine, run three, each with its own --peer and the same
 --cluster. Off loopback or with credentials, they also need --peer-certs.`,
@@ -34,6 +34,7 @@ To outlive the loss of a machine, run three, each with its own --peer and the sa
 	flags.SortFlags = false
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7400", "`HOST:PORT` to serve on")
 	flags.StringVar(&config.CredentialsFile, "credentials", "", "ask callers for one of the credentials in this `FILE`")
+	flags.StringVar(&config.FirstTokenFile, "first-token-file", "", "if no credential was ever stored, store an operator with the token in this `FILE`, which is written if need be")
 	flags.StringVar(&config.CertFile, "tls-cert", "", "`FILE` with the PEM certificate chain to serve https with")
 	flags.StringVar(&config.KeyFile, "tls-key", "", "`FILE` with that certificate's key")
 	flags.BoolVar(&config.BehindTLSProxy, "behind-tls-proxy", false, "callers come through a proxy that provides TLS")
@@ -55,6 +56,9 @@ To outlive the loss of a machine, run three, each with its own --peer and the sa
 		}
 		if err := checkPeerFlags(flags, store.store); err != nil {
 			return err
+		}
+		if flags.Changed("first-token-file") && config.FirstTokenFile == "" {
+			return usagef("--first-token-file is empty: name a file, or leave the flag out")
 		}
 		log, err := newLog(cmd.ErrOrStderr(), logFormat, logLevel)
 		if err != nil {

@@ -50,7 +50,7 @@ func TestAnOwnerThatIsStrandedWithTheLeaderStopsInTime(t *testing.T) {
 	leader := c.leader()
 	stranded, others := c.urls(leader)[0], c.urls(leader)[1:]
 	c.join(c.start("stranded", stranded), c.start("n1", c.urls(0)...), c.start("n2", c.urls(1)...), c.start("n3", c.urls(2)...))
-	config := client.Config{Endpoints: others, Ring: name}
+	config := client.Config{Endpoints: others, NoDiscovery: true, Ring: name}
 	traffic := lineartest.StartCounters(t, config)
 	watcher := ringtest.Dial(t, config)
 	traffic.Served()

@@ -69,7 +69,7 @@ func newFleet(t *testing.T, urls func(first int) []string, settings change.Setti
 	settings.Tuning = change.Tuning{LeaseTTL: duration(leaseTTL), EvictAfter: duration(leaseTTL / 2)}
 	retry(t, func(ctx context.Context) (wire.Ring, error) { return f.admin.PutRing(ctx, name, settings) })
 	for i := range urls(0) {
-		f.client = ringtest.Dial(t, client.Config{Endpoints: urls(i), Ring: name, Observe: f.observe})
+		f.client = ringtest.Dial(t, client.Config{Endpoints: urls(i), NoDiscovery: true, Ring: name, Observe: f.observe})
 	}
 	f.await(f.admin, f.join(3))
 	ringtest.Until(t, f.client, "members", func(r *ring.Ring) bool { return r.NumNodes() > 0 })
@@ -107,7 +107,7 @@ func (f *fleet) join(count int) change.Status {
 		id := fmt.Sprint("n", len(f.dirs)+1)
 		dir := f.t.TempDir()
 		config := node.Config{
-			Endpoints: f.urls(len(f.dirs)), Ring: name, ID: id, Dir: dir, AwaitJoin: true,
+			Endpoints: f.urls(len(f.dirs)), NoDiscovery: true, Ring: name, ID: id, Dir: dir, AwaitJoin: true,
 			HTTPClient: &http.Client{Transport: f}, Logger: slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
 		}
 		if f.adjust != nil {

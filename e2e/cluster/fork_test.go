@@ -50,7 +50,7 @@ func TestACommitThatArrivesAfterItsLeaderWasDeposedForksNoEpoch(t *testing.T) {
 
 	successor := c.addCoordinator(etcd.URL)
 	seen := make(chan *ring.Ring, 100)
-	watcher := ringtest.Dial(t, client.Config{Endpoints: []string{successor.URL}, Ring: name, Observe: func(r *ring.Ring) { seen <- r }})
+	watcher := ringtest.Dial(t, client.Config{Endpoints: []string{successor.URL}, NoDiscovery: true, Ring: name, Observe: func(r *ring.Ring) { seen <- r }})
 	status, err = successor.admin.Await(ringtest.Context(t), name, status)
 	require.NoError(t, err)
 	require.NoError(t, watcher.WaitFor(ringtest.Context(t), status.Epoch))

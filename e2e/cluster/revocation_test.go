@@ -141,7 +141,7 @@ func startRivalFleet(t *testing.T, etcd []*etcdtest.Member) *rivalFleet {
 // config is that of a node which takes no requests, so its address is never dialled.
 func (f *rivalFleet) config(i int) node.Config {
 	config := node.Config{
-		Endpoints: f.urls(i), Ring: name, ID: f.ids[i], Addr: f.ids[i] + ".test:80",
+		Endpoints: f.urls(i), NoDiscovery: true, Ring: name, ID: f.ids[i], Addr: f.ids[i] + ".test:80",
 		Stateless: true, AwaitJoin: true, Logger: slog.New(slog.DiscardHandler),
 	}
 	f.owners.follow(&config)

@@ -59,7 +59,7 @@ func TestClientsOfTwoCoordinatorsBringAboutOneRebalance(t *testing.T) {
 	settings.Partitions = 128
 	settings.BalanceBy = ring.ByLoad
 	ringtest.Create(t, servers[0].Admin, "cache", settings, "a", "b", "c", "d")
-	c := ringtest.Dial(t, client.Config{Endpoints: []string{servers[1].URL}, Ring: "cache"})
+	c := ringtest.Dial(t, client.Config{Endpoints: []string{servers[1].URL}, NoDiscovery: true, Ring: "cache"})
 	before := c.Ring()
 	keys := skewedKeys(before, "a", 5)
 

@@ -35,6 +35,9 @@ const (
 // Its JSON is a string that says what was left out because it is damaged.
 const Omitted Kind = "omitted"
 
+// Credentials follows the Taken, if the store has ever had a credential. It holds their hashes.
+const Credentials Kind = "credentials"
+
 // Record is one line of a backup.
 type Record struct {
 	Kind Kind
