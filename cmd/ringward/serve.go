@@ -42,6 +42,7 @@ To outlive the loss of a machine, run three, each with its own --peer and the sa
 	store := addStoreFlags(cmd)
 	addPeerFlags(flags, &store.store.Cluster)
 	flags.BoolVar(&store.store.Compact, "etcd-compact", false, "compact that etcd's old revisions, which affects all its users")
+	backups := addBackupFlags(cmd)
 	flags.IntVar(&config.Coordinator.KeepEpochs, "keep-epochs", coordinator.KeepEpochs, "keep the newest `N` epochs and ended changes of each ring")
 	flags.IntVar(&config.Coordinator.MaxWatchers, "max-watchers", coordinator.MaxWatchers, "serve at most `N` watch streams at once")
 	flags.StringVar(&logFormat, "log-format", "text", "`FORMAT` of the log: text or json")
@@ -66,6 +67,10 @@ To outlive the loss of a machine, run three, each with its own --peer and the sa
 		}
 		config.Log = log
 		config.Store, err = store.config(log)
+		if err != nil {
+			return err
+		}
+		config.Coordinator.Backups, err = backups.config(config.Store)
 		if err != nil {
 			return err
 		}
