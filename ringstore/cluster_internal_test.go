@@ -22,6 +22,9 @@ import (
 // HandOver gives raft's leadership to another member.
 func (s *Store) HandOver(ctx context.Context) { s.cluster.handOver(ctx) }
 
+// Mute drops all of raft's messages to and from this member.
+func (s *Store) Mute() { s.cluster.etcd().PauseSending() }
+
 func TestVerdicts(t *testing.T) {
 	// A letter is a member: a voter that is up or down, one that is up with a problem, or a learner.
 	kinds := map[rune]wire.ClusterMember{

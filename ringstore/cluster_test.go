@@ -209,3 +209,14 @@ func TestALoneStoreWithALongLogGrows(t *testing.T) {
 	m.stores[0].requireHolds(newest)
 	m.stores[2].requireHolds(newest)
 }
+
+func TestAWriteOutlivesTheLeaderThatItWentTo(t *testing.T) {
+	t.Parallel()
+	m := newMembers(t).open(0, 1, 2)
+	m.stores[0].create("a")
+	leader := m.leader(0)
+	follower := m.stores[(leader+1)%3]
+	follower.synced("a")
+	m.stores[leader].Mute()
+	follower.advance(ringstore.Leadership{}, "a", 1)
+}

@@ -14,7 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ringstore/peercert"
 	"github.com/ringward/ringward/ringtest"
 )
 
@@ -65,9 +67,15 @@ func TestAlertsAndDocsNameRealMetrics(t *testing.T) {
 	s.Config.CertFile, s.Config.KeyFile = filepath.Join(t.TempDir(), "cert"), filepath.Join(t.TempDir(), "key")
 	s.client = trusting(writeCertificate(t, s.Config.CertFile, s.Config.KeyFile, 1))
 	s.Config.Coordinator.Backups.Dir = t.TempDir()
+	// Only a member of a cluster has all the metrics.
+	s.Config.Store.Cluster.Peer = addrtest.Free(t)
+	issued, err := peercert.Issue(t.TempDir(), []string{s.Config.Store.Cluster.Peer})
+	require.NoError(t, err)
+	s.Config.Store.Cluster.Certs = issued[0].Dir
 	s.URL = "https://" + s.Config.Listen
 	s.Restart()
 	s.call("", "GET /metrics", "")
+	s.awaitMetric("reader", `ringward_cluster_voters_up 1`)
 	s.awaitMetric("reader", `ringward_http_errors_total{code="401",route="metrics"} 1`)
 	served := families(t, s.call("reader", "GET /metrics", "").body)
 
