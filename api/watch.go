@@ -2,8 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"net/http"
 	"time"
 
@@ -13,7 +11,6 @@ import (
 	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
-	"github.com/ringward/ringward/internal/gzipstream"
 	"github.com/ringward/ringward/ring"
 )
 
@@ -38,15 +35,6 @@ type watchOutput struct {
 // keepAlive is an empty comment, in the format of server-sent events.
 var keepAlive = []byte(":\n\n")
 
-// frame makes a server-sent event of an epoch's JSON.
-func frame(r *coordinator.Record, data []byte) []byte {
-	event := "delta"
-	if r.Whole {
-		event = "snapshot"
-	}
-	return fmt.Appendf(make([]byte, 0, len(data)+80), "event: %s\nid: %s\ndata: %s\n\n", event, ring.Mark(r.Epoch, r.Checksum), data)
-}
-
 func (s *server) watch(c *gin.Context) error {
 	if _, err := parseQuery(c); err != nil {
 		return err
@@ -56,63 +44,47 @@ func (s *server) watch(c *gin.Context) error {
 		return err
 	}
 	defer s.coordinator.Unwatch()
-	first, err := s.firstEventOf(c.Request, watch)
+	var encoder eventEncoder
+	first, err := s.firstEvent(c.Request, watch, &encoder)
 	if err != nil {
 		return err
 	}
 	c.Header("Content-Type", "text/event-stream")
 	c.Header("Cache-Control", "no-store")
 	c.Header("X-Accel-Buffering", "no") // nginx would hold events back
-	var events io.Writer = c.Writer
-	opening := first.text
-	if first.compressed != nil {
+	if encoder.gzipped {
 		c.Header("Content-Encoding", "gzip")
-		stream := first.compressed.Continue(c.Writer)
-		defer stream.Close() // a watcher that has gone is nobody's error
-		events, opening = stream, first.compressed.Bytes()
 	}
-	if err := s.coordinator.Limiter().SendEvent(c.Request.Context(), c.Writer, opening); err == nil {
-		s.sendDeltas(c.Request.Context(), events, http.NewResponseController(c.Writer.(unwrapper).Unwrap()), watch.At)
+	if err := s.coordinator.Limiter().SendEvent(c.Request.Context(), c.Writer, first); err == nil {
+		s.sendDeltas(c.Request.Context(), c.Writer, &encoder, watch.At)
+		_, _ = c.Writer.Write(encoder.end()) // a watcher that has gone is nobody's error
 	}
 	return nil // once the stream has begun, it can only end
 }
 
-// shortestCompressed is the size from which a snapshot is compressed. A shorter
-// one takes a few packets either way.
-const shortestCompressed = 16 << 10
-
-// firstEvent is a snapshot, or a keep-alive for a watcher that resumes.
-type firstEvent struct {
-	text []byte
-	// compressed is nil unless the stream is to be sent with gzip.
-	compressed *gzipstream.Beginning
-}
-
-func (s *server) firstEventOf(req *http.Request, watch coordinator.Watch) (first firstEvent, err error) {
+// firstEvent returns a snapshot, or a keep-alive for a watcher that resumes.
+func (s *server) firstEvent(req *http.Request, watch coordinator.Watch, encoder *eventEncoder) (first []byte, err error) {
 	if watch.Whole == nil {
-		return firstEvent{text: keepAlive}, nil
+		return keepAlive, nil
 	}
 	// This does not match "gzip;q=0", nor any other weight. Plain text suits every caller.
 	takesGzip := httpguts.HeaderValuesContainsToken(req.Header["Accept-Encoding"], "gzip")
-	err = s.coordinator.EncodeWhole(req.Context(), watch, func() {
-		first.text = watch.Whole.Framed(frame)
-		if takesGzip && len(first.text) >= shortestCompressed {
-			first.compressed = watch.Whole.Compressed(frame)
-		}
-	})
+	err = s.coordinator.EncodeWhole(req.Context(), watch, func() { first = encoder.snapshot(watch.Whole, takesGzip) })
 	return first, err
 }
 
 // sendDeltas sends each epoch after the one that the watcher has. It returns when
 // the watcher is gone or does not read, the ring is deleted, or etcd is lost.
-func (s *server) sendDeltas(ctx context.Context, w io.Writer, control *http.ResponseController, sent *coordinator.Record) {
+func (s *server) sendDeltas(ctx context.Context, w http.ResponseWriter, encoder *eventEncoder, sent *coordinator.Record) {
+	control := http.NewResponseController(w.(unwrapper).Unwrap())
 	ticker := time.NewTicker(wire.KeepAlive)
 	defer ticker.Stop()
 	// Only now, so that a client does not move to another coordinator in the middle of its snapshot.
-	if notice := s.notice(); notice != "" && s.coordinator.Limiter().SendEvent(ctx, w, wire.KeepAliveWith(notice)) != nil {
+	if notice := s.notice(); notice != "" && s.coordinator.Limiter().SendEvent(ctx, w, encoder.comment(wire.KeepAliveWith(notice))) != nil {
 		return
 	}
-	for ctx.Err() == nil {
+	ended := ctx.Done() // asking ctx each time would go through all its parents
+	for !isClosed(ended) {
 		// Epochs that are ready together leave in one write, so it flushes only before it waits.
 		if !isClosed(sent.Done) {
 			if err := control.Flush(); err != nil {
@@ -126,7 +98,7 @@ func (s *server) sendDeltas(ctx context.Context, w io.Writer, control *http.Resp
 			if sent == nil {
 				return // no epoch follows, as when the ring was deleted
 			}
-			event = sent.Framed(frame)
+			event = encoder.delta(sent)
 		case <-ticker.C:
 			if s.coordinator.Ready() != nil {
 				return // cut off from etcd, it must not tell clients that they are up to date
@@ -135,7 +107,8 @@ func (s *server) sendDeltas(ctx context.Context, w io.Writer, control *http.Resp
 			if notice := s.notice(); notice != "" {
 				event = wire.KeepAliveWith(notice)
 			}
-		case <-ctx.Done():
+			event = encoder.comment(event)
+		case <-ended:
 			return
 		}
 		if err := s.coordinator.Limiter().SendEvent(ctx, w, event); err != nil {

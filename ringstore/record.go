@@ -26,8 +26,8 @@ type Record struct {
 	once   sync.Once
 	framed []byte
 
-	compressOnce sync.Once
-	compressed   *gzipstream.Beginning
+	gzipOnce sync.Once
+	gzipped  *gzipstream.Piece
 }
 
 // Framed returns the record's JSON as frame wraps it. Only the first call runs frame.
@@ -39,11 +39,17 @@ func (r *Record) Framed(frame func(r *Record, json []byte) []byte) []byte {
 	return r.framed
 }
 
-// Compressed returns what Framed does, as the beginning of a gzip stream. Only the
-// first call compresses.
-func (r *Record) Compressed(frame func(r *Record, json []byte) []byte) *gzipstream.Beginning {
-	r.compressOnce.Do(func() { r.compressed = gzipstream.Compress(r.Framed(frame)) })
-	return r.compressed
+// Gzipped returns what Framed does, as a piece of a gzip stream. Only the first call
+// encodes it. A delta is not compressed, since every watcher would wait for that.
+func (r *Record) Gzipped(frame func(r *Record, json []byte) []byte) *gzipstream.Piece {
+	r.gzipOnce.Do(func() {
+		if r.Whole {
+			r.gzipped = gzipstream.First(r.Framed(frame))
+		} else {
+			r.gzipped = gzipstream.Later(r.Framed(frame))
+		}
+	})
+	return r.gzipped
 }
 
 func deltaRecord(r *ring.Ring, data []byte) *Record {

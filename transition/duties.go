@@ -39,7 +39,11 @@ func (s *State) Unsettled() ring.Spans {
 		if s.acknowledges(n.ID, s.Index.Version(n.ID)) {
 			continue
 		}
+		own, serving := s.serving(n.ID)
 		for rg := range s.Index.Of(n.ID) {
+			if serving && own.Report.Ack >= rg.Version {
+				continue // if it lacks a majority, it is found under an owner that is behind on it
+			}
 			count := countFunc(rg.Owners, func(id string) bool { return s.acknowledges(id, rg.Version) })
 			if count < lease.Majority(len(rg.Owners)) {
 				spans = append(spans, rg.Span)

@@ -1,10 +1,8 @@
-// Package gzipstream writes many gzip streams that have the same long beginning.
-// The beginning is compressed once. What follows it in each stream is never
-// compressed, so a stream needs no compressor, which would take most of a megabyte.
+// Package gzipstream puts many gzip streams together from pieces that they share. Each
+// piece is encoded once. So a stream needs no compressor, which would take most of a megabyte.
 //
-// A stream is one gzip member (RFC 1952), since many readers stop after the first
-// or wait for the next. What follows the beginning is in deflate's stored blocks
-// (RFC 1951, section 3.2.4).
+// A stream is one gzip member (RFC 1952), since many readers stop after the first or wait
+// for the next. A reader gets all of a piece's text without waiting for the next piece.
 package gzipstream
 
 import (
@@ -12,7 +10,6 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"hash/crc32"
-	"io"
 	"math"
 	"slices"
 )
@@ -21,74 +18,62 @@ import (
 // quarter of the time.
 const level = 4
 
-// totals are what a stream's trailer says of all the text in it.
-type totals struct{ crc, size uint32 }
-
-func (t *totals) add(text []byte) {
-	t.crc = crc32.Update(t.crc, crc32.IEEETable, text)
-	t.size += uint32(len(text)) // the format counts modulo 2^32
+// Piece is a text, encoded for any number of streams.
+type Piece struct {
+	text, encoded []byte
+	crc           uint32
 }
 
-// Beginning is the start of any number of streams.
-type Beginning struct {
-	compressed []byte
-	totals     totals
-}
-
-// Compress makes a beginning of a text.
-func Compress(text []byte) *Beginning {
+// First compresses a text as the first piece of a stream. It keeps the text.
+func First(text []byte) *Piece {
 	var out bytes.Buffer
 	// The level is valid and a buffer takes every write, so nothing here can fail.
 	compressor, _ := gzip.NewWriterLevel(&out, level)
 	_, _ = compressor.Write(text)
 	_ = compressor.Flush() // unlike Close, it lets more blocks follow
-	b := &Beginning{compressed: bytes.Clone(out.Bytes())}
-	b.totals.add(text)
-	return b
+	return &Piece{text: text, encoded: bytes.Clone(out.Bytes()), crc: crc32.ChecksumIEEE(text)}
 }
 
-// Bytes returns what each stream starts with. It must not be modified.
-func (b *Beginning) Bytes() []byte { return b.compressed }
-
-// Continue returns a writer for the rest of a stream, once out has been given Bytes.
-func (b *Beginning) Continue(out io.Writer) *Writer { return &Writer{out: out, totals: b.totals} }
-
-// Writer continues one stream. It holds nothing back.
-type Writer struct {
-	out    io.Writer
-	totals totals
-	// header is here so that a write allocates nothing.
-	header [5]byte
-}
-
-// A stored block's first byte says whether it is the last. Its length follows, and
-// then that length with every bit inverted.
-var (
-	emptyBlock     = []byte{0, 0, 0, 0xff, 0xff}
-	lastEmptyBlock = []byte{1, 0, 0, 0xff, 0xff}
-)
-
-// Write adds text to the stream, so that a reader gets all of it without waiting for more.
-func (w *Writer) Write(text []byte) (written int, err error) {
-	for block := range slices.Chunk(text, math.MaxUint16) {
-		binary.LittleEndian.PutUint16(w.header[1:], uint16(len(block)))
-		binary.LittleEndian.PutUint16(w.header[3:], ^uint16(len(block)))
-		if _, err := w.out.Write(w.header[:]); err != nil {
-			return written, err
-		}
-		if _, err := w.out.Write(block); err != nil {
-			return written, err
-		}
-		w.totals.add(block)
-		written += len(block)
+// Later encodes a text as any other piece, without compressing it. It keeps the text.
+func Later(text []byte) *Piece {
+	const blockSize, headerSize = math.MaxUint16, 5
+	encoded := make([]byte, 0, len(text)+(len(text)/blockSize+2)*headerSize)
+	for block := range slices.Chunk(text, blockSize) {
+		encoded = appendStored(encoded, notLast, block)
 	}
-	_, err = w.out.Write(emptyBlock) // Go's reader hands nothing over until it meets one
-	return written, err
+	// Go's reader hands nothing over until it meets an empty block.
+	return &Piece{text: text, encoded: appendStored(encoded, notLast, nil)}
 }
 
-// Close ends the stream. It does not close what the stream is written to.
-func (w *Writer) Close() error {
-	end := binary.LittleEndian.AppendUint32(slices.Clone(lastEmptyBlock), w.totals.crc)
-	_, err := w.out.Write(binary.LittleEndian.AppendUint32(end, w.totals.size))
-	return err
+// The first byte of a stored block says whether it is the stream's last.
+const notLast, last byte = 0, 1
+
+// appendStored appends one of deflate's stored blocks (RFC 1951, section 3.2.4).
+func appendStored(out []byte, kind byte, block []byte) []byte {
+	out = binary.LittleEndian.AppendUint16(append(out, kind), uint16(len(block)))
+	out = binary.LittleEndian.AppendUint16(out, ^uint16(len(block)))
+	return append(out, block...)
+}
+
+// Stream keeps what a stream's trailer says of all the text in it. Its methods return
+// the bytes to send next, which must not be modified.
+type Stream struct{ crc, size uint32 }
+
+// Begin starts the stream with a piece from First.
+func (s *Stream) Begin(p *Piece) []byte {
+	s.crc, s.size = p.crc, uint32(len(p.text))
+	return p.encoded
+}
+
+// Add goes on with a piece from Later.
+func (s *Stream) Add(p *Piece) []byte {
+	s.crc = crc32.Update(s.crc, crc32.IEEETable, p.text)
+	s.size += uint32(len(p.text)) // the format counts modulo 2^32
+	return p.encoded
+}
+
+// End ends the stream.
+func (s *Stream) End() []byte {
+	end := binary.LittleEndian.AppendUint32(appendStored(nil, last, nil), s.crc)
+	return binary.LittleEndian.AppendUint32(end, s.size)
 }

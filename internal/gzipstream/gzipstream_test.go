@@ -13,14 +13,14 @@ import (
 )
 
 // The reader sees only what has been written so far. It fails if it needs more than that.
-func TestEveryWriteCanBeReadAtOnceAndTheStreamEndsWhole(t *testing.T) {
+func TestEveryPieceCanBeReadAtOnceAndTheStreamEndsWhole(t *testing.T) {
 	first := bytes.Repeat([]byte("the beginning "), 10_000)
-	beginning := gzipstream.Compress(first)
+	beginning := gzipstream.First(first)
 	random := rand.NewChaCha8([32]byte{})
 	for _, sizes := range [][]int{{}, {1, 3, 0, 4000}, {32_768, 65_534, 65_535, 65_536, 200_000, 1}} {
 		var wire bytes.Buffer
-		wire.Write(beginning.Bytes())
-		stream := beginning.Continue(&wire)
+		var stream gzipstream.Stream
+		wire.Write(stream.Begin(beginning))
 		require.Less(t, wire.Len(), len(first)/10)
 		reader, err := gzip.NewReader(&wire)
 		require.NoError(t, err)
@@ -34,12 +34,10 @@ func TestEveryWriteCanBeReadAtOnceAndTheStreamEndsWhole(t *testing.T) {
 		for _, size := range sizes {
 			text := make([]byte, size)
 			_, _ = random.Read(text)
-			written, err := stream.Write(text)
-			require.NoError(t, err)
-			require.Equal(t, size, written)
+			wire.Write(stream.Add(gzipstream.Later(text)))
 			expect(text)
 		}
-		require.NoError(t, stream.Close())
+		wire.Write(stream.End())
 		rest, err := io.ReadAll(reader)
 		require.NoError(t, err, "the trailer has the text's checksum and size")
 		require.Empty(t, rest)
