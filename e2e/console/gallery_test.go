@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -25,7 +26,10 @@ func TestGallery(t *testing.T) {
 	}
 	needBrowser(t)
 	for _, size := range []int{3, 30, 1000} {
-		t.Run(fmt.Sprint(size), func(t *testing.T) { photographRing(t, size) })
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			t.Parallel()
+			photographRing(t, size)
+		})
 	}
 }
 
@@ -46,6 +50,7 @@ func photographRing(t *testing.T, size int) {
 	f := startFleet(t, ringtest.IDs(size)...)
 	ringtest.Create(t, f.Admin, "sessions", ringtest.Timed(0), "a", "b")
 	p := open(t, f.URL, "#ring=store")
+	p.ctx = context.WithoutCancel(p.ctx) // this takes longer than a test may
 	photograph := func(state string) { p.photograph(fmt.Sprintf("%d-%s", size, state)) }
 	p.see("#headline", "Stable")
 	photograph("well")

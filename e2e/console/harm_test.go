@@ -57,10 +57,19 @@ func TestThePageFollowsTheHarmAsNodesAndCoordinatorsFail(t *testing.T) {
 	assert.Regexp(t, `^(\d+\.\d% of the keys are not|No key is) served`, p.text("main"))
 	p.screenshot("three-of-five-dead")
 
-	for _, coordinator := range s.coordinators {
-		coordinator.Stop()
-	}
+	lost := s.Members[2]
+	lost.Kill()
+	p.see("#verdict", "Coordinators: ", lost.Peer)
+	p.see("#served.bad", "are down.")
+
+	s.Members[1].Kill()
+	p.see("#outage", "no quorum")
 	p.see("#served", "It is not known whether keys are served.", "Last heard")
+	p.screenshot("no-quorum")
+	p.click(`#pages a[href="#page=coordinators"]`)
+	p.see("#coordinators .banner.bad", "The coordinators have no quorum.")
+	p.see("#coordinators li", lost.Peer+" down", s.Members[0].Peer+" up")
+	p.screenshot("coordinators")
 }
 
 func TestAPageThatIsOutOfContactDoesNotLookWell(t *testing.T) {

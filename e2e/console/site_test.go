@@ -14,50 +14,46 @@ import (
 
 	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/client/admin"
-	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/e2e/fleettest"
+	"github.com/ringward/ringward/e2e/membertest"
 	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/internal/addrtest"
-	"github.com/ringward/ringward/ringtest"
-	"github.com/ringward/ringward/server"
+	"github.com/ringward/ringward/ringstore/peercert"
 )
 
-// site is Ringward as it is deployed: three coordinators that ask for credentials, behind an nginx that provides TLS.
+// site is Ringward as it is deployed: a cluster of three coordinators that ask for credentials, behind
+// an nginx that provides TLS. Each is a process.
 type site struct {
-	t            *testing.T
-	coordinators []*ringtest.Server
-	// url is nginx's, and endpoints are the coordinators' own.
-	url       string
-	endpoints []string
-	token     string
-	admin     *admin.Client
+	*membertest.Cluster
+	t *testing.T
+	// url is nginx's.
+	url   string
+	token string
+	admin *admin.Client
 }
 
 func startSite(t *testing.T) *site {
 	fleettest.Program(t, "nginx")
 	credentials := filepath.Join(t.TempDir(), "credentials")
-	s := &site{t: t, token: addCredential(t, credentials, "omar", access.Operator)}
-	s.coordinators = startCoordinators(t, func(c *server.Config) {
-		c.CredentialsFile = credentials
-		c.BehindTLSProxy = true
-	})
-	for _, coordinator := range s.coordinators {
-		s.endpoints = append(s.endpoints, coordinator.URL)
+	s := &site{Cluster: membertest.New(t), t: t, token: addCredential(t, credentials, "omar", access.Operator)}
+	certs := t.TempDir()
+	for _, m := range s.Members {
+		issued, err := peercert.Issue(certs, []string{m.Peer})
+		require.NoError(t, err)
+		m.Flags = []string{"--credentials", credentials, "--behind-tls-proxy", "--peer-certs", string(issued[0].Dir)}
+		m.Admin = s.dial(m.URL)
 	}
-	var err error
-	s.admin, err = admin.New(admin.Config{Endpoints: s.endpoints, Token: s.token})
-	require.NoError(t, err)
-	t.Cleanup(s.admin.Close)
-	s.url = startNginx(t, s.endpoints)
+	s.Start()
+	s.admin = s.dial(s.URLs()...)
+	s.url = startNginx(t, s.URLs())
 	return s
 }
 
-func startCoordinators(t *testing.T, adjust func(*server.Config)) (started []*ringtest.Server) {
-	etcd := etcdtest.Lone(t)
-	for range 3 {
-		started = append(started, ringtest.Start(t, adjust, func(c *server.Config) { c.Store.Endpoints = []string{etcd.URL} }))
-	}
-	return started
+func (s *site) dial(urls ...string) *admin.Client {
+	client, err := admin.New(admin.Config{Endpoints: urls, Token: s.token})
+	require.NoError(s.t, err)
+	s.t.Cleanup(client.Close)
+	return client
 }
 
 // addCredential returns the new token.
@@ -115,5 +111,5 @@ func writeCertificate(t *testing.T) (certFile, keyFile string) {
 func (s *site) startNode(id string) *processtest.Process {
 	program := processtest.Build(s.t, "github.com/ringward/ringward/examples/kv/cmd/kv")
 	return processtest.Spawn(s.t, "env", "RINGWARD_TOKEN="+s.token,
-		program, "--server", strings.Join(s.endpoints, ","), "--id", id, "--listen", addrtest.Loopback(), "--dir", s.t.TempDir())
+		program, "--server", strings.Join(s.URLs(), ","), "--id", id, "--listen", addrtest.Loopback(), "--dir", s.t.TempDir())
 }
