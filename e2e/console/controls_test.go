@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringtest"
 )
 
@@ -49,10 +50,12 @@ func TestCordonDrainAndUncordonByNodeAndZone(t *testing.T) {
 	p.see("#nodes [data-key=n1]", "up")
 }
 
-func TestSettingsAndPauseDuringAMove(t *testing.T) {
+func TestSettingsPauseAndRepairDuringAMove(t *testing.T) {
 	needBrowser(t)
 	f := startFleet(t, ringtest.IDs(3)...)
-	f.grant("n4")
+	granted, err := f.Admin.Grant(ringtest.Context(t), "store", "n4", lease.Claim{Storage: "disk of n4", Repairs: true}, 0)
+	require.NoError(t, err)
+	f.leases["n4"] = granted.ID
 	p := open(t, f.URL, "")
 	p.click("#outside button")
 	p.fill("[name=addr]", "n4.test:80"+kb.Enter)
@@ -85,4 +88,13 @@ func TestSettingsAndPauseDuringAMove(t *testing.T) {
 	p.click("[data-action=unpause]")
 	p.runPlan("start waves again")
 	p.see("#controls", "Pause…")
+
+	// Only n4 takes part in a repair, and it never reports.
+	p.click("#repair button")
+	p.click("#confirm-run")
+	p.see("#verdict", "Repair 1 is running: 0% compared.")
+	p.see("#repair", "n1 takes no part in repair")
+	p.click("[data-action=abort-repair]")
+	p.click("#confirm-run")
+	p.see("#repair", "aborted")
 }

@@ -37,6 +37,7 @@ func TestGallery(t *testing.T) {
 func (p *page) photograph(name string) {
 	for _, width := range []int64{375, 1280} {
 		p.legibleAt(width)
+		eval[bool](p, "scrollTo(0, 0), true")
 		for _, scheme := range []string{"dark", "light"} {
 			p.colorScheme(scheme)
 			png, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))

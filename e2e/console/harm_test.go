@@ -107,17 +107,22 @@ func TestAllRingsAreListedWorstFirst(t *testing.T) {
 	ringtest.Create(t, f.Admin, "paused", ringtest.Timed(0), "a")
 	ringtest.Run(t, f.Admin, "paused", change.Pausing(true))
 	ringtest.Create(t, f.Admin, "worst", ringtest.Timed(0), "a", "b")
-	ringtest.Run(t, f.Admin, "worst", markDown("b"))
+	cordonedAndDown := markDown("b")
+	cordonedAndDown.Cordon = []string{"b"}
+	cordonedAndDown.Settings = &change.Tuning{EvictAfter: new(ring.Duration(time.Second))}
+	ringtest.Run(t, f.Admin, "worst", cordonedAndDown)
 	f.Config.CertFile, f.Config.KeyFile = writeCertificate(t)
 	f.Restart()
 
 	p := open(t, "https://"+f.Config.Listen, "")
 	p.see("#served.bad", "50.0% of the keys are not served.") // with no ring named, the worst is shown
+	p.see("#served", "Not removed: b.", "cordoned")
 	p.see("#pages", "All rings 1 degraded")
 	p.click(`#pages a[href="#page=rings"]`)
 	p.see("#ring-list .banner.bad", "1 of 4 rings")
 	p.see("#ring-list h3", "worst unavailable store degraded paused served paused a-cache served")
 	p.see("#ring-list", "50.0% of the keys are not served. Node b is down.")
+	assert.Equal(t, "Choose a ring", eval[string](p, `document.querySelector("#rings").value`))
 	p.allNamed()
 	p.click("[data-key=a-cache] a")
 	p.see("#served.good", "Every key is served.")

@@ -63,10 +63,12 @@ func TestLongIDsAreLegibleOnEveryScreen(t *testing.T) {
 	p.see("#headline", "Moving")
 	p.see("#load", long)
 	p.see("#legend", "(clear)")
-	p.legibleAt(1280, 800, 390, 320)
 	p.screenshot("long-ids")
+	p.legibleAt(1280, 800, 390, 320)
 
 	p.click(fmt.Sprintf("[data-action=maintain][data-node=%s]", long))
+	p.see("#stoppable", "stop now")
+	p.screenshot("maintain")
 	p.click("[data-step=drain]")
 	p.see("#plan", "would be copied")
 	p.legibleAt(320)
@@ -99,6 +101,7 @@ func TestNodesThatNeedAttentionComeFirst(t *testing.T) {
 	p.fill("#rings", "f")
 	p.see("#nodes", "Need attention 1 node n30", "Others 29 nodes") // and so the filter is gone
 	assert.Empty(t, p.coloursWithoutLegend(), "30 nodes in no zone")
+	p.screenshot("no-zones")
 	eval[string](p, `location.hash = "ring=flat&node=n31"`)
 	p.see("#nodes", "n31 is not a member")
 }

@@ -50,7 +50,7 @@ function changeItem(change, mayChange) {
     h("p", {}, badge(state, toneOfState[state]), " ", h("strong", {}, summary)),
     quietParagraph(`Change ${id}, asked ${shortTime(asked)} `, whoAndWhy(change)),
     progressOf(change),
-    change.held_up && h("p", { class: "error" }, change.held_up.title),
+    change.held_up && h("p", { class: "toned warn" }, change.held_up.title),
     change.taking_back && h("p", { class: "error" }, `Being taken back: ${change.taking_back}`),
     error && h("p", { class: "error" }, sentence(error)),
     !ended && !phase && waitList(change.waiting_on),

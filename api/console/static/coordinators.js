@@ -1,7 +1,7 @@
 // The page of the coordinators' own cluster. The words are the server's.
 
 import { $, h, show } from "./dom.js";
-import { fullTime } from "./format.js";
+import { fullTime, sentence } from "./format.js";
 import { badge, quietParagraph, spaced } from "./parts.js";
 import { withCommands } from "./problems.js";
 
@@ -13,7 +13,7 @@ function memberItem({ peer, role, url, version, up, leader, self, problem, certi
   const badges = [up ? badge("up", problem ? "warn" : "good") : badge("down", "bad"), leader && badge("leader"), role === "learner" && badge("catching up", "busy")];
   const facts = [peer && url, version && `version ${version}`, expires && `certificate until ${fullTime(expires)}`, self && "gave this answer"];
   const title = h("h3", {}, h("bdi", {}, peer || url || "This coordinator"), " ", spaced(badges));
-  return h("li", {}, h("div", {}, title, quietParagraph(facts.filter(Boolean).join(" · "))), problem && h("p", {}, withCommands(problem)));
+  return h("li", {}, h("div", {}, title, quietParagraph(facts.filter(Boolean).join(" · "))), problem && h("p", {}, withCommands(sentence(problem))));
 }
 
 // renderCoordinators takes null if no coordinator has answered.

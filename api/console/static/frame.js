@@ -36,8 +36,9 @@ function renderRingChooser() {
   const names = model.ringNames ?? [];
   const options = names.map((name) => h("option", { value: name }, damageOf(name) ? `${name} (damaged)` : name));
   $("rings").hidden = needsSignIn() || names.length === 0;
-  show($("rings"), !model.ring && h("option", { value: "" }, "Choose a ring"), options);
-  $("rings").value = names.includes(view().ring) ? view().ring : "";
+  show($("rings"), !model.ring && h("option", { disabled: true }, "Choose a ring"), options);
+  $("rings").selectedIndex = 0;
+  if (names.includes(view().ring)) $("rings").value = view().ring;
 }
 
 function pageLink(page, label, warning) {
@@ -72,7 +73,8 @@ function renderContact() {
   const contact = isCutOff ? badge("Out of contact", "bad") : badge("Live", "good");
   show($("contact"), !needsSignIn() && contact);
   const age = liveAt > 0 && ` What you see is from ${shortTime(liveAt)}.`;
-  $("outage").hidden = !isCutOff;
+  const isSaidBelow = view().page === "coordinators" && problem?.status === 503 && model.cluster?.state === "unavailable";
+  $("outage").hidden = !isCutOff || isSaidBelow;
   show($("outage"), isCutOff && [h("strong", {}, `${sentence(problem.message)}. `), "Trying again.", age]);
   document.body.classList.toggle("stale", isCutOff);
 }

@@ -108,7 +108,9 @@ const headingRow = (...title) => h("tr", { class: "zone" }, h("th", { scope: "ro
 function attentionBody(nodes, options) {
   const shown = mostUrgent(nodes.toSorted(byID), options.isAbridged ? maxRows : Infinity);
   const rows = shown.map((node) => nodeRow(node, options, node.zone || node.addr));
-  return h("tbody", { class: "attention" }, headingRow("Need attention ", groupSize(rows.length, nodes)), rows);
+  const isAnyUnwell = nodes.some((node) => node.states.some(({ tone }) => tone === "bad" || tone === "warn"));
+  const title = isAnyUnwell ? "Need attention " : "Joining, leaving or cordoned ";
+  return h("tbody", {}, headingRow(title, groupSize(rows.length, nodes)), rows);
 }
 
 // zoneBodies has the zones in which a node matches the filter, with rows for those of them that are listed.

@@ -9,6 +9,7 @@ import { model } from "./model.js";
 import { badge, bar, nodeLink, quietParagraph, whoAndWhy } from "./parts.js";
 import { foldedList } from "./problems.js";
 
+const maxProblems = 100;
 const toneOfState = { running: "busy", done: "good", incomplete: "warn", aborted: "warn" };
 
 // asked is the action that the dialog asks about, as act takes it.
@@ -21,11 +22,13 @@ function details(repair) {
   const { id, of, state, done, asked, ended, purged } = repair;
   const progress = { role: "progressbar", "aria-label": `Repair ${id}`, "aria-valuenow": String(Math.floor(100 * done)) };
   const figures = [`${percent(done)} compared`, `${bytes(repair.bytes)} sent`, purged && `${count(purged, "delete")} purged`];
-  const troubled = repair.nodes.filter((node) => node.problem).map((node) => h("li", {}, nodeLink(node.id), " ", node.problem));
+  const troubled = repair.nodes.filter((node) => node.problem);
+  const problemItems = troubled.slice(0, maxProblems).map((node) => h("li", {}, nodeLink(node.id), " ", node.problem));
+  if (troubled.length > maxProblems) problemItems.push(h("li", {}, `and ${troubled.length - maxProblems} more`));
   return [
     h("p", {}, badge(state, toneOfState[state]), " ", figures.filter(Boolean).join(", ")),
     state === "running" && h("div", progress, bar({ value: done, colour: "moving" })),
-    foldedList(`Problems of ${count(troubled.length, "node")}`, troubled),
+    foldedList(`Problems of ${count(troubled.length, "node")}`, problemItems),
     quietParagraph(`Repair ${id}`, of && ` of ${shortList(of)}`, `, asked ${shortTime(asked)} `, whoAndWhy(repair), ended && `; ended ${shortTime(ended)}`),
   ];
 }
