@@ -107,10 +107,9 @@ func TestAllRingsAreListedWorstFirst(t *testing.T) {
 	ringtest.Create(t, f.Admin, "paused", ringtest.Timed(0), "a")
 	ringtest.Run(t, f.Admin, "paused", change.Pausing(true))
 	ringtest.Create(t, f.Admin, "worst", ringtest.Timed(0), "a", "b")
-	cordonedAndDown := markDown("b")
-	cordonedAndDown.Cordon = []string{"b"}
-	cordonedAndDown.Settings = &change.Tuning{EvictAfter: new(ring.Duration(time.Second))}
-	ringtest.Run(t, f.Admin, "worst", cordonedAndDown)
+	evicting := &change.Tuning{EvictAfter: new(ring.Duration(time.Second))}
+	ringtest.Run(t, f.Admin, "worst", change.Batch{Cordoning: change.Cordoning{Cordon: []string{"b"}}, Settings: evicting})
+	ringtest.Run(t, f.Admin, "worst", markDown("b"))
 	f.Config.CertFile, f.Config.KeyFile = writeCertificate(t)
 	f.Restart()
 

@@ -70,7 +70,7 @@ func TestLongIDsAreLegibleOnEveryScreen(t *testing.T) {
 	p.see("#stoppable", "stop now")
 	p.screenshot("maintain")
 	p.click("[data-step=drain]")
-	p.see("#plan", "would be copied")
+	p.see("#plan", "is drained")
 	p.legibleAt(320)
 }
 

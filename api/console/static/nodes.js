@@ -13,6 +13,8 @@ const maxAtAGlance = 10;
 const maxRows = 36;
 const otherRows = 9;
 const maxZones = 12;
+// A longer id gets a line of its own.
+const maxIDInColumn = 40;
 
 const columns = [
   ["Node"],
@@ -74,15 +76,19 @@ function maintainButton(kind, name) {
 
 function nodeRow(node, { scale, isPresent, mayChange }, detail = node.addr) {
   const shareBar = bar({ value: node.share / scale, after: node.after / scale, mark: node.target / scale, colour: node.colour });
+  const name = [nodeLink(node.id), " ", h("bdi", { class: "quiet addr optional" }, detail)];
   const cells = [
-    h("th", { scope: "row" }, nodeLink(node.id), " ", h("bdi", { class: "quiet addr optional" }, detail)),
     h("td", { class: "state" }, stateLabels(node.states)),
     h("td", { class: "number optional" }, node.weight),
     h("td", { class: "chart" }, shareBar),
     shareCells(node),
     isPresent && h("td", { class: "number actions" }, mayChange && editButton(node), maintainButton("node", node.id)),
   ];
-  return h("tr", { "data-key": node.id, "aria-current": node.isChosen && "true" }, cells);
+  const current = node.isChosen && "true";
+  const row = (...content) => h("tr", { "data-key": node.id, "aria-current": current }, content);
+  if (node.id.length <= maxIDInColumn) return row(h("th", { scope: "row" }, name), cells);
+  const figures = h("tr", { class: "continued", "aria-current": current }, h("td"), cells);
+  return [row(h("th", { scope: "row", colspan: columns.length + 1 }, name)), figures];
 }
 
 const groupSize = (rowCount, nodes) => h("span", { class: "quiet" }, rowCount < nodes.length && `${rowCount} of `, count(nodes.length, "node"));
