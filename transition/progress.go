@@ -25,6 +25,9 @@ func (s *State) WithProgress(statuses []change.Status, now time.Time) []change.S
 		case begun != nil:
 			status.Progress = s.progressOf(begun, waveProgress{waits: len(status.WaitingOn) > 0}, now)
 		}
+		if status.Progress != nil {
+			status.Progress.Text = status.Progress.InWords()
+		}
 		status.HeldUp = s.heldUp(status, now)
 	}
 	return statuses

@@ -40,8 +40,11 @@ func secondOfFourWaves(t *testing.T, handoff ring.Handoff, phase ring.Phase) *tr
 	return s
 }
 
+// progressAt returns the figures without their words.
 func progressAt(s *transition.State, second float64, waits ...change.Wait) change.Progress {
-	return *s.WithProgress([]change.Status{{Cause: change.Cause{ID: 1}, WaitingOn: waits}}, intoWave(second))[0].Progress
+	p := *s.WithProgress([]change.Status{{Cause: change.Cause{ID: 1}, WaitingOn: waits}}, intoWave(second))[0].Progress
+	p.Text = ""
+	return p
 }
 
 func TestProgressOfACopy(t *testing.T) {

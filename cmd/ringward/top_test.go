@@ -41,8 +41,8 @@ HASH                 RATE  PARTITION  OWNER  KEY
 9223372036854775808  800   1          b      star\x1b[2J...
 7                    2.5   0          a      -
 
-Key star\x1b[2J... alone exceeds a node's fair share, so moving it would not help.
-Spread reads over replicas, coalesce or cache them, or split the key.
+Key star\x1b[2J... is too hot.
+Such a key alone exceeds a node's fair share, so moving it would not help. Spread reads over replicas, coalesce or cache them, or split the key.
 `, top(exitDone))
 	assert.Contains(t, top(exitDone, "--json"), `"too_hot": true`)
 }

@@ -40,7 +40,7 @@ func TestHeldUpMeansNoProgress(t *testing.T) {
 		p.see("#activity", failure)
 	}
 	p.see("#headline", "Held up in transfer: join n4")
-	assert.Regexp(t, `no progress for (\d\d s|\d min)`, p.text("#activity"))
+	assert.Regexp(t, `no progress for (\d\ds|\dm)`, p.text("#activity"))
 	p.see("#activity", "Cannot start")
 
 	// The phase is as old as before, and now the copy is healthy.

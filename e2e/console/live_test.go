@@ -68,7 +68,7 @@ func TestPageSaysWhatMovesAndWhyItWaits(t *testing.T) {
 	f.acknowledge(ring.Announce)
 	epoch := f.acknowledge(ring.Transfer)
 	f.report("n7", lease.Report{Ack: epoch, Progress: 30, Total: 120, Bytes: 1_234_567})
-	p.see("#activity", "node n7 has not finished copying (25% done)", "25% done, 1.23 MB copied", "more room for the sale", "n1 → n7", "n4 → n7")
+	p.see("#activity", "node n7 has not finished copying (25% done)", "25% done, 1.2 MB copied", "more room for the sale", "n1 → n7", "n4 → n7")
 	p.see("[aria-current=step]", "transfer")
 	p.see("#headline", "Moving replicas of 33.3% of the keys: join n7")
 	p.see("#nodes", "joining 1 0% → 33.3% 33.3%")

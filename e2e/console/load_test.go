@@ -60,7 +60,7 @@ func TestLoadAndHotKeys(t *testing.T) {
 	unnamed := traffic.KeyRate{Hash: new(ring.Token(12345678901234567890)), Rate: 100}
 	reportHot(t, s, named("celebrity", 800), named("home", 100), unnamed)
 	owner, _ := r.Owner("celebrity")
-	p.see("#load", "celebrity alone exceeds a node's fair share", "celebrity too hot "+owner.ID, "80%", "hash 12345678…")
+	p.see("#load", "celebrity is too hot. Such a key alone exceeds a node's fair share", "celebrity too hot "+owner.ID, "80%", "hash 12345678…")
 	assert.Regexp(t, "^"+owner.ID+" ", p.text(`[aria-label="Load by node"] tbody`), "the busiest comes first")
 	assert.Equal(t, 1, p.count("#load .badge"))
 	p.see("#verdict", "1 key too hot")

@@ -64,7 +64,7 @@ func TestSmallThingsSayWhatIsSo(t *testing.T) {
 	p := open(t, s.URL, "#ring=moving")
 
 	// What is planned is not called copied, and a wait is in local time.
-	p.see("#activity", "20% of all replicas to copy", "overlap of 1h0m0s is running, until ")
+	p.see("#activity", "20% of all replicas to copy", "overlap of 1h0m0s is running, until ", "0% done, about 1h59m")
 	assert.NotRegexp(t, `\d{4}-\d\d-\d\dT`, p.text("#board"))
 
 	// Back takes a dialog and the search text along.

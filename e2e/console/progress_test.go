@@ -2,7 +2,6 @@ package console_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -32,16 +31,7 @@ func TestPageFollowsWavesAndAPause(t *testing.T) {
 	f.report("n7", lease.Report{Ack: epoch, Copied: epoch, Bytes: 5e9})
 	f.acknowledge(ring.Cutover)
 	p.see("#headline", "Paused: join n7")
-	p.see("#activity", "Between waves", "5 GB copied", "paused")
+	p.see("#activity", "Between waves", "5.0 GB copied", "paused")
 	assert.Equal(t, 1, p.count("[role=progressbar]"))
 	p.screenshot("paused")
-}
-
-func TestPageShowsTheTimeLeft(t *testing.T) {
-	needBrowser(t)
-	s := ringtest.Start(t)
-	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(time.Hour), "a")
-	_, err := s.Admin.Submit(ringtest.Context(t), "cache", ringtest.Join("b"), 0)
-	require.NoError(t, err)
-	open(t, s.URL, "").see("#activity", "0% done, about 1 h 59 min left")
 }

@@ -21,6 +21,9 @@ func TestTheFirstThingIsWhetherEveryKeyIsServed(t *testing.T) {
 	p.see("#route", "Owner")
 	assert.NotContains(t, p.text("#route"), "Down")
 
+	f.grant("idle")
+	p.see("#outside", "1 running node outside the ring", "idle has not asked to join", "ringward join store idle=ADDR")
+
 	f.stop("n2")
 	p.see("#served.warn", "Every key is served, but 100.0% of them lack a replica.", "Node n2 is down.", "ringward replace store")
 	p.see("#route", "Down n2")
@@ -57,12 +60,4 @@ func TestAFailingAcquireIsShownInAStableEpoch(t *testing.T) {
 
 	f.report("n1", lease.Report{Ack: epoch})
 	p.see("#served.good", "Every key is served.")
-}
-
-func TestRunningNodesThatAreNoMembersAreListed(t *testing.T) {
-	needBrowser(t)
-	f := startFleet(t, ringtest.IDs(3)...)
-	f.grant("idle")
-	p := open(t, f.URL, "")
-	p.see("#outside", "1 running node outside the ring", "idle has not asked to join", "ringward join store idle=ADDR")
 }

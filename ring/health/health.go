@@ -14,7 +14,7 @@ type Report struct {
 // Problem is one reason for which keys are unavailable or degraded. A key may have
 // several, so the problems' fractions can add up to more than the report's.
 type Problem struct {
-	Cause       Cause       `json:"cause" enum:"empty,too_few_owners,down,lapsed,wiped,rebuilding,ahead,starting,new_address,lagging,changing_owner,acquire_fails,catching_up"`
+	Cause       Cause       `json:"cause" enum:"empty,too_few_owners,down,lapsed,wiped,rebuilding,ahead,starting,stopping,new_address,lagging,changing_owner,acquire_fails,catching_up"`
 	Nodes       []string    `json:"nodes,omitempty" doc:"The nodes that have the problem."`
 	Unavailable float64     `json:"unavailable" doc:"The fraction of the hash space that has this problem and is unavailable."`
 	What        string      `json:"what" doc:"What is wrong, in a sentence."`

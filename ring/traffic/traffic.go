@@ -59,6 +59,7 @@ type Load struct {
 	Rate      float64        `json:"rate" doc:"All load."`
 	Imbalance float64        `json:"imbalance" doc:"The highest ratio of a node's rate to its fair share, or to what one owner serves of the hottest partition where that is larger. Above 1.05, a rebalance may help."`
 	Balancing string         `json:"balancing,omitempty" doc:"In words, what the coordinator does about the imbalance, or why it waits."`
+	Advice    string         `json:"advice,omitempty" doc:"In words, what to do about the keys that are too hot. Absent if none is."`
 
 	Nodes      []NodeLoad     `json:"nodes" doc:"By id."`
 	Partitions []HotPartition `json:"partitions" doc:"The hottest first, at most 32."`

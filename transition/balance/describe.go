@@ -17,7 +17,7 @@ func Describe(r *ring.Ring, reports []*Report, sample Sample, drained ...string)
 	for _, n := range loads.Nodes {
 		nodes = append(nodes, traffic.NodeLoad{ID: n.ID, Rate: rounded(n.Load), Fair: rounded(n.Fair)})
 	}
-	return traffic.Load{
+	load := traffic.Load{
 		Epoch:      r.Epoch(),
 		BalanceBy:  r.Settings().BalanceBy,
 		Reporters:  len(reports),
@@ -27,6 +27,11 @@ func Describe(r *ring.Ring, reports []*Report, sample Sample, drained ...string)
 		Partitions: hotPartitions(r, sample.Rates),
 		Keys:       hotKeys(r, reports, loads),
 	}
+	if len(load.Keys) > 0 && load.Keys[0].TooHot {
+		load.Advice = "Such a key alone exceeds a node's fair share, so moving it would not help. " +
+			"Spread reads over replicas, coalesce or cache them, or split the key."
+	}
+	return load
 }
 
 // hotPartitions returns the hottest partitions first. It keeps a short list

@@ -4,7 +4,7 @@ import { $, h, show } from "./dom.js";
 import { bytes, count, duration, fullTime, percent, sentence, shortList } from "./format.js";
 import { waitText } from "./parts.js";
 import { withCommands } from "./problems.js";
-import { progressText } from "./progress.js";
+import { showTitle } from "./title.js";
 import { link, linkToPage, view } from "./view.js";
 
 function firstWait({ waiting_on: waits }) {
@@ -15,7 +15,7 @@ function firstWait({ waiting_on: waits }) {
 function howFar(ring, change) {
   if (!change?.progress) return change && firstWait(change);
   const limit = ring.copy_rate ? ` Each node is held to ${bytes(ring.copy_rate)}/s.` : "";
-  return `${progressText(change.progress)}.${limit}`;
+  return `${change.progress.text}.${limit}`;
 }
 
 // A verdict is {tone, title, why}. This one is for a ring with a transition or an open change.
@@ -104,7 +104,7 @@ function presentControls({ live: { ring }, openChanges }, mayChange) {
   ];
 }
 
-// tabTitle puts the worst first, since a tab shows only a few words.
+// tabTitle is the worst that there is to say.
 function tabTitle({ degraded, availability }, title, isLive) {
   if (!isLive) return "Out of contact";
   return degraded > 0 ? availability : title;
@@ -115,7 +115,7 @@ export function renderBanner(state, { cluster, isLive, mayChange }) {
   const { tone, title, why } = state.past ? pastVerdict(state.past) : presentVerdict(state, faults);
   const isPresent = !state.past?.ring;
   $("verdict").className = tone;
-  document.title = `${tabTitle(state.condition, title, isLive)} · ${state.name} · Ringward`;
+  showTitle(tabTitle(state.condition, title, isLive));
   show($("headline"), isPresent && !isLive && "Last heard: ", title);
   show($("reasons"), why && h("p", {}, why), isPresent && [repairNote(state.condition), faults.length > 0 && h("ul", { class: "faults" }, faults)]);
   show($("controls"), view().epoch ? pastControls(state.past, mayChange) : presentControls(state, mayChange));

@@ -4,6 +4,7 @@ import { $, h, show } from "./dom.js";
 import { fullTime, sentence } from "./format.js";
 import { badge, quietParagraph, spaced } from "./parts.js";
 import { withCommands } from "./problems.js";
+import { showTitle } from "./title.js";
 
 export const toneOfCluster = { ok: "good", degraded: "warn", unavailable: "bad" };
 
@@ -21,7 +22,7 @@ export function renderCoordinators(cluster) {
   const title = titleOfState[cluster?.state] ?? "It is not known how the coordinators are.";
   const words = cluster?.verdict ?? cluster?.refusal;
   const members = (cluster?.members ?? []).toSorted((a, b) => a.up - b.up || Boolean(b.problem) - Boolean(a.problem));
-  document.title = `${title} · Ringward`;
+  showTitle(title);
   show(
     $("coordinators"),
     h("div", { class: `banner ${toneOfCluster[cluster?.state] ?? ""}` }, h("h2", { "aria-live": "polite" }, title), words && h("p", {}, withCommands(words))),

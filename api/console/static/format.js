@@ -48,12 +48,6 @@ export const goDuration = (text) => text.replace(/\d+\.\d+/, (number) => threeDi
 // withoutZeros writes 24h0m0s as 24h.
 export const withoutZeros = (text) => text.replace(/(?<=\dm)0s$/, "").replace(/(?<=\dh)0m$/, "");
 
-// parseGoDuration returns the milliseconds of a duration in whole seconds, such as 1h2m3s.
-export function parseGoDuration(text = "") {
-  const msIn = { h: 3_600_000, m: 60_000, s: 1000 };
-  return sum([...text.matchAll(/(\d+)([hms])/g)], ([, number, unit]) => number * msIn[unit]);
-}
-
 // bytes shows 1234567 as "1.23 MB".
 export function bytes(n) {
   const units = ["B", "kB", "MB", "GB", "TB", "PB"];

@@ -7,6 +7,7 @@ import { sentence, shortTime } from "./format.js";
 import { damageOf, model, needsSignIn, restart } from "./model.js";
 import { badge } from "./parts.js";
 import { describeSettings, renderRingList, troubleOf } from "./ringlist.js";
+import { showTitle } from "./title.js";
 import { linkToPage, view } from "./view.js";
 
 function noRingMessage(ringNames) {
@@ -106,17 +107,12 @@ export function renderFrame() {
 
   const page = pageInView();
   for (const id of ["welcome", "ring-list", "coordinators", "board"]) $(id).hidden = id !== page;
-  document.title = "Ringward";
+  showTitle();
   if (page === "welcome") show($("welcome"), noRingMessage(model.ringNames));
   if (page === "ring-list") renderRingList(model, !model.problem);
   if (page === "coordinators") renderCoordinators(model.problem?.status === 0 ? null : model.cluster);
   return page === "board";
 }
-
-// A hidden tab fetches nothing, so its title must not go on saying that all is well.
-document.addEventListener("visibilitychange", () => {
-  if (document.hidden) document.title = [view().ring, "Ringward"].filter(Boolean).join(" · ");
-});
 
 $("rings").addEventListener("change", ({ target }) => location.assign(linkToPage({ ring: target.value })));
 

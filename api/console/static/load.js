@@ -40,7 +40,7 @@ function keyLink({ key, hash, partial }) {
 
 function keyRow(hotKey, totalRate) {
   const cells = [
-    h("th", { scope: "row" }, keyLink(hotKey), " ", hotKey.too_hot && badge("too hot", "bad")),
+    h("th", { scope: "row" }, keyLink(hotKey), " ", hotKey.too_hot && badge("too hot", "warn")),
     h("td", {}, hotKey.owner && nodeLink(hotKey.owner)),
     h("td", { class: "number" }, perSecond(hotKey.rate)),
     h("td", { class: "number quiet" }, percent(hotKey.rate / totalRate)),
@@ -56,9 +56,8 @@ function hottestKeys(load) {
 
 function details(load) {
   const tooHot = load.keys.find((hotKey) => hotKey.too_hot);
-  const advice = " alone exceeds a node's fair share, so moving it would not help. Cache it, read it from all its replicas, or split it.";
   return [
-    tooHot && h("p", { class: "note bad" }, keyLink(tooHot), advice),
+    tooHot && h("p", { class: "note warn" }, keyLink(tooHot), " is too hot. ", load.advice),
     load.balancing && quietParagraph(sentence(load.balancing)),
     busiestNodes(load.nodes),
     load.keys.length > 0 && hottestKeys(load),

@@ -12,6 +12,8 @@ import { proposeBatch } from "./propose.js";
 import { repairButton } from "./repair.js";
 
 const dialog = $("maintain");
+// An answer is taken down once the next one has been awaited for this long.
+const slowAnswerMs = 2000;
 
 // Each step's name is also the field of a batch that asks for it.
 const steps = [
@@ -44,10 +46,11 @@ async function askWhetherItCanStop(ringName) {
   if (askedAbout === subject) return;
   const asked = subject;
   askedAbout = asked;
-  const answer = await get(ringPath(ringName, "stoppable"), asked).then(stopVerdict, (error) => unknownVerdict(error.message));
-  if (asked !== subject) return;
-  askedAbout = null;
-  show($("stoppable"), answer);
+  const showAnswer = (answer) => asked === subject && show($("stoppable"), answer);
+  const slowTimer = setTimeout(() => showAnswer(unknownVerdict("the server is slow to answer")), slowAnswerMs);
+  showAnswer(await get(ringPath(ringName, "stoppable"), asked).then(stopVerdict, (error) => unknownVerdict(error.message)));
+  clearTimeout(slowTimer);
+  if (asked === subject) askedAbout = null;
 }
 
 function facts(members, problems) {

@@ -135,11 +135,20 @@ async function fetchRound() {
   if (ring.epochs.olderBefore || ring.isStale) isRoundWanted = true;
 }
 
+// patience says how long the page may go on looking live while a round runs, and why it then stops.
+// What a hidden tab or a sleeping computer has kept is too old already.
+function patience() {
+  const hasSlept = model.liveAt > 0 && Date.now() - model.liveAt > slowRoundMs;
+  if (hasSlept) return { ms: viewGraceMs, why: "this page has been asleep, and the server has yet to answer" };
+  return { ms: slowRoundMs, why: "the server is slow to answer" };
+}
+
 async function runRound(render) {
+  const { ms, why } = patience();
   const slowTimer = setTimeout(() => {
-    model.problem ??= new Problem(0, "the server is slow to answer");
+    model.problem ??= new Problem(0, why);
     render();
-  }, slowRoundMs);
+  }, ms);
   try {
     await fetchRound();
     model.problem = null;

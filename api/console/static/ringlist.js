@@ -4,6 +4,7 @@ import { $, h, show } from "./dom.js";
 import { count, percent, sentence } from "./format.js";
 import { toneOf, worstFirst } from "./harm.js";
 import { badge, quietParagraph, spaced } from "./parts.js";
+import { showTitle } from "./title.js";
 import { linkToPage } from "./view.js";
 
 const wordOfTone = { good: "served", warn: "degraded", bad: "unavailable" };
@@ -42,7 +43,7 @@ const damagedItem = ({ name, error }) => item(name, badge("damaged", "bad"), `${
 
 export function renderRingList({ rings, damaged }, isLive) {
   const { tone, title } = isLive ? troubleOf(rings, damaged) : { tone: "", title: "It is not known whether keys are served." };
-  document.title = `${title} · Ringward`;
+  showTitle(title);
   show(
     $("ring-list"),
     h("div", { class: `banner ${tone}` }, h("h2", { "aria-live": "polite" }, title)),

@@ -3,35 +3,11 @@ package render
 import (
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"strings"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
-
-	"github.com/ringward/ringward/cmd/ringward/internal/output"
-	"github.com/ringward/ringward/ring/change"
 )
-
-// progressText puts a change's progress in words, such as "41% done, 1.2 GB copied at 50 MB/s, about 35s left".
-func progressText(p change.Progress) string {
-	parts := []string{fmt.Sprintf("%.0f%% done", math.Floor(100*p.Done))}
-	switch {
-	case p.Rate > 0:
-		parts = append(parts, fmt.Sprintf("%s copied at %s/s", humanize.Bytes(p.Bytes), humanize.Bytes(p.Rate)))
-	case p.Bytes > 0:
-		parts = append(parts, humanize.Bytes(p.Bytes)+" copied")
-	}
-	if p.Left > 0 {
-		parts = append(parts, "about "+output.Duration(time.Duration(p.Left))+" left")
-	}
-	if p.Idle > 0 {
-		parts = append(parts, "no progress for "+output.Duration(time.Duration(p.Idle)))
-	}
-	return strings.Join(parts, ", ")
-}
 
 // bar is a line at the bottom of a terminal that is drawn again in place.
 type bar struct {

@@ -24,7 +24,7 @@ func Load(w io.Writer, ringName string, load traffic.Load) error {
 			return err
 		}
 	}
-	return hotKeys(w, load.Keys)
+	return hotKeys(w, load.Keys, load.Advice)
 }
 
 // loadByNode starts with the node that is furthest above its fair share.
@@ -42,7 +42,7 @@ func loadByNode(w io.Writer, load traffic.Load) error {
 }
 
 // hotKeys takes the keys hottest first.
-func hotKeys(w io.Writer, keys []traffic.HotKey) error {
+func hotKeys(w io.Writer, keys []traffic.HotKey, advice string) error {
 	if len(keys) == 0 {
 		return nil
 	}
@@ -62,10 +62,10 @@ func hotKeys(w io.Writer, keys []traffic.HotKey) error {
 	for _, key := range keys {
 		if key.TooHot {
 			name := cmp.Or(keyText(key), "with hash "+output.Uint(key.Hash))
-			output.Line(w, "Key %s alone exceeds a node's fair share, so moving it would not help.", name)
+			output.Line(w, "Key %s is too hot.", name)
 		}
 	}
-	output.Line(w, "Spread reads over replicas, coalesce or cache them, or split the key.")
+	output.Line(w, "%s", advice)
 	return nil
 }
 

@@ -48,7 +48,7 @@ func (p *Progress) Show(status change.Status) {
 		p.showProgress(status)
 	}
 	if p.bar != nil && status.Progress != nil && time.Since(p.began) > quietStart {
-		p.bar.draw(status.Progress.Done, progressText(*status.Progress))
+		p.bar.draw(status.Progress.Done, status.Progress.InWords())
 	}
 }
 
@@ -63,7 +63,7 @@ func (p *Progress) showProgress(status change.Status) {
 	if time.Since(p.shownAt) < interval {
 		return
 	}
-	p.line("copying", progressText(*status.Progress))
+	p.line("copying", status.Progress.InWords())
 	p.shown = change.Status{}
 	p.shownAt = time.Now()
 }

@@ -57,7 +57,7 @@ func Change(w io.Writer, status change.Status) {
 		output.Line(w, "  being taken back: %s", status.TakingBack)
 	}
 	if status.Progress != nil {
-		output.Line(w, "  %s", progressText(*status.Progress))
+		output.Line(w, "  %s", status.Progress.InWords())
 	}
 	for _, wait := range status.WaitingOn {
 		output.Line(w, "  waiting: %s", waitText(wait))
