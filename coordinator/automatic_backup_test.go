@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/coordinator/backups"
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ringstore"
@@ -37,7 +39,14 @@ func backupsIn(t *testing.T, dir, suffix string) []string {
 func awaitBackup(t *testing.T, s *ringtest.Server, dir, name string) (path string) {
 	t.Helper()
 	present := ringAt(t, s.Admin, name, 0)
-	ringtest.Eventually(t, "a backup of the present epoch", func() bool {
+	return awaitBackupWith(t, dir, "the present epoch", func(backup *ringstore.Backup) bool {
+		return len(backup.Rings) > 0 && backup.Rings[0].Ring.Checksum() == present.Checksum()
+	})
+}
+
+func awaitBackupWith(t *testing.T, dir, what string, hasIt func(*ringstore.Backup) bool) (path string) {
+	t.Helper()
+	ringtest.Eventually(t, "a backup with "+what, func() bool {
 		return slices.ContainsFunc(backupsIn(t, dir, ".backup"), func(candidate string) bool {
 			path = candidate
 			data, err := os.ReadFile(path)
@@ -46,7 +55,7 @@ func awaitBackup(t *testing.T, s *ringtest.Server, dir, name string) (path strin
 			}
 			backup, err := ringstore.ReadBackup(bytes.NewReader(data))
 			require.NoError(t, err)
-			return len(backup.Rings) > 0 && backup.Rings[0].Ring.Checksum() == present.Checksum()
+			return hasIt(backup)
 		})
 	})
 	return path
@@ -108,6 +117,32 @@ func TestAChangeIsBackedUpAndTheAgeSurvivesARestart(t *testing.T) {
 	}
 	ringtest.Eventually(t, "only two newer backups to stay", func() bool { return len(backupsIn(t, dir, ".backup")) == len(before)+2 })
 	assert.Subset(t, backupsIn(t, dir, ".backup"), before)
+}
+
+func TestStoringAndRevokingACredentialAreBackedUp(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := ringtest.Start(t, backingUpTo(dir))
+	ringtest.Create(t, s.Admin, "a", smallTimed, "n1")
+	awaitBackup(t, s, dir, "a")
+	awaitCredentials := func(names ...string) {
+		t.Helper()
+		awaitBackupWith(t, dir, "just "+strings.Join(names, " and "), func(backup *ringstore.Backup) bool {
+			return backup.Keyring != nil && slices.Equal(backup.Keyring.Names(), names)
+		})
+	}
+
+	token, err := s.Admin.CreateCredential(t.Context(), "alice", wire.Rights{Role: "operator"})
+	require.NoError(t, err)
+	alice, err := admin.New(admin.Config{Endpoints: []string{s.URL}, Token: token})
+	require.NoError(t, err)
+	defer alice.Close()
+	_, err = alice.CreateCredential(t.Context(), "bob", wire.Rights{Role: "operator"})
+	require.NoError(t, err)
+	awaitCredentials("alice", "bob")
+	_, err = alice.RevokeCredential(t.Context(), "alice", false)
+	require.NoError(t, err)
+	awaitCredentials("bob")
 }
 
 func TestBackupsThatFailSaySoUntilTheyWork(t *testing.T) {

@@ -72,7 +72,8 @@ func (b *Backup) addRecord(r archive.Record) error {
 	case r.Kind == archive.Ring:
 		err = b.addRing(r.JSON)
 	case r.Kind == archive.Credentials:
-		b.Keyring, err = decodeSavedKeyring(r.JSON)
+		b.Keyring = new(SavedKeyring)
+		err = decodeKeyring(r.JSON, b.Keyring)
 	case r.Kind == archive.Omitted:
 		var what string
 		err = json.Unmarshal(r.JSON, &what)

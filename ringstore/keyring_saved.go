@@ -1,7 +1,6 @@
 package ringstore
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 
@@ -32,6 +32,21 @@ type SavedKeyring struct {
 	Credentials map[string]string `json:"credentials,omitempty"`
 }
 
+// keyringCopy is what keyringFile holds.
+type keyringCopy struct {
+	SavedKeyring
+	// Changed is when the directory learned of these credentials. A member that was
+	// down or cut off has missed all since.
+	Changed time.Time `json:"changed"`
+}
+
+func (s *SavedKeyring) equal(other *SavedKeyring) bool {
+	return s.Begun == other.Begun && maps.Equal(s.Credentials, other.Credentials)
+}
+
+// Names returns the credentials' names, sorted.
+func (s *SavedKeyring) Names() []string { return slices.Sorted(maps.Keys(s.Credentials)) }
+
 func (k *Keyring) saved() *SavedKeyring {
 	if !k.Required() {
 		return nil
@@ -39,16 +54,15 @@ func (k *Keyring) saved() *SavedKeyring {
 	return &SavedKeyring{Format: savedKeyringFormat, Begun: k.Begun(), Credentials: k.Credentials()}
 }
 
-func decodeSavedKeyring(data []byte) (*SavedKeyring, error) {
+func decodeKeyring[T SavedKeyring | keyringCopy](data []byte, into *T) error {
 	var version struct{ Format int }
 	if err := json.Unmarshal(data, &version); err != nil {
-		return nil, err
+		return err
 	}
 	if version.Format != savedKeyringFormat {
-		return nil, fmt.Errorf("the credentials have format %d, and this version of Ringward reads format %d", version.Format, savedKeyringFormat)
+		return fmt.Errorf("the credentials have format %d, and this version of Ringward reads format %d", version.Format, savedKeyringFormat)
 	}
-	saved := new(SavedKeyring)
-	return saved, json.Unmarshal(data, saved)
+	return json.Unmarshal(data, into)
 }
 
 // DataDirRequiresCredentials reports, without opening it, whether a data directory's
@@ -61,15 +75,17 @@ func DataDirRequiresCredentials(dir string) bool {
 // no room on the disk. A restore then knows that it does not know the credentials.
 func (e *embedded) copyKeyring(saved *SavedKeyring) error {
 	path := e.path(keyringFile)
-	old, readErr := os.ReadFile(path)
-	if saved == nil {
-		if errors.Is(readErr, fs.ErrNotExist) {
-			return nil
-		}
+	old, readErr := e.readKeyringCopy()
+	switch {
+	case saved == nil && old == nil && readErr == nil:
+		return nil
+	case saved == nil:
 		return errors.Join(os.Remove(path), durable.SyncDirectory(e.dir))
+	case old != nil && old.equal(saved):
+		return nil
 	}
-	data, err := json.Marshal(saved)
-	if err != nil || bytes.Equal(data, old) {
+	data, err := json.Marshal(keyringCopy{SavedKeyring: *saved, Changed: time.Now().UTC()})
+	if err != nil {
 		return err
 	}
 	if err := replaceFile(path, data); err != nil {
@@ -91,7 +107,7 @@ func replaceFile(path string, data []byte) error {
 }
 
 // readKeyringCopy returns nil if no credentials were required.
-func (e *embedded) readKeyringCopy() (*SavedKeyring, error) {
+func (e *embedded) readKeyringCopy() (*keyringCopy, error) {
 	data, err := os.ReadFile(e.path(keyringFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -99,11 +115,11 @@ func (e *embedded) readKeyringCopy() (*SavedKeyring, error) {
 	if err != nil {
 		return nil, err
 	}
-	saved, err := decodeSavedKeyring(data)
-	if err != nil {
+	kept := new(keyringCopy)
+	if err := decodeKeyring(data, kept); err != nil {
 		return nil, fmt.Errorf("%s cannot be read: %w", e.path(keyringFile), err)
 	}
-	return saved, nil
+	return kept, nil
 }
 
 // KeyringChoice says which stored credentials a restored store has.
@@ -111,15 +127,18 @@ type KeyringChoice string
 
 // The choices.
 const (
-	// KeepKeyring keeps the target's own, in which every revocation since the backup has been made.
-	KeepKeyring    KeyringChoice = ""
+	// KeepCurrentKeyring keeps the target's own, in which every revocation since the backup
+	// has been made. It is refused if the backup may know of later ones.
+	KeepCurrentKeyring KeyringChoice = ""
+	// KeepKeyring keeps the target's own even then.
+	KeepKeyring    KeyringChoice = "keep"
 	RestoreKeyring KeyringChoice = "restore"
 	// DropKeyring leaves none, and yet requires them.
 	DropKeyring KeyringChoice = "drop"
 )
 
 // ChooseKeyring settles and returns what keyring Restore leaves. It never brings
-// back a backup's credentials unasked, and never opens a store that was closed.
+// back a revoked credential unasked, and never opens a store that was closed.
 func (t *Target) ChooseKeyring(ctx context.Context, b *Backup, choice KeyringChoice) (*SavedKeyring, error) {
 	switch {
 	case choice == DropKeyring:
@@ -131,31 +150,40 @@ func (t *Target) ChooseKeyring(ctx context.Context, b *Backup, choice KeyringCho
 		t.keyring = b.Keyring
 		return t.keyring, nil
 	}
-	const drop = "--stored-credentials drop to begin with none, and start a coordinator with --first-token-file"
+	const drop = "--stored-credentials drop to begin with none, and start a coordinator with a new --first-token-file"
 	own, err := t.ownKeyring(ctx)
 	hasOwn := own != nil && own.Begun
 	switch {
 	case isEtcdFailure(err):
 		return nil, err
 	case !hasOwn && b.Keyring != nil:
-		names := slices.Sorted(maps.Keys(b.Keyring.Credentials))
-		return nil, errors.Join(err, fmt.Errorf("the backup has the stored credentials %q, and nothing here says which have been revoked since: give --stored-credentials restore to put them all back, or %s", names, drop))
+		return nil, errors.Join(err, fmt.Errorf("the backup has the stored credentials %q, and nothing here says which have been revoked since: give --stored-credentials restore to put them all back, or %s", b.Keyring.Names(), drop))
 	case err != nil:
 		return nil, fmt.Errorf("%w: give %s", err, drop)
+	case own == nil:
+		return nil, nil
+	case t.s.embedded == nil: // an external etcd keeps the keys themselves, and has missed nothing
+		return &own.SavedKeyring, nil
+	case choice == KeepCurrentKeyring && own.isOutdatedBy(b):
+		return nil, fmt.Errorf("the data directory has the stored credentials %q from %s, and the backup is newer and has others, %q: give --stored-credentials restore to take the backup's, or --stored-credentials keep if it is of another store",
+			own.Names(), own.Changed.Format(time.RFC3339), b.Keyring.Names())
 	}
-	if t.s.embedded != nil { // an external etcd keeps the keys themselves
-		t.keyring = own
-	}
-	return own, nil
+	t.keyring = &own.SavedKeyring
+	return t.keyring, nil
 }
 
-func (t *Target) ownKeyring(ctx context.Context) (*SavedKeyring, error) {
+// isOutdatedBy reports whether a backup has other credentials, and is the newer of the two.
+func (c *keyringCopy) isOutdatedBy(b *Backup) bool {
+	return b.Keyring != nil && !c.equal(b.Keyring) && c.Changed.Before(b.Taken)
+}
+
+func (t *Target) ownKeyring(ctx context.Context) (*keyringCopy, error) {
 	if t.s.embedded != nil {
 		return t.s.embedded.readKeyringCopy()
 	}
 	keyring, err := t.s.newReader().readKeyring(ctx)
-	if err != nil {
+	if err != nil || !keyring.Required() {
 		return nil, err
 	}
-	return keyring.saved(), nil
+	return &keyringCopy{SavedKeyring: *keyring.saved()}, nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
@@ -121,10 +120,10 @@ func printRestoredKeyring(w io.Writer, keyring *ringstore.SavedKeyring, choice r
 	if keyring == nil {
 		return
 	}
-	names := strings.Join(slices.Sorted(maps.Keys(keyring.Credentials)), ", ")
+	names := strings.Join(keyring.Names(), ", ")
 	switch {
 	case !keyring.Begun:
-		output.Line(w, "Credentials are required and none is stored: start a coordinator with --first-token-file or --credentials.")
+		output.Line(w, "Credentials are required and none is stored: start a coordinator with --credentials, or with a new --first-token-file. A token in an old one would be in force again.")
 	case names == "":
 		output.Line(w, "Credentials are required and all stored ones were revoked: start a coordinator with --credentials.")
 	case choice == ringstore.RestoreKeyring:

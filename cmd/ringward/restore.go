@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,12 +40,13 @@ as it was in a file for --ring-file.`,
 	cmd.Flags().SortFlags = false
 	store := addStoreFlags(cmd)
 	ringFiles := cmd.Flags().StringArray("ring-file", nil, "`FILE` in which a node or client kept a ring newer than the backup's; may be repeated")
-	keyring := cmd.Flags().String("stored-credentials", "", "`WHICH` to leave instead of the store's own: restore for the backup's, or drop for none")
+	keyring := cmd.Flags().String("stored-credentials", "", "`WHICH` to leave: keep for the store's own, restore for the backup's, or drop for none")
 	addYesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		choice := ringstore.KeyringChoice(*keyring)
-		if choice != ringstore.KeepKeyring && choice != ringstore.RestoreKeyring && choice != ringstore.DropKeyring {
-			return usagef("--stored-credentials must be restore or drop, not %q", choice)
+		choices := []ringstore.KeyringChoice{ringstore.KeepCurrentKeyring, ringstore.KeepKeyring, ringstore.RestoreKeyring, ringstore.DropKeyring}
+		if !slices.Contains(choices, choice) {
+			return usagef("--stored-credentials must be keep, restore or drop, not %q", choice)
 		}
 		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError}))
 		storeConfig, err := store.config(log)

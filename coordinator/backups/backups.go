@@ -1,6 +1,6 @@
 // Package backups has a coordinator back its store up by itself: on a schedule,
-// and whenever a ring has changed. It never deletes a file that is not one of
-// this store's automatic backups, nor the newest whole one.
+// and whenever a ring or a stored credential has changed. It never deletes a file
+// that is not one of this store's automatic backups, nor the newest whole one.
 //
 // The directory is the only state. A file's name says all that is needed of it
 // (file.go), so a restart forgets nothing, and coordinators that share a

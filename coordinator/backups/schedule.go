@@ -33,8 +33,9 @@ const pauseFactor = 19
 // ringsState is what a backup must keep up with.
 type ringsState struct {
 	hasRings bool
-	// digest changes with each epoch, and as a change is stored or ends. A new epoch
-	// is enough to outdate a backup: each wave of a change moves data.
+	// digest changes with each epoch, as a change is stored or ends, and as a credential
+	// is stored or revoked. A new epoch is enough to outdate a backup: each wave of a
+	// change moves data.
 	digest uint32
 	// moving says that some ring is in a transition, whose end will outdate a backup.
 	moving bool
@@ -53,6 +54,9 @@ func stateOf(store *ringstore.Store) (state ringsState) {
 	}
 	for _, damage := range damages {
 		add([]byte(damage.Ring))
+	}
+	for _, credential := range store.Keyring().Credentials() {
+		state.digest += uint32(xxhash.Sum64String(credential))
 	}
 	return state
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // This file decides where a token may go besides the URLs that a Caller was given.
-// docs/client.md states the same rule for users. All of these must hold:
+// docs/discovery.md states the same rule for users. All of these must hold:
 //
 //  1. The list came over https with a verified certificate, or over loopback.
 //  2. The coordinator that sent it was reached at the URL that it advertises. If not,
