@@ -19,15 +19,18 @@ import (
 type sse struct {
 	t     *testing.T
 	lines *bufio.Reader
+	// encoding is what lines still has to be decoded from. inflated says that net/http has done so.
+	encoding string
+	inflated bool
 }
 
 func (c curl) watch(lastEventID string) sse {
-	return sse{c.t, bufio.NewReader(c.openWatch("Last-Event-ID", lastEventID).Body)}
+	return c.openWatch("Last-Event-ID", lastEventID)
 }
 
 // openWatch asks for the stream with one header. Unless that is Accept-Encoding,
 // net/http asks for gzip and inflates the reply.
-func (c curl) openWatch(header, value string) *http.Response {
+func (c curl) openWatch(header, value string) sse {
 	req, err := http.NewRequestWithContext(ringtest.Context(c.t), http.MethodGet, c.URL+"/v1/rings/r/watch", nil)
 	require.NoError(c.t, err)
 	req.Header.Set(header, value)
@@ -35,7 +38,7 @@ func (c curl) openWatch(header, value string) *http.Response {
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { _ = res.Body.Close() })
 	require.Equal(c.t, "text/event-stream", res.Header.Get("Content-Type"))
-	return res
+	return sse{t: c.t, lines: bufio.NewReader(res.Body), encoding: res.Header.Get("Content-Encoding"), inflated: res.Uncompressed}
 }
 
 // expect requires the next event to be of this kind and epoch, and returns its id.
@@ -81,18 +84,18 @@ func TestLongSnapshotIsCompressedForThoseWhoAsk(t *testing.T) {
 	c := serve(t)
 	c.timed()
 	encoding := func(accepted string) string {
-		return c.openWatch("Accept-Encoding", accepted).Header.Get("Content-Encoding")
+		return c.openWatch("Accept-Encoding", accepted).encoding
 	}
 	require.Empty(t, encoding("gzip"), "the snapshot is short")
 	c.run(ringtest.Join(ringtest.IDs(300)...))
 	for accepted, want := range map[string]string{"gzip": "gzip", "br, GZip , zstd": "gzip", "identity": "", "br": "", "gzip;q=0": "", "*;q=0": ""} {
 		assert.Equal(t, want, encoding(accepted), accepted)
 	}
-	assert.False(t, c.openWatch("Last-Event-ID", "2").Uncompressed, "a watcher that resumes gets no snapshot")
+	assert.False(t, c.openWatch("Last-Event-ID", "2").inflated, "a watcher that resumes gets no snapshot")
 
-	inflated := c.openWatch("Accept", "text/event-stream")
-	require.True(t, inflated.Uncompressed)
-	streams := []sse{{t, bufio.NewReader(inflated.Body)}, {t, bufio.NewReader(c.openWatch("Accept-Encoding", "identity").Body)}}
+	compressed := c.openWatch("Accept", "text/event-stream")
+	require.True(t, compressed.inflated)
+	streams := []sse{compressed, c.openWatch("Accept-Encoding", "identity")}
 	for _, s := range streams {
 		s.expect("snapshot", 2)
 	}

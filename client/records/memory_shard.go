@@ -139,7 +139,8 @@ func (s *shard) insert(at place, e entry) place {
 			at = place{block: at.block + 1, index: at.index - half}
 		}
 	}
-	block := append(s.blocks[at.block], e)
+	block := s.blocks[at.block]
+	block = append(block, e)
 	if at.index < len(block)-1 {
 		copy(block[at.index+1:], block[at.index:])
 		block[at.index] = e

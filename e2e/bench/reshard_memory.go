@@ -35,7 +35,8 @@ func (s memoryStore) awaitDeletion() { s.askSources("/deleted?") }
 func (s memoryStore) askSources(pathAndQuery string) {
 	epoch := must(s.coordinator.Ring(ctx, storeRing)).Epoch
 	each(3, 3, func(i int) {
-		reply := must(http.Get(fmt.Sprintf("http://%s%sepoch=%d", s.nodes[i].url, pathAndQuery, epoch)))
+		reply, err := http.Get(fmt.Sprintf("http://%s%sepoch=%d", s.nodes[i].url, pathAndQuery, epoch))
+		check(err)
 		check(reply.Body.Close())
 		if reply.StatusCode != http.StatusOK {
 			panic(reply.Status)
