@@ -120,9 +120,14 @@ again to add a member or to renew a certificate. This command calls no coordinat
 		Example: "  ringward cluster certs certs 10.0.0.1 10.0.0.2 10.0.0.3",
 		Args:    checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			_, err := os.Stat(peercert.Dir(args[0]).Authority())
+			isNew := errors.Is(err, os.ErrNotExist)
 			issued, err := peercert.Issue(args[0], args[1:])
 			if err != nil {
 				return err
+			}
+			if isNew {
+				output.Line(cmd.ErrOrStderr(), "Made a new authority in %s. A cluster that already runs does not trust it: for that, name the directory of its own.", args[0])
 			}
 			t := output.NewTable(cmd.OutOrStdout(), "HOST", "FOLDER", "VALID UNTIL")
 			for _, member := range issued {

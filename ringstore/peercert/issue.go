@@ -41,7 +41,7 @@ type Issued struct {
 var hostName = regexp.MustCompile(`^(\*\.)?[a-z0-9]([a-z0-9-]{0,62})(\.[a-z0-9][a-z0-9-]{0,62})*$`)
 
 // Issue writes a certificate for each host into a folder of its name under dir.
-// It makes the authority in dir if there is none. For a host that has a
+// It makes the authority in dir if there never was one. For a host that has a
 // certificate it keeps the key, so that a renewal replaces a single file.
 //
 // A host is an IP address, a DNS name, or a wildcard such as *.example.com. A port is ignored.
@@ -85,6 +85,14 @@ func openAuthority(dir Dir) (tls.Certificate, error) {
 }
 
 func makeAuthority(dir Dir, keyFile string) error {
+	// The members that run would refuse a certificate from a new authority.
+	folders, _ := os.ReadDir(string(dir)) // it may not exist yet
+	for _, folder := range folders {
+		member := Dir(filepath.Join(string(dir), folder.Name()))
+		if _, err := os.Stat(member.Authority()); err == nil {
+			return fmt.Errorf("%s is missing, and %s is from an earlier authority: put that one's ca.crt and %s back in %s, or name an empty directory to make a new one", dir.Authority(), member, authorityKeyFile, dir)
+		}
+	}
 	key, err := openKey(keyFile)
 	if err != nil {
 		return err

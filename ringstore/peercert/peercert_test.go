@@ -51,4 +51,18 @@ func TestARenewalReplacesOnlyTheCertificate(t *testing.T) {
 	_, err = peercert.Issue(string(member), []string{"b.test"})
 	require.ErrorContains(t, err, "cannot sign")
 	require.Equal(t, authority, read(t, member.Authority()))
+
+	// The authority is kept elsewhere, and was not brought back.
+	elsewhere, files := t.TempDir(), []string{"ca.crt", "ca.key"}
+	for _, file := range files {
+		require.NoError(t, os.Rename(filepath.Join(dir, file), filepath.Join(elsewhere, file)))
+	}
+	_, err = peercert.Issue(dir, []string{"a.test"})
+	require.ErrorContains(t, err, "is from an earlier authority")
+	for _, file := range files {
+		require.NoError(t, os.Rename(filepath.Join(elsewhere, file), filepath.Join(dir, file)))
+	}
+	_, err = peercert.Issue(dir, []string{"a.test"})
+	require.NoError(t, err)
+	require.Equal(t, authority, read(t, member.Authority()))
 }
