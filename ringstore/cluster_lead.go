@@ -56,7 +56,9 @@ func (s *Store) takeLeaderKey(ctx context.Context) (electedAt int64, err error) 
 	if len(found.Kvs) > 0 {
 		seen = found.Kvs[0].ModRevision
 	}
-	return s.begin("").when(s.writtenAt(leaderKey, seen)).sendEvenIfFull(ctx, clientv3.OpPut(s.prefix+leaderKey, s.id))
+	t := s.begin("").when(s.writtenAt(leaderKey, seen))
+	t.evenIfFull = true
+	return t.send(ctx, clientv3.OpPut(s.prefix+leaderKey, s.id))
 }
 
 // watchLeaderKey returns once the leadership is lost, or ctx ends.

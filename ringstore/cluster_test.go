@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,6 +17,7 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/internal/addrtest"
 	"github.com/ringward/ringward/internal/refusal"
+	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/ringtest"
 )
@@ -107,6 +109,52 @@ func TestOneFullMemberFillsTheCluster(t *testing.T) {
 	m.configs[2].Quota = 0
 	m.open(2)
 	m.stores[2].requireHolds(s.advance(ringstore.Leadership{}, "a", 1))
+}
+
+func TestAFullClusterKeepsItsLeasesAndHasAWayOut(t *testing.T) {
+	t.Parallel()
+	m := newMembers(t)
+	for i := range m.configs {
+		m.configs[i].Quota = ringstore.MinQuota
+	}
+	s := m.open(0, 1, 2).stores[0]
+	id := s.createWithLease(time.Minute)
+	answered := s.advance(ringstore.Leadership{}, "a", 1)
+	s.create("large")
+	// These go past the store's own check, so that no compaction gets it below the quota.
+	for i := range ringstore.MinQuota>>20 + 1 {
+		_, err := s.Etcd().Put(t.Context(), fmt.Sprint(ringstore.DefaultPrefix, "log/large/", i), strings.Repeat("x", 1<<20))
+		require.NoError(t, err)
+	}
+	requireFullAndServing := func() {
+		t.Helper()
+		for _, member := range m.stores {
+			ringtest.Eventually(t, "the store to be full", func() bool { return member.Full() != nil })
+			_, err := member.Grant(t.Context(), member.synced("a"), "other", lease.Claim{})
+			require.ErrorIs(t, err, refusal.Full)
+			require.NoError(t, member.Renew(t.Context(), "a", "n", id))
+			member.requireHolds(answered)
+		}
+	}
+	requireFullAndServing()
+
+	// As a leader does that was paused.
+	s.dropLease()
+	s.awaitLapse()
+	require.NoError(t, s.Renew(t.Context(), "a", "n", id))
+
+	leader := m.leader(0)
+	m.stores[leader].close()
+	s = m.open(leader).stores[leader]
+	requireFullAndServing()
+
+	require.NoError(t, s.Delete(t.Context(), s.Snapshot("large")))
+	for _, member := range m.stores {
+		ringtest.Eventually(t, "room", func() bool {
+			snap := member.synced("a")
+			return member.Commit(t.Context(), ringstore.Leadership{}, snap, nextStep(t, snap, 1, 1)) == nil
+		})
+	}
 }
 
 func TestAMemberFarBehindIsSentTheDatabase(t *testing.T) {

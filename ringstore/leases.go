@@ -123,13 +123,17 @@ func (s *Store) restartTimer(ctx context.Context, snap *Snapshot, node string) e
 
 // reinstate gives a lapsed lease a new timer. It writes the grant key again, so a
 // coordinator that is about to end the lease fails to.
+//
+// It works on a full embedded store. That grants no new lease, so a timer that a
+// paused leader has revoked would otherwise stop the node until there is room.
 func (s *Store) reinstate(ctx context.Context, snap *Snapshot, node string) error {
 	l := snap.Leases[node]
-	timer, err := s.startTimer(ctx, time.Duration(l.TTL))
+	timer, err := s.startTimerEvenIfFull(ctx, time.Duration(l.TTL))
 	if err != nil {
 		return err
 	}
 	t := s.begin(snap.Ring.Name()).sameLease(node, snap.leaseKeys[node])
+	t.evenIfFull = true
 	t.putLease(node, l, timer)
 	if err := t.apply(ctx); err != nil {
 		s.revokeTimer(ctx, timer)

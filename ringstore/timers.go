@@ -20,6 +20,10 @@ func (s *Store) startTimer(ctx context.Context, ttl time.Duration) (clientv3.Lea
 	if err := s.checkSpace(); err != nil {
 		return clientv3.NoLease, err
 	}
+	return s.startTimerEvenIfFull(ctx, ttl)
+}
+
+func (s *Store) startTimerEvenIfFull(ctx context.Context, ttl time.Duration) (clientv3.LeaseID, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// An attempt that is abandoned may leave a timer, which runs out.

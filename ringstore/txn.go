@@ -40,6 +40,8 @@ type txn struct {
 	inlineBytes int
 	// lastCommitValue is what the commit writes to lastCommitKey. Only a restore sets it.
 	lastCommitValue string
+	// evenIfFull lets a small write into a full embedded store.
+	evenIfFull bool
 	// err is from encoding a value, and fails the commit.
 	err error
 }
@@ -184,15 +186,11 @@ func (t *txn) commit(ctx context.Context) (revision int64, err error) {
 // send makes one request under the transaction's conditions. One that only
 // deletes works on a full store.
 func (t *txn) send(ctx context.Context, ops ...clientv3.Op) (revision int64, err error) {
-	if slices.ContainsFunc(ops, clientv3.Op.IsPut) {
+	if !t.evenIfFull && slices.ContainsFunc(ops, clientv3.Op.IsPut) {
 		if err := t.s.checkSpace(); err != nil {
 			return 0, err
 		}
 	}
-	return t.sendEvenIfFull(ctx, ops...)
-}
-
-func (t *txn) sendEvenIfFull(ctx context.Context, ops ...clientv3.Op) (revision int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	reply, err := t.s.propose(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
