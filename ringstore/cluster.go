@@ -27,6 +27,8 @@ import (
 //
 //	cluster_dir.go     what a member's data directory holds
 //	cluster_start.go   founding a cluster, joining one, and starting again
+//	cluster_rival.go   keeping the only member of a cluster from running beside another cluster
+//	cluster_alias.go   two names for one address
 //	cluster_port.go    what the peer port serves, and to whom
 //	cluster_status.go  what members ask of each other twice a second
 //	cluster_change.go  adding, promoting and removing members
@@ -168,6 +170,14 @@ func (c ClusterConfig) url(address string) string {
 func addressOf(m *membership.Member) string {
 	_, address, _ := strings.Cut(m.PeerURLs[0], "://")
 	return address
+}
+
+func addressesOf(members []*membership.Member) []string {
+	addresses := make([]string, len(members))
+	for i, m := range members {
+		addresses[i] = addressOf(m)
+	}
+	return addresses
 }
 
 // memberAt returns nil if there is none.

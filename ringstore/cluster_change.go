@@ -186,6 +186,9 @@ func (c *cluster) add(ctx context.Context, address string) error {
 	case found.hasData():
 		return refusal.Conflict.Errorf("the coordinator at %s has data of its own: stop it, empty its data directory, and start it again", address)
 	}
+	if one, other, found := findAliases(ctx, append(addressesOf(members), address)); found {
+		return refusal.Conflict.Errorf("%s and %s are one address, and only one of them can be a member: to give up %[1]s, run 'ringward cluster remove %[1]s'", one, other)
+	}
 	return c.addLearner(ctx, address)
 }
 

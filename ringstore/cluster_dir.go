@@ -69,7 +69,7 @@ func (e *embedded) becomeLone() error {
 	if err != nil {
 		return err
 	}
-	alone := record.ClusterID != 0 && len(record.Others) == 0 && len(record.ToAdd) == 0
+	alone := record.ClusterID != 0 && record.Alone()
 	if !alone {
 		return fmt.Errorf("data directory %s belongs to a member of a cluster: start it with its --peer, as %s. If that cluster has lost its majority for good, see 'ringward cluster salvage --help'", e.dir, record.PeerURL)
 	}

@@ -3,7 +3,11 @@ package ringstore
 import (
 	"context"
 	"io"
+	"log/slog"
+	"net"
 	"net/http"
+	"net/netip"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -142,4 +146,54 @@ func TestOneMember(t *testing.T) {
 		// A member that is behind may send one to a member's successor, and would stop on a 403.
 		require.NotEqual(t, http.StatusForbidden, status)
 	})
+}
+
+// logLines passes on each line that is logged, and drops those that nobody reads.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func TestTwoNamesForOneAddressAreNotTwoMembers(t *testing.T) {
+	t.Parallel()
+	s := openOnlyMember(t)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	reserved, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer reserved.Close()
+	address := reserved.Addr().String()
+	alias := "localhost:" + strconv.Itoa(int(netip.MustParseAddrPort(address).Port()))
+
+	require.NoError(t, s.AddMember(ctx, alias))
+	require.ErrorContains(t, s.AddMember(ctx, address), "run 'ringward cluster remove "+alias+"'")
+
+	// A name may come to lead there after both were added.
+	s.cluster.changing.Lock()
+	err = s.cluster.addLearner(ctx, address)
+	s.cluster.changing.Unlock()
+	require.NoError(t, err)
+	require.NoError(t, reserved.Close())
+	addrtest.AwaitClosed(t, address)
+	log, opened := make(logLines, 1), make(chan error)
+	config := Config{DataDir: t.TempDir(), Log: slog.New(slog.NewTextHandler(log, nil)), Cluster: ClusterConfig{Peer: address, Seeds: []string{s.Peer()}}}
+	go func() {
+		joined, err := Open(ctx, config)
+		if err == nil {
+			joined.Close()
+		}
+		opened <- err
+	}()
+	select {
+	case line := <-log:
+		assert.Contains(t, line, "are one address")
+	case <-ctx.Done():
+	}
+	assert.NoError(t, s.RemoveMember(ctx, alias))
+	require.NoError(t, <-opened)
 }

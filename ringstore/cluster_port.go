@@ -69,7 +69,7 @@ func (c *cluster) checkCertificateAgain() {
 	host, _, _ := net.SplitHostPort(c.Peer)
 	expires, err := c.Certs.Check(host)
 	if err != nil {
-		err = fmt.Errorf("--peer-certs: %w: make a certificate with 'ringward cluster certs DIR %s'", err, host)
+		err = fmt.Errorf("--peer-certs: %w: make a certificate with 'ringward cluster certs DIR %s', and name the folder that this prints", err, host)
 	}
 	c.certificate.Store(&checkedCertificate{at: time.Now(), expires: expires, err: err})
 }

@@ -79,22 +79,27 @@ func (c *cluster) startWithData(ctx context.Context) error {
 	if e.isMember() && len(record.Others) > 0 && record.PeerURL != c.url(c.Peer) {
 		return fmt.Errorf("data directory %s belongs to the member at %s, not %s: start it with the --peer that it had, and with --peer-certs only if that says https. To move a member, add a new one and remove this one", e.dir, record.PeerURL, c.url(c.Peer))
 	}
-	c.record.Store(&record)
+	if err := c.checkNotAnothersCopy(record); err != nil {
+		return err
+	}
+	toAsk := c.withoutSelf(c.Seeds, record.Others)
+	if !e.isMember() {
+		record.Others = nil // a restore leaves those of the cluster that it replaced
+	}
+	c.record.Store(new(record))
 	c.reach(stageStarting)
+	// This comes first, so that of two that start at once, one finds the other.
 	if err := c.listen(); err != nil {
 		return err
 	}
 
-	for _, other := range c.askAll(ctx, c.withoutSelf(c.Seeds, record.Others)) {
+	for _, other := range c.askAll(ctx, toAsk) {
 		if err := c.checkNotReplaced(other); err != nil {
 			return err
 		}
-		if !e.isMember() && other.hasData() {
-			return fmt.Errorf("data directory %s holds a lone coordinator's data or a restored backup, and %s has data too, so they would be two clusters. To keep this one, stop the others and empty their data directories. To keep the other, empty this directory. Then start them, and each empty one says how it joins", e.dir, other.address)
+		if err := c.checkNoRival(ctx, other); err != nil {
+			return err
 		}
-	}
-	if !e.isMember() {
-		record.Others = nil // a restore leaves those of the cluster that it replaced
 	}
 	record.PeerURL = c.url(c.Peer)
 	return c.launch(record, nil)
@@ -135,7 +140,7 @@ func (c *cluster) foundOrJoin(ctx context.Context) error {
 			continue
 		}
 		if members, err := c.askMembers(ctx, other); err == nil {
-			return c.join(members)
+			return c.join(ctx, members)
 		}
 		noQuorum = waitBecause("%s has a cluster's data but no quorum: start that cluster's other members. If most have lost their disks, see 'ringward cluster salvage --help'", other.address)
 	}
@@ -173,7 +178,7 @@ func (c *cluster) checkMayFound(others []answer) error {
 }
 
 // join starts etcd as the learner that the cluster expects at this address.
-func (c *cluster) join(members []*membership.Member) error {
+func (c *cluster) join(ctx context.Context, members []*membership.Member) error {
 	self := memberAt(members, c.Peer)
 	if self == nil {
 		return waitBecause("the cluster exists, and this member is not in it: run 'ringward cluster add %s'", c.Peer)
@@ -181,12 +186,11 @@ func (c *cluster) join(members []*membership.Member) error {
 	if hasJoined(self) {
 		return waitBecause("this member has lost its data: %s", howToReplace(c.Peer))
 	}
-	record := datadir.Membership{PeerURL: c.url(c.Peer)}
-	for _, m := range members {
-		if m != self {
-			record.Others = append(record.Others, addressOf(m))
-		}
+	addresses := addressesOf(members)
+	if one, other, found := findAliases(ctx, addresses); found {
+		return waitBecause("the members %s and %s are one address: take out the one that is not wanted, with 'ringward cluster remove'", one, other)
 	}
+	record := datadir.Membership{PeerURL: c.url(c.Peer), Others: c.withoutSelf(addresses)}
 	c.log.Info("joining the cluster")
 	err := c.launch(record, members)
 	if err != nil && c.store.embedded.holdsNothing() {
@@ -207,8 +211,8 @@ func howToReplace(address string) string {
 // launch starts etcd, and does not wait for it. toJoin is the cluster's members if this one is new to it.
 func (c *cluster) launch(record datadir.Membership, toJoin []*membership.Member) error {
 	e := c.store.embedded
-	c.reach(stageStarting)
 	c.record.Store(&record)
+	c.reach(stageStarting)
 	// The leader may send another database, to which the last stop's checksum does not apply.
 	progress := e.progress.Get()
 	progress.Seal = datadir.Seal{}

@@ -39,6 +39,8 @@ type memberStatus struct {
 	ClusterID uint64   `json:"cluster_id,string"`
 	MemberID  uint64   `json:"member_id,string"`
 	Replaces  []uint64 `json:"replaces,omitempty"`
+	// Alone says that it knows of no other member.
+	Alone bool `json:"alone,omitempty"`
 	// StoreID is the coordinator's Store.id.
 	StoreID    string `json:"store_id"`
 	OutOfTouch bool   `json:"out_of_touch,omitempty"`
@@ -55,6 +57,7 @@ func (c *cluster) status() memberStatus {
 		Stage:      stage(c.stage.Load()),
 		Seeds:      c.Seeds,
 		Replaces:   c.record.Load().Replaces,
+		Alone:      c.record.Load().Alone(),
 		StoreID:    c.store.id,
 		OutOfTouch: c.store.Err() != nil,
 		Full:       *c.ownFull.Load(),
@@ -139,14 +142,11 @@ func (c *cluster) poll() []polledMember {
 	server := c.etcd()
 	members := server.Cluster().Members()
 	slices.SortFunc(members, func(a, b *membership.Member) int { return strings.Compare(addressOf(a), addressOf(b)) })
-	addresses := make([]string, len(members))
-	for i, m := range members {
-		addresses[i] = addressOf(m)
-	}
 	polled := make([]polledMember, len(members))
-	for i, found := range c.askAll(c.life, addresses) {
-		itself := found.ClusterID == uint64(server.Cluster().ID()) && found.MemberID == uint64(members[i].ID)
-		polled[i] = polledMember{Member: members[i], answer: found, itself: itself}
+	for i, found := range c.askAll(c.life, addressesOf(members)) {
+		sameIDs := found.ClusterID == uint64(server.Cluster().ID()) && found.MemberID == uint64(members[i].ID)
+		isOldCopy := found.Alone && found.address != c.Peer // from before the cluster grew
+		polled[i] = polledMember{Member: members[i], answer: found, itself: sameIDs && !isOldCopy}
 	}
 	c.lastPoll.Store(&polled)
 	return polled
@@ -176,6 +176,9 @@ func (c *cluster) watchMembers() {
 			if m.IsLearner && m.up() && c.leadsRaft() {
 				c.promote(m)
 			}
+		}
+		if err := c.checkNotOutgrown(); err != nil {
+			c.end(err)
 		}
 		if c.changing.TryLock() {
 			c.recordOthers()
@@ -208,11 +211,7 @@ func (c *cluster) howToJoinAgain() string {
 
 // otherMembers returns their addresses.
 func (c *cluster) otherMembers() []string {
-	var addresses []string
-	for _, m := range c.etcd().Cluster().Members() {
-		addresses = append(addresses, addressOf(m))
-	}
-	return c.withoutSelf(addresses)
+	return c.withoutSelf(addressesOf(c.etcd().Cluster().Members()))
 }
 
 // recordOthers keeps the data directory's list of the other members current. It needs c.changing.

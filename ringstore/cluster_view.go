@@ -129,6 +129,8 @@ func (m polledMember) problem() string {
 		return fmt.Sprintf("it does not answer (%v)", m.err)
 	case !m.hasData() && joined:
 		return "it has lost its data: " + howToReplace(m.address)
+	case !m.hasData():
+		return "it has yet to join: if that lasts, its log says why"
 	case !m.itself && m.MemberID != 0:
 		return "the coordinator at its address has other data: stop that, and empty its data directory"
 	case m.IsLearner || !m.up():

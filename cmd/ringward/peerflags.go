@@ -1,6 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"net"
+
 	"github.com/spf13/pflag"
 
 	"github.com/ringward/ringward/ringstore"
@@ -25,5 +28,19 @@ func checkPeerFlags(flags *pflag.FlagSet, config ringstore.Config) error {
 			return usagef("--%s is for a member of a cluster: give this member's own address as --peer", name)
 		}
 	}
+	// The API opens last, so this would otherwise show only once the cluster has stored the address.
+	listen, _ := flags.GetString("listen")
+	if peer := cmp.Or(config.Cluster.Listen, config.Cluster.Peer); sameSocket(listen, peer) {
+		return usagef("the API at %s and the other members at %s cannot share a port: give --peer one of its own, such as 7401", listen, peer)
+	}
 	return nil
+}
+
+// sameSocket reports whether two addresses surely cannot both be bound. It resolves no name.
+func sameSocket(a, b string) bool {
+	hostA, portA, errA := net.SplitHostPort(a)
+	hostB, portB, errB := net.SplitHostPort(b)
+	isAny := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+	samePort := errA == nil && errB == nil && portA == portB && portA != "0"
+	return samePort && (hostA == hostB || isAny(hostA) || isAny(hostB))
 }

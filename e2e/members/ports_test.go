@@ -65,8 +65,8 @@ func TestOnlyMembersMayUseThePeerPort(t *testing.T) {
 	c := membertest.New(t)
 	first, second, third := c.Members[0], c.Members[1], c.Members[2]
 	ours, theirs := t.TempDir(), t.TempDir()
-	first.MustRun("cluster", "certs", ours, hostOf(first), hostOf(second))
-	first.MustRun("cluster", "certs", ours, third.Peer) // later, and by the same authority
+	require.Contains(t, first.MustRun("cluster", "certs", ours, hostOf(first), hostOf(second)), "a new authority")
+	require.NotContains(t, first.MustRun("cluster", "certs", ours, third.Peer), "a new authority")
 	first.MustRun("cluster", "certs", theirs, hostOf(third))
 	for _, m := range c.Members {
 		m.Flags = []string{"--peer-certs", filepath.Join(ours, hostOf(m))}
@@ -148,5 +148,6 @@ func TestUnsafeOrPointlessFlagsAreRefused(t *testing.T) {
 	} {
 		m.MustRefuse(says, append([]string{"serve", "--listen", addrtest.Free(t)}, strings.Fields(flags)...)...)
 	}
+	m.MustRefuse("cannot share a port", "serve", "--listen", m.Peer, "--peer", m.Peer)
 	m.MustRefuse("neither an IP address nor a DNS name", "cluster", "certs", certs, "../up")
 }

@@ -30,6 +30,9 @@ type Membership struct {
 	Replaces []uint64 `json:"replaces,omitempty"`
 }
 
+// Alone reports whether the cluster has no other member, and is not about to get one.
+func (m Membership) Alone() bool { return len(m.Others) == 0 && len(m.ToAdd) == 0 }
+
 // ReadMembership returns the zero value for etcd files that have never been a member's.
 func ReadMembership(dir string) (m Membership, err error) {
 	path := filepath.Join(dir, membershipFile)
