@@ -121,11 +121,7 @@ func TestAFullClusterKeepsItsLeasesAndHasAWayOut(t *testing.T) {
 	id := s.createWithLease(time.Minute)
 	answered := s.advance(ringstore.Leadership{}, "a", 1)
 	s.create("large")
-	// These go past the store's own check, so that no compaction gets it below the quota.
-	for i := range ringstore.MinQuota>>20 + 1 {
-		_, err := s.Etcd().Put(t.Context(), fmt.Sprint(ringstore.DefaultPrefix, "log/large/", i), strings.Repeat("x", 1<<20))
-		require.NoError(t, err)
-	}
+	s.overfill("large")
 	requireFullAndServing := func() {
 		t.Helper()
 		for _, member := range m.stores {

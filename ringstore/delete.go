@@ -78,9 +78,10 @@ func (t *txn) applyRingDeletion(ctx context.Context, leasesLast time.Duration) e
 	if leasesLast == 0 {
 		return t.applyDeletes(ctx)
 	}
-	timer, err := t.s.startTimer(ctx, leasesLast)
+	t.evenIfFull = true
+	timer, err := t.s.startTimerEvenIfFull(ctx, leasesLast)
 	if errors.Is(err, refusal.Full) {
-		return t.applyDeletes(ctx) // deleting must stay a way out of a full store
+		return t.applyDeletes(ctx) // deleting must stay a way out of a full external etcd
 	}
 	if err != nil {
 		return err

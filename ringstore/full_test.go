@@ -1,6 +1,7 @@
 package ringstore_test
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/internal/refusal"
 	"github.com/ringward/ringward/ring"
+	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/ringstore"
 	"github.com/ringward/ringward/ringtest"
@@ -38,6 +40,16 @@ func (s *store) fill(name string) (answered *ring.Ring) {
 		return strings.Contains(err.Error(), "--quota")
 	})
 	return answered
+}
+
+// overfill takes a store past the least quota, with keys that go only when the ring is deleted.
+func (s *store) overfill(name string) {
+	s.t.Helper()
+	for i := range ringstore.MinQuota>>20 + 1 {
+		key := fmt.Sprint(ringstore.DefaultPrefix, "log/", name, "/filler", i)
+		_, err := s.Etcd().Put(s.t.Context(), key, strings.Repeat("x", 1<<20))
+		require.NoError(s.t, err)
+	}
 }
 
 func (s *store) requireHolds(r *ring.Ring) {
@@ -152,4 +164,26 @@ func TestNearlyFullDiskRefusesWrites(t *testing.T) {
 		require.ErrorContains(t, err, "a new store needs")
 	})
 	require.EqualValues(t, 2, open(t, config).advance(ringstore.Leadership{}, "a", 1).Epoch())
+}
+
+func TestOwnersOfARingDeletedFromAFullStoreAreWaitedFor(t *testing.T) {
+	t.Parallel()
+	s := open(t, ringstore.Config{DataDir: t.TempDir(), Quota: ringstore.MinQuota})
+	create := func(uid string) error {
+		settings := change.Settings{Handoff: ring.Exclusive, Tuning: change.Tuning{LeaseTTL: new(ring.Duration(time.Minute))}}
+		r, err := ring.New("a", uid, settings.Complete(), time.Now())
+		require.NoError(t, err)
+		return s.Create(t.Context(), r, ring.DefaultPace(), change.Entry{Epoch: 1})
+	}
+	require.NoError(t, create("first"))
+	s.advance(ringstore.Leadership{}, "a", 1)
+	_, err := s.Grant(t.Context(), s.Snapshot("a"), "n0", lease.Claim{})
+	require.NoError(t, err)
+	s.overfill("a")
+	ringtest.Eventually(t, "the store to be full", func() bool { return s.Full() != nil })
+
+	require.NoError(t, s.Delete(t.Context(), s.Snapshot("a")))
+	ringtest.Eventually(t, "room", func() bool { return create("second") == nil })
+	_, err = s.Grant(t.Context(), s.Snapshot("a"), "n1", lease.Claim{})
+	require.ErrorIs(t, err, refusal.Locked)
 }
