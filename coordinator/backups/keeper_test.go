@@ -80,6 +80,19 @@ func TestADiskThatHangsDoesNotKeepACoordinatorFromStopping(t *testing.T) {
 	<-k.stopped
 }
 
+func TestADiskThatOthersHaveFilledCostsNoSmallBackups(t *testing.T) {
+	t.Parallel()
+	k := newTestKeeper(t)
+	for day := range DefaultDays {
+		f := file{taken: noon.AddDate(0, 0, day), series: k.dir.series, number: uint64(1 + day)}
+		require.NoError(t, os.WriteFile(k.dir.pathOf(f), make([]byte, 10<<10), 0o600))
+	}
+	k.dir.freeSpace = func(string) uint64 { return 0 }
+	_, err := k.tidy()
+	require.NoError(t, err)
+	assert.Len(t, namesIn(t, k.dir.path), DefaultDays)
+}
+
 func TestOnlyThisStoresOwnFilesAreDeleted(t *testing.T) {
 	t.Parallel()
 	k := newTestKeeper(t)

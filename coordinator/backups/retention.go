@@ -93,10 +93,14 @@ func firstOfEach(period time.Duration, files []file) (firsts []file) {
 // embedded etcd on the same disk needs to go on storing.
 const diskReserve = 128 << 20
 
+// leastSpace is what the backups may take however full their disk is. To delete
+// them for so little would lose weeks of history and help nobody.
+const leastSpace = 16 << 20
+
 // spaceFor returns the bytes that the backups may take, given what they take and what is
 // free. That is at most half of what the disk has for them. So there is room to write the
 // next one, and they shrink as a data directory on the same disk grows.
 func spaceFor(limit, used int64, free uint64) int64 {
 	const plenty = 1 << 61
-	return min(limit, (int64(min(free, plenty))+used-diskReserve)/2)
+	return min(limit, max(leastSpace, (int64(min(free, plenty))+used-diskReserve)/2))
 }

@@ -79,5 +79,5 @@ func TestPartialBackupsDisplaceNoWholeOne(t *testing.T) {
 
 func TestBackupsTakeAtMostHalfOfADisk(t *testing.T) {
 	assert.EqualValues(t, DefaultSpace, spaceFor(DefaultSpace, 0, 1<<64-1))
-	assert.EqualValues(t, 200, spaceFor(DefaultSpace, 300, diskReserve+100))
+	assert.EqualValues(t, 200<<20, spaceFor(DefaultSpace, 300<<20, diskReserve+100<<20))
 }
