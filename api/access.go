@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -30,19 +31,9 @@ func (s *server) authorize(c *gin.Context, need access.Role) (*access.Holder, er
 	if need == access.Anyone {
 		return nil, nil
 	}
-	if who := s.keyring.Unauthenticated(); who != nil {
-		return who, nil
-	}
-	scheme, token, _ := strings.Cut(header(c.Request, "Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, unauthorized(c, "this coordinator asks for a credential: send its token in the header Authorization: Bearer TOKEN")
-	}
-	who, err := s.keyring.Find(c.Request.Context(), strings.TrimSpace(token))
+	who, err := s.authenticate(c)
 	if err != nil {
 		return nil, err
-	}
-	if who == nil {
-		return nil, unauthorized(c, "the token is unknown or revoked: ringward credential create makes a new one")
 	}
 	if err := who.CheckRole(need); err != nil {
 		return nil, err
@@ -56,6 +47,26 @@ func (s *server) authorize(c *gin.Context, need access.Role) (*access.Holder, er
 		return who, who.CheckNodes(c.Param("id"))
 	}
 	return who, nil
+}
+
+func (s *server) authenticate(c *gin.Context) (who *access.Holder, err error) {
+	scheme, token, _ := strings.Cut(header(c.Request, "Authorization"), " ")
+	hasToken := strings.EqualFold(scheme, "Bearer")
+	// This comes first even while no credential is asked for, since another
+	// coordinator may just have stored the token as the first.
+	if hasToken {
+		who, err = s.keyring.Find(c.Request.Context(), strings.TrimSpace(token))
+	}
+	who = cmp.Or(who, s.keyring.Unauthenticated())
+	switch {
+	case who != nil:
+		return who, nil
+	case err != nil:
+		return nil, err
+	case hasToken:
+		return nil, unauthorized(c, "the token is unknown or revoked: ringward credential create makes a new one")
+	}
+	return nil, unauthorized(c, "this coordinator asks for a credential: send its token in the header Authorization: Bearer TOKEN")
 }
 
 var ginNodePath = ginPath(nodePath)

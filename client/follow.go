@@ -127,7 +127,7 @@ func (c *Client) watch(resumeFrom *ring.Ring, heard func(endpoint string)) (endp
 	c.silence.start(func() { cancel(errSilent) })
 	defer c.silence.stop()
 
-	request := rest.Request{Method: http.MethodGet, Path: rest.RingPath(c.config.Ring, "watch")}
+	request := rest.Request{Method: http.MethodGet, Path: rest.RingPath(c.config.Ring, "watch"), NeverGivesUp: true}
 	if resumeFrom != nil {
 		request.Header = http.Header{"Last-Event-Id": {ring.Mark(resumeFrom.Epoch(), resumeFrom.Checksum())}}
 	}

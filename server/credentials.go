@@ -46,7 +46,11 @@ func (f frontend) followStore(ctx context.Context, config Config, store *ringsto
 		closeOthers(ctx, config.Log, store)
 	}
 	if f.keyring.Unauthenticated() == nil && f.keyring.Len() == 0 {
-		config.Log.Warn("this coordinator asks for credentials and has none, so it refuses everyone until one is stored: start one coordinator with --first-token-file or --credentials")
+		flags := "--first-token-file or --credentials"
+		if store.Keyring().Begun() {
+			flags = "--credentials"
+		}
+		config.Log.Warn("this coordinator asks for credentials and has none, so it refuses everyone until one is stored: start one coordinator with " + flags)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ const FirstName = "admin"
 // change calls attempt with the newest keyring until its write meets no other. attempt's
 // context outlasts by's revocation, since the write may be what revokes it.
 func (k *Keyring) change(ctx context.Context, by *Holder, attempt func(context.Context, *ringstore.Keyring) error) error {
-	if !by.managesCredentials() {
+	if !by.ManagesCredentials() {
 		return refusal.Forbidden.Errorf("credential %s is limited to some rings, and credentials hold for all: use an operator's that is not", by.Name)
 	}
 	for {
@@ -69,7 +69,7 @@ func (k *Keyring) Store(ctx context.Context, by *Holder, c Credential) (stored S
 }
 
 func (k *Keyring) checkNew(c Credential, stored []Stored) error {
-	if k.Unauthenticated() != nil && !c.managesCredentials() {
+	if k.Unauthenticated() != nil && !c.ManagesCredentials() {
 		return refusal.Conflict.Errorf("once a credential is stored, every caller needs one, and %s could not make more: store an operator without rings first", c.Name)
 	}
 	if len(stored) >= MaxStored {
@@ -150,8 +150,8 @@ func (k *Keyring) RevokeStored(ctx context.Context, by *Holder, name string, for
 		}
 		revoked := all[i].Credential
 		var mustRemain []string
-		if revoked.managesCredentials() && !force {
-			other := slices.IndexFunc(all, func(s Stored) bool { return s.Name != name && s.managesCredentials() })
+		if revoked.ManagesCredentials() && !force {
+			other := slices.IndexFunc(all, func(s Stored) bool { return s.Name != name && s.ManagesCredentials() })
 			if other < 0 {
 				return refusal.Conflict.Errorf("%s is the last stored operator of all rings: store another first, or use force, after which only a credentials file can manage credentials", name)
 			}

@@ -62,6 +62,6 @@ func decodeValue(name, value string) (stored Stored, err error) {
 	return stored, stored.validate()
 }
 
-// managesCredentials reports whether the credential may do everything. One that is
+// ManagesCredentials reports whether the credential may do everything. One that is
 // limited to some rings may not, or it could make itself a wider one.
-func (c *Credential) managesCredentials() bool { return c.Role == Operator && len(c.Rings) == 0 }
+func (c *Credential) ManagesCredentials() bool { return c.Role == Operator && len(c.Rings) == 0 }

@@ -87,6 +87,10 @@ func importCredentialsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// A coordinator that asks for no credential takes only such a one as its first.
+		if i := slices.IndexFunc(credentials, func(c access.Credential) bool { return c.ManagesCredentials() }); i > 0 {
+			credentials[0], credentials[i] = credentials[i], credentials[0]
+		}
 		names := []string{}
 		for _, credential := range credentials {
 			if err := storeCredential(c, credential); err != nil {

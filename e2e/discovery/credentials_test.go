@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
+	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/e2e/etcdtest"
 	"github.com/ringward/ringward/ringtest"
@@ -175,6 +177,42 @@ func TestStoredCredentialsHoldOnEveryCoordinator(t *testing.T) {
 	})
 }
 
+func TestTheFirstCredentialWorksOnAnotherCoordinatorAtOnce(t *testing.T) {
+	t.Parallel()
+	etcd := etcdtest.Lone(t, "--unsafe-no-fsync")
+	a, b := ringtest.Start(t, on(etcd)), ringtest.Start(t, on(etcd))
+	for range 60 { // the call races with b's watch of etcd
+		alice := as(t, b, create(t, a.Admin, "alice", operatorRights))
+		require.NoError(t, alice.DisableCredentials(t.Context()))
+		ringtest.Eventually(t, "the other to be open again", func() bool { return admits(t, a, "") })
+	}
+}
+
+func TestAWatcherHearsOfItsRevocationFromALearnedCoordinator(t *testing.T) {
+	t.Parallel()
+	etcd := etcdtest.Lone(t, "--unsafe-no-fsync")
+	given, learned := ringtest.Start(t, on(etcd)), ringtest.Start(t, on(etcd))
+	ringtest.Create(t, given.Admin, "r", ringtest.Timed(0), "n")
+	alice := as(t, learned, create(t, given.Admin, "alice", operatorRights))
+	config := client.Config{Endpoints: []string{given.URL}, Ring: "r", Token: create(t, alice, "app", readerRights)}
+	var watchers []*client.Client
+	for range 30 { // each moves with a chance of one in two
+		watchers = append(watchers, ringtest.Dial(t, config))
+	}
+	moved := -1
+	ringtest.Eventually(t, "a watcher to move", func() bool {
+		moved = slices.IndexFunc(watchers, func(c *client.Client) bool { return c.Status().Endpoint == learned.URL })
+		return moved >= 0
+	})
+
+	given.Stop()
+	_, err := alice.RevokeCredential(ringtest.Context(t), "app", false)
+	require.NoError(t, err)
+	ringtest.Eventually(t, "the status to say 401", func() bool {
+		return admin.StatusOf(watchers[moved].Status().Err) == http.StatusUnauthorized
+	})
+}
+
 func TestAFileOnOneCoordinatorClosesTheOthers(t *testing.T) {
 	t.Parallel()
 	etcd := etcdtest.Lone(t, "--unsafe-no-fsync")
@@ -254,6 +292,22 @@ func TestTheFirstTokenIsStoredOnce(t *testing.T) {
 	require.ErrorContains(t, err, "26 to 512")
 	require.NoError(t, os.WriteFile(path, []byte("\ufeff"+first+"\r\n\r\n"), 0o600))
 	assert.True(t, admits(t, ringtest.Start(t, withFirstToken(path)), first))
+}
+
+func TestTheAdviceToACoordinatorWithoutCredentialsFitsItsStore(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "admin.token")
+	s := ringtest.Start(t, withFirstToken(path))
+	_, err := as(t, s, readToken(t, path)).RevokeCredential(t.Context(), access.FirstName, true)
+	require.NoError(t, err)
+
+	logFile, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = logFile.Close() })
+	s.Stop()
+	s.Config.Log = slog.New(slog.NewTextHandler(logFile, nil))
+	s.Restart()
+	assert.Contains(t, readToken(t, logFile.Name()), "start one coordinator with --credentials", "--first-token-file acts only once")
 }
 
 func TestRevokingNeedsAQuorumButNoRoom(t *testing.T) {

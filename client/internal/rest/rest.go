@@ -105,6 +105,9 @@ type Request struct {
 	Body         []byte
 	// Wait is how long the coordinator is asked to hold its reply.
 	Wait time.Duration
+	// NeverGivesUp says that the caller goes on to the next endpoint whatever this one
+	// answers. So a learned coordinator's 401 is returned as the refusal that it is.
+	NeverGivesUp bool
 }
 
 func (r Request) urlAt(endpoint string) string {
@@ -158,7 +161,7 @@ func (c *Caller) send(ctx context.Context, endpoint string, r Request) (*http.Re
 		return reply, nil
 	}
 	defer reply.Body.Close()
-	if reply.StatusCode == http.StatusUnauthorized && !c.isGiven(endpoint) {
+	if reply.StatusCode == http.StatusUnauthorized && !c.isGiven(endpoint) && !r.NeverGivesUp {
 		// Its credentials file may differ, so this is no answer for the others.
 		return nil, fmt.Errorf("%s, which was learned from another coordinator, does not take the token", endpoint)
 	}
