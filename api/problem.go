@@ -62,6 +62,16 @@ func (s *server) problemOf(err error) *wire.Problem {
 // placeInRequest puts huma's locations, such as body.join[0].addr, into words.
 var placeInRequest = strings.NewReplacer("body.", "field ", "query.", "parameter ")
 
+// causeOf names no place for the body as a whole. That is where huma puts a value that
+// cannot be decoded, such as a duration that somebody has typed into the console.
+func causeOf(detail *huma.ErrorDetail) string {
+	message := fmt.Sprintf("%.300s", detail.Message)
+	if detail.Location == "body" {
+		return message
+	}
+	return fmt.Sprintf("%.100s: %s", placeInRequest.Replace(detail.Location), message)
+}
+
 // validationProblem puts what huma found wrong with a request into the detail.
 // It leaves the values out, which can be as large as the body.
 func validationProblem(status int, summary string, errs ...error) huma.StatusError {
@@ -69,7 +79,7 @@ func validationProblem(status int, summary string, errs ...error) huma.StatusErr
 	var causes []string
 	for _, err := range errs[:min(len(errs), shown)] {
 		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
-			causes = append(causes, fmt.Sprintf("%.100s: %.300s", placeInRequest.Replace(detail.Location), detail.Message))
+			causes = append(causes, causeOf(detail))
 		} else if err != nil {
 			causes = append(causes, err.Error())
 		}

@@ -71,6 +71,7 @@ func TestSettingsPauseAndRepairDuringAMove(t *testing.T) {
 	p.excuse("422")
 	p.fill("[name=copy_rate]", "50Mb"+kb.Enter)
 	p.see("#propose", "may mean bits")
+	assert.Regexp(t, `^"50Mb" `, p.text("#propose-error"))
 	p.press(kb.Escape)
 	// Somebody else sets what this form leaves alone.
 	ringtest.Run(t, f.Admin, "store", change.Batch{Settings: &change.Tuning{Pacing: change.Pacing{RepairEvery: new(ring.Duration(time.Hour))}}})

@@ -57,11 +57,13 @@ func TestThePageFollowsTheHarmAsNodesAndCoordinatorsFail(t *testing.T) {
 	assert.Regexp(t, `^(\d+\.\d% of the keys are not|No key is) served`, p.text("main"))
 	p.screenshot("three-of-five-dead")
 
+	// nginx goes on giving every third request to a coordinator that hangs.
 	lost := s.Members[2]
-	lost.Kill()
+	lost.Signal(syscall.SIGSTOP)
 	p.see("#verdict", "Coordinators: ", lost.Peer)
 	p.see("#served.bad", "are down.")
 
+	lost.Kill()
 	s.Members[1].Kill()
 	p.see("#outage", "no quorum")
 	p.see("#served", "It is not known whether keys are served.", "Last heard")

@@ -2,6 +2,7 @@
 
 const tokenItem = "ringward-token";
 const timeoutMs = 30_000;
+const askAgainMs = 1500;
 // The Date header has whole seconds only, so a smaller difference says nothing of the clocks.
 const minSkewMs = 3000;
 
@@ -57,9 +58,22 @@ export function throwNoAnswer() {
   throw new Problem(0, "the server does not answer");
 }
 
+// get asks again while it waits, since a proxy may have given the request to a coordinator that hangs.
+// The first request stays open meanwhile, in case the server is only slow.
 export async function get(path, query) {
-  const response = await request(path, { query });
-  return response.json().catch(throwNoAnswer);
+  const finished = new AbortController();
+  const ask = async (ms) => {
+    const response = await request(path, { query, signal: AbortSignal.any([finished.signal, AbortSignal.timeout(ms)]) });
+    return response.json().catch(throwNoAnswer);
+  };
+  const { promise: laterAnswer, resolve, reject } = Promise.withResolvers();
+  const timer = setInterval(() => ask(askAgainMs).then(resolve, (error) => error.isTemporary || reject(error)), askAgainMs);
+  try {
+    return await Promise.race([ask(timeoutMs), laterAnswer]);
+  } finally {
+    clearInterval(timer);
+    finished.abort();
+  }
 }
 
 export async function post(path, body, query) {
