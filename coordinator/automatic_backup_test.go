@@ -35,10 +35,10 @@ func backupsIn(t *testing.T, dir, suffix string) []string {
 	return paths
 }
 
-// awaitBackup returns a whole backup that has the present epoch of the first ring by name.
-func awaitBackup(t *testing.T, s *ringtest.Server, dir, name string) (path string) {
+// awaitBackup returns a whole backup that has the present epoch of the ring "a", which sorts first.
+func awaitBackup(t *testing.T, s *ringtest.Server, dir string) (path string) {
 	t.Helper()
-	present := ringAt(t, s.Admin, name, 0)
+	present := ringAt(t, s.Admin, "a", 0)
 	return awaitBackupWith(t, dir, "the present epoch", func(backup *ringstore.Backup) bool {
 		return len(backup.Rings) > 0 && backup.Rings[0].Ring.Checksum() == present.Checksum()
 	})
@@ -74,10 +74,10 @@ func gaugeOf(t *testing.T, s *ringtest.Server, name string) float64 {
 	return value
 }
 
-func awaitBackupProblem(t *testing.T, s *ringtest.Server, name, pattern string) {
+func awaitBackupProblem(t *testing.T, s *ringtest.Server, pattern string) {
 	t.Helper()
 	ringtest.Eventually(t, "backup_problem to match "+pattern, func() bool {
-		r, err := s.Admin.Ring(t.Context(), name)
+		r, err := s.Admin.Ring(t.Context(), "a")
 		require.NoError(t, err)
 		return regexp.MustCompile(pattern).MatchString(r.BackupProblem)
 	})
@@ -88,9 +88,9 @@ func TestAChangeIsBackedUpAndTheAgeSurvivesARestart(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "backups")
 	s := ringtest.Start(t, backingUpTo(dir))
 	ringtest.Create(t, s.Admin, "a", smallTimed, "n1")
-	awaitBackup(t, s, dir, "a")
+	awaitBackup(t, s, dir)
 	ringtest.Run(t, s.Admin, "a", ringtest.Join("n2"))
-	awaitBackup(t, s, dir, "a")
+	awaitBackup(t, s, dir)
 	s.Stop()
 
 	before := backupsIn(t, dir, ".backup")
@@ -113,7 +113,7 @@ func TestAChangeIsBackedUpAndTheAgeSurvivesARestart(t *testing.T) {
 	restore(t, s, readFile(t, before[len(before)-1]))
 	for _, id := range []string{"n3", "n4", "n5"} {
 		ringtest.Run(t, s.Admin, "a", ringtest.Join(id))
-		awaitBackup(t, s, dir, "a")
+		awaitBackup(t, s, dir)
 	}
 	ringtest.Eventually(t, "only two newer backups to stay", func() bool { return len(backupsIn(t, dir, ".backup")) == len(before)+2 })
 	assert.Subset(t, backupsIn(t, dir, ".backup"), before)
@@ -124,7 +124,7 @@ func TestStoringAndRevokingACredentialAreBackedUp(t *testing.T) {
 	dir := t.TempDir()
 	s := ringtest.Start(t, backingUpTo(dir))
 	ringtest.Create(t, s.Admin, "a", smallTimed, "n1")
-	awaitBackup(t, s, dir, "a")
+	awaitBackup(t, s, dir)
 	awaitCredentials := func(names ...string) {
 		t.Helper()
 		awaitBackupWith(t, dir, "just "+strings.Join(names, " and "), func(backup *ringstore.Backup) bool {
@@ -151,13 +151,13 @@ func TestBackupsThatFailSaySoUntilTheyWork(t *testing.T) {
 	require.NoError(t, os.WriteFile(dir, nil, 0o600))
 	s := ringtest.Start(t, backingUpTo(dir))
 	ringtest.Create(t, s.Admin, "a", smallTimed, "n1")
-	awaitBackupProblem(t, s, "a", "automatic backups fail: .*not a directory")
+	awaitBackupProblem(t, s, "automatic backups fail: .*not a directory")
 	assert.EqualValues(t, 1, gaugeOf(t, s, "ringward_backup_failing"))
 	ringtest.Eventually(t, "an age without end", func() bool { return gaugeOf(t, s, "ringward_backup_age_seconds") > 1e9 })
 
 	require.NoError(t, os.Remove(dir))
-	awaitBackup(t, s, dir, "a")
-	awaitBackupProblem(t, s, "a", "^$")
+	awaitBackup(t, s, dir)
+	awaitBackupProblem(t, s, "^$")
 }
 
 func TestCoordinatorsShareABackupDirectoryAndKeepWholeBackupsThroughDamage(t *testing.T) {
@@ -167,12 +167,12 @@ func TestCoordinatorsShareABackupDirectoryAndKeepWholeBackupsThroughDamage(t *te
 	first := ringtest.Start(t, onEtcd, backingUpTo(dir))
 	ringtest.Create(t, first.Admin, "a", smallTimed, "n1")
 	ringtest.Create(t, first.Admin, "b", smallTimed, "n1")
-	awaitBackup(t, first, dir, "a")
+	awaitBackup(t, first, dir)
 
 	second := ringtest.Start(t, onEtcd, backingUpTo(dir))
 	first.Stop()
 	ringtest.Run(t, second.Admin, "a", ringtest.Join("n2"))
-	whole := awaitBackup(t, second, dir, "a")
+	whole := awaitBackup(t, second, dir)
 	for _, path := range backupsIn(t, dir, ".backup") {
 		seriesOf := func(path string) string { return strings.Split(filepath.Base(path), "-")[2] }
 		assert.Equal(t, seriesOf(whole), seriesOf(path))
@@ -180,11 +180,11 @@ func TestCoordinatorsShareABackupDirectoryAndKeepWholeBackupsThroughDamage(t *te
 
 	_, err := member.Client().Put(t.Context(), ringstore.DefaultPrefix+"live/b/head", "junk")
 	require.NoError(t, err)
-	awaitBackupProblem(t, second, "a", "is partial")
+	awaitBackupProblem(t, second, "is partial")
 	assert.NotEmpty(t, backupsIn(t, dir, ".backup.partial"))
 	assert.FileExists(t, whole)
 
 	require.NoError(t, second.Admin.DeleteRing(ringtest.Context(t), "b", true))
-	awaitBackupProblem(t, second, "a", "^$")
+	awaitBackupProblem(t, second, "^$")
 	ringtest.Eventually(t, "the partial backup to go", func() bool { return len(backupsIn(t, dir, ".partial")) == 0 })
 }
