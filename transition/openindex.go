@@ -102,7 +102,8 @@ func OnlyDescribesNodes(b *change.Batch) bool {
 	otherParts := *b
 	otherParts.Join, otherParts.Update = nil, nil
 	marks := func(m change.Member) bool { return m.Up != nil }
-	return otherParts.Empty() && !b.Force && !b.Check && !slices.ContainsFunc(b.Join, marks) && !slices.ContainsFunc(b.Update, marks)
+	hasMoreThanNodes := !otherParts.Empty() || b.Force || b.Check
+	return !hasMoreThanNodes && !slices.ContainsFunc(b.Join, marks) && !slices.ContainsFunc(b.Update, marks)
 }
 
 // openAt returns the open changes at some sorted positions. Those of later states are passed over.

@@ -35,7 +35,9 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 	for _, id := range asked.Leave {
 		// A change that is being taken back ends as aborted, so it cannot stand for this one.
 		goesOnlyByAbort := s.isNewcomer(id) && !removers.remove(id)
-		if w.has(id) || goesOnlyByAbort || r.addsForce(id) || overtakers[id] || s.keepsOut(&asked, id, removers) {
+		wouldStay := w.has(id) || goesOnlyByAbort
+		hastensRemoval := r.addsForce(id) || overtakers[id]
+		if wouldStay || hastensRemoval || s.keepsOut(&asked, id, removers) {
 			r.rest.Leave = append(r.rest.Leave, id)
 		}
 	}

@@ -45,7 +45,9 @@ func (m *Machine) avoidSilentHeirs(s *State, b *barrier) (*Step, error) {
 	silent := b.nodes()
 	isNewlySilent := func(id string) bool {
 		heir := b.participant(id)
-		return heir.Stateless && heir.serving && !heir.acknowledged && !s.isSilent(id) && !s.isOldOwner(id)
+		owesAnswer := heir.serving && !heir.acknowledged
+		onlyReceives := heir.Stateless && !s.isOldOwner(id)
+		return owesAnswer && onlyReceives && !s.isSilent(id)
 	}
 	if countFunc(silent, isNewlySilent) < len(silent) || !s.canDoWithout(len(silent)) {
 		return nil, nil

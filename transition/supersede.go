@@ -23,7 +23,8 @@ func (s *State) withoutSuperseded(b *change.Batch) (*State, []uint64) {
 		c := &after.Open[i]
 		addsForce := func(r change.Replacement) bool {
 			isCopying := s.Runs(c.ID) && s.isUp(r.Old) // that work is not thrown away unasked
-			return !isCopying && !r.Rebuilds() && s.isMember(r.Old) && !forcedAlready[r.Old] && replaces(b, r)
+			needsForce := !r.Rebuilds() && s.isMember(r.Old) && !forcedAlready[r.Old]
+			return needsForce && !isCopying && replaces(b, r)
 		}
 		if c.Abort == "" && s.Abortable(c.ID) && slices.ContainsFunc(c.Batch.Replace, addsForce) && repeats(b, &c.Batch) {
 			c.Abort = "a forced change"

@@ -99,7 +99,12 @@ func mayPass(code codes.Code) bool {
 // work. gRPC itself gives ResourceExhausted for an answer that is too large, and Internal
 // for one that it cannot encode or decode.
 func mayFollowAnEffect(code codes.Code) bool {
-	return mayPass(code) || code == codes.Unknown || code == codes.Internal || code == codes.ResourceExhausted || code == codes.DataLoss
+	switch code {
+	case codes.Unknown, codes.Internal, codes.ResourceExhausted, codes.DataLoss:
+		return true
+	default:
+		return mayPass(code)
+	}
 }
 
 // callError is both a gRPC status, and a *guard.Refusal or guard.ErrUnknown.

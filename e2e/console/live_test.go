@@ -23,7 +23,7 @@ func TestPageFollowsTheServerWithoutAReload(t *testing.T) {
 	p.screenshot("empty")
 
 	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0))
-	p.see("#board", "This ring has no nodes yet", "ringward join cache")
+	p.see("#ring-page", "This ring has no nodes yet", "ringward join cache")
 	ringtest.Run(t, s.Admin, "cache", ringtest.Join("a"))
 	p.see("#nodes", "a a.test:80 up 1 100% 100%")
 	ringtest.Run(t, s.Admin, "cache", ringtest.Join("b"))
@@ -45,7 +45,7 @@ func TestPageFollowsTheServerWithoutAReload(t *testing.T) {
 	require.NoError(t, s.Admin.DeleteRing(ringtest.Context(t), "cache", true))
 	ringtest.Create(t, s.Admin, "cache", ringtest.Timed(0), "z")
 	p.see("#history", "join z")
-	assert.NotContains(t, p.text("#board"), "join b", "the history of the ring that was deleted")
+	assert.NotContains(t, p.text("#ring-page"), "join b", "the history of the ring that was deleted")
 
 	loads := slices.DeleteFunc(p.requested(), func(url string) bool { return !strings.HasSuffix(url, "/main.js") })
 	assert.Len(t, loads, 1)

@@ -43,10 +43,10 @@ func TestNothingIsShownUnderAnotherName(t *testing.T) {
 
 	p.goTo("ring=cache&epoch=2")
 	p.see("#moment", "Epoch 2 has not been fetched")
-	assert.NotContains(t, p.text("#board"), "second")
+	assert.NotContains(t, p.text("#ring-page"), "second")
 
 	p.set("#rings", "other")
-	p.until(`!document.querySelector("#board").checkVisibility()`)
+	p.until(`!document.querySelector("#ring-page").checkVisibility()`)
 	assert.NotContains(t, p.text("body"), "What you see is from")
 	assert.NotContains(t, p.text("body"), "first")
 
@@ -65,7 +65,7 @@ func TestSmallThingsSayWhatIsSo(t *testing.T) {
 
 	// What is planned is not called copied, and a wait is in local time.
 	p.see("#activity", "20% of all replicas to copy", "overlap of 1h0m0s is running, until ", "0% done, about 1h59m")
-	assert.NotRegexp(t, `\d{4}-\d\d-\d\dT`, p.text("#board"))
+	assert.NotRegexp(t, `\d{4}-\d\d-\d\dT`, p.text("#ring-page"))
 
 	// Back takes a dialog and the search text along.
 	p.goTo("ring=cache")

@@ -67,7 +67,7 @@ func TestReaderCannotChangeAnything(t *testing.T) {
 
 	require.NoError(t, access.Revoke(file, "omar"))
 	p.see("#sign-in", "Sign in")
-	assert.Zero(t, p.count("#board"))
+	assert.Zero(t, p.count("#ring-page"))
 	assert.Zero(t, eval[int](p, "sessionStorage.length + localStorage.length + document.cookie.length"))
 	for _, url := range p.requested() {
 		assert.NotContains(t, url, "rw_")

@@ -110,7 +110,8 @@ func (c *command) appendTo(out []byte, casMask uint64) []byte {
 // twemproxy, it lets other control characters pass.
 func isKey(key []byte) bool {
 	for _, b := range key {
-		if b <= ' ' && (b == ' ' || b == '\r' || b == '\n' || b == 0) {
+		switch b {
+		case ' ', '\r', '\n', 0:
 			return false
 		}
 	}

@@ -96,7 +96,7 @@ function pageInView() {
   if (!model.ringNames) return null;
   if (view().page === "rings" && model.ringNames.length > 0) return "ring-list";
   if (!model.ring) return "welcome";
-  return model.ring.live && model.ring.condition && "board";
+  return model.ring.live && model.ring.condition && "ring-page";
 }
 
 // renderFrame returns whether there is a ring to show.
@@ -106,12 +106,12 @@ export function renderFrame() {
   if (needsSignIn() && $("sign-in").hidden) openSignIn();
 
   const page = pageInView();
-  for (const id of ["welcome", "ring-list", "coordinators", "board"]) $(id).hidden = id !== page;
+  for (const id of ["welcome", "ring-list", "coordinators", "ring-page"]) $(id).hidden = id !== page;
   showTitle();
   if (page === "welcome") show($("welcome"), noRingMessage(model.ringNames));
   if (page === "ring-list") renderRingList(model, !model.problem);
   if (page === "coordinators") renderCoordinators(model.problem?.status === 0 ? null : model.cluster);
-  return page === "board";
+  return page === "ring-page";
 }
 
 $("rings").addEventListener("change", ({ target }) => location.assign(linkToPage({ ring: target.value })));

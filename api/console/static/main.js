@@ -42,7 +42,7 @@ function render() {
   const isLive = !model.problem;
   renderServed(state, isLive);
   renderTimeline(state);
-  $("board").classList.toggle("awaiting", state.isAwaited);
+  $("ring-page").classList.toggle("awaiting", state.isAwaited);
   if (state.isAwaited) return;
   renderBanner(state, { cluster: model.cluster, isLive, mayChange: mayChange() });
   renderOutside(state, mayChange());

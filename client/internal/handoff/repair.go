@@ -82,7 +82,9 @@ func (c *Core) repairStillWanted(j *Job) bool {
 
 // mergesOrReads reports whether a job may share a range with others of which that is true.
 func (j *Job) mergesOrReads() bool {
-	return j.Kind == Repair || j.Kind == Share || !j.obsolete && (j.Kind == Copy || j.Kind == Export)
+	repairs := j.Kind == Repair || j.Kind == Share
+	moves := j.Kind == Copy || j.Kind == Export
+	return repairs || (moves && !j.obsolete)
 }
 
 // startRepairs runs one job to catch up and one to compare. With more, the same missing

@@ -68,7 +68,8 @@ func (c *Caller) Notice(source, text string) {
 	d := &c.discovery
 	listChanged := notice.Tag != d.tag
 	retryDue := source != d.settledAt && time.Now().After(d.retryAt)
-	if d.running || c.life.Err() != nil || source != c.order[0] || (!listChanged && !retryDue) {
+	worthAsking := source == c.order[0] && (listChanged || retryDue)
+	if !worthAsking || d.running || c.life.Err() != nil {
 		return
 	}
 	isFirst := d.tag == 0
