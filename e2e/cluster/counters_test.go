@@ -31,10 +31,10 @@ func (c *cluster) counters(tuning change.Tuning) counters {
 	return counters{c, a}
 }
 
-// start starts a node that knows these coordinators, and waits to be added.
+// start starts a node that knows only these coordinators, and waits to be added.
 func (c counters) start(id string, urls ...string) change.Member {
 	p := processtest.Spawn(c.t, processtest.Build(c.t, "github.com/ringward/ringward/examples/counter"),
-		"--server", strings.Join(urls, ","), "--ring", name, "--id", id, "--await-join")
+		"--server", strings.Join(urls, ","), "--ring", name, "--id", id, "--await-join", "--no-discovery")
 	return change.Member{ID: id, Fields: change.Fields{Addr: p.Expect(`serving .*addr=(\S+)\n`)[1]}}
 }
 

@@ -193,10 +193,27 @@ func (p *page) locate(selector string, across float64) point {
 	})(document.querySelector(%q))`, across, selector)
 }
 
+// click uses the mouse. The page is live, so an element can move after it has been located.
+// A click that misses it is kept from the page, and made again.
 func (p *page) click(selector string) {
 	p.t.Helper()
-	at := p.locate(selector, 0.5)
-	p.do(chromedp.MouseClickXY(at.X, at.Y))
+	ringtest.Eventually(p.t, "a click to land on "+selector, func() bool {
+		at := p.locate(selector, 0.5)
+		eval[bool](p, `(() => {
+			window.pendingClick?.abort();
+			window.pendingClick = new AbortController();
+			addEventListener("click", (event) => {
+				if (event.target.closest(%q)) return window.pendingClick.abort();
+				event.preventDefault();
+				event.stopImmediatePropagation();
+			}, {capture: true, signal: window.pendingClick.signal});
+			return true;
+		})()`, selector)
+		p.do(chromedp.MouseClickXY(at.X, at.Y))
+		// An error is a page that the click has made to load.
+		missed, _ := chromedp.Run(p.ctx, chromedp.Evaluate[bool]("window.pendingClick?.signal.aborted === false"))
+		return !missed
+	})
 }
 
 func (p *page) press(keys string) {

@@ -36,6 +36,7 @@ func main() {
 	flag.StringVar(&config.Ring, "ring", "counter", "the ring's `NAME`")
 	flag.StringVar(&config.ID, "id", "", "this node's `ID`")
 	flag.BoolVar(&config.AwaitJoin, "await-join", false, "wait for ringward join or replace to add this node")
+	flag.BoolVar(&config.NoDiscovery, "no-discovery", false, "call only --server, and learn no other coordinator")
 	flag.Parse()
 	if config.ID == "" || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "counter needs --id, and takes no arguments")
