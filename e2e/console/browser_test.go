@@ -175,9 +175,18 @@ func (p *page) see(selector string, texts ...string) {
 	}
 }
 
-// count returns how many visible elements match.
-func (p *page) count(selector string) int {
-	return eval[int](p, "[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length", selector)
+// visibleCount is a JavaScript expression for how many visible elements match.
+func visibleCount(selector string) string {
+	return fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length", selector)
+}
+
+func (p *page) count(selector string) int { return eval[int](p, "%s", visibleCount(selector)) }
+
+// seeOne waits until exactly one visible element matches. The parts of a page come from
+// several requests, so one part can be a round behind another.
+func (p *page) seeOne(selector string) {
+	p.t.Helper()
+	p.until("%s === 1", visibleCount(selector))
 }
 
 type point struct{ X, Y float64 }

@@ -44,7 +44,7 @@ func TestCordonDrainAndUncordonByNodeAndZone(t *testing.T) {
 	p.see("#nodes [data-key=n4]", "drained")
 	p.click("[data-zone=eu-west-1a]")
 	p.see("#maintain", "2 nodes: 2 up, 2 cordoned, 2 drained", "Yes: it can stop now.")
-	assert.Equal(t, "Uncordon…", p.text("#maintain-steps button"))
+	p.until(`%s === "Uncordon…"`, visibleText("#maintain-steps button"))
 	p.click("[data-step=uncordon]")
 	p.runPlan("n1 0%")
 	p.see("#nodes [data-key=n1]", "up")

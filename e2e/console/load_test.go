@@ -62,7 +62,7 @@ func TestLoadAndHotKeys(t *testing.T) {
 	owner, _ := r.Owner("celebrity")
 	p.see("#load", "celebrity is too hot. Such a key alone exceeds a node's fair share", "celebrity too hot "+owner.ID, "80%", "hash 12345678…")
 	assert.Regexp(t, "^"+owner.ID+" ", p.text(`[aria-label="Load by node"] tbody`), "the busiest comes first")
-	assert.Equal(t, 1, p.count("#load .badge"))
+	p.seeOne("#load .badge")
 	p.see("#verdict", "1 key too hot")
 
 	p.click(`#load a[href*="hash="]`)

@@ -95,7 +95,7 @@ func TestSmallThingsSayWhatIsSo(t *testing.T) {
 	p.set("[name=reason]", "  ")
 	p.click("#run")
 	p.until(`document.querySelector("[name=reason]:invalid")`)
-	assert.Equal(t, 1, p.count("#run"))
+	p.seeOne("#run")
 	p.press(kb.Escape)
 
 	ringtest.Run(t, s.Admin, "cache", change.Batch{Update: []change.Member{{ID: "e", Fields: change.Fields{Up: new(false)}}}})

@@ -71,7 +71,7 @@ func TestAnOutcomeIsNeverLost(t *testing.T) {
 	p.previewJoin("c")
 	goOn <- struct{}{}
 	notice("ring cache, join b: Change 2 is")
-	assert.Equal(t, 1, p.count("#run"))
+	p.seeOne("#run")
 
 	// Cancel, and then a refusal.
 	p.click("#run")

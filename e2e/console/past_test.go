@@ -29,6 +29,7 @@ func TestTimelineShowsThePast(t *testing.T) {
 	p := open(t, s.URL, "#ring=cache&key=user:42")
 	p.see("#ends", fmt.Sprintf(" %d epochs now", last.Epoch))
 	p.see("#route dl", "Owner new host:60")
+	p.see("#route tbody", "new", "old")
 	assert.Regexp(t, fmt.Sprintf(`^new .* old .* %d$`, first.Epoch), p.text("#route tbody"), "all the owners that the key has had")
 
 	from, to := p.locate("#slider", 0.995), p.locate("#slider", 0)

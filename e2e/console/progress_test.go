@@ -3,7 +3,6 @@ package console_test
 import (
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/ring"
@@ -32,6 +31,6 @@ func TestPageFollowsWavesAndAPause(t *testing.T) {
 	f.acknowledge(ring.Cutover)
 	p.see("#headline", "Paused: join n7")
 	p.see("#activity", "Between waves", "5.0 GB copied", "paused")
-	assert.Equal(t, 1, p.count("[role=progressbar]"))
+	p.seeOne("[role=progressbar]")
 	p.screenshot("paused")
 }

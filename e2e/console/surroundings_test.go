@@ -39,5 +39,5 @@ func TestRestoredRingIsHeldAndItsEpochsJump(t *testing.T) {
 	p.press(" ")
 	p.click("#run")
 	p.see("#history", "checked the disks")
-	assert.NotContains(t, p.text("#verdict"), "is held")
+	p.until(`!%s.includes("is held")`, visibleText("#verdict"))
 }
