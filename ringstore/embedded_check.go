@@ -82,7 +82,7 @@ func (e *embedded) syncedIndex() uint64 {
 	return max(e.commits.beforeLast, e.progress.Get().LogIndex)
 }
 
-// noteWritten is called before a write is answered.
+// noteWritten is called before a write is answered, and before the mirror shows it.
 func (e *embedded) noteWritten() {
 	if !e.serving {
 		return

@@ -174,3 +174,17 @@ func TestFirstStartThatWasKilledGoesOn(t *testing.T) {
 	require.NoError(t, os.WriteFile(d.file("progress"), []byte(`{"format":1,"new":true}`), 0o600))
 	open(t, ringstore.Config{DataDir: d.path}).create("a")
 }
+
+// The mirror may show a write, and clients may hear of it, before the writer has its answer.
+func TestLogMustHoldWhatTheMirrorHasShown(t *testing.T) {
+	t.Parallel()
+	d := dataDir{t: t, path: t.TempDir()}
+	s := open(t, ringstore.Config{DataDir: d.path})
+	s.create("a")
+	s.synced("a")
+	before := d.read(d.file("progress"))
+
+	require.NoError(t, s.GarbleRing(t.Context(), "a"))
+	s.awaitDamage("a")
+	require.NotEqual(t, string(before), string(d.read(d.file("progress"))))
+}

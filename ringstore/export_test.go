@@ -57,3 +57,9 @@ func (s *Store) PutFiller(ctx context.Context, value string) error {
 	_, err := s.etcd.Put(ctx, "filler/"+rand.Text(), value)
 	return err
 }
+
+// GarbleRing writes to etcd behind the store's back, so that only its watch tells it.
+func (s *Store) GarbleRing(ctx context.Context, name string) error {
+	_, err := s.etcd.Put(ctx, s.prefix+liveArea+name+"/"+headLeaf, "garbage")
+	return err
+}

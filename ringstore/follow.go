@@ -190,6 +190,9 @@ func (s *Store) mendLastCommitKey(ctx context.Context) error {
 
 // publish puts results in the mirror, and logs each ring that has become damaged or whole.
 func (s *Store) publish(results map[string]ringResult, revision int64) {
+	if s.embedded != nil {
+		s.embedded.noteWritten() // the watch may be ahead of etcd's answer to the writer
+	}
 	for name, result := range results {
 		_, damageBefore := s.Lookup(name)
 		switch {
