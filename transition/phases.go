@@ -46,6 +46,9 @@ func (s *State) complete(now time.Time) (*Step, error) {
 	step.Head.Active = nil
 	step.Head.DownWhenPlaced = s.Active.DownWhenPlaced
 	step.Head.Corrections = s.correctionsOfPending()
+	if s.isTakenBack(s.Active.Changes[0]) {
+		step.Head.Before = s.beforeWithWave() // other changes may be taken back after these
+	}
 	s.conclude(step, s.running())
 	step.dropTargets(s.running())
 	if time.Duration(step.Entry.Took.Transfer) < trialTime {

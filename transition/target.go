@@ -44,22 +44,26 @@ func (p *proposal) knownTarget() *Target {
 	if t == nil || len(t.Ranges) == 0 {
 		return nil
 	}
-	for _, rg := range t.Ranges {
-		if slices.ContainsFunc(rg.Owners, func(id string) bool { return !p.wanted.has(id) }) {
-			return nil
-		}
-	}
 	return t
 }
 
+// hasUnwantedOwner reports whether a range names a node that is no member after the changes.
+func (p *proposal) hasUnwantedOwner(rg ring.Range) bool {
+	return slices.ContainsFunc(rg.Owners, func(id string) bool { return !p.wanted.has(id) })
+}
+
 // followKnownTarget marks the moves toward the known target. It reports false if there is
-// none, or if down nodes keep it out of reach, so that the changes must be placed around them.
+// none, or if nodes that are gone or down keep it out of reach, so that the changes must be placed.
 func (p *proposal) followKnownTarget() bool {
 	t := p.knownTarget()
 	if t == nil {
 		return false
 	}
-	p.target.Ranges = overlay(p.from.Ring.Ranges(), t.Ranges)
+	ranges := overlay(p.from.Ring.Ranges(), t.Ranges)
+	if slices.ContainsFunc(ranges, p.hasUnwantedOwner) {
+		return false
+	}
+	p.target.Ranges = ranges
 	p.markMoves()
 	someStay := p.target.Constrained
 	if len(p.waits) > 0 || someStay && p.countMoving() == 0 || p.breaksCordons() {

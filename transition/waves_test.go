@@ -99,6 +99,32 @@ func TestAnAbortTakesFinishedWavesBack(t *testing.T) {
 	})
 }
 
+// Changes that are taken back beside a half done join may give its node ranges, in their last wave too.
+func TestChangesThatAreTakenBackInTurnEndWithTheOwnersBeforeAll(t *testing.T) {
+	c := newCopying(t, triple, 2*time.Minute, "a", "b", "c", "d")
+	c.run(c.askFor(`{"settings": {"max_moving": 0.1}}`))
+	before := c.state.Ring
+	shrink := c.askFor(`{"leave": ["a"], "replicas": 2}`)
+	c.until(func() bool { return c.state.AnyHalfDone() })
+	c.abort(shrink)
+	join, drain := c.join("e"), c.askFor(`{"drain": ["b"]}`)
+	c.runTo(join, 0.1)
+	c.abort(drain)
+	c.committed = func(step *transition.Step) {
+		c.observe(step)
+		if c.hasEnded(shrink)() {
+			c.committed = c.observe
+			c.abort(join)
+		}
+	}
+	c.until(c.hasEnded(join))
+	for _, id := range []uint64{shrink, drain, join} {
+		require.Equal(t, change.Aborted, c.ended[id].State)
+	}
+	c.requireOwnersOf(before)
+	c.requireAtRest()
+}
+
 func TestAMinuteOfCopying(t *testing.T) {
 	c := newCopying(t, balanced, 4*time.Minute, "a", "b", "c")
 	id := c.join("d")
