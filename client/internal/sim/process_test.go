@@ -71,7 +71,7 @@ type process struct {
 	pausedUntil, cutUntil, noEpochsUntil time.Duration
 	// hangsUntil is when its store's Export and Import return again.
 	hangsUntil time.Duration
-	// busyUntil is when the last call to its store or callbacks returns, hangs aside.
+	// busyUntil is when the last call to its store or callbacks returns, but for hangsUntil.
 	busyUntil time.Duration
 
 	// alarm is when, by its own clock, it has arranged to step again.

@@ -18,8 +18,10 @@ func (p *process) run(j *handoff.Job) {
 		p.log("%s starts %s %v", p.addr, j, p.keysIn(j.Spans))
 	}
 	if j.Kind == handoff.Release && p.chance(p.hangingStore) {
-		p.log("the %s of %s hangs", j, p.addr)
-		p.after(p.upTo(5*ttl), p, func() { p.runCallbacks(j) })
+		hang := p.upTo(5 * ttl)
+		p.log("the %s of %s hangs for %s", j, p.addr, hang)
+		p.busyUntil = max(p.busyUntil, p.now+hang)
+		p.after(hang, p, func() { p.runCallbacks(j) })
 		return
 	}
 	if j.Kind == handoff.Acquire || j.Kind == handoff.Release {
