@@ -194,11 +194,11 @@ func (c *Core) followRepair() {
 		return
 	}
 	c.takeLoggedWrites()
-	if c.stopping {
-		return
-	}
 	if c.lease != nil && c.lease != c.catchUpLease {
 		c.beginCatchUp()
+	}
+	if c.stopping {
+		return
 	}
 	c.watchRepairJobs()
 	c.planComparisons()
