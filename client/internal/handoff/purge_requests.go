@@ -62,7 +62,8 @@ func (c *Core) cancelRepairsIn(spans ring.Spans) {
 
 // MayPurge reports whether an admitted request may be carried out. A Remove waits for the
 // requests and imports that began before it, since they may carry a value that only the
-// delete outranks.
+// delete outranks. If the ranges begin to move meanwhile it is off, since such a value may
+// be forwarded to the incoming node, which then needs the delete in its copy.
 func (c *Core) MayPurge(j *Job) bool {
 	if j.Kind != Remove {
 		return true
@@ -71,7 +72,7 @@ func (c *Core) MayPurge(j *Job) bool {
 		return other != j && other.Kind != Share && other.Kind != Export && overlap(other.Spans, j.Spans)
 	}
 	requestsHaveEnded := !c.viewOutdated && !overlap(c.drainingSpans(), j.Spans)
-	return requestsHaveEnded && !slices.ContainsFunc(c.jobs, mayWrite)
+	return !j.obsolete && requestsHaveEnded && !slices.ContainsFunc(c.jobs, mayWrite)
 }
 
 // StillCounts reports whether the ranges of an admitted request have not changed. If they

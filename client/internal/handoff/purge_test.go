@@ -51,6 +51,19 @@ func TestARemovalWaitsForACancelledCopyAndCountsOnlyUnderItsVersion(t *testing.T
 	require.False(t, d.StillCounts(removal))
 }
 
+// An exclusive owner would forward the write to the incoming node, whose copy would then lack the delete that outranks it.
+func TestARemovalIsOffIfItsRangeBeginsToMoveWhileItWaits(t *testing.T) {
+	d := newDriver(t, Disk{})
+	d.offer(oneRange(2, ring.Stable, "a", ""))
+	older, _ := d.Gate.Admit(&guard.Ticket{UID: "uid", Node: "a", Op: guard.Write, Version: 2})
+	require.NotNil(t, older)
+	removal := d.admitRemove(2)
+	d.offer(oneRange(3, ring.Announce, "a", "b"))
+	d.Gate.Finish(older)
+	d.Next()
+	require.False(t, d.MayPurge(removal))
+}
+
 func TestARangeThatMovesIsNotPurged(t *testing.T) {
 	d := newDriver(t, Disk{})
 	d.offer(oneRange(2, ring.Stable, "a", ""))
