@@ -28,7 +28,7 @@ func (s *State) AdmitRepair(last change.Repair, of []string, by string, now time
 	}
 	of = slices.Compact(slices.Sorted(slices.Values(of)))
 	if last.State != change.RepairRunning {
-		return change.Repair{ID: last.ID + 1, Of: of, By: by, Asked: now, State: change.RepairRunning}, nil
+		return change.Repair{ID: last.ID + 1, Of: of, By: by, Asked: now, Epoch: s.Ring.Epoch(), State: change.RepairRunning}, nil
 	}
 	if !repairCovers(last, of) {
 		return last, refusal.Conflict.Errorf("repair %d of %s is running: wait for it, or stop it with 'ringward repair %s --abort'", last.ID, change.Some(last.Of), name)
@@ -71,6 +71,7 @@ func (s *State) EndOfRepair(last change.Repair, now time.Time) (ended change.Rep
 		return last, false
 	}
 	s.noteMissedPurges(&ended)
+	s.noteMovedReplicas(&ended)
 	ended.Ended = now
 	ended.State = change.RepairDone
 	if slices.ContainsFunc(ended.Nodes, func(n change.NodeRepair) bool { return n.Problem != "" }) {
@@ -95,6 +96,25 @@ func (s *State) noteMissedPurges(r *change.Repair) {
 			wasPurged := rg.Version <= l.Report.Repair.PurgedAt && lease.RoleOf(s.Ring, member, rg).Read
 			if isFirstOwner && order.Covers(rg) && !wasPurged {
 				node.Problem = "may have kept some deletes, since their range was moving: repair again when no change is running"
+				break
+			}
+		}
+	}
+}
+
+// noteMovedReplicas finds the owners of ranges that have moved during a repair. A new owner may
+// have copied from a replica that was yet to be mended, after it had reported its own part as finished.
+func (s *State) noteMovedReplicas(r *change.Repair) {
+	if s.Ring.Settings().Handoff != ring.Shared {
+		return
+	}
+	order := RepairOrder(*r)
+	for i := range r.Nodes {
+		node := &r.Nodes[i]
+		for rg := range s.Index.Of(node.ID) {
+			hasMoved := rg.Moving || rg.Version > r.Epoch
+			if node.Problem == "" && hasMoved && order.Covers(rg) {
+				node.Problem = "may not have been compared in a range that moved meanwhile: repair again when no change is running"
 				break
 			}
 		}

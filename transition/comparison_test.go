@@ -24,7 +24,7 @@ func TestARepairIsIncompleteIfARangeMovedAfterItsFirstOwnerPurged(t *testing.T) 
 				s.Leases[id] = l
 			}
 		})
-		repair, ended := w.state.EndOfRepair(change.Repair{ID: 1, State: change.RepairRunning}, w.clock.Now)
+		repair, ended := w.state.EndOfRepair(change.Repair{ID: 1, Epoch: afterTheMove, State: change.RepairRunning}, w.clock.Now)
 		require.True(t, ended)
 		return repair
 	}
@@ -34,4 +34,28 @@ func TestARepairIsIncompleteIfARangeMovedAfterItsFirstOwnerPurged(t *testing.T) 
 	require.Contains(t, missed.Nodes[0].Problem, "may have kept some deletes")
 	require.Equal(t, change.RepairDone, endOfRepair(true, afterTheMove).State)
 	require.Equal(t, change.RepairDone, endOfRepair(false, 0).State)
+}
+
+func TestARepairIsIncompleteIfAReplicaMovedMeanwhile(t *testing.T) {
+	w := fleetOf(t, 4, 3)
+	repair, err := w.state.AdmitRepair(change.Repair{}, nil, "operator", w.clock.Now)
+	require.NoError(t, err)
+	endOfRepair := func() change.Repair {
+		w.edit(func(s *transition.State) {
+			for id, l := range s.Leases {
+				l.Claim.Repairs = true
+				l.Report.Repair = lease.RepairReport{ID: repair.ID, Done: 1, Finished: true}
+				s.Leases[id] = l
+			}
+		})
+		ended, ok := w.state.EndOfRepair(repair, w.clock.Now)
+		require.True(t, ok)
+		return ended
+	}
+	require.Equal(t, change.RepairDone, endOfRepair().State)
+
+	w.carryOut(change.Batch{Leave: []string{"n3"}})
+	ended := endOfRepair()
+	require.Equal(t, change.RepairIncomplete, ended.State)
+	require.Contains(t, ended.Nodes[0].Problem, "a range that moved meanwhile")
 }

@@ -242,9 +242,14 @@ func TestARepairIsHeldToCopyRateAndHoldsUpNoMove(t *testing.T) {
 	f.run(change.Batch{Leave: []string{"c"}, Replicas: 2})
 	ringtest.Eventually(t, "c to drop all that it had merged", func() bool { return len(c.all()) == 0 })
 	_, err = f.Admin.AwaitRepair(f.ctx, name, repair, nil)
-	require.NoError(t, err)
+	require.ErrorContains(t, err, "repair again when no change is running")
 	assert.Empty(t, c.all())
 	assert.True(t, equalReplicas(a, b))
+
+	repair, err = f.Admin.StartRepair(f.ctx, name)
+	require.NoError(t, err)
+	_, err = f.Admin.AwaitRepair(f.ctx, name, repair, nil)
+	require.NoError(t, err)
 }
 
 func TestAJoinerReceivesLittleMoreThanItKeeps(t *testing.T) {

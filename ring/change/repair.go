@@ -22,6 +22,7 @@ type Repair struct {
 	Of     []string    `json:"of,omitempty" doc:"Only the ranges that one of these nodes owns are compared. Absent for all ranges."`
 	By     string      `json:"by,omitempty"`
 	Asked  time.Time   `json:"asked"`
+	Epoch  uint64      `json:"epoch" doc:"The ring's epoch when it was asked for."`
 	Ended  time.Time   `json:"ended,omitzero"`
 	State  RepairState `json:"state" enum:"running,done,incomplete,aborted"`
 	Done   float64     `json:"done" doc:"The fraction of the comparisons that have been made."`

@@ -307,15 +307,15 @@ func (w *world) repairDamage() {
 	w.coordinator.startRepair()
 	w.awaitRepair()
 	why := w.whyUnequal()
-	// An earlier fault may yet lead to a change, and what moves is not purged.
-	purgedBesideAMove := w.purging && (before.Phase() != ring.Stable || w.ring().Epoch() != before.Epoch())
+	// An earlier fault may yet lead to a change, and what moves leaves a repair incomplete.
+	ranBesideAMove := before.Phase() != ring.Stable || w.ring().Epoch() != before.Epoch()
 	switch {
 	case w.lastRepair.State == change.RepairDone && why != "":
 		w.fail("%s, after a repair that is done", why)
 	case w.lastRepair.State == change.RepairDone:
 		w.checkAllPurged()
 		w.stats.repair.orders++
-	case w.released == nil && !purgedBesideAMove && !w.anyWasDownSince(before.Epoch()) && w.whyNotAtRest() == "":
+	case w.released == nil && !ranBesideAMove && !w.anyWasDownSince(before.Epoch()) && w.whyNotAtRest() == "":
 		w.log("%+v", w.lastRepair)
 		w.fail("stuck: a repair without faults is incomplete")
 	}
