@@ -295,6 +295,9 @@ func (w *world) repairDamage() {
 	// be slow with a call after it has hung.
 	w.runFor(longestDelay)
 	w.awaitRepair() // an earlier one may have passed the damage by
+	if slices.ContainsFunc(w.machines, w.lostItsData) {
+		return // the member is a process that was started elsewhere too, and has yet to end
+	}
 	for _, k := range w.keys {
 		k.exempt = true // the replica may have been the only one
 	}
