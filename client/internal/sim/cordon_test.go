@@ -57,6 +57,8 @@ func (c *coordinator) checkCordons(before *transition.State, step *transition.St
 		if isDone {
 			c.checkDrain(before, open)
 			c.noteCordons(open)
+		} else if slices.ContainsFunc(step.Ended, func(s change.Status) bool { return s.ID == open.ID }) {
+			c.forgetCordonsOfFailedJoin(open)
 		}
 	}
 }
@@ -101,6 +103,15 @@ func (c *coordinator) noteCordons(done transition.Change) {
 	}
 	for _, id := range b.Removals() {
 		if done.By != transition.Coordinator && b.Stopping == "" && !b.Rebuilds(id) {
+			delete(c.cordoned, id)
+		}
+	}
+}
+
+// forgetCordonsOfFailedJoin is for a change that was given up. A later node with the same id inherits no cordon.
+func (c *coordinator) forgetCordonsOfFailedJoin(join transition.Change) {
+	for _, id := range join.Batch.Arrivals() {
+		if _, isMember := c.ring().Node(id); !isMember {
 			delete(c.cordoned, id)
 		}
 	}
