@@ -104,3 +104,27 @@ func TestANodesOwnRejoinKeepsTheWeightThatAnOperatorSet(t *testing.T) {
 	require.Equal(t, 3.0, n.Weight)
 	require.Equal(t, "elsewhere:80", n.Addr)
 }
+
+func TestANodeRejoinsWithoutItsTokensIfAnotherHasThemNow(t *testing.T) {
+	for _, asker := range []string{"the node", "the leader"} {
+		t.Run(asker, func(t *testing.T) {
+			w := ringOfSize(t, 2, ring.Exclusive, ring.Tokens)
+			giveTokens := func(id string) {
+				w.carryOut(change.Batch{Update: []change.Member{{ID: id, Fields: change.Fields{Tokens: []ring.Token{7}}}}})
+			}
+			giveTokens("n1")
+			w.crash("n1")
+			giveTokens("n2")
+			w.start("n1", lease.Claim{Stateless: true})
+			w.wait(10 * time.Second)
+			if asker == "the node" {
+				require.NoError(t, w.askAsNode(`{"join": [{"id": "n1", "addr": "elsewhere:80"}]}`))
+			} else {
+				w.tick(3)
+			}
+			w.finish()
+			require.Equal(t, lease.Member, w.standing("n1"))
+			require.Positive(t, w.state.Ring.Share("n1"))
+		})
+	}
+}

@@ -94,7 +94,7 @@ func (s *State) countServing(except func(id string) bool) (count int) {
 // asItWas gives a node that comes back the weight, zone and tokens that it had. An
 // operator may state others. The node's own join only repeats how it was first
 // configured, and must not undo what an operator has set since.
-func (s *State) asItWas(m change.Member) change.Member {
+func (s *State) asItWas(w *wanted, m change.Member) change.Member {
 	d, _ := s.departure(m.ID)
 	if d.Return == nil || s.isMember(m.ID) {
 		return m
@@ -108,10 +108,28 @@ func (s *State) asItWas(m change.Member) change.Member {
 	if m.Weight == nil || isItsTurnToAsk {
 		m.Weight = was.Weight
 	}
-	if m.Tokens == nil {
+	if m.Tokens == nil && !w.othersHaveAnyOf(was.Tokens, m.ID) {
 		m.Tokens = was.Tokens
 	}
 	return m
+}
+
+// othersHaveAnyOf reports whether any node but one has been given one of some tokens.
+func (w *wanted) othersHaveAnyOf(tokens []ring.Token, except string) bool {
+	if len(tokens) == 0 {
+		return false
+	}
+	sorted := slices.Sorted(slices.Values(tokens))
+	isOneOfThem := func(token ring.Token) bool {
+		_, found := slices.BinarySearch(sorted, token)
+		return found
+	}
+	for id, n := range w.nodes {
+		if id != except && slices.ContainsFunc(n.Tokens, isOneOfThem) {
+			return true
+		}
+	}
+	return false
 }
 
 // returner is a former member that runs again, and may come back by itself.
@@ -178,7 +196,9 @@ func (m *Machine) nextRejoin(s *State) *change.Batch {
 		if r.standing != lease.Unknown || !m.reached(r.since.Add(timeToAsk)) || s.removers().remove(r.ID) {
 			continue
 		}
-		join := &change.Batch{Join: []change.Member{{ID: r.ID, Fields: r.Return.Node}}, Reason: "the node is back"}
+		fields := r.Return.Node
+		fields.Tokens = nil // asItWas gives them back if they are still free
+		join := &change.Batch{Join: []change.Member{{ID: r.ID, Fields: fields}}, Reason: "the node is back"}
 		if m.takeTurnToAsk(join) {
 			return join
 		}

@@ -21,7 +21,7 @@ func (s *State) remaining(w *wanted, asked change.Batch) (change.Batch, error) {
 	r.markedByCheck = setOf(s.markedByCheckAfter(s.unusualChanges()))
 	r.rest.Join, r.rest.Update, r.rest.Leave, r.rest.Replace = nil, nil, nil, nil
 	for _, m := range asked.Join {
-		m = s.asItWas(m)
+		m = s.asItWas(w, m)
 		if w.has(m.ID) {
 			r.addUpdate(m)
 		} else {
