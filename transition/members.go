@@ -16,7 +16,7 @@ func (s *State) afterCompletion() *wanted {
 	running := s.running()
 	for _, c := range running {
 		for _, id := range c.Batch.Removals() {
-			if w.nodes[id].State == ring.Leaving {
+			if w.nodes[id].State == ring.Leaving && !c.Batch.Rebuilds(id) {
 				delete(w.nodes, id)
 			}
 		}

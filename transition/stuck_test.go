@@ -12,6 +12,7 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
+	"github.com/ringward/ringward/transition"
 )
 
 // After any history, and with no node ever coming back, an operator gets a ring to
@@ -132,4 +133,26 @@ func TestAWipedNodeIsRebuiltWhenItsEvictionHasNowhereToCopyTo(t *testing.T) {
 	c.pass(5 * time.Minute)
 	require.Empty(t, c.state.DownNodes())
 	require.Equal(t, 2, c.state.Ring.NumNodes())
+}
+
+// A node that is down again when its rebuild starts is not rebuilt, and still has the mark of the other change.
+func TestARebuildDoesNotRemoveANodeThatIsHalfWayOut(t *testing.T) {
+	c := newCopying(t, `{"partitions": 256, "replicas": 5}`, 2*time.Minute, "a", "b", "c", "d", "e", "f")
+	leave := c.askFor(`{"leave": ["a"]}`)
+	c.runTo(leave, 0.3)
+	c.run(c.askFor(`{"settings": {"paused": true}}`))
+	c.until(func() bool { return c.state.Active == nil })
+	c.stop("a")
+	c.start("b", lease.Claim{Storage: "a new disk"})
+
+	// Both were running on new disks when this was asked for.
+	c.lastID++
+	rebuild := transition.Change{
+		Cause: change.Cause{ID: c.lastID, By: transition.Coordinator},
+		Batch: c.batchOf(`{"replace": [{"old": "a", "new": {"id": "a"}}, {"old": "b", "new": {"id": "b"}}]}`),
+		Asked: c.clock.Now,
+	}
+	c.edit(func(s *transition.State) { s.Open = append(s.Open, rebuild) })
+	c.run(rebuild.ID)
+	require.Positive(t, c.share("a"))
 }

@@ -52,7 +52,7 @@ func (c *coordinator) checkCordons(before *transition.State, step *transition.St
 		isDone := slices.ContainsFunc(step.Ended, func(s change.Status) bool { return s.ID == open.ID && s.State == change.Done })
 		begins := before.Active == nil && (c.state.Runs(open.ID) || isDone) && wavesOf(before, open.ID) == 0
 		if begins && open.By == transition.Coordinator && !c.stateless {
-			c.checkEviction(open)
+			c.checkEviction(before, open)
 		}
 		if isDone {
 			c.checkDrain(before, open)
@@ -71,9 +71,12 @@ func wavesOf(s *transition.State, id uint64) int {
 	return begun.Waves
 }
 
-func (c *coordinator) checkEviction(eviction transition.Change) {
+func (c *coordinator) checkEviction(before *transition.State, eviction transition.Change) {
 	for _, id := range eviction.Batch.Leave {
-		if c.cordoned[id] {
+		operatorRemoves := func(open transition.Change) bool {
+			return isOperators(open) && slices.Contains(open.Batch.Leave, id)
+		}
+		if c.cordoned[id] && !slices.ContainsFunc(before.Open, operatorRemoves) {
 			c.fail("cordon not kept: change %d evicts %s", eviction.ID, id)
 		}
 	}
