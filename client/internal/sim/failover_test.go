@@ -6,6 +6,7 @@ import (
 
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/guard"
+	"github.com/ringward/ringward/client/internal/handoff"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
@@ -141,7 +142,11 @@ func (w *world) loseWorkers() {
 		m.process.kill()
 	}
 	survivors, killedAt := w.processes, w.now
-	wasDisturbed := func(p *process) bool { return p.dead || max(p.cutUntil, p.noEpochsUntil, p.pausedUntil) > killedAt }
+	wasDisturbed := func(p *process) bool {
+		// A late renewal may have prolonged the lease of the process before it.
+		call, _ := p.core.Call()
+		return p.dead || call == handoff.Grant || max(p.cutUntil, p.noEpochsUntil, p.pausedUntil) > killedAt
+	}
 	var busyUntil time.Duration
 	for _, p := range survivors {
 		busyUntil = max(busyUntil, p.busyUntil)
