@@ -11,6 +11,8 @@ import (
 // An eviction removes a member that is not stateless, once it has been down for evict_after.
 // It is held back wherever the ring would be no better off, or much would be copied.
 
+const whyCordonedStays = "a cordoned node is never evicted: uncordon it, or use leave"
+
 // judgeEvictions sorts the members whose time is up into those that may be evicted,
 // and those that may not.
 func (m *Machine) judgeEvictions(s *State, down []string, held *holds) (ready []string) {
@@ -53,7 +55,7 @@ func (s *State) whyEvictionHarms(n ring.Node, fleet *fleet) string {
 	zoneIsDown := fleet.zones[zoneOf(n)].up == 0
 	switch {
 	case s.isCordoned(n.ID):
-		return "a cordoned node is never evicted: uncordon it, or use leave"
+		return whyCordonedStays
 	case s.rules().protectsData && !s.canCopyRangesOf(n.ID, map[string]bool{n.ID: true}):
 		return "eviction would lose data, since too few other owners are up to copy from: bring a node back, or use leave with force"
 	case fleet.all.up < replicas:

@@ -42,3 +42,23 @@ func TestAHalfDoneEvictionWaitsForANodeToCopyTo(t *testing.T) {
 	w.runFor(time.Minute)
 	require.Equal(t, change.Done, w.ended[eviction].State)
 }
+
+// On a new disk the node is still down, but holds a lease, so nothing else holds its eviction back.
+func TestAnEvictionIsNotTriedAgainOnceItsNodeIsCordoned(t *testing.T) {
+	c := newCopying(t, `{"partitions": 256, "replicas": 3, "evict_after": "10s"}`, 0, "a", "b", "c", "d", "e")
+	c.hung["a"] = true
+	c.stop("e")
+	c.until(func() bool { return c.state.Active != nil })
+	eviction := c.state.Active.Changes[0]
+	c.askFor(`{"cordon": ["e"]}`)
+	c.start("e", lease.Claim{Storage: "a new disk"})
+
+	c.stop("a") // this undoes the wave
+	c.rest(0)
+	c.hung["a"] = false
+	c.boot("a")
+	c.until(c.hasEnded(eviction))
+	require.Contains(t, c.ended[eviction].Error, "a cordoned node is never evicted")
+	c.until(func() bool { return len(c.state.DownNodes()) == 0 })
+	require.Equal(t, 5, c.state.Ring.NumNodes())
+}

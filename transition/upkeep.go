@@ -177,6 +177,10 @@ func (s *State) whyObsolete(c *Change) string {
 		if isForBeingDown && s.isUp(id) {
 			return "node " + id + " came back before it was removed"
 		}
+		isEviction := isForBeingDown && s.hasData(id)
+		if isEviction && s.isCordoned(id) {
+			return whyCordonedStays
+		}
 		for _, held := range s.HeldBack {
 			if slices.Contains(held.Nodes, id) {
 				return held.Why

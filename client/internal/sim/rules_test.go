@@ -50,7 +50,7 @@ var removals = []removal{
 	{"a stateless node is failed over", "transition/upkeep.go", "m.upkeep.toFailOver = s.judgeFailovers(down, &held)", ""},
 	{"the leader asks for a node that is back", "transition/upkeep.go", " m.nextRejoin,", ""},
 	{"a removed process stays out", "transition/standing.go", "(d.hadDisk(claim) || d.hadProcess(claim))", "d.hadDisk(claim)"},
-	{"a cordoned node is never evicted", "transition/eviction.go", "case s.isCordoned(n.ID):", "case false:"},
+	{"a cordoned node is never evicted", "transition/cordon.go", "\treturn cordoned\n", "\treturn cordoned && false\n"},
 	{"an eviction that cannot help is held back", "transition/eviction.go", "why := s.whyEvictionHarms(n, fleet)", "why := \"\""},
 	{"repair: a drop waits for a repair", core + "jobs.go", "if mayOverlap == nil || !mayOverlap(j) {", "if j.Kind != Repair && (mayOverlap == nil || !mayOverlap(j)) {"},
 	{"repair: a node merges only where it has a replica", core + "catchup.go", "if offer == nil || len(offer.toMerge) == 0 {", "if true {"},
