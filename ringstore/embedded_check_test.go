@@ -180,11 +180,11 @@ func TestLogMustHoldWhatTheMirrorHasShown(t *testing.T) {
 	t.Parallel()
 	d := dataDir{t: t, path: t.TempDir()}
 	s := open(t, ringstore.Config{DataDir: d.path})
-	s.create("a")
-	s.synced("a")
+	s.create("garbled")
+	s.synced("garbled")
 	before := d.read(d.file("progress"))
 
-	require.NoError(t, s.GarbleRing(t.Context(), "a"))
-	s.awaitDamage("a")
+	require.NoError(t, s.GarbleRing(t.Context(), "garbled"))
+	require.NotNil(t, s.awaitDamage("garbled"))
 	require.NotEqual(t, string(before), string(d.read(d.file("progress"))))
 }
