@@ -6,16 +6,16 @@ import (
 	"github.com/ringward/ringward/ring/change"
 )
 
-func setOf(ids []string) map[string]bool {
-	set := make(map[string]bool, len(ids))
-	for _, id := range ids {
-		set[id] = true
+func setOf[T comparable](items []T) map[T]bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
 	}
 	return set
 }
 
-func anyIn(ids []string, set map[string]bool) bool {
-	return slices.ContainsFunc(ids, func(id string) bool { return set[id] })
+func anyIn[T comparable](items []T, set map[T]bool) bool {
+	return slices.ContainsFunc(items, func(item T) bool { return set[item] })
 }
 
 // filter returns a new list of the items for which keep holds.

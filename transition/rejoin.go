@@ -119,13 +119,9 @@ func (w *wanted) othersHaveAnyOf(tokens []ring.Token, except string) bool {
 	if len(tokens) == 0 {
 		return false
 	}
-	sorted := slices.Sorted(slices.Values(tokens))
-	isOneOfThem := func(token ring.Token) bool {
-		_, found := slices.BinarySearch(sorted, token)
-		return found
-	}
+	set := setOf(tokens)
 	for id, n := range w.nodes {
-		if id != except && slices.ContainsFunc(n.Tokens, isOneOfThem) {
+		if id != except && anyIn(n.Tokens, set) {
 			return true
 		}
 	}
