@@ -111,9 +111,12 @@ func (s *State) noteMovedReplicas(r *change.Repair) {
 	order := RepairOrder(*r)
 	for i := range r.Nodes {
 		node := &r.Nodes[i]
+		if node.Problem != "" {
+			continue
+		}
 		for rg := range s.Index.Of(node.ID) {
 			hasMoved := rg.Moving || rg.Version > r.Epoch
-			if node.Problem == "" && hasMoved && order.Covers(rg) {
+			if hasMoved && order.Covers(rg) {
 				node.Problem = "may not have been compared in a range that moved meanwhile: repair again when no change is running"
 				break
 			}
