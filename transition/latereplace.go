@@ -46,7 +46,7 @@ func (s *State) withLateReplacementsAsJoins(b change.Batch, fieldsOfOld func(id 
 		}
 		heir := r.New
 		heir.Weight, heir.Zone = cmp.Or(heir.Weight, had.Weight), cmp.Or(heir.Zone, had.Zone)
-		if heir.Tokens == nil {
+		if heir.Tokens == nil && len(had.Tokens) > 0 && !wantedOf(s.Ring).othersHaveAnyOf(had.Tokens, r.Old) {
 			heir.Tokens = had.Tokens
 		}
 		b.Join = append(slices.Clip(b.Join), heir)
