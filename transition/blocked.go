@@ -14,12 +14,18 @@ import (
 // finished copying counts too, since it gets forwarded writes until cutover.
 func (b *barrier) blockedNodes() (ids []string) {
 	for id, p := range b.participants {
-		if p.serving && p.blocked {
+		if p.serving && p.blocked && !b.s.isHeirOfLastResort(id) {
 			ids = append(ids, id)
 		}
 	}
 	slices.Sort(ids)
 	return ids
+}
+
+// isHeirOfLastResort reports whether the running wave is a failover that went to a node
+// although that was left out. To undo it would only start the same wave again.
+func (s *State) isHeirOfLastResort(id string) bool {
+	return s.isLeftOut(id) && s.isFailover(&s.running()[0].Batch)
 }
 
 // abortForBlocked gives a wave up without waiting for phase_timeout, since the writes to

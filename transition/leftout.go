@@ -33,8 +33,14 @@ func (s *State) applies(out LeftOut) bool {
 
 func (s *State) isLeftOut(id string) bool { return len(s.waitsForLeftOut([]string{id})) > 0 }
 
-func (s *State) involvesLeftOut(rg ring.Range) bool {
-	return slices.ContainsFunc(s.LeftOut, func(out LeftOut) bool { return involves(rg, out.Node) && s.applies(out) })
+// withoutLeftOut returns the ranges that involve none of some nodes that are left out.
+func (s *State) withoutLeftOut(ranges []ring.Range, nodes []LeftOut) []ring.Range {
+	if len(nodes) == 0 {
+		return ranges
+	}
+	return filter(ranges, func(rg ring.Range) bool {
+		return !slices.ContainsFunc(nodes, func(out LeftOut) bool { return involves(rg, out.Node) && s.applies(out) })
+	})
 }
 
 func involves(rg ring.Range, id string) bool {

@@ -35,9 +35,10 @@ type wave struct {
 // nextWave picks from the ranges that have to move. It has none if all involve a node that is left out.
 func (p *proposal) nextWave(moving []ring.Range) wave {
 	s := p.from
-	free := moving
-	if len(s.LeftOut) > 0 {
-		free = filter(moving, func(rg ring.Range) bool { return !s.involvesLeftOut(rg) })
+	free := s.withoutLeftOut(moving, s.LeftOut)
+	if len(free) == 0 && s.isFailover(&p.changes[0].Batch) {
+		// Its ranges are without their owner, so an heir that is blocked makes no write fail.
+		free = s.withoutLeftOut(moving, filter(s.LeftOut, func(out LeftOut) bool { return !out.HoldsUpWrites }))
 	}
 	someStay := len(free) < len(moving) || p.followed != nil && p.target.Constrained
 	switch {
