@@ -175,6 +175,12 @@ func (p *page) see(selector string, texts ...string) {
 	}
 }
 
+// seeNo waits until an element does not show a text.
+func (p *page) seeNo(selector, text string) {
+	p.t.Helper()
+	p.until("!%s.includes(%q)", visibleText(selector), text)
+}
+
 // visibleCount is a JavaScript expression for how many visible elements match.
 func visibleCount(selector string) string {
 	return fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length", selector)

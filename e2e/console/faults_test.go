@@ -69,8 +69,8 @@ func TestTheBannerNamesANodeThatIsAheadOfARestoredRing(t *testing.T) {
 	r, err := f.Admin.Ring(ringtest.Context(t), "store")
 	require.NoError(t, err)
 	assert.Contains(t, strings.ToLower(p.text("#verdict")), r.Hold, "what ringward status says")
-	assert.NotContains(t, p.text("#summary"), "until every node is back")
+	p.seeNo("#summary", "until every node is back")
 	p.see("#served", "Node n1 has seen ranges move")
 	p.see("#nodes [data-key=n1] .state", "ahead")
-	assert.NotContains(t, p.text("#nodes [data-key=n1]"), "down")
+	p.seeNo("#nodes [data-key=n1]", "down")
 }

@@ -75,5 +75,5 @@ func TestAnOldAnswerDoesNotPassForThePresent(t *testing.T) {
 	p.see("#served-title", "It is not known whether keys are served.")
 	goOn()
 	p.see("#served.good", "Every key is served.")
-	assert.Equal(t, "Stable · store · Ringward", eval[string](p, "document.title"))
+	p.until(`document.title === "Stable · store · Ringward"`)
 }

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
-	"github.com/stretchr/testify/assert"
 
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -23,7 +22,7 @@ func TestRestoredRingIsHeldAndItsEpochsJump(t *testing.T) {
 	epoch := f.restore(backup)
 	p.see("#verdict", "is held until every node is back")
 	p.see("#history", fmt.Sprint(epoch))
-	assert.NotContains(t, p.text("#history"), "after the backup")
+	p.seeNo("#history", "after the backup")
 	p.screenshot("held")
 
 	p.fill("#slider", kb.ArrowLeft)
