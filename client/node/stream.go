@@ -37,15 +37,21 @@ type streamWriter struct {
 	turn turn
 }
 
+// writeFrame may leave the frame's last bytes in net/http's buffer, so that a short
+// answer goes out in one piece. The next keep-alive sends them at the latest.
 func (s *streamWriter) writeFrame(kind byte, p []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, err := s.w.Write(binary.BigEndian.AppendUint32([]byte{kind}, uint32(len(p)))); err != nil {
 		return err
 	}
-	if _, err := s.w.Write(p); err != nil {
-		return err
-	}
+	_, err := s.w.Write(p)
+	return err
+}
+
+func (s *streamWriter) flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if err := s.control.Flush(); !errors.Is(err, http.ErrNotSupported) {
 		return err
 	}
@@ -63,6 +69,12 @@ func (s *streamWriter) Write(p []byte) (n int, err error) {
 		}
 		s.turn.moved(allowed)
 		n += allowed
+		if n < len(p) {
+			// No keep-alive goes out while the rest waits for its turn.
+			if err := s.flush(); err != nil {
+				return n, err
+			}
+		}
 	}
 	return n, nil
 }
@@ -114,6 +126,7 @@ func sendStream(ctx context.Context, w http.ResponseWriter, turn turn, keepAlive
 			case <-ticks:
 				_ = buffered.flush() // the buffer keeps an error for the last flush
 				_ = s.writeFrame(dataFrame, nil)
+				_ = s.flush()
 			case <-done:
 				return
 			}
