@@ -119,19 +119,27 @@ func (s storage) Scan(_ context.Context, from records.Position, last uint64, vis
 }
 
 func (s storage) Drop(_ context.Context, spans ring.Spans) error {
-	return s.db.Update(func(tx *bolt.Tx) error {
-		cursor := tx.Bucket(recordsBucket).Cursor()
-		for _, span := range spans {
-			key, _ := cursor.Seek(records.Position{Hash: span.First}.SortKey())
-			for isWithin(key, span.Last) {
-				if err := cursor.Delete(); err != nil {
-					return err
-				}
-				key, _ = cursor.Seek(key) // after a Delete, Next may skip a key
+	tx, err := s.db.Begin(true)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // it fails only after Commit
+	cursor := tx.Bucket(recordsBucket).Cursor()
+	found := false
+	for _, span := range spans {
+		key, _ := cursor.Seek(records.Position{Hash: span.First}.SortKey())
+		for isWithin(key, span.Last) {
+			found = true
+			if err := cursor.Delete(); err != nil {
+				return err
 			}
+			key, _ = cursor.Seek(key) // after a Delete, Next may skip a key
 		}
-		return nil
-	})
+	}
+	if !found {
+		return nil // as before most copies; a commit would wait for the disk all the same
+	}
+	return tx.Commit()
 }
 
 // Remove lets a purge take a delete that shares its hash with a value.
