@@ -28,6 +28,12 @@ func (s *State) isHeirOfLastResort(id string) bool {
 	return s.isLeftOut(id) && s.isFailover(&s.running()[0].Batch)
 }
 
+// anotherHeirCanJoin reports whether a change is ready that adds a node which is not left out.
+func (s *State) anotherHeirCanJoin() bool {
+	canInherit := func(id string) bool { return !s.isMember(id) && !s.isLeftOut(id) }
+	return slices.ContainsFunc(s.queue().ready, func(c Change) bool { return slices.ContainsFunc(c.Batch.Arrivals(), canInherit) })
+}
+
 // abortForBlocked gives a wave up without waiting for phase_timeout, since the writes to
 // its ranges fail for as long as it runs. The nodes are tried again after longer and longer
 // pauses, until those add up to about phase_timeout.

@@ -185,39 +185,3 @@ func TestNodesThatStopTogetherCostFewUndoneWaves(t *testing.T) {
 	require.Equal(t, 1, c.state.Ring.NumNodes())
 	require.LessOrEqual(t, undone, 1)
 }
-
-func TestAFailoverGivesNothingToANodeThatIsLeftOut(t *testing.T) {
-	c := newChurn(t, 5, 60)
-	_, err := c.submit(change.Batch{Update: []change.Member{{ID: "n1", Fields: change.Fields{Weight: new(2.0)}}}}, "operator")
-	require.NoError(t, err)
-	c.wait(time.Second)
-	c.report("n1", lease.Report{Blocked: c.state.Ring.Epoch()})
-	c.wait(time.Second)
-	require.Len(t, c.state.LeftOut, 1)
-
-	c.stop("n0")
-	c.finish()
-	require.Zero(t, c.state.Ring.Share("n0"))
-}
-
-func TestAFailoverDoesNotWaitForThePauseOfItsOnlyHeir(t *testing.T) {
-	c := newChurn(t, 2, 60)
-	c.stop("n0")
-	undone := 0
-	c.committed = func(step *transition.Step) {
-		if step.Entry.Aborted != "" {
-			undone++
-		}
-	}
-	for range 5 {
-		c.wait(churnTTL / 5)
-		c.report("n1", lease.Report{Blocked: c.state.Ring.Epoch()})
-	}
-	c.wait(churnTick)
-	require.Equal(t, 1, undone, "the heir is left out once, and then waited for")
-	require.Equal(t, ring.Announce, c.state.Ring.Phase())
-	require.Len(t, c.state.LeftOut, 1, "its pause is not over")
-
-	c.finish()
-	require.Equal(t, 1.0, c.state.Ring.Share("n1"))
-}

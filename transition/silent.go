@@ -86,9 +86,13 @@ func (s *State) isOldOwner(id string) bool {
 // answer, they are more likely slow than dead, and the few others should not get everything.
 func (s *State) canDoWithout(more int) bool {
 	silent := len(s.Silent) + more
+	return s.countHeirs()-silent >= max(silent, s.Ring.Settings().Replicas)
+}
+
+// countHeirs counts the members that could be given ranges.
+func (s *State) countHeirs() int {
 	removers, cordoned := s.removers(), s.cordonedNodes()
-	answering := s.countServing(func(id string) bool { return !s.isUp(id) || cordoned[id] || removers.remove(id) }) - silent
-	return answering >= max(silent, s.Ring.Settings().Replicas)
+	return s.countServing(func(id string) bool { return !s.isUp(id) || cordoned[id] || removers.remove(id) })
 }
 
 // avoidedHeirs returns the members to which the proposal gives no ranges, although they are up.
@@ -103,7 +107,8 @@ func (p *proposal) avoidedHeirs() (ids []string) {
 			ids = append(ids, out.Node)
 		}
 	}
-	if !s.canDoWithout(len(ids)) {
+	// Unlike a silent node, such a one has had its time, so any number of them are passed over.
+	if s.countHeirs()-len(s.Silent)-len(ids) < s.Ring.Settings().Replicas {
 		ids = nil
 	}
 	if !s.canDoWithout(0) {

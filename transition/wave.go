@@ -36,7 +36,7 @@ type wave struct {
 func (p *proposal) nextWave(moving []ring.Range) wave {
 	s := p.from
 	free := s.withoutLeftOut(moving, s.LeftOut)
-	if len(free) == 0 && s.isFailover(&p.changes[0].Batch) {
+	if len(free) == 0 && s.isFailover(&p.changes[0].Batch) && !s.anotherHeirCanJoin() {
 		// Its ranges are without their owner, so an heir that is blocked makes no write fail.
 		free = s.withoutLeftOut(moving, filter(s.LeftOut, func(out LeftOut) bool { return !out.HoldsUpWrites }))
 	}
