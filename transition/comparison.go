@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -71,7 +72,7 @@ func (s *State) EndOfRepair(last change.Repair, now time.Time) (ended change.Rep
 		return last, false
 	}
 	s.noteMissedPurges(&ended)
-	s.noteMovedReplicas(&ended)
+	s.noteMoves(&ended)
 	ended.Ended = now
 	ended.State = change.RepairDone
 	if slices.ContainsFunc(ended.Nodes, func(n change.NodeRepair) bool { return n.Problem != "" }) {
@@ -102,26 +103,33 @@ func (s *State) noteMissedPurges(r *change.Repair) {
 	}
 }
 
-// noteMovedReplicas finds the owners of ranges that have moved during a repair. A new owner may
-// have copied from a replica that was yet to be mended, after it had reported its own part as finished.
-func (s *State) noteMovedReplicas(r *change.Repair) {
-	if s.Ring.Settings().Handoff != ring.Shared {
+// noteMoves finds the owners of ranges that have moved during a repair. A new owner may have
+// copied from a replica that was yet to be mended, after it had reported its own part as finished.
+// In a repair of named nodes every move counts, since a range does not show that it has left one.
+func (s *State) noteMoves(r *change.Repair) {
+	onlyPurges := s.Ring.Settings().Handoff != ring.Shared
+	if onlyPurges && len(r.Of) == 0 {
 		return
 	}
-	order := RepairOrder(*r)
-	for i := range r.Nodes {
-		node := &r.Nodes[i]
-		if node.Problem != "" {
+	for _, member := range s.Ring.Nodes() {
+		if !s.hasRangeMovedSince(member.ID, r.Epoch) {
 			continue
 		}
-		for rg := range s.Index.Of(node.ID) {
-			hasMoved := rg.Moving || rg.Version > r.Epoch
-			if hasMoved && order.Covers(rg) {
-				node.Problem = "may not have been compared in a range that moved meanwhile: repair again when no change is running"
-				break
-			}
+		i, listed := slices.BinarySearchFunc(r.Nodes, member.ID, func(n change.NodeRepair, id string) int { return cmp.Compare(n.ID, id) })
+		if !listed {
+			r.Nodes = slices.Insert(r.Nodes, i, change.NodeRepair{ID: member.ID})
+		}
+		r.Nodes[i].Problem = cmp.Or(r.Nodes[i].Problem, "may have missed a range that moved meanwhile: repair again when no change is running")
+	}
+}
+
+func (s *State) hasRangeMovedSince(id string, epoch uint64) bool {
+	for rg := range s.Index.Of(id) {
+		if rg.Moving || rg.Version > epoch {
+			return true
 		}
 	}
+	return false
 }
 
 func (s *State) addUpRepair(r change.Repair) (_ change.Repair, working bool) {

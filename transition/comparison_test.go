@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
 	"github.com/ringward/ringward/transition"
@@ -58,4 +59,18 @@ func TestARepairIsIncompleteIfAReplicaMovedMeanwhile(t *testing.T) {
 	ended := endOfRepair()
 	require.Equal(t, change.RepairIncomplete, ended.State)
 	require.Contains(t, ended.Nodes[0].Problem, "a range that moved meanwhile")
+}
+
+func TestARepairOfANodeIsIncompleteIfItsRangesLeaveIt(t *testing.T) {
+	for _, handoff := range []ring.Handoff{ring.Shared, ring.Exclusive} {
+		for _, batch := range []string{`{"leave": ["n2"]}`, `{"drain": ["n2"]}`} {
+			w := ringOfSize(t, 3, handoff, ring.Balanced)
+			repair := change.Repair{ID: 1, Of: []string{"n2"}, Epoch: w.state.Ring.Epoch(), State: change.RepairRunning}
+			w.carryOut(w.batchOf(batch))
+			ended, ok := w.state.EndOfRepair(repair, w.clock.Now)
+			require.True(t, ok)
+			require.Equal(t, change.RepairIncomplete, ended.State, "%s, %s", handoff, batch)
+			require.Contains(t, ended.Nodes[0].Problem, "a range that moved meanwhile")
+		}
+	}
 }
