@@ -87,7 +87,7 @@ func (s *State) review(asked change.Batch, options reviewOptions) (review, error
 		// A request may give the spans in any order. An empty list must not become nil.
 		asked.AcceptLoss = append(ring.Spans{}, ring.Spans(asked.AcceptLoss).Union(nil)...)
 	}
-	asked = s.withLateReplacementsAsJoins(asked, s.fieldsIfGoing)
+	asked = s.withLateReplacementsAsJoins(asked, s.fieldsIfGoing, s.afterOpenChanges)
 	w := s.afterOpenChangesFor(&asked)
 	// A node that a change waits to remove can still be given an address, and be
 	// rebuilt: that change may be waiting for just this.

@@ -133,7 +133,7 @@ func (s *State) restOf(c *Change) *Change {
 	switch {
 	case !s.isHalfDone(c.ID) && len(c.Batch.Replace) > 0:
 		late := *c
-		late.Batch = s.withLateReplacementsAsJoins(c.Batch, s.formerFields)
+		late.Batch = s.withLateReplacementsAsJoins(c.Batch, s.formerFields, func() *wanted { return wantedOf(s.Ring) })
 		return &late
 	case !s.isHalfDone(c.ID):
 		return c

@@ -128,3 +128,13 @@ func TestANodeRejoinsWithoutItsTokensIfAnotherHasThemNow(t *testing.T) {
 		})
 	}
 }
+
+func TestALateReplacementDoesWithoutTokensThatAnOpenChangeTakes(t *testing.T) {
+	w := ringOfSize(t, 3, ring.Exclusive, ring.Tokens)
+	w.carryOut(w.batchOf(`{"update": [{"id": "n1", "tokens": ["7"]}]}`))
+	w.crash("n1")
+	w.askAsOperator(`{"join": [{"id": "y", "addr": "y:1", "tokens": ["7"]}]}`)
+	w.start("x", lease.Claim{Stateless: true})
+	w.carryOut(w.batchOf(`{"replace": [{"old": "n1", "new": {"id": "x", "addr": "x:1"}}]}`))
+	require.Positive(t, w.state.Ring.Share("x"))
+}

@@ -34,8 +34,9 @@ func (s *State) fieldsIfGoing(id string) *change.Fields {
 }
 
 // withLateReplacementsAsJoins returns a batch with a join and a leave in place of each
-// replacement for whose old node fieldsOfOld returns something.
-func (s *State) withLateReplacementsAsJoins(b change.Batch, fieldsOfOld func(id string) *change.Fields) change.Batch {
+// replacement for whose old node fieldsOfOld returns something. The old tokens go to the
+// heir unless one of members has any.
+func (s *State) withLateReplacementsAsJoins(b change.Batch, fieldsOfOld func(id string) *change.Fields, members func() *wanted) change.Batch {
 	asked := b.Replace
 	b.Replace = nil
 	for _, r := range asked {
@@ -46,7 +47,7 @@ func (s *State) withLateReplacementsAsJoins(b change.Batch, fieldsOfOld func(id 
 		}
 		heir := r.New
 		heir.Weight, heir.Zone = cmp.Or(heir.Weight, had.Weight), cmp.Or(heir.Zone, had.Zone)
-		if heir.Tokens == nil && len(had.Tokens) > 0 && !wantedOf(s.Ring).othersHaveAnyOf(had.Tokens, r.Old) {
+		if heir.Tokens == nil && len(had.Tokens) > 0 && !members().othersHaveAnyOf(had.Tokens, r.Old) {
 			heir.Tokens = had.Tokens
 		}
 		b.Join = append(slices.Clip(b.Join), heir)
