@@ -23,7 +23,11 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4") // the tests mostly wait for leases to end
+	// The tests mostly wait for leases to end. But their nodes and callers run in this
+	// process, and under the race detector so many would starve each other of their leases.
+	if !processtest.HasRaceDetector() {
+		_ = flag.Set("test.parallel", "4")
+	}
 	etcdtest.Main(m)
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -65,11 +66,14 @@ func TestLeaderFailsInEachPhase(t *testing.T) {
 // eachFault gives each fault coordinators of its own, on one etcd.
 func eachFault(t *testing.T, test func(*cluster, fault)) {
 	etcd := startEtcd(t)
-	// These mostly wait, so they run together however few cores there are.
+	// These mostly wait, so they run together however few cores there are, except under the race detector.
 	var all sync.WaitGroup
 	defer all.Wait()
 	for how, strike := range faults {
 		all.Go(func() { t.Run(how, func(t *testing.T) { test(startCluster(t, etcd), strike) }) })
+		if processtest.HasRaceDetector() {
+			all.Wait()
+		}
 	}
 }
 

@@ -87,13 +87,17 @@ func (m *Member) Restart() {
 	if m.Process != nil {
 		m.Kill()
 	}
-	if *program != "" {
+	switch {
+	case *program != "":
 		m.Process = processtest.Spawn(m.t, *program, m.args...)
-		return
+	case processtest.HasRaceDetector():
+		// With the detector in it, etcd is too slow to keep its leader.
+		m.Process = processtest.Spawn(m.t, processtest.Build(m.t, "go.etcd.io/etcd/server/v3"), m.args...)
+	default:
+		self, err := os.Executable()
+		require.NoError(m.t, err)
+		m.Process = processtest.Spawn(m.t, self, append([]string{asEtcd}, m.args...)...)
 	}
-	self, err := os.Executable()
-	require.NoError(m.t, err)
-	m.Process = processtest.Spawn(m.t, self, append([]string{asEtcd}, m.args...)...)
 }
 
 // Client returns a client of this member alone, which is closed when the test ends.

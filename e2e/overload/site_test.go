@@ -142,6 +142,10 @@ func (s *site) send(ctx context.Context, t *testing.T, r request, count *tally) 
 	if !assert.NoError(t, err) {
 		return
 	}
+	if processtest.HasRaceDetector() {
+		// To inflate 64 replies would starve the node that runs in this process.
+		req.Header.Set("Accept-Encoding", "identity")
+	}
 	reply, err := http.DefaultClient.Do(req)
 	if err != nil {
 		assert.Error(t, ctx.Err(), "%s: %v", r.path, err)

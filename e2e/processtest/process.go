@@ -10,6 +10,8 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -51,6 +53,12 @@ func Build(t testing.TB, pkg string) string {
 		require.NoError(t, err, "%s", out)
 	}
 	return program
+}
+
+// HasRaceDetector reports whether the test itself was built with -race. No program of Build is.
+func HasRaceDetector() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // Ringward builds the ringward command.
