@@ -81,6 +81,7 @@ func (f *fleet) runStorm(awaitServed func(), kinds ...map[string]fault) {
 		s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		for _, fault := range deck {
 			awaitServed()
+			s.awaitMembersUp()
 			s.chooseChange()
 			phase := s.submit(pick(s, []ring.Phase{ring.Announce, ring.Announce, ring.Transfer, ring.Transfer, ring.Cutover}))
 			f.t.Logf("epoch %d: %s, and in %s: %s", f.client.Ring().Epoch(), s.batch.Summary(), phase, fault)
@@ -108,6 +109,13 @@ func (s *storm) members() (ids []string) {
 		ids = append(ids, n.ID)
 	}
 	return ids
+}
+
+// awaitMembersUp lets the nodes come back whose leases the last fault has cost. A leave is refused while too many are down.
+func (s *storm) awaitMembersUp() {
+	ringtest.Eventually(s.t, "every member to be up", func() bool {
+		return !slices.ContainsFunc(s.client.Ring().Nodes(), func(n ring.Node) bool { return !n.Up })
+	})
 }
 
 // anyNode is one that the change names, half of the time.

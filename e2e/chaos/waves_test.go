@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -234,11 +235,16 @@ func TestAPausedJoinOutlastsPhaseTimeout(t *testing.T) {
 	require.NoError(t, err)
 	status = m.follow(status, func(s change.Status) bool { return s.Phase == "" })
 	require.Contains(t, fmt.Sprint(status.WaitingOn), "paused")
-	waves := m.waves.Load()
+	share := func() float64 {
+		r, err := m.admin.Snapshot(ringtest.Context(t), name, admin.When{})
+		require.NoError(t, err)
+		return r.Share("n4")
+	}
+	whenPaused := share()
 	m.run(change.Batch{Settings: &change.Tuning{PhaseTimeout: new(ring.Duration(time.Second))}})
 	status = m.follow(status, func(s change.Status) bool { return s.Progress.Idle > 0 })
 	require.Equal(t, change.Running, status.State, status.Error)
-	assert.Equal(t, waves, m.waves.Load())
+	assert.Equal(t, whenPaused, share())
 	assert.Zero(t, status.Progress.Rate)
 
 	unpause := change.Pacing{Paused: new(false), CopyRate: new(ring.Rate(0))}

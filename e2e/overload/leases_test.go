@@ -100,10 +100,10 @@ func TestWatchesStartWhileMostRangesMove(t *testing.T) {
 		})
 	}
 	_, err := s.admin.Run(t.Context(), r.name(), r.shrink())
+	assert.Eventually(t, func() bool { return count.served.Load() > 0 }, ringtest.Patience, 10*time.Millisecond, "no watch was served")
 	moved()
 	watchers.Wait()
 	require.NoError(t, err)
 	t.Logf("peak %d MiB; %s", s.peakMiB(), &count)
-	assert.Positive(t, count.served.Load())
 	s.requireUnharmed(t)
 }
