@@ -27,6 +27,7 @@ import (
 	"github.com/ringward/ringward/client/call"
 	"github.com/ringward/ringward/client/guard"
 	"github.com/ringward/ringward/client/node"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -35,8 +36,13 @@ import (
 const name = "test"
 
 // These tests mostly wait for leases, so more of them can run than there are cores.
+// Under the race detector so many would starve each other of their leases.
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "12")
+	parallel := "12"
+	if processtest.HasRaceDetector() {
+		parallel = "5"
+	}
+	_ = flag.Set("test.parallel", parallel)
 	m.Run()
 }
 
