@@ -66,6 +66,9 @@ func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {
 			require.EventuallyWithT(t, func(t *assert.CollectT) {
 				seen, err = s.Admin.Load(ctx, "kv")
 				require.NoError(t, err)
+				require.NotEmpty(t, seen.Keys)
+				owner, _ := before.OwnerOfHash(seen.Keys[0].Hash)
+				assert.Equal(t, "n1", owner.ID)
 				served := proxy.shares()
 				for _, n := range seen.Nodes {
 					assert.InDelta(t, served[n.ID], n.Rate/seen.Rate, 0.03, "%s is shown with what it serves", n.ID)
@@ -81,9 +84,6 @@ func TestTheStoreIsRebalancedUnderSkewedTrafficAndLosesNothing(t *testing.T) {
 			changes, err := s.Admin.Changes(ctx, "kv", 1)
 			require.NoError(t, err)
 			assert.Equal(t, "ringward", changes[0].By)
-			require.NotEmpty(t, seen.Keys)
-			owner, _ := before.OwnerOfHash(seen.Keys[0].Hash)
-			assert.Equal(t, "n1", owner.ID)
 			assert.Equal(t, settings.Handoff == ring.Exclusive, seen.Keys[0].Key != "", "a key's text is sent only on request")
 		})
 	}
