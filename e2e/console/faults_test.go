@@ -65,7 +65,7 @@ func TestTheBannerNamesANodeThatIsAheadOfARestoredRing(t *testing.T) {
 	p.see("#verdict", "until every node is back")
 	_, err := f.Admin.Grant(ringtest.Context(t), "store", "n1", lease.Claim{Storage: "disk of n1", DiskEpoch: 7}, 0)
 	require.NoError(t, err)
-	p.see("#verdict", "ranges moved after it, as n1 has seen", "--ring-file")
+	p.see("#verdict", "ranges moved after it, as node n1 has seen", "--ring-file")
 	r, err := f.Admin.Ring(ringtest.Context(t), "store")
 	require.NoError(t, err)
 	assert.Contains(t, strings.ToLower(p.text("#verdict")), r.Hold, "what ringward status says")

@@ -103,3 +103,11 @@ func Some(ids []string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(ids[:shown-1], ", "), len(ids)-shown+1)
 }
+
+// AboutNodes returns a sentence about some nodes, which goes on with the words for one or those for several.
+func AboutNodes(ids []string, ofOne, ofSeveral string) string {
+	if len(ids) == 1 {
+		return "node " + ids[0] + " " + ofOne
+	}
+	return "nodes " + Some(ids) + " " + ofSeveral
+}
