@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -36,13 +35,8 @@ import (
 const name = "test"
 
 // These tests mostly wait for leases, so more of them can run than there are cores.
-// Under the race detector so many would starve each other of their leases.
 func TestMain(m *testing.M) {
-	parallel := "12"
-	if processtest.HasRaceDetector() {
-		parallel = "5"
-	}
-	_ = flag.Set("test.parallel", parallel)
+	processtest.SetParallel(12)
 	m.Run()
 }
 

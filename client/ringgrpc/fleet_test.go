@@ -2,7 +2,6 @@ package ringgrpc_test
 
 import (
 	"context"
-	"flag"
 	"log/slog"
 	"strconv"
 	"sync/atomic"
@@ -18,6 +17,7 @@ import (
 	"github.com/ringward/ringward/client/node"
 	"github.com/ringward/ringward/client/records"
 	"github.com/ringward/ringward/client/ringgrpc"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringtest"
@@ -30,7 +30,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait
+	processtest.SetParallel(8) // the tests mostly wait
 	m.Run()
 }
 

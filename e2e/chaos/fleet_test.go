@@ -6,7 +6,6 @@ package chaos_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -36,7 +35,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait for leases to end
+	processtest.SetParallel(8) // the tests mostly wait for leases to end
 	processtest.Main(m)
 }
 

@@ -5,7 +5,6 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,11 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait for leases to end. But their nodes and callers run in this
-	// process, and under the race detector so many would starve each other of their leases.
-	if !processtest.HasRaceDetector() {
-		_ = flag.Set("test.parallel", "4")
-	}
+	processtest.SetParallel(4) // the tests mostly wait for leases to end
 	etcdtest.Main(m)
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ringtest"
 )
 
@@ -32,9 +33,7 @@ var closeBrowser = func() {}
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait for the page's next round, so more run at once than there are cores.
-	if err := flag.Set("test.parallel", "5"); err != nil {
-		panic(err)
-	}
+	processtest.SetParallel(5)
 	defer func() { closeBrowser() }()
 	etcdtest.Main(m)
 }

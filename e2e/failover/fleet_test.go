@@ -30,7 +30,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait for leases to end
+	processtest.SetParallel(8) // the tests mostly wait for leases to end
 	processtest.Main(m)
 }
 

@@ -5,7 +5,6 @@ package members
 
 import (
 	"context"
-	"flag"
 	"net/http"
 	"testing"
 
@@ -22,7 +21,7 @@ import (
 const name = "kv"
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4") // the tests mostly wait for other processes
+	processtest.SetParallel(4) // the tests mostly wait for other processes
 	processtest.Main(m)
 }
 

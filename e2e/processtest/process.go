@@ -4,6 +4,7 @@ package processtest
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"regexp"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -59,6 +61,18 @@ func Build(t testing.TB, pkg string) string {
 func HasRaceDetector() bool {
 	build, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// SetParallel is for the TestMain of a package whose tests mostly wait, so that more can run
+// than there are cores. Under the race detector that many would starve each other's nodes, and
+// those of other packages, of their leases. So there it is a third.
+func SetParallel(tests int) {
+	if HasRaceDetector() {
+		tests = (tests + 2) / 3
+	}
+	if err := flag.Set("test.parallel", strconv.Itoa(tests)); err != nil {
+		panic(err)
+	}
 }
 
 // Ringward builds the ringward command.

@@ -10,7 +10,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"errors"
-	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -34,7 +33,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4") // the tests mostly wait for other processes
+	processtest.SetParallel(4) // the tests mostly wait for other processes
 	etcdtest.Main(m)
 }
 
