@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ringward/ringward/client"
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
@@ -42,6 +43,8 @@ type move struct {
 	// waves counts the cutovers, and moved adds up the fraction of the hash space in them.
 	waves atomic.Int64
 	moved atomic.Pointer[float64]
+	// counter is the client that counts those, if any does.
+	counter *client.Client
 }
 
 func newMove(t *testing.T, replicas int) *move {
@@ -59,7 +62,7 @@ func newMove(t *testing.T, replicas int) *move {
 	m.setPace(pacing)
 	m.moved.Store(new(0.0))
 	var last ring.Phase
-	m.dial(func(r *ring.Ring) {
+	m.counter = m.dial(func(r *ring.Ring) {
 		if r.Phase() == ring.Cutover && last != ring.Cutover {
 			moved := *m.moved.Load()
 			for rg := range r.All() {
@@ -106,6 +109,9 @@ func (m *move) finish(status change.Status, want change.State) change.Status {
 	status = m.follow(status, func(change.Status) bool { return false })
 	require.Equal(m.t, want, status.State, status.Error)
 	require.NoError(m.t, m.client.WaitFor(ringtest.Context(m.t), status.Epoch))
+	if m.counter != nil {
+		require.NoError(m.t, m.counter.WaitFor(ringtest.Context(m.t), status.Epoch))
+	}
 	return status
 }
 
