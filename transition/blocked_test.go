@@ -11,7 +11,6 @@ import (
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
-	"github.com/ringward/ringward/transition"
 )
 
 // tickWithBlocked has every node answer. The blocked ones say so whenever a range moves to them.
@@ -68,18 +67,13 @@ func TestAFailoverGivesNothingToANodeThatIsLeftOut(t *testing.T) {
 func TestAFailoverDoesNotWaitForThePauseOfItsOnlyHeir(t *testing.T) {
 	c := newChurn(t, 2, 60)
 	c.stop("n0")
-	undone := 0
-	c.committed = func(step *transition.Step) {
-		if step.Entry.Aborted != "" {
-			undone++
-		}
-	}
+	undone := c.countUndoneWaves()
 	for range 5 {
 		c.wait(churnTTL / 5)
 		c.report("n1", lease.Report{Blocked: c.state.Ring.Epoch()})
 	}
 	c.wait(churnTick)
-	require.Equal(t, 1, undone, "the heir is left out once, and then waited for")
+	require.Equal(t, 1, *undone, "the heir is left out once, and then waited for")
 	require.Equal(t, ring.Announce, c.state.Ring.Phase())
 	require.Len(t, c.state.LeftOut, 1, "its pause is not over")
 

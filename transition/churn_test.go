@@ -59,6 +59,17 @@ func (c *churn) askToJoin(n *worker) {
 	require.NoError(c.t, err)
 }
 
+// countUndoneWaves returns a count that rises with each wave that is undone from now on.
+func (c *churn) countUndoneWaves() *int {
+	undone := 0
+	c.committed = func(step *transition.Step) {
+		if step.Entry.Aborted != "" {
+			undone++
+		}
+	}
+	return &undone
+}
+
 // hurt crashes a worker or closes it, and has it started again within three leases.
 func (c *churn) hurt(n *worker, random *rand.Rand) {
 	if !n.restartAt.IsZero() {
@@ -170,12 +181,7 @@ func TestChangesFinishWhileNodesGoOnCrashing(t *testing.T) {
 func TestNodesThatStopTogetherCostFewUndoneWaves(t *testing.T) {
 	c := newChurn(t, 20, 512)
 	c.wait(time.Second)
-	undone := 0
-	c.committed = func(step *transition.Step) {
-		if step.Entry.Aborted != "" {
-			undone++
-		}
-	}
+	undone := c.countUndoneWaves()
 	// Each asks before the heirs have answered for the one before.
 	for _, n := range c.workers[1:] {
 		c.askToHandOver(n)
@@ -183,5 +189,5 @@ func TestNodesThatStopTogetherCostFewUndoneWaves(t *testing.T) {
 	}
 	c.finish()
 	require.Equal(t, 1, c.state.Ring.NumNodes())
-	require.LessOrEqual(t, undone, 1)
+	require.LessOrEqual(t, *undone, 1)
 }
