@@ -113,8 +113,8 @@ func (s *storm) members() (ids []string) {
 
 // awaitMembersUp lets the nodes come back whose leases the last fault has cost. A leave is refused while too many are down.
 func (s *storm) awaitMembersUp() {
-	ringtest.Eventually(s.t, "every member to be up", func() bool {
-		return !slices.ContainsFunc(s.client.Ring().Nodes(), func(n ring.Node) bool { return !n.Up })
+	ringtest.Until(s.t, s.client, "every member to be up", func(r *ring.Ring) bool {
+		return !slices.ContainsFunc(r.Nodes(), func(n ring.Node) bool { return !n.Up })
 	})
 }
 
