@@ -277,7 +277,7 @@ func (s *State) whyGiveUp(c *Change) string {
 	if len(gone) == 0 {
 		return ""
 	}
-	return change.AboutNodes(gone, "was removed before it", "were removed before they") + " had joined"
+	return change.AboutNodes(gone, "{was} removed before {it} had joined")
 }
 
 // endWithoutTakingBack ends a change whose finished waves cannot be taken back, say

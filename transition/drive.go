@@ -64,7 +64,7 @@ func (m *Machine) abortIfStuck(s *State, b *barrier) (*Step, error) {
 	if lost := slices.Sorted(maps.Keys(b.lost)); len(lost) > 0 {
 		// A join waits for its node. A rebuild is asked for again when the node is back.
 		rebuilds := filter(s.running(), func(c Change) bool { return slices.ContainsFunc(lost, c.Batch.Rebuilds) })
-		return s.abort(rebuilds, change.AboutNodes(lost, "lost its lease before it", "lost their leases before they")+" had finished copying", now)
+		return s.abort(rebuilds, change.AboutNodes(lost, "lost {its} {lease} before {it} had finished copying"), now)
 	}
 	if ids := b.blockedNodes(); len(ids) > 0 {
 		return s.abortForBlocked(ids, now)
@@ -76,7 +76,7 @@ func (m *Machine) abortIfStuck(s *State, b *barrier) (*Step, error) {
 		return s.abort(blamed, why, now)
 	}
 	if ids := b.notNeededByANewAttempt(); len(ids) > 0 {
-		return s.abort(nil, change.AboutNodes(ids, "went down, so the transition starts again without it", "went down, so the transition starts again without them"), now)
+		return s.abort(nil, change.AboutNodes(ids, "went down, so the transition starts again without {them}"), now)
 	}
 
 	timeout := s.Ring.Settings().PhaseTimeout

@@ -39,7 +39,7 @@ func (s *State) WhyHeld() string {
 	ahead := s.Ahead()
 	switch {
 	case len(ahead) > 0:
-		return held + ", but ranges moved after it, as " + change.AboutNodes(ahead, "has seen: restore again, with its ring file", "have seen: restore again, with their ring files") + " as --ring-file"
+		return held + ", but ranges moved after it, as " + change.AboutNodes(ahead, "{has} seen: restore again, with {its} ring {file} as --ring-file")
 	case s.Ring.NumNodes() == 0:
 		return held + ", which has no members: if none has joined since, " + resume
 	}
@@ -55,8 +55,7 @@ func (s *State) checkResume(b *change.Batch) error {
 	ahead := s.Ahead()
 	if len(ahead) > 0 && !acceptsAnyLoss {
 		return refusal.Conflict.Errorf("%s, or use force", change.AboutNodes(ahead,
-			"has seen ranges move after the backup, and resuming loses their data: restore again with its ring file",
-			"have seen ranges move after the backup, and resuming loses their data: restore again with their ring files"))
+			"{has} seen ranges move after the backup, and resuming loses their data: restore again with {its} ring {file}"))
 	}
 	return nil
 }

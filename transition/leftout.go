@@ -214,7 +214,7 @@ func (m *Machine) giveUpOnAbsent(s *State) *Step {
 		m.absentSince[b.Change] = since
 		if m.reached(m.countFrom(since).Add(time.Duration(timeout))) && len(s.downOwnersNeededToRemove(b.Added)) == 0 {
 			m.absentSince = before // the others' times stand
-			why := change.AboutNodes(absent, "lost its lease before it had joined, and was", "lost their leases before they had joined, and were") + " not back within " + timeout.String()
+			why := change.AboutNodes(absent, "lost {its} {lease} before {it} had joined, and {was} not back within "+timeout.String())
 			return s.endStep([]Change{s.openChange(b.Change)}, change.Aborted, why, m.clock.Now)
 		}
 	}

@@ -178,21 +178,21 @@ func (p *proposal) describe(plan *change.Plan) {
 func (s *State) remarks(b *change.Batch, plan *change.Plan) (notes []string) {
 	members := filter(idsOf(b.Join), s.isMember)
 	if len(members) > 0 && b.Rollback == 0 && plan.UnderWay == 0 {
-		notes = append(notes, change.AboutNodes(members, "is a member already, so joining it updates it", "are members already, so joining them updates them"))
+		notes = append(notes, change.AboutNodes(members, "{is} {a member} already, so joining {them} updates {them}"))
 	}
 	if len(plan.NotMembers) > 0 {
-		notes = append(notes, change.AboutNodes(plan.NotMembers, "is not a member", "are not members"))
+		notes = append(notes, change.AboutNodes(plan.NotMembers, "{is} not {a member}"))
 	}
 	if returners := s.keptOutBy(b); len(returners) > 0 {
 		notes = append(notes, "node "+change.Some(returners)+" could come back by itself, and this keeps it out")
 	}
 	live := filter(b.Removals(), s.hasLiveCopy)
 	if b.Force && len(live) > 0 && len(plan.AtRisk) > 0 {
-		notes = append(notes, change.AboutNodes(live, "is up, but force would go on without its data if it", "are up, but force would go on without the data of any that")+" went down before that is copied")
+		notes = append(notes, change.AboutNodes(live, "{is} up, but force would go on without {its} data if {it} went down before that is copied"))
 	}
 	ahead := s.Ahead()
 	if b.Force && b.Resume && len(ahead) > 0 {
-		notes = append(notes, change.AboutNodes(ahead, "has", "have")+" seen ranges move after the backup, and resuming loses their data")
+		notes = append(notes, change.AboutNodes(ahead, "{has} seen ranges move after the backup, and resuming loses their data"))
 	}
 	firstMembersWait := s.Ring.NumNodes() == 0 && s.Ring.Held() == 0 && len(plan.WaitingOn) > 0
 	if firstMembersWait {

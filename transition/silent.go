@@ -55,7 +55,7 @@ func (m *Machine) avoidSilentHeirs(s *State, b *barrier) (*Step, error) {
 	if !m.reached(m.countFrom(m.progress.last).Add(s.timeToAnswer(running))) {
 		return nil, nil
 	}
-	step, err := s.abort(nil, change.AboutNodes(silent, "does not answer, so the move starts again without it", "do not answer, so the move starts again without them"), m.clock.Now)
+	step, err := s.abort(nil, change.AboutNodes(silent, "{does} not answer, so the move starts again without {them}"), m.clock.Now)
 	if err != nil {
 		return nil, err
 	}

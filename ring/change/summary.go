@@ -94,20 +94,3 @@ func statedFields(members []Member) string {
 	}
 	return " (" + strings.Join(names, ", ") + ")"
 }
-
-// Some lists the first few ids and counts the rest, such as "a, b, c and 7 more".
-func Some(ids []string) string {
-	const shown = 4
-	if len(ids) <= shown {
-		return strings.Join(ids, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(ids[:shown-1], ", "), len(ids)-shown+1)
-}
-
-// AboutNodes returns a sentence about some nodes, which goes on with the words for one or those for several.
-func AboutNodes(ids []string, ofOne, ofSeveral string) string {
-	if len(ids) == 1 {
-		return "node " + ids[0] + " " + ofOne
-	}
-	return "nodes " + Some(ids) + " " + ofSeveral
-}

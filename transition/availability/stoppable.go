@@ -177,15 +177,15 @@ func (t *trial) reasons() []string {
 	if len(t.lost) == 0 {
 		return nil
 	}
-	needed := subject(slices.Sorted(maps.Keys(t.needed)))
-	reasons := []string{needed.sentence("{is} needed to serve " + change.Percent(t.lost.Fraction()) + " of the keys.")}
+	needed := slices.Sorted(maps.Keys(t.needed))
+	reasons := []string{sentence(needed, "{is} needed to serve "+change.Percent(t.lost.Fraction())+" of the keys.")}
 	var unfit []string
 	for _, found := range t.unfit {
 		unfit = append(unfit, t.whatIsWrong(found))
 	}
 	slices.Sort(unfit)
 	reasons = append(reasons, unfit...)
-	return append(reasons, needed.inflect(t.wayToStop(needed)))
+	return append(reasons, change.Inflect(needed, t.wayToStop(needed)))
 }
 
 func (t *trial) wayToStop(needed []string) string {
@@ -211,7 +211,7 @@ func (t *trial) wayToStop(needed []string) string {
 }
 
 func (t *trial) notes(ids []string) []string {
-	var outside, idle, stateless subject
+	var outside, idle, stateless []string
 	for _, id := range ids {
 		m := t.members[id]
 		switch {
@@ -224,9 +224,9 @@ func (t *trial) notes(ids []string) []string {
 		}
 	}
 	var notes []string
-	note := func(ids subject, rest string) {
+	note := func(ids []string, rest string) {
 		if len(ids) > 0 {
-			notes = append(notes, ids.sentence(rest))
+			notes = append(notes, sentence(ids, rest))
 		}
 	}
 	note(outside, "{is} outside the ring, and own{s} nothing.")

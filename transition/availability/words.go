@@ -24,29 +24,9 @@ func summary(r health.Report) string {
 	return "Every key is served."
 }
 
-// subject is the nodes that a sentence is about.
-type subject []string
-
-var (
-	singular = strings.NewReplacer("{is}", "is", "{has}", "has", "{it}", "it", "{It}", "It", "{them}", "it", "{its}", "its", "{Its}", "Its", "{s}", "s")
-	plural   = strings.NewReplacer("{is}", "are", "{has}", "have", "{it}", "they", "{It}", "They", "{them}", "them", "{its}", "their", "{Its}", "Their", "{s}", "")
-)
-
-// inflect makes the words in braces agree with the number of nodes.
-func (ids subject) inflect(text string) string {
-	if len(ids) == 1 {
-		return singular.Replace(text)
-	}
-	return plural.Replace(text)
-}
-
-// sentence names the nodes, and then says the rest, such as "{is} down.".
-func (ids subject) sentence(rest string) string {
-	noun := "Nodes "
-	if len(ids) == 1 {
-		noun = "Node "
-	}
-	return noun + change.Some(ids) + " " + ids.inflect(rest)
+// sentence is change.AboutNodes with a capital letter.
+func sentence(ids []string, rest string) string {
+	return "N" + strings.TrimPrefix(change.AboutNodes(ids, rest), "n")
 }
 
 // conditions say what a node with each problem is or does.
@@ -66,13 +46,13 @@ var conditions = map[health.Cause]string{
 }
 
 func (f *Facts) describe(found *finding) health.Problem {
-	ids := subject(found.ids())
+	ids := found.ids()
 	return health.Problem{
 		Cause:       found.cause,
 		Nodes:       ids,
 		Unavailable: min(found.spans.Union(nil).Fraction()+found.unlisted, 1),
 		What:        f.whatIsWrong(found),
-		Advice:      ids.inflect(f.advice(found)),
+		Advice:      change.Inflect(ids, f.advice(found)),
 		Errors:      f.errorsOf(ids),
 	}
 }
@@ -89,7 +69,7 @@ func (f *Facts) whatIsWrong(found *finding) string {
 		}
 		return text
 	}
-	return subject(found.ids()).sentence(conditions[found.cause])
+	return sentence(found.ids(), conditions[found.cause])
 }
 
 func (f *Facts) errorsOf(ids []string) (reported []health.NodeError) {
@@ -155,7 +135,7 @@ func (f *Facts) adviceForDown(found *finding) string {
 	name := f.ring.Name()
 	switch {
 	case f.handoff() == ring.Timed:
-		return fmt.Sprintf("Once one is back, mark it with 'ringward update %s ID --up'. Remove one that is gone with 'ringward leave %[1]s ID'.", name)
+		return fmt.Sprintf("Once one is back, mark it with 'ringward update %s ID --up', unless the check that marked it down still runs. Remove one that is gone with 'ringward leave %[1]s ID'.", name)
 	case f.held():
 		return fmt.Sprintf("Start {them} again. The ring is held after a restore, so no other node takes over before 'ringward resume %s'.", name)
 	case found.stateless && f.count(found.ids(), func(m *member) bool { return m.heldBack }) > 0:

@@ -67,11 +67,11 @@ func (b *Balancer) Look(s *transition.State, sample Sample) (rebalance *transiti
 	b.overloads.forget()
 	moved := s.WouldMove(*rebalance)
 	if moved == 0 {
-		b.whyNot = change.AboutNodes(lasting, "is", "are") + " overloaded, and no move within the rules would help"
+		b.whyNot = change.AboutNodes(lasting, "{is} overloaded, and no move within the rules would help")
 		return nil, b.whyNot
 	}
 	if !b.budget.spend(moved) {
-		b.whyNot = change.AboutNodes(lasting, "is", "are") + " overloaded, and the budget for movement is used up for now"
+		b.whyNot = change.AboutNodes(lasting, "{is} overloaded, and the budget for movement is used up for now")
 		return nil, b.whyNot
 	}
 	return rebalance, ""

@@ -32,7 +32,7 @@ func Overloaded(s *transition.State, sample Sample) (excess map[string]float64, 
 	}
 	switch {
 	case len(excess) > 0:
-		return excess, change.AboutNodes(slices.Sorted(maps.Keys(excess)), "is", "are") + " overloaded; if that lasts, the ring is rebalanced"
+		return excess, change.AboutNodes(slices.Sorted(maps.Keys(excess)), "{is} overloaded; if that lasts, the ring is rebalanced")
 	case loads.Imbalance > placement.LoadTolerance:
 		return nil, "too few requests are counted to tell the imbalance from chance"
 	}

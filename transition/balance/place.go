@@ -51,9 +51,9 @@ func Plan(s *transition.State, b change.Batch, sample Sample) (change.Plan, *tra
 	case sample.Rates == nil:
 		plan.Notes = append(plan.Notes, "no load is reported, so none is taken into account")
 	case len(silent) > 0 && b.Rebalance:
-		plan.Notes = append(plan.Notes, change.AboutNodes(silent, "has not reported its load, and is", "have not reported their load, and are")+" taken to be idle")
+		plan.Notes = append(plan.Notes, change.AboutNodes(silent, "{has} not reported {its} load, and {is} taken to be idle"))
 	case len(silent) > 0:
-		plan.Notes = append(plan.Notes, change.AboutNodes(silent, "has not reported its", "have not reported their")+" load, so none is taken into account")
+		plan.Notes = append(plan.Notes, change.AboutNodes(silent, "{has} not reported {its} load, so none is taken into account"))
 	}
 	return plan, pinned, err
 }
