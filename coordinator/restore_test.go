@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringward/ringward/client/admin"
 	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ring/lease"
@@ -17,7 +18,10 @@ import (
 	"github.com/ringward/ringward/server"
 )
 
-func TestMain(m *testing.M) { etcdtest.Main(m) }
+func TestMain(m *testing.M) {
+	processtest.SetParallel(4) // the tests mostly wait for etcd
+	etcdtest.Main(m)
+}
 
 var smallTimed = change.Settings{Handoff: ring.Timed, Partitions: 16, Tuning: ringtest.Timed(0).Tuning}
 

@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/ringward/ringward/e2e/etcdtest"
+	"github.com/ringward/ringward/e2e/processtest"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
 	"github.com/ringward/ringward/ringstore"
@@ -22,7 +23,10 @@ import (
 	"github.com/ringward/ringward/transition"
 )
 
-func TestMain(m *testing.M) { etcdtest.Main(m) }
+func TestMain(m *testing.M) {
+	processtest.SetParallel(4) // the tests mostly wait for etcd
+	etcdtest.Main(m)
+}
 
 // store adds helpers to a Store, which fail the test on an error. It is closed
 // when the test ends, if not before.

@@ -20,7 +20,10 @@ import (
 	"github.com/ringward/ringward/ringtest"
 )
 
-func TestMain(m *testing.M) { processtest.Main(m) }
+func TestMain(m *testing.M) {
+	processtest.SetParallel(4) // the tests mostly wait for other processes
+	processtest.Main(m)
+}
 
 // operator runs the ringward binary against a coordinator of its own.
 type operator struct {

@@ -35,7 +35,9 @@ func TestPausedEtcdLeaderMakesNoSecondOwner(t *testing.T) {
 	t.Parallel()
 	for round := range *pauses {
 		t.Run(fmt.Sprint("round", round+1), func(t *testing.T) {
-			t.Parallel()
+			if *pauses > 1 { // a lone round is the package's longest test, and should not queue again
+				t.Parallel()
+			}
 			etcd := startEtcd(t)
 			f := startRivalFleet(t, etcd)
 			leader := etcdLeader(t, etcd)

@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/ringward/ringward/e2e/processtest"
 )
 
 // The test binary is also the watchdog, an application to run as a child, and an agent to kill.
@@ -29,6 +31,7 @@ func TestMain(m *testing.M) {
 	case "agent":
 		runChildOnly()
 	default:
+		processtest.SetParallel(6) // the tests mostly wait for timeouts
 		m.Run()
 	}
 }
