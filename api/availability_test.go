@@ -50,6 +50,7 @@ func TestEveryViewOfARingHasItsPresentAvailability(t *testing.T) {
 	c.must(204, "DELETE "+a, "")
 	everyViewSays(0.5)
 	assert.Equal(t, 1.0, fetch[wire.Overview](c, 200, "GET r/overview?epoch=1", "").Ring.Unavailable, "the ring was empty")
+	assert.Equal(t, 1.0, fetch[wire.Ring](c, 200, "GET r/epochs/1", "").Unavailable, "the ring was empty")
 }
 
 func TestStoppableWaitsForAFellowReplicaToCatchUp(t *testing.T) {

@@ -10,7 +10,9 @@ import (
 	"github.com/ringward/ringward/api/access"
 	"github.com/ringward/ringward/api/wire"
 	"github.com/ringward/ringward/coordinator"
+	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/change"
+	"github.com/ringward/ringward/transition/availability"
 )
 
 func (s *server) historyRoutes() {
@@ -61,8 +63,17 @@ type getEpochInput struct {
 	Epoch uint64 `path:"n" minimum:"1"`
 }
 
+var epochView = coordinator.View[wire.Ring]{Name: "epoch", Of: describeEpoch}
+
+// describeEpoch judges availability by the epoch alone, since nothing else is kept of the past.
+func describeEpoch(r *ring.Ring) wire.Ring {
+	described := wire.RingOf(r)
+	described.Report = availability.GatherEpoch(r).Report()
+	return described
+}
+
 func (s *server) getEpoch(ctx context.Context, in *getEpochInput) (*reply[wire.Ring], error) {
-	return answer(ringView.Read(ctx, s.coordinator, in.Ring, coordinator.When{Epoch: in.Epoch}))
+	return answer(epochView.Read(ctx, s.coordinator, in.Ring, coordinator.When{Epoch: in.Epoch}))
 }
 
 type diffInput struct {

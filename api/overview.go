@@ -9,7 +9,6 @@ import (
 	"github.com/ringward/ringward/coordinator"
 	"github.com/ringward/ringward/ring"
 	"github.com/ringward/ringward/ring/placement"
-	"github.com/ringward/ringward/transition/availability"
 )
 
 const (
@@ -41,8 +40,7 @@ func (s *server) overview(ctx context.Context, in *overviewInput) (*reply[wire.O
 func overviewOf(r *ring.Ring, chosen string) wire.Overview {
 	flows, movingRanges := flowsOf(r)
 	shown := min(len(flows), maxFlows)
-	described := wire.RingOf(r)
-	described.Report = availability.GatherEpoch(r).Report()
+	described := describeEpoch(r)
 	return wire.Overview{
 		Ring:         described,
 		Ranges:       r.NumRanges(),
