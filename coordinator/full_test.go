@@ -56,6 +56,9 @@ func TestFullEtcdCostsNoLeaseAndNoNode(t *testing.T) {
 	}
 	backUp(t, s.Admin)
 
+	// With that value left in it, the next growth of its file could fill etcd again.
+	_, err = etcd.Delete(t.Context(), "theirs")
+	require.NoError(t, err)
 	cured := m.Cure(etcd)
 
 	// It stays away, and is given the whole of evict_after from when it could have returned.
