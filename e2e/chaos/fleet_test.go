@@ -36,6 +36,7 @@ const (
 
 func TestMain(m *testing.M) {
 	processtest.SetParallel(8) // the tests mostly wait for leases to end
+	processtest.TakeTurns()
 	processtest.Main(m)
 }
 

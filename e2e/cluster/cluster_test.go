@@ -23,6 +23,7 @@ import (
 
 func TestMain(m *testing.M) {
 	processtest.SetParallel(4) // the tests mostly wait for leases to end
+	processtest.TakeTurns()
 	etcdtest.Main(m)
 }
 

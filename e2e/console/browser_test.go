@@ -34,6 +34,7 @@ var closeBrowser = func() {}
 func TestMain(m *testing.M) {
 	// The tests mostly wait for the page's next round, so more run at once than there are cores.
 	processtest.SetParallel(5)
+	processtest.TakeTurns()
 	defer func() { closeBrowser() }()
 	etcdtest.Main(m)
 }

@@ -4,16 +4,11 @@ package processtest
 
 import (
 	"bytes"
-	"flag"
-	"fmt"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -33,11 +28,14 @@ var programs struct {
 
 // Main is the TestMain of a package that calls Build.
 func Main(m *testing.M) {
-	var err error
+	endTurn, err := awaitTurn()
+	if err != nil {
+		panic(err)
+	}
+	defer endTurn()
 	programs.dir, err = os.MkdirTemp("", "ringward-programs")
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+		panic(err)
 	}
 	defer os.RemoveAll(programs.dir)
 	m.Run()
@@ -55,24 +53,6 @@ func Build(t testing.TB, pkg string) string {
 		require.NoError(t, err, "%s", out)
 	}
 	return program
-}
-
-// HasRaceDetector reports whether the test itself was built with -race. No program of Build is.
-func HasRaceDetector() bool {
-	build, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
-
-// SetParallel is for the TestMain of a package whose tests mostly wait, so that more can run
-// than there are cores. Under the race detector that many would starve each other's nodes, and
-// those of other packages, of their leases. So there it is a third.
-func SetParallel(tests int) {
-	if HasRaceDetector() {
-		tests = (tests + 2) / 3
-	}
-	if err := flag.Set("test.parallel", strconv.Itoa(tests)); err != nil {
-		panic(err)
-	}
 }
 
 // Ringward builds the ringward command.
