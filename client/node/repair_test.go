@@ -137,7 +137,7 @@ func TestComparingReplicasThatAgreeSendsNextToNothing(t *testing.T) {
 			t.Log("took", repair.Ended.Sub(repair.Asked))
 			percent := percentOfStore(t, "sent for all six comparisons", traffic(a, b, c))
 			assert.Less(t, percent/6, 0.1)
-			if *rows > defaultRows {
+			if *rows >= 100_000 { // each comparison has a fixed cost, which shows in a smaller store
 				assert.Less(t, percent, 0.1)
 			}
 		})
