@@ -181,5 +181,19 @@ func (s *State) checkUnaffected(asked, rest *change.Batch) error {
 	if !reflect.DeepEqual(alone, *rest) {
 		return refusal.Conflict.Errorf("change %d concerns the same node or setting, so the plan would not hold: wait for it or abort it, then plan again", s.newestRelatedChange(asked))
 	}
+	return s.checkReleasesNoChange(rest)
+}
+
+// checkReleasesNoChange returns an error if a batch withdraws a join behind which another change waits.
+func (s *State) checkReleasesNoChange(b *change.Batch) error {
+	behind, removed := s.queue().behind, setOf(b.Removals())
+	for _, c := range s.Open {
+		if behind[c.ID] == 0 {
+			continue
+		}
+		if first := s.openChange(behind[c.ID]); anyIn(first.Batch.Arrivals(), removed) {
+			return refusal.Conflict.Errorf("change %d would start once change %d is withdrawn, so the plan would not hold: abort change %[2]d, then plan again", c.ID, first.ID)
+		}
+	}
 	return nil
 }

@@ -205,7 +205,7 @@ func (h *history) heal() {
 		if h.state.Active == nil {
 			break
 		}
-		if !h.state.Abortable(h.state.Active.Changes[0]) {
+		if h.state.Ring.Phase() == ring.Cutover {
 			for _, wait := range h.state.WaitingOn() {
 				_, err := h.submit(change.Batch{Leave: []string{wait.Node}, Force: true}, "operator")
 				require.NoError(h.t, err)

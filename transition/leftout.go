@@ -2,6 +2,7 @@ package transition
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -56,6 +57,25 @@ func (s *State) waitsForLeftOut(ids []string) (waits []change.Wait) {
 		}
 	}
 	return waits
+}
+
+func (s *State) waitsForAllLeftOut() []change.Wait {
+	return s.waitsForLeftOut(slices.Collect(maps.Keys(s.Leases)))
+}
+
+// awaitChangeOfReplicas has ordinary changes wait while nodes are left out of a half done change
+// of replicas. They would place by the old number, and so undo its waves. That gives it ranges
+// to move again, and the two would copy the same data back and forth until the nodes are back.
+func (s *State) awaitChangeOfReplicas(changes []Change) []change.Wait {
+	if len(s.LeftOut) == 0 {
+		return nil
+	}
+	placesAll := func(c Change) bool { return s.rankOf(&c.Batch) == ordinaryRank && !onlyTakesRangesAway(c.Batch) }
+	setsReplicas := func(c Change) bool { return c.Batch.Replicas != 0 && !c.reverses }
+	if slices.ContainsFunc(changes, placesAll) && slices.ContainsFunc(s.halfDoneApartFrom(changes), setsReplicas) {
+		return s.waitsForAllLeftOut()
+	}
+	return nil
 }
 
 // leaveOut adds the nodes of some waits to those that a step's head leaves out.

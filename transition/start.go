@@ -1,7 +1,6 @@
 package transition
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -68,6 +67,9 @@ func (s *State) tryToStart(changes []Change, now time.Time) (*Step, []change.Wai
 	if err != nil || len(waits) > 0 {
 		return nil, waits, err
 	}
+	if waits := s.awaitChangeOfReplicas(changes); len(waits) > 0 {
+		return nil, waits, nil
+	}
 	p, err := s.propose(changes)
 	if err != nil {
 		return nil, nil, err
@@ -84,7 +86,7 @@ func (s *State) tryToStart(changes []Change, now time.Time) (*Step, []change.Wai
 	}
 	w := p.nextWave(draft.Ranges)
 	if len(w.ranges) == 0 {
-		return nil, s.waitsForLeftOut(slices.Collect(maps.Keys(s.Leases))), nil
+		return nil, s.waitsForAllLeftOut(), nil
 	}
 	step, err := p.announce(draft, w)
 	return step, nil, err

@@ -337,6 +337,48 @@ func TestANodeThatHangsHoldsUpNoOtherChange(t *testing.T) {
 	c.requireAtRest()
 }
 
+func TestNoChangeUndoesTheWavesOfMoreReplicasWhileANodeHangs(t *testing.T) {
+	for _, joinsLater := range []bool{false, true} {
+		c := newCopying(t, balanced, 2*time.Minute, "a", "b", "c")
+		more := c.askFor(`{"replicas": 2}`)
+		if joinsLater {
+			c.runTo(more, 0.2)
+		}
+		join := c.join("d")
+		c.runTo(more, 0.3)
+		c.hung["c"] = true
+		copies := func() float64 { return c.share("a") + c.share("b") + c.share("c") + c.share("d") }
+		for range 3 * time.Minute / tick {
+			before := copies()
+			c.step()
+			require.GreaterOrEqual(t, copies(), before-1e-9, "second copies were dropped again")
+		}
+		c.hung["c"] = false
+		c.run(more)
+		c.run(join)
+		c.requireAtRest()
+	}
+}
+
+func TestAPlanIsNotExactIfItWithdrawsAJoinThatAnotherChangeWaitsFor(t *testing.T) {
+	c := newCopying(t, `{"partitions": 1024, "replicas": 3, "evict_after": "1m"}`, 0, "a", "b", "c", "absent")
+	c.stop("absent")
+	c.until(func() bool { return c.state.Ring.NumNodes() == 3 })
+	c.boot("d")
+	join := c.askFor(`{"join": [{"id": "absent", "addr": "absent:1"}], "update": [{"id": "a", "weight": 3}]}`)
+	weight := c.askFor(`{"update": [{"id": "a", "weight": 2}]}`)
+	c.pass(time.Second)
+	b := c.batchOf(`{"join": [{"id": "d", "addr": "d:1"}], "leave": ["absent"]}`)
+	b.IfEpoch = c.state.Ring.Epoch()
+	_, err := c.submit(b, "operator")
+	require.ErrorContains(t, err, fmt.Sprintf("abort change %d, then plan again", join))
+
+	c.abort(join)
+	c.run(weight)
+	b.IfEpoch = c.state.Ring.Epoch()
+	c.run(c.ask(b))
+}
+
 func TestAnOwnerThatDoesNotLetGoKeepsOnlyItsOwnRanges(t *testing.T) {
 	c := newCopying(t, exclusive, 0, "a", "b", "c")
 	c.boot("d")
