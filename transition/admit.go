@@ -192,7 +192,7 @@ func (s *State) checkReleasesNoChange(b *change.Batch) error {
 			continue
 		}
 		if first := s.openChange(behind[c.ID]); anyIn(first.Batch.Arrivals(), removed) {
-			return refusal.Conflict.Errorf("change %d would start once change %d is withdrawn, so the plan would not hold: abort change %[2]d, then plan again", c.ID, first.ID)
+			return refusal.Conflict.Errorf("change %d could start once change %d is withdrawn, so the plan may not hold: abort change %[2]d, then plan again", c.ID, first.ID)
 		}
 	}
 	return nil

@@ -31,7 +31,9 @@ func (s *State) isHeirOfLastResort(id string) bool {
 // anotherHeirCanJoin reports whether a change is ready that adds a node which is not left out.
 func (s *State) anotherHeirCanJoin() bool {
 	canInherit := func(id string) bool { return !s.isMember(id) && !s.isLeftOut(id) }
-	return slices.ContainsFunc(s.queue().ready, func(c Change) bool { return slices.ContainsFunc(c.Batch.Arrivals(), canInherit) })
+	return slices.ContainsFunc(s.queue().ready, func(c Change) bool {
+		return slices.ContainsFunc(c.Batch.Arrivals(), canInherit) && s.pausedChangeUndoneBy([]Change{c}) == 0
+	})
 }
 
 // abortForBlocked gives a wave up without waiting for phase_timeout, since the writes to

@@ -200,6 +200,9 @@ func (f *forecast) changeInTheWay(q *queue) (first uint64, waits []change.Wait) 
 			first = f.earlierChangeThatMayHelp(f.subject.ID)
 		}
 	}
+	if paused := f.pausedChangeUndoneBy([]Change{f.subject}); paused != 0 && len(waits) == 0 {
+		return paused, f.waitsForAllLeftOut()
+	}
 	for q.behind[first] != 0 {
 		first = q.behind[first]
 	}

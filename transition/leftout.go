@@ -63,19 +63,22 @@ func (s *State) waitsForAllLeftOut() []change.Wait {
 	return s.waitsForLeftOut(slices.Collect(maps.Keys(s.Leases)))
 }
 
-// awaitChangeOfReplicas has ordinary changes wait while nodes are left out of a half done change
-// of replicas. They would place by the old number, and so undo its waves. That gives it ranges
-// to move again, and the two would copy the same data back and forth until the nodes are back.
-func (s *State) awaitChangeOfReplicas(changes []Change) []change.Wait {
-	if len(s.LeftOut) == 0 {
-		return nil
+// pausedChangeUndoneBy returns a half done change of replicas or layout that some changes must wait
+// for while nodes are left out, or zero. They would place without regard to it, and so undo its waves.
+// That gives it ranges to move again, and the same data would go back and forth until the nodes are back.
+func (s *State) pausedChangeUndoneBy(changes []Change) (id uint64) {
+	placesAll := func(c Change) bool {
+		return s.rankOf(&c.Batch) == ordinaryRank && (len(c.Batch.Replace) > 0 || !onlyTakesRangesAway(c.Batch))
 	}
-	placesAll := func(c Change) bool { return s.rankOf(&c.Batch) == ordinaryRank && !onlyTakesRangesAway(c.Batch) }
-	setsReplicas := func(c Change) bool { return c.Batch.Replicas != 0 && !c.reverses }
-	if slices.ContainsFunc(changes, placesAll) && slices.ContainsFunc(s.halfDoneApartFrom(changes), setsReplicas) {
-		return s.waitsForAllLeftOut()
+	if !slices.ContainsFunc(s.LeftOut, s.applies) || !slices.ContainsFunc(changes, placesAll) {
+		return 0
 	}
-	return nil
+	for _, other := range s.halfDoneApartFrom(changes) {
+		if setsReplicasOrLayout(&other.Batch) && !other.reverses {
+			return other.ID
+		}
+	}
+	return 0
 }
 
 // leaveOut adds the nodes of some waits to those that a step's head leaves out.

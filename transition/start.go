@@ -67,8 +67,8 @@ func (s *State) tryToStart(changes []Change, now time.Time) (*Step, []change.Wai
 	if err != nil || len(waits) > 0 {
 		return nil, waits, err
 	}
-	if waits := s.awaitChangeOfReplicas(changes); len(waits) > 0 {
-		return nil, waits, nil
+	if s.pausedChangeUndoneBy(changes) != 0 {
+		return nil, s.waitsForAllLeftOut(), nil
 	}
 	p, err := s.propose(changes)
 	if err != nil {

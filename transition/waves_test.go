@@ -360,6 +360,20 @@ func TestNoChangeUndoesTheWavesOfMoreReplicasWhileANodeHangs(t *testing.T) {
 	}
 }
 
+func TestAPlanWaitsForAChangeOfReplicasThatAHungNodeHoldsUp(t *testing.T) {
+	c := newCopying(t, balanced, 2*time.Minute, "a", "b", "c")
+	more := c.askFor(`{"replicas": 2}`)
+	c.runTo(more, 0.3)
+	c.hung["c"] = true
+	c.until(func() bool { return len(c.state.LeftOut) > 0 })
+	c.boot("d")
+	plan, err := c.state.Plan(change.Batch{Join: []change.Member{joining("d")}})
+	require.NoError(t, err)
+	require.Contains(t, plan.Notes, fmt.Sprintf("change %d (set replicas to 2) comes first", more))
+	require.NotEmpty(t, plan.WaitingOn)
+	require.Equal(t, "c", plan.WaitingOn[0].Node)
+}
+
 func TestAPlanIsNotExactIfItWithdrawsAJoinThatAnotherChangeWaitsFor(t *testing.T) {
 	c := newCopying(t, `{"partitions": 1024, "replicas": 3, "evict_after": "1m"}`, 0, "a", "b", "c", "absent")
 	c.stop("absent")
