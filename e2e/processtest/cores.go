@@ -2,14 +2,10 @@ package processtest
 
 import (
 	"flag"
-	"os"
-	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
-
-	"github.com/gofrs/flock"
 )
 
 // HasRaceDetector reports whether the test itself was built with -race. No program of Build is.
@@ -44,14 +40,6 @@ func awaitTurn() (end func(), err error) {
 	if !takesTurns {
 		return func() {}, nil
 	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return nil, err
-	}
-	dir := filepath.Join(cache, "ringward")
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(dir, "busy-tests.lock"))
-	return func() { _ = lock.Close() }, lock.Lock()
+	_, end, err = LockCacheDir("busy-tests")
+	return end, err
 }

@@ -19,7 +19,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ringward/ringward/e2e/etcdtest"
@@ -98,19 +97,11 @@ var buildReleased = sync.OnceValues(func() (version, error) {
 	if err != nil {
 		return version{}, err
 	}
-	cache, err := os.UserCacheDir()
+	dir, unlock, err := processtest.LockCacheDir("released-" + releasedCommit)
 	if err != nil {
 		return version{}, err
 	}
-	dir := filepath.Join(cache, "ringward", "released-"+releasedCommit)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return version{}, err
-	}
-	lock := flock.New(filepath.Join(dir, "lock")) // other checkouts use the directory too
-	if err := lock.Lock(); err != nil {
-		return version{}, err
-	}
-	defer lock.Close()
+	defer unlock()
 
 	source, bin := filepath.Join(dir, "source"), filepath.Join(dir, "bin")
 	err = errors.Join(os.RemoveAll(source), os.CopyFS(source, tree), os.CopyFS(source+"/retiring", os.DirFS("testdata/retiring")))
