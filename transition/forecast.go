@@ -201,7 +201,7 @@ func (f *forecast) changeInTheWay(q *queue) (first uint64, waits []change.Wait) 
 		}
 	}
 	if paused := f.pausedChangeUndoneBy([]Change{f.subject}); paused != 0 && len(waits) == 0 {
-		return paused, f.waitsForAllLeftOut()
+		return paused, f.waitsOf(f.LeftOut)
 	}
 	for q.behind[first] != 0 {
 		first = q.behind[first]

@@ -2,7 +2,6 @@ package transition
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -49,18 +48,19 @@ func involves(rg ring.Range, id string) bool {
 }
 
 // waitsForLeftOut returns a wait for each of these nodes that is left out.
-func (s *State) waitsForLeftOut(ids []string) (waits []change.Wait) {
-	for _, out := range s.LeftOut {
-		if slices.Contains(ids, out.Node) && s.applies(out) {
+func (s *State) waitsForLeftOut(ids []string) []change.Wait {
+	return s.waitsOf(filter(s.LeftOut, func(out LeftOut) bool { return slices.Contains(ids, out.Node) }))
+}
+
+// waitsOf returns a wait for each of these records that still applies.
+func (s *State) waitsOf(records []LeftOut) (waits []change.Wait) {
+	for _, out := range records {
+		if s.applies(out) {
 			why := fmt.Sprintf("%s; it is left out of the waves for up to %s, or until it is restarted", out.Why, out.For)
 			waits = append(waits, change.Wait{Node: out.Node, Why: why})
 		}
 	}
 	return waits
-}
-
-func (s *State) waitsForAllLeftOut() []change.Wait {
-	return s.waitsForLeftOut(slices.Collect(maps.Keys(s.Leases)))
 }
 
 // pausedChangeUndoneBy returns a half done change of replicas or layout that some changes must wait

@@ -68,7 +68,7 @@ func (s *State) tryToStart(changes []Change, now time.Time) (*Step, []change.Wai
 		return nil, waits, err
 	}
 	if s.pausedChangeUndoneBy(changes) != 0 {
-		return nil, s.waitsForAllLeftOut(), nil
+		return nil, s.waitsOf(s.LeftOut), nil
 	}
 	p, err := s.propose(changes)
 	if err != nil {
@@ -86,7 +86,7 @@ func (s *State) tryToStart(changes []Change, now time.Time) (*Step, []change.Wai
 	}
 	w := p.nextWave(draft.Ranges)
 	if len(w.ranges) == 0 {
-		return nil, s.waitsForAllLeftOut(), nil
+		return nil, s.waitsOf(s.LeftOut), nil
 	}
 	step, err := p.announce(draft, w)
 	return step, nil, err
